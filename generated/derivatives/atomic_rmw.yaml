@@ -41,26 +41,24 @@ forward: |
 
 # Derived from `forward`. 2 operations per element.
 vjp: |
-  holds = kind == "exchange"
-  chosen = 0 if kind == "add" else grad_y
-  chosen_2 = 0 if kind == "max" else chosen
-  chosen_3 = 0 if kind == "min" else chosen_2
-  chosen_4 = chosen_3 if holds else 0
-  factor = put(p, v, M, A=place, combine=minimum, drop=True)
-  holds_2 = v == take(factor, A=place, fill=0)
-  factor_2 = scatter_add(where(holds_2, 1.0, 0), M, A=place, drop=True)
-  chosen_5 = chosen_2 / (where(p == factor, 1.0, 0) + factor_2) if kind == "min" else 0
-  term = (0 if holds else chosen_3) + put(chosen_4, 0.0, M, A=place, drop=True)
-  factor_3 = put(p, v, M, A=place, combine=maximum, drop=True)
-  holds_3 = v == take(factor_3, A=place, fill=0)
-  factor_4 = scatter_add(where(holds_3, 1.0, 0), M, A=place, drop=True)
-  chosen_6 = chosen / (where(p == factor_3, 1.0, 0) + factor_4) if kind == "max" else 0
-  chosen_7 = grad_y if kind == "add" else 0
-  grad_p = term + where(p == factor, chosen_5, 0) + where(p == factor_3, chosen_6, 0) + chosen_7
-  chosen_8 = where(holds_2, take(chosen_5, A=place, fill=0), 0)
-  chosen_9 = where(holds_3, take(chosen_6, A=place, fill=0), 0)
-  term_2 = take(chosen_4, A=place, fill=0) + chosen_8 + chosen_9
-  grad_v = term_2 + take(chosen_7, A=place, fill=0)
+  factor = put(p, v, M, A=place, combine=maximum, drop=True)
+  holds = v == take(factor, A=place, fill=0)
+  factor_2 = scatter_add(where(holds, 1.0, 0), M, A=place, drop=True)
+  term = grad_y / (where(p == factor, 1.0, 0) + factor_2)
+  factor_3 = put(p, v, M, A=place, combine=minimum, drop=True)
+  holds_2 = v == take(factor_3, A=place, fill=0)
+  factor_4 = scatter_add(where(holds_2, 1.0, 0), M, A=place, drop=True)
+  term_2 = grad_y / (where(p == factor_3, 1.0, 0) + factor_4)
+  holds_3 = kind == "exchange"
+  chosen = put(grad_y, 0.0, M, A=place, drop=True) if holds_3 else grad_y
+  chosen_2 = where(p == factor_3, term_2, 0) if kind == "min" else chosen
+  chosen_3 = where(p == factor, term, 0) if kind == "max" else chosen_2
+  grad_p = grad_y if kind == "add" else chosen_3
+  chosen_4 = take(grad_y, A=place, fill=0)
+  chosen_5 = where(holds_2, take(term_2, A=place, fill=0), 0)
+  chosen_6 = chosen_5 if kind == "min" else (chosen_4 if holds_3 else 0)
+  chosen_7 = where(holds, take(term, A=place, fill=0), 0) if kind == "max" else chosen_6
+  grad_v = chosen_4 if kind == "add" else chosen_7
 
 # Derived from `forward`. 5 operations per element.
 jvp: |

@@ -36,13 +36,12 @@ forward: |
 vjp: |
   holds = label_smoothing != 0
   grad_penalised = where(target == ignore_index, 0, grad_loss)
-  grad_expected = -grad_penalised
-  grad_smoothed = grad_expected if holds else 0
-  grad_picked = (0 if holds else grad_expected) + grad_smoothed * (1 - label_smoothing)
+  grad_picked = -(grad_penalised * (1 - label_smoothing)) if holds else -grad_penalised
   chosen = where((target >= 0) & (target < V), grad_picked, 0)
-  chosen_2 = 2 * z_loss * grad_penalised * (peak + log_total) if z_loss != 0 else 0
-  term = label_smoothing / V * grad_smoothed + where(index(V) == target, chosen, 0)
-  grad_z = term + (chosen_2 + grad_penalised) / total * exp(z - peak)
+  chosen_2 = -(label_smoothing / V * grad_penalised) if holds else 0
+  chosen_3 = 2 * z_loss * grad_penalised * (peak + log_total) if z_loss != 0 else 0
+  term = (chosen_3 + grad_penalised) / total * exp(z - peak)
+  grad_z = chosen_2 + where(index(V) == target, chosen, 0) + term
   lower = sigmoid(-abs(2 * (logits / softcap)))
   grad_logits = 4 * grad_z * lower * (1 - lower) if softcap > 0 else grad_z
 

@@ -18,15 +18,15 @@ outputs:
 forward: |
   y = scan(x, N, multiply, identity=1, reverse=reverse, inclusive=inclusive)
 
-# Derived from `forward`. 8 operations per element.
+# Derived from `forward`. 7 operations per element.
 vjp: |
   position = 1 if reverse else -1
   position_2 = index(N) + position
-  chosen = where((position_2 >= 0) & (position_2 < N), 0 if inclusive else grad_y, 0)
-  term = (grad_y if inclusive else 0) + take(chosen, N=index(N) - position, fill=0)
-  chosen_2 = take(x, N=index(N) + (-1 if reverse else 1), fill=0)
+  chosen = where((position_2 >= 0) & (position_2 < N), grad_y, 0)
+  chosen_2 = grad_y if inclusive else take(chosen, N=index(N) - position, fill=0)
+  chosen_3 = take(x, N=index(N) + (-1 if reverse else 1), fill=0)
   factor = scan(x, N, multiply, identity=1, reverse=reverse)
-  carried = recurrence(chosen_2, term, N, reverse=not reverse)
+  carried = recurrence(chosen_3, chosen_2, N, reverse=not reverse)
   grad_x = carried * take(factor, N=position_2, fill=1)
 
 # Derived from `forward`. 5 operations per element.
@@ -37,15 +37,15 @@ jvp: |
   tangent_y = carried if inclusive else take(carried, N=position, fill=0)
 
 complex:
-  # Derived from `forward`. 8 operations per element.
+  # Derived from `forward`. 7 operations per element.
   vjp: |
     position = 1 if reverse else -1
     position_2 = index(N) + position
-    chosen = where((position_2 >= 0) & (position_2 < N), 0 if inclusive else grad_y, 0)
-    term = (grad_y if inclusive else 0) + take(chosen, N=index(N) - position, fill=0)
-    chosen_2 = take(conjugate(x), N=index(N) + (-1 if reverse else 1), fill=0)
+    chosen = where((position_2 >= 0) & (position_2 < N), grad_y, 0)
+    chosen_2 = grad_y if inclusive else take(chosen, N=index(N) - position, fill=0)
+    chosen_3 = take(conjugate(x), N=index(N) + (-1 if reverse else 1), fill=0)
     factor = scan(x, N, multiply, identity=1, reverse=reverse)
-    carried = recurrence(chosen_2, term, N, reverse=not reverse)
+    carried = recurrence(chosen_3, chosen_2, N, reverse=not reverse)
     grad_x = carried * conjugate(take(factor, N=position_2, fill=1))
   # Derived from `forward`. 5 operations per element.
   jvp: |

@@ -21,16 +21,14 @@ forward: |
   from_probabilities = xlogy(target, target) - target * where(is_ruled_out, 0, log_probs)
   loss = sum(from_logs if log_target else from_probabilities, V)
 
-# Derived from `forward`. 25 operations per element.
+# Derived from `forward`. 21 operations per element.
 vjp: |
-  grad_from_probabilities = 0 if log_target else grad_loss
-  term = where(target == -inf, 0, grad_loss if log_target else 0) * exp(target)
-  grad_log_probs = where(is_ruled_out, 0, -(grad_from_probabilities * target)) - term
+  term = where(target == -inf, 0, grad_loss) * exp(target)
+  grad_log_probs = -term if log_target else where(is_ruled_out, 0, -(grad_loss * target))
   flat = (target == 0) & (target <= 0)
-  term_2 = grad_from_probabilities * (target / target)
-  term_3 = where(flat, 0, term_2 + grad_from_probabilities * log(target)) + term
-  term_4 = grad_from_probabilities * where(is_ruled_out, 0, log_probs)
-  grad_target = term_3 + (target - log_probs) * term - term_4
+  chosen = where(flat, 0, grad_loss + grad_loss * log(target))
+  term_2 = chosen - grad_loss * where(is_ruled_out, 0, log_probs)
+  grad_target = term + (target - log_probs) * term if log_target else term_2
 
 # Derived from `forward`. 24 operations per element.
 jvp: |

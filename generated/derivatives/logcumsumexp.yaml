@@ -16,19 +16,19 @@ outputs:
 forward: |
   y = scan(x, N, logaddexp, identity=-inf, reverse=reverse, inclusive=inclusive)
 
-# Derived, as the transpose of the written rule. 20 operations per element.
+# Derived, as the transpose of the written rule. 19 operations per element.
 vjp: |
   peak = scan(x, N, maximum, identity=-inf, reverse=reverse)
   position = 1 if reverse else -1
   position_2 = index(N) + position
   before = take(peak, N=position_2, fill=-inf)
   kept = where(before == -inf, 0, exp(before - peak))
-  chosen = where((position_2 >= 0) & (position_2 < N), 0 if inclusive else grad_y, 0)
+  chosen = where((position_2 >= 0) & (position_2 < N), grad_y, 0)
   weight = where(x == -inf, 0, exp(x - peak))
   mass = maximum(recurrence(kept, weight, N, reverse=reverse), 1)
-  term = (grad_y if inclusive else 0) + take(chosen, N=index(N) - position, fill=0)
-  chosen_2 = take(kept, N=index(N) + (-1 if reverse else 1), fill=0)
-  carried = recurrence(chosen_2, term / mass, N, reverse=not reverse)
+  chosen_2 = grad_y if inclusive else take(chosen, N=index(N) - position, fill=0)
+  chosen_3 = take(kept, N=index(N) + (-1 if reverse else 1), fill=0)
+  carried = recurrence(chosen_3, chosen_2 / mass, N, reverse=not reverse)
   grad_x = where(x == -inf, 0, carried) * weight
 
 # Written in the spec. 17 operations per element.

@@ -30,8 +30,8 @@ forward: |
 # Derived from `forward`. 1 operation per element.
 vjp: |
   term = grad_weights / sum(chosen, K)
-  total = sum(term * (chosen / sum(chosen, K)) if normalize else 0, K)
-  grad_p = scatter_add((term if normalize else grad_weights) - total, K, N=indices)
+  term_2 = term - sum(term * (chosen / sum(chosen, K)), K)
+  grad_p = scatter_add(term_2 if normalize else grad_weights, K, N=indices)
 
 # Derived from `forward`. 12 operations per element.
 jvp: |

@@ -42,12 +42,11 @@ forward: |
 vjp: |
   grad_x = sum(grad_y * weight, N)
   grad_weight = sum(grad_y * x, M)
-  holds = (index(K) >= 0) & (index(K) < R) & (index(N) >= 0) & (index(N) < L)
-  chosen = where(holds, 0 if transpose else grad_weight, 0)
-  holds_2 = (index(N) >= 0) & (index(N) < R) & (index(K) >= 0) & (index(K) < L)
-  chosen_2 = where(holds_2, grad_weight if transpose else 0, 0)
-  chosen_3 = take(chosen_2, K=index(L), N=index(R), fill=0)
-  grad_matrix = take(chosen, K=index(R), N=index(L), fill=0) + chosen_3
+  holds = (index(N) >= 0) & (index(N) < R) & (index(K) >= 0) & (index(K) < L)
+  holds_2 = (index(K) >= 0) & (index(K) < R) & (index(N) >= 0) & (index(N) < L)
+  chosen = take(where(holds_2, grad_weight, 0), K=index(R), N=index(L), fill=0)
+  chosen_2 = take(where(holds, grad_weight, 0), K=index(L), N=index(R), fill=0)
+  grad_matrix = chosen_2 if transpose else chosen
   column = cast(index(L), uint32)
   first_bit = column * cast(bits, uint32)
   word = first_bit >> 5

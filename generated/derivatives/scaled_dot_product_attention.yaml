@@ -7,7 +7,8 @@ doc: |
   keeps
   its true entries. With `causal`, query i sees the keys up to i + K - Q, and a `window` above 0
   keeps that many of the last of them. A head's sink adds exp(sink) to the denominator.
-  A query that sees no key gives zeros, and a key that no query sees may hold anything.
+  A query that sees no key gives zeros, and a key that no query sees may hold anything,
+  unless only a float mask hides it.
 standalone: true
 dtypes:
   M: [float, bool]
@@ -33,13 +34,16 @@ examples:
   - {q: [4, 32, 2048, 128], k: [4, 8, 2048, 128], v: [4, 8, 2048, 128], causal: true}
 
 forward: |
-  product = sum(q * k, D) * scale
-  masked = product + mask if is_float(mask) else where(mask, product, -inf)
-  allowed = masked if given(mask) else product
-  position = index(Q) + (K - Q)
-  past = where(index(K) <= position, allowed, -inf) if causal else allowed
+  logit = sum(q * k, D) * scale
+  biased = logit + mask if is_float(mask) and given(mask) else logit
+  lead = K - Q
+  position = index(Q) + lead
   reach = minimum(window, K)
-  score = where(index(K) > position - reach, past, -inf) if window > 0 else past
+  is_past = index(K) <= position if causal else True
+  is_near = index(K) > position - reach if window > 0 else True
+  is_allowed = True if is_float(mask) else mask if given(mask) else True
+  is_visible = is_allowed & is_past & is_near
+  score = where(is_visible, biased, -inf)
   peak = stop_gradient(max(score, K))
   top = maximum(peak, stop_gradient(sinks)) if given(sinks) else peak
   shift = where(top == -inf, 0, top)
@@ -47,36 +51,29 @@ forward: |
   mass = sum(weight, K)
   total = mass + exp(sinks - shift) if given(sinks) else mass
   # A key that no query sees has weight 0, but 0 times NaN is NaN.
-  is_allowed = True if is_float(mask) or not given(mask) else any(mask, G, Q)
-  is_in_reach = index(K) > K - Q - reach if window > 0 else True
-  value = where(is_allowed & is_in_reach, v, 0)
+  is_in_reach = index(K) > lead - reach if window > 0 else True
+  is_seen = is_in_reach if is_float(mask) or not given(mask) else any(is_visible, G, Q)
+  value = where(is_seen, v, 0)
   out = sum(weight * value, K) / where(total == 0, 1, total)
 
 # Derived from `forward`. 8 operations per element.
 vjp: |
   term = grad_out / where(total == 0, 1, total)
   grad_total = where(total == 0, 0, -sum(term * out, E))
-  grad_score = (grad_total + sum(term * value, E)) * weight
-  chosen = where(index(K) > position - reach, grad_score if window > 0 else 0, 0)
-  grad_past = (0 if window > 0 else grad_score) + chosen
-  chosen_2 = where(index(K) <= position, grad_past if causal else 0, 0)
-  grad_allowed = (0 if causal else grad_past) + chosen_2
-  term_2 = grad_allowed * scale
+  grad_biased = where(is_visible, (grad_total + sum(term * value, E)) * weight, 0)
+  term_2 = grad_biased * scale
   grad_q = sum(term_2 * k, K)
   grad_k = sum(term_2 * q, G, Q)
   grad_value = sum(term * weight, G, Q)
   grad_v = where(is_in_reach, grad_value, 0)
-  grad_mask = grad_allowed if given(mask) else 0
-  grad_sinks = sum(grad_total * exp(sinks - shift) if given(sinks) else 0, B, Q)
+  grad_mask = grad_biased if given(mask) else 0
+  grad_sinks = sum(grad_total * exp(sinks - shift), B, Q) if given(sinks) else 0
 
 # Derived from `forward`. 12 operations per element.
 jvp: |
-  tangent_product = sum(tangent_q * k + q * tangent_k, D) * scale
-  tangent_allowed = tangent_product + tangent_mask if given(mask) else tangent_product
-  chosen = where(index(K) <= position, tangent_allowed, 0)
-  tangent_past = chosen if causal else tangent_allowed
-  chosen_2 = where(index(K) > position - reach, tangent_past, 0)
-  tangent_weight = (chosen_2 if window > 0 else tangent_past) * weight
+  tangent_logit = sum(tangent_q * k + q * tangent_k, D) * scale
+  tangent_biased = tangent_logit + tangent_mask if given(mask) else tangent_logit
+  tangent_weight = where(is_visible, tangent_biased, 0) * weight
   tangent_mass = sum(tangent_weight, K)
   term = tangent_mass + tangent_sinks * exp(sinks - shift)
   total_2 = sum(tangent_weight * value + weight * where(is_in_reach, tangent_v, 0), K)

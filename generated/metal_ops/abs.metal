@@ -394,12 +394,12 @@ inline void complex_forward(
 
   float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -408,8 +408,8 @@ inline void complex_forward(
     const float abs_x_imag = precise::fabs(x_imag);
     const float larger = maximum(abs_x_real, abs_x_imag);
     const float ratio = larger == 0.0f ? 0.0f : minimum(abs_x_real, abs_x_imag) / larger;
-    const float t1 = larger * precise::sqrt(1.0f + ratio * ratio);
-    const float y = is_inf(x_real) || is_inf(x_imag) ? INFINITY : t1;
+    const float y_term = larger * precise::sqrt(1.0f + ratio * ratio);
+    const float y = is_inf(x_real) || is_inf(x_imag) ? INFINITY : y_term;
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
@@ -444,12 +444,12 @@ inline void complex_vjp(
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
@@ -458,22 +458,24 @@ inline void complex_vjp(
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float grad_y = grad_y_items[i];
-    const bool holds = x_real != 0.0f || x_imag != 0.0f;
+    const bool grad_x_real_test = x_real != 0.0f || x_imag != 0.0f;
     const float larger = maximum(precise::fabs(x_real), precise::fabs(x_imag));
-    const bool holds_2 = larger == 0.0f;
+    const bool larger_is_zero = larger == 0.0f;
     const float scaled_real = x_real / larger;
     const float scaled_imag = x_imag / larger;
-    const float t1 = scaled_real * scaled_real + scaled_imag * scaled_imag;
-    const float rsqrt_t1 = precise::rsqrt(t1);
-    const float grad_x_real = holds ? (holds_2 ? 0.0f : scaled_real * rsqrt_t1) * grad_y : 0.0f;
+    const float grad_x_real_sum = scaled_real * scaled_real + scaled_imag * scaled_imag;
+    const float rsqrt_grad_x_real_sum = precise::rsqrt(grad_x_real_sum);
+    const float grad_x_real_choice = larger_is_zero ? 0.0f : scaled_real * rsqrt_grad_x_real_sum;
+    const float grad_x_real = grad_x_real_test ? grad_x_real_choice * grad_y : 0.0f;
     grad_x_items[i] = grad_x_real;
-    const float grad_x_imag = holds ? (holds_2 ? 0.0f : scaled_imag * rsqrt_t1) * grad_y : 0.0f;
+    const float grad_x_imag_choice = larger_is_zero ? 0.0f : scaled_imag * rsqrt_grad_x_real_sum;
+    const float grad_x_imag = grad_x_real_test ? grad_x_imag_choice * grad_y : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(grad_x_items, grad_x_ptr, row_offset, 2, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -505,20 +507,19 @@ inline void complex_jvp(
 
   float tangent_y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long tangent_x_offset = tangent_x_row * 2;
-  const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
+  const long tangent_x_row_2 = tangent_x_row * 2;
+  const long tangent_x_base = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-      row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
   float tangent_x_items_2[ITEMS];
-  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -527,13 +528,15 @@ inline void complex_jvp(
     const float tangent_x_real = tangent_x_items[i];
     const float tangent_x_imag = tangent_x_items_2[i];
     const float larger = maximum(precise::fabs(x_real), precise::fabs(x_imag));
-    const bool holds = larger == 0.0f;
+    const bool larger_is_zero = larger == 0.0f;
     const float scaled_real = x_real / larger;
     const float scaled_imag = x_imag / larger;
-    const float t1 = scaled_real * scaled_real + scaled_imag * scaled_imag;
-    const float rsqrt_t1 = precise::rsqrt(t1);
-    const float t2 = tangent_x_real * (holds ? 0.0f : scaled_real * rsqrt_t1);
-    const float tangent_y = t2 + tangent_x_imag * (holds ? 0.0f : scaled_imag * rsqrt_t1);
+    const float tangent_y_sum = scaled_real * scaled_real + scaled_imag * scaled_imag;
+    const float rsqrt_tangent_y_sum = precise::rsqrt(tangent_y_sum);
+    const float tangent_y_choice = larger_is_zero ? 0.0f : scaled_real * rsqrt_tangent_y_sum;
+    const float tangent_y_choice_2 = larger_is_zero ? 0.0f : scaled_imag * rsqrt_tangent_y_sum;
+    const float tangent_y_term = tangent_x_imag * tangent_y_choice_2;
+    const float tangent_y = tangent_x_real * tangent_y_choice + tangent_y_term;
     const float tangent_y_2 = x_real != 0.0f || x_imag != 0.0f ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }

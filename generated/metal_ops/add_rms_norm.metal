@@ -559,8 +559,8 @@ inline void vjp(
         const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
         const float weight = has_weight ? weight_items[i] : 1.0f;
         const float h = h_items[i];
-        const float t1 = grad_y * weight;
-        lane_grad_rstd += col_inside ? t1 * h : 0.0f;
+        const float grad_rstd_term = grad_y * weight;
+        lane_grad_rstd += col_inside ? grad_rstd_term * h : 0.0f;
       }
     }
     float grad_x_items[ITEMS];
@@ -573,20 +573,24 @@ inline void vjp(
     const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
     const float rstd = precise::rsqrt(mean_square);
     const float grad_rstd = has_grad_y ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
-    const float t2 = has_grad_y ? grad_rstd / float(N) / mean_square : 0.0f;
+    const float grad_residual_ratio = has_grad_y ? grad_rstd / float(N) / mean_square : 0.0f;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_h = has_grad_h ? grad_h_items[i] : 0.0f;
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
       const float h = h_items[i];
       const float weight = has_grad_y ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
-      const float t1 = has_grad_y ? grad_y * weight : 0.0f;
-      const float t3 = grad_h + (has_grad_y ? rstd * t1 : 0.0f);
-      const float t4 = h * rstd;
-      const float grad_residual = has_grad_y ? t3 - t2 * t4 : t3;
+      const float grad_rstd_term = has_grad_y ? grad_y * weight : 0.0f;
+      const float grad_residual_sum = grad_h + (has_grad_y ? rstd * grad_rstd_term : 0.0f);
+      const float grad_residual_term = h * rstd;
+      const float grad_residual_difference = has_grad_y ? grad_residual_sum - grad_residual_ratio *
+          grad_residual_term : 0.0f;
+      const float grad_residual = has_grad_y ? grad_residual_difference : grad_residual_sum;
       if (has_grad_x) grad_x_items[i] = grad_residual;
       if (has_grad_residual) grad_residual_items[i] = grad_residual;
-      if (has_grad_weight_partial) grad_weight_sum_items[i] += row_inside ? grad_y * t4 : 0.0f;
+      if (has_grad_weight_partial) {
+        grad_weight_sum_items[i] += row_inside ? grad_y * grad_residual_term : 0.0f;
+      }
     }
     if (has_grad_x) {
       if (x_is_stretched) {
@@ -835,7 +839,7 @@ inline void vjp_wide(
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
     const float grad_rstd = has_grad_y ? (row_inside ? float(grad_rstd_ptr[row]) : 0.0f) : 0.0f;
-    const float t1 = has_grad_y ? grad_rstd / float(N) / mean_square : 0.0f;
+    const float grad_residual_ratio = has_grad_y ? grad_rstd / float(N) / mean_square : 0.0f;
     const long h_row = strided_offset(row, batch_axes, h_batch_strides);
     float h_items[ITEMS];
     load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
@@ -845,12 +849,16 @@ inline void vjp_wide(
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
       const float h = h_items[i];
       const float weight = has_grad_y ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
-      const float t2 = grad_h + (has_grad_y ? rstd * (grad_y * weight) : 0.0f);
-      const float t3 = h * rstd;
-      const float grad_residual = has_grad_y ? t2 - t1 * t3 : t2;
+      const float grad_residual_sum = grad_h + (has_grad_y ? rstd * (grad_y * weight) : 0.0f);
+      const float grad_residual_term = h * rstd;
+      const float grad_residual_difference = has_grad_y ? grad_residual_sum - grad_residual_ratio *
+          grad_residual_term : 0.0f;
+      const float grad_residual = has_grad_y ? grad_residual_difference : grad_residual_sum;
       if (has_grad_x) grad_x_items[i] = grad_residual;
       if (has_grad_residual) grad_residual_items[i] = grad_residual;
-      if (has_grad_weight_partial) grad_weight_sum_items[i] += row_inside ? grad_y * t3 : 0.0f;
+      if (has_grad_weight_partial) {
+        grad_weight_sum_items[i] += row_inside ? grad_y * grad_residual_term : 0.0f;
+      }
     }
     if (has_grad_x) {
       if (x_is_stretched) {
@@ -1003,8 +1011,8 @@ inline void jvp(
   const float rstd = precise::rsqrt(mean_square);
   const float tangent_y_sum = has_tangent_x || has_tangent_residual ?
       team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
-  const float t1 = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) / mean_square :
-      0.0f;
+  const float tangent_y_ratio = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) /
+      mean_square : 0.0f;
   float tangent_weight_items[ITEMS];
   if (has_tangent_weight) {
     load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
@@ -1021,11 +1029,13 @@ inline void jvp(
     const float tangent_h = tangent_x + tangent_residual;
     if (has_tangent_h) tangent_h_items[i] = tangent_h;
     const float h = float(T(x + residual));
-    const float t2 = h * rstd;
-    const float t3 = has_tangent_x || has_tangent_residual ? weight *
-        (rstd * tangent_h - t1 * t2) : 0.0f;
-    const float t4 = has_tangent_x || has_tangent_residual ? t3 : 0.0f;
-    const float tangent_y = t4 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
+    const float tangent_y_term = h * rstd;
+    const float tangent_y_term_2 = has_tangent_x || has_tangent_residual ? weight *
+        (rstd * tangent_h - tangent_y_ratio * tangent_y_term) : 0.0f;
+    const float tangent_y_term_2_masked = has_tangent_x || has_tangent_residual ?
+        tangent_y_term_2 : 0.0f;
+    const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
+    const float tangent_y = tangent_y_term_2_masked + tangent_y_choice;
     tangent_y_items[i] = tangent_y;
   }
   if (has_tangent_h) {
@@ -1123,8 +1133,8 @@ inline void jvp_wide(
   const float rstd = precise::rsqrt(mean_square);
   const float tangent_y_sum = has_tangent_x || has_tangent_residual ?
       team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
-  const float t1 = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) / mean_square :
-      0.0f;
+  const float tangent_y_ratio = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) /
+      mean_square : 0.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float tangent_h_items[ITEMS];
@@ -1163,11 +1173,13 @@ inline void jvp_wide(
       const float tangent_h = tangent_x + tangent_residual;
       if (has_tangent_h) tangent_h_items[i] = tangent_h;
       const float h = float(T(x + residual));
-      const float t2 = h * rstd;
-      const float t3 = has_tangent_x || has_tangent_residual ? weight *
-          (rstd * tangent_h - t1 * t2) : 0.0f;
-      const float t4 = has_tangent_x || has_tangent_residual ? t3 : 0.0f;
-      const float tangent_y = t4 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
+      const float tangent_y_term = h * rstd;
+      const float tangent_y_term_2 = has_tangent_x || has_tangent_residual ? weight *
+          (rstd * tangent_h - tangent_y_ratio * tangent_y_term) : 0.0f;
+      const float tangent_y_term_2_masked = has_tangent_x || has_tangent_residual ?
+          tangent_y_term_2 : 0.0f;
+      const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
+      const float tangent_y = tangent_y_term_2_masked + tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     if (has_tangent_h) {
@@ -1261,12 +1273,12 @@ inline void jvp_pieces(
   }
 
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) mean_square_sum_pieces_ptr[position] = mean_square_sum;
+  const long row_offset = row * pieces + piece;
+  const bool mean_square_sum_pieces_mask = row_inside && team.lane == 0;
+  if (mean_square_sum_pieces_mask) mean_square_sum_pieces_ptr[row_offset] = mean_square_sum;
   if (has_tangent_y_sum_pieces) {
     const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-    if (mask) tangent_y_sum_pieces_ptr[position] = tangent_y_sum;
+    if (mean_square_sum_pieces_mask) tangent_y_sum_pieces_ptr[row_offset] = tangent_y_sum;
   }
 }
 
@@ -1356,8 +1368,8 @@ inline void jvp_join(
   const float rstd = precise::rsqrt(mean_square);
   const float tangent_y_sum = has_tangent_x || has_tangent_residual ?
       team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
-  const float t1 = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) / mean_square :
-      0.0f;
+  const float tangent_y_ratio = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) /
+      mean_square : 0.0f;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
@@ -1398,11 +1410,13 @@ inline void jvp_join(
       const float tangent_h = tangent_x + tangent_residual;
       if (has_tangent_h) tangent_h_items[i] = tangent_h;
       const float h = float(T(x + residual));
-      const float t2 = h * rstd;
-      const float t3 = has_tangent_x || has_tangent_residual ? weight *
-          (rstd * tangent_h - t1 * t2) : 0.0f;
-      const float t4 = has_tangent_x || has_tangent_residual ? t3 : 0.0f;
-      const float tangent_y = t4 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
+      const float tangent_y_term = h * rstd;
+      const float tangent_y_term_2 = has_tangent_x || has_tangent_residual ? weight *
+          (rstd * tangent_h - tangent_y_ratio * tangent_y_term) : 0.0f;
+      const float tangent_y_term_2_masked = has_tangent_x || has_tangent_residual ?
+          tangent_y_term_2 : 0.0f;
+      const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
+      const float tangent_y = tangent_y_term_2_masked + tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     if (has_tangent_h) {

@@ -324,10 +324,10 @@ inline void forward_vectors(
   const bool row_inside = row < rows;
 
   float lane_product = 0.0f;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
@@ -348,8 +348,8 @@ inline void forward_vectors(
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
   const long c_row = strided_offset(batch, batch_axes, c_batch_strides);
-  const long c_offset = c_row + m * c_m_stride + n * c_n_stride;
-  const float c = row_inside ? float(c_ptr[c_offset]) : 0.0f;
+  const long c_row_2 = c_row + m * c_m_stride + n * c_n_stride;
+  const float c = row_inside ? float(c_ptr[c_row_2]) : 0.0f;
   const float y = alpha * product + beta * c;
   if (row_inside && team.lane == 0) y_ptr[row] = T(y);
 }
@@ -393,15 +393,15 @@ inline void forward(
 
   Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
   float product_items[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -412,7 +412,7 @@ inline void forward(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -420,16 +420,16 @@ inline void forward(
   }
   spill(product_items, product_so_far, team, shared);
 
-  const long c_row = strided_offset(matrix, batch_axes, c_batch_strides);
+  const long c_base = strided_offset(matrix, batch_axes, c_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask = row_inside && col_inside;
-    const long c_offset = c_row + row * c_m_stride + col * c_n_stride;
-    const float c = mask ? float(c_ptr[c_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long c_offset = c_base + row * c_m_stride + col * c_n_stride;
+    const float c = inside ? float(c_ptr[c_offset]) : 0.0f;
     const float y = alpha * product_items[i] + beta * c;
-    if (mask) y_ptr[(matrix * rows + row) * N + col] = T(y);
+    if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y);
   }
 }
 
@@ -472,15 +472,15 @@ inline void forward_pieces(
   float product_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -491,7 +491,7 @@ inline void forward_pieces(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -551,20 +551,20 @@ inline void forward_join(
   }
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long c_row = strided_offset(batch, batch_axes, c_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long c_offset = c_row + m * c_m_stride + n * c_n_stride;
-  const float c = row_inside ? float(c_ptr[c_offset]) : 0.0f;
+  const long c_row_2 = c_row + m * c_m_stride + n * c_n_stride;
+  const float c = row_inside ? float(c_ptr[c_row_2]) : 0.0f;
   const float y = alpha * product + beta * c;
   if (row_inside && team.lane == 0) y_ptr[row] = T(y);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -596,17 +596,17 @@ inline void vjp_1(
 
   Tile<ITEMS> grad_a_product_so_far = zero_tile<ITEMS>();
   float grad_a_product_items[ITEMS];
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
@@ -616,7 +616,7 @@ inline void vjp_1(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -624,12 +624,12 @@ inline void vjp_1(
   }
   spill(grad_a_product_items, grad_a_product_so_far, team, shared);
 
-  const bool holds = N > 0;
+  const bool N_above_zero = N > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const float grad_a = holds ? grad_a_product_items[i] * alpha : 0.0f;
+    const float grad_a = N_above_zero ? grad_a_product_items[i] * alpha : 0.0f;
     if (a_is_stretched) {
       if (row_inside && col_inside) reinterpret_cast<device float*>(grad_a_ptr)[(matrix * rows +
           row) * K + col] = grad_a;
@@ -641,7 +641,7 @@ inline void vjp_1(
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_a_product_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -678,17 +678,17 @@ inline void vjp_pieces_1(
   float grad_a_product_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(N, depth_start + width);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
@@ -698,7 +698,7 @@ inline void vjp_pieces_1(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -717,7 +717,7 @@ inline void vjp_pieces_1(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradAProductPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_a_join(
     GradAProductPiecesPtr grad_a_product_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -761,7 +761,7 @@ inline void vjp_join_1(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -793,15 +793,15 @@ inline void vjp_2(
 
   Tile<ITEMS> grad_b_product_so_far = zero_tile<ITEMS>();
   float grad_b_product_items[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -812,21 +812,21 @@ inline void vjp_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_product_so_far, team, shared);
   }
   spill(grad_b_product_items, grad_b_product_so_far, team, shared);
 
-  const bool holds = M > 0;
+  const bool M_above_zero = M > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float grad_b = holds ? grad_b_product_items[i] * alpha : 0.0f;
+    const float grad_b = M_above_zero ? grad_b_product_items[i] * alpha : 0.0f;
     if (b_is_stretched) {
       if (row_inside && col_inside) reinterpret_cast<device float*>(grad_b_ptr)[(matrix * rows +
           row) * N + col] = grad_b;
@@ -838,7 +838,7 @@ inline void vjp_2(
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_b_product_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -875,15 +875,15 @@ inline void vjp_pieces_2(
   float grad_b_product_items[ITEMS];
   const long depth_start = piece * width_2;
   const long depth_end = min(M, depth_start + width_2);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -894,9 +894,9 @@ inline void vjp_pieces_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_product_so_far, team, shared);
@@ -914,7 +914,7 @@ inline void vjp_pieces_2(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradBProductPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_b_join(
     GradBProductPiecesPtr grad_b_product_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -958,7 +958,7 @@ inline void vjp_join_2(
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_3(
+inline void grad_c(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -1056,12 +1056,12 @@ inline void jvp(
   float tangent_product_product_items[ITEMS];
   Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
   float tangent_product_product_items_2[ITEMS];
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -1069,9 +1069,9 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
@@ -1081,10 +1081,10 @@ inline void jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_n_stride;
-        const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_n_stride;
+        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
       }
       multiply_add(tangent_product_product_so_far, team, shared);
@@ -1095,10 +1095,10 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_k_stride;
-        const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = tangent_a_row + depth * tangent_a_k_stride;
+        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a);
       }
       #pragma unroll
@@ -1108,9 +1108,9 @@ inline void jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_product_product_so_far_2, team, shared);
@@ -1119,25 +1119,26 @@ inline void jvp(
   spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
   spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
 
-  const long tangent_c_row = has_tangent_c ?
+  const long tangent_c_base = has_tangent_c ?
       strided_offset(matrix, batch_axes, tangent_c_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask_3 = row_inside && col_inside;
-    const long tangent_c_offset = has_tangent_c ? tangent_c_row + row * tangent_c_m_stride : 0;
-    const long tangent_c_offset_2 = has_tangent_c ? tangent_c_offset + col * tangent_c_n_stride : 0;
+    const bool inside = row_inside && col_inside;
+    const long tangent_c_row = has_tangent_c ? tangent_c_base + row * tangent_c_m_stride : 0;
+    const long tangent_c_offset = has_tangent_c ? tangent_c_row + col * tangent_c_n_stride : 0;
     const float tangent_c = has_tangent_c ?
-        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
-    const float t1 = has_tangent_a || has_tangent_b ?
+        (inside ? float(tangent_c_ptr[tangent_c_offset]) : 0.0f) : 0.0f;
+    const float tangent_product_choice = has_tangent_a || has_tangent_b ?
         (has_tangent_a ? tangent_product_product_items_2[i] : 0.0f) : 0.0f;
-    const float t2 = has_tangent_a || has_tangent_b ?
+    const float tangent_product_choice_2 = has_tangent_a || has_tangent_b ?
         (has_tangent_b ? tangent_product_product_items[i] : 0.0f) : 0.0f;
-    const float tangent_product = has_tangent_a || has_tangent_b ? t1 + t2 : 0.0f;
-    const float t3 = has_tangent_a || has_tangent_b ? alpha * tangent_product : 0.0f;
-    const float tangent_y = t3 + (has_tangent_c ? beta * tangent_c : 0.0f);
-    if (mask_3) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
+    const float tangent_product = has_tangent_a || has_tangent_b ? tangent_product_choice +
+        tangent_product_choice_2 : 0.0f;
+    const float tangent_y_choice = has_tangent_a || has_tangent_b ? alpha * tangent_product : 0.0f;
+    const float tangent_y = tangent_y_choice + (has_tangent_c ? beta * tangent_c : 0.0f);
+    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
   }
 }
 
@@ -1196,12 +1197,12 @@ inline void jvp_pieces(
   float tangent_product_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_row = has_tangent_b ?
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_product_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -1209,9 +1210,9 @@ inline void jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
@@ -1221,13 +1222,13 @@ inline void jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
+        const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col *
             tangent_b_n_stride : 0;
         const float tangent_b = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
         set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
       }
       multiply_add(tangent_product_product_so_far, team, shared);
@@ -1238,12 +1239,12 @@ inline void jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
-            tangent_a_k_stride : 0;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_k_stride :
+            0;
         const float tangent_a = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
         set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
       }
       #pragma unroll
@@ -1253,9 +1254,9 @@ inline void jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_product_product_so_far_2, team, shared);
@@ -1268,13 +1269,13 @@ inline void jvp_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_product_product_pieces) {
-      if (mask_3) tangent_product_product_pieces_ptr[position] = tangent_product_product_items_2[i];
+      if (inside) tangent_product_product_pieces_ptr[offset] = tangent_product_product_items_2[i];
     }
     if (has_tangent_product_product_pieces_2) {
-      if (mask_3) tangent_product_product_pieces_2_ptr[position] = tangent_product_product_items[i];
+      if (inside) tangent_product_product_pieces_2_ptr[offset] = tangent_product_product_items[i];
     }
   }
 }
@@ -1346,22 +1347,24 @@ inline void jvp_join(
       team_reduce<Sum>(lane_tangent_product_product_2, team, shared) : 0.0f;
   const float tangent_product_product_2 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_a || has_tangent_b ?
+  const float tangent_product_product_2_masked = has_tangent_a || has_tangent_b ?
       (has_tangent_b ? tangent_product_product_2 : 0.0f) : 0.0f;
-  const float tangent_product = has_tangent_a || has_tangent_b ?
-      (has_tangent_a ? tangent_product_product : 0.0f) + t1 : 0.0f;
-  const long t2 = has_tangent_c ? index_quotient(row, N) : 0;
-  const long batch = has_tangent_c ? index_quotient(t2, M) : 0;
+  const float tangent_product_product_masked = has_tangent_a || has_tangent_b ?
+      (has_tangent_a ? tangent_product_product : 0.0f) : 0.0f;
+  const float tangent_product = has_tangent_a || has_tangent_b ? tangent_product_product_masked +
+      tangent_product_product_2_masked : 0.0f;
+  const long batch_quotient = has_tangent_c ? index_quotient(row, N) : 0;
+  const long batch = has_tangent_c ? index_quotient(batch_quotient, M) : 0;
   const long tangent_c_row = has_tangent_c ?
       strided_offset(batch, batch_axes, tangent_c_batch_strides) : 0;
-  const long m = has_tangent_c ? index_remainder(t2, M) : 0;
+  const long m = has_tangent_c ? index_remainder(batch_quotient, M) : 0;
   const long n = has_tangent_c ? index_remainder(row, N) : 0;
-  const long tangent_c_offset = has_tangent_c ? tangent_c_row + m * tangent_c_m_stride + n *
+  const long tangent_c_row_2 = has_tangent_c ? tangent_c_row + m * tangent_c_m_stride + n *
       tangent_c_n_stride : 0;
   const float tangent_c = has_tangent_c ?
-      (row_inside ? float(tangent_c_ptr[tangent_c_offset]) : 0.0f) : 0.0f;
-  const float t3 = has_tangent_a || has_tangent_b ? alpha * tangent_product : 0.0f;
-  const float tangent_y = t3 + (has_tangent_c ? beta * tangent_c : 0.0f);
+      (row_inside ? float(tangent_c_ptr[tangent_c_row_2]) : 0.0f) : 0.0f;
+  const float tangent_y_choice = has_tangent_a || has_tangent_b ? alpha * tangent_product : 0.0f;
+  const float tangent_y = tangent_y_choice + (has_tangent_c ? beta * tangent_c : 0.0f);
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
@@ -1404,26 +1407,26 @@ inline void complex_forward_vectors(
   float lane_product_imag_product_2 = 0.0f;
   float lane_product_real_product = 0.0f;
   float lane_product_real_product_2 = 0.0f;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
-    const long a_offset = (a_row + m * a_m_stride) * 2;
-    const long a_offset_2 = a_k_stride * 2;
+    const long a_row_2 = (a_row + m * a_m_stride) * 2;
+    const long a_base = a_k_stride * 2;
     float a_items[ITEMS];
-    load_items(a_items, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
-    const long b_offset = (b_row + n * b_n_stride) * 2;
-    const long b_offset_2 = b_k_stride * 2;
+    load_items(a_items, a_ptr, a_row_2 + 1, a_base, span, row_inside);
+    const long b_row_2 = (b_row + n * b_n_stride) * 2;
+    const long b_base = b_k_stride * 2;
     float b_items[ITEMS];
-    load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+    load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
     float a_items_2[ITEMS];
-    load_items(a_items_2, a_ptr, a_offset, a_offset_2, span, row_inside);
+    load_items(a_items_2, a_ptr, a_row_2, a_base, span, row_inside);
     float b_items_2[ITEMS];
-    load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+    load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1443,18 +1446,18 @@ inline void complex_forward_vectors(
   const float product_real_product_2 = team_reduce<Sum>(lane_product_real_product, team, shared);
   const float product_real = product_real_product - product_real_product_2;
   const long c_row = strided_offset(batch, batch_axes, c_batch_strides);
-  const long c_offset = (c_row + m * c_m_stride + n * c_n_stride) * 2;
-  const float c_real = row_inside ? float(c_ptr[c_offset]) : 0.0f;
+  const long c_row_2 = (c_row + m * c_m_stride + n * c_n_stride) * 2;
+  const float c_real = row_inside ? float(c_ptr[c_row_2]) : 0.0f;
   const float y_real = product_real * alpha + c_real * beta;
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[position] = T(y_real);
+  const long row_offset = row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[row_offset] = T(y_real);
   const float product_imag_product = team_reduce<Sum>(lane_product_imag_product_2, team, shared);
   const float product_imag_product_2 = team_reduce<Sum>(lane_product_imag_product, team, shared);
   const float product_imag = product_imag_product + product_imag_product_2;
-  const float c_imag = row_inside ? float(c_ptr[c_offset + 1]) : 0.0f;
+  const float c_imag = row_inside ? float(c_ptr[c_row_2 + 1]) : 0.0f;
   const float y_imag = product_imag * alpha + c_imag * beta;
-  if (mask) y_ptr[position + 1] = T(y_imag);
+  if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1502,17 +1505,17 @@ inline void complex_forward(
   float product_real_product_items[ITEMS];
   Tile<ITEMS> product_real_product_so_far_2 = zero_tile<ITEMS>();
   float product_real_product_items_2[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1521,10 +1524,10 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(product_imag_product_so_far, team, shared);
@@ -1532,10 +1535,10 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1544,10 +1547,10 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(product_imag_product_so_far_2, team, shared);
@@ -1555,10 +1558,10 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1567,10 +1570,10 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(product_real_product_so_far, team, shared);
@@ -1578,10 +1581,10 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1590,10 +1593,10 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(product_real_product_so_far_2, team, shared);
@@ -1603,22 +1606,22 @@ inline void complex_forward(
   spill(product_real_product_items, product_real_product_so_far, team, shared);
   spill(product_real_product_items_2, product_real_product_so_far_2, team, shared);
 
-  const long c_row = strided_offset(matrix, batch_axes, c_batch_strides);
+  const long c_base = strided_offset(matrix, batch_axes, c_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long c_offset = (c_row + row * c_m_stride + col * c_n_stride) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    const float c_real = mask_3 ? float(c_ptr[c_offset]) : 0.0f;
-    const float c_imag = mask_3 ? float(c_ptr[c_offset + 1]) : 0.0f;
+    const long c_offset = (c_base + row * c_m_stride + col * c_n_stride) * 2;
+    const bool inside = row_inside && col_inside;
+    const float c_real = inside ? float(c_ptr[c_offset]) : 0.0f;
+    const float c_imag = inside ? float(c_ptr[c_offset + 1]) : 0.0f;
     const float product_real = product_real_product_items_2[i] - product_real_product_items[i];
     const float y_real = product_real * alpha + c_real * beta;
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    if (mask_3) y_ptr[position] = T(y_real);
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    if (inside) y_ptr[offset] = T(y_real);
     const float product_imag = product_imag_product_items_2[i] + product_imag_product_items[i];
     const float y_imag = product_imag * alpha + c_imag * beta;
-    if (mask_3) y_ptr[position + 1] = T(y_imag);
+    if (inside) y_ptr[offset + 1] = T(y_imag);
   }
 }
 
@@ -1670,17 +1673,17 @@ inline void complex_forward_pieces(
   float product_real_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1689,10 +1692,10 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(product_imag_product_so_far, team, shared);
@@ -1700,10 +1703,10 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1712,10 +1715,10 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(product_imag_product_so_far_2, team, shared);
@@ -1723,10 +1726,10 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1735,10 +1738,10 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(product_real_product_so_far, team, shared);
@@ -1746,10 +1749,10 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1758,10 +1761,10 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(product_real_product_so_far_2, team, shared);
@@ -1775,12 +1778,12 @@ inline void complex_forward_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) product_real_product_pieces_ptr[position] = product_real_product_items_2[i];
-    if (mask_3) product_real_product_pieces_2_ptr[position] = product_real_product_items[i];
-    if (mask_3) product_imag_product_pieces_ptr[position] = product_imag_product_items_2[i];
-    if (mask_3) product_imag_product_pieces_2_ptr[position] = product_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) product_real_product_pieces_ptr[offset] = product_real_product_items_2[i];
+    if (inside) product_real_product_pieces_2_ptr[offset] = product_real_product_items[i];
+    if (inside) product_imag_product_pieces_ptr[offset] = product_imag_product_items_2[i];
+    if (inside) product_imag_product_pieces_2_ptr[offset] = product_imag_product_items[i];
   }
 }
 
@@ -1852,28 +1855,28 @@ inline void complex_forward_join(
   const float product_real_product = team_reduce<Sum>(lane_product_real_product_2, team, shared);
   const float product_real_product_2 = team_reduce<Sum>(lane_product_real_product, team, shared);
   const float product_real = product_real_product - product_real_product_2;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long c_row = strided_offset(batch, batch_axes, c_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long c_offset = (c_row + m * c_m_stride + n * c_n_stride) * 2;
-  const float c_real = row_inside ? float(c_ptr[c_offset]) : 0.0f;
+  const long c_row_2 = (c_row + m * c_m_stride + n * c_n_stride) * 2;
+  const float c_real = row_inside ? float(c_ptr[c_row_2]) : 0.0f;
   const float y_real = product_real * alpha + c_real * beta;
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[position] = T(y_real);
+  const long row_offset = row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[row_offset] = T(y_real);
   const float product_imag_product = team_reduce<Sum>(lane_product_imag_product_2, team, shared);
   const float product_imag_product_2 = team_reduce<Sum>(lane_product_imag_product, team, shared);
   const float product_imag = product_imag_product + product_imag_product_2;
-  const float c_imag = row_inside ? float(c_ptr[c_offset + 1]) : 0.0f;
+  const float c_imag = row_inside ? float(c_ptr[c_row_2 + 1]) : 0.0f;
   const float y_imag = product_imag * alpha + c_imag * beta;
-  if (mask) y_ptr[position + 1] = T(y_imag);
+  if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1911,18 +1914,18 @@ inline void complex_vjp_1(
   float grad_a_real_product_items[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
   float grad_a_real_product_items_2[ITEMS];
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -1931,10 +1934,10 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
@@ -1942,11 +1945,11 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -1955,10 +1958,10 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
@@ -1966,11 +1969,11 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -1979,10 +1982,10 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
@@ -1990,11 +1993,11 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -2003,10 +2006,10 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
@@ -2016,33 +2019,35 @@ inline void complex_vjp_1(
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
 
-  const bool holds = N > 0;
+  const bool N_above_zero = N > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const float t1 = holds ? grad_a_real_product_items_2[i] * alpha : 0.0f;
-    const float grad_a_real = t1 + (holds ? grad_a_real_product_items[i] * alpha : 0.0f);
-    const long position = ((matrix * rows + row) * K + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
+    const float grad_a_real_choice = N_above_zero ? grad_a_real_product_items_2[i] * alpha : 0.0f;
+    const float grad_a_real_choice_2 = N_above_zero ? grad_a_real_product_items[i] * alpha : 0.0f;
+    const float grad_a_real = grad_a_real_choice + grad_a_real_choice_2;
+    const long offset = ((matrix * rows + row) * K + col) * 2;
+    const bool inside = row_inside && col_inside;
     if (a_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_a_ptr)[position] = grad_a_real;
+      if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset] = grad_a_real;
     } else {
-      if (mask_3) grad_a_ptr[position] = T(grad_a_real);
+      if (inside) grad_a_ptr[offset] = T(grad_a_real);
     }
-    const float t2 = holds ? grad_a_imag_product_items_2[i] * alpha : 0.0f;
-    const float grad_a_imag = t2 - (holds ? grad_a_imag_product_items[i] * alpha : 0.0f);
+    const float grad_a_imag_choice = N_above_zero ? grad_a_imag_product_items_2[i] * alpha : 0.0f;
+    const float grad_a_imag_choice_2 = N_above_zero ? grad_a_imag_product_items[i] * alpha : 0.0f;
+    const float grad_a_imag = grad_a_imag_choice - grad_a_imag_choice_2;
     if (a_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] = grad_a_imag;
+      if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset + 1] = grad_a_imag;
     } else {
-      if (mask_3) grad_a_ptr[position + 1] = T(grad_a_imag);
+      if (inside) grad_a_ptr[offset + 1] = T(grad_a_imag);
     }
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_1(
+inline void complex_grad_a_real_product_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2088,18 +2093,18 @@ inline void complex_vjp_pieces_1(
   float grad_a_real_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(N, depth_start + width);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -2108,10 +2113,10 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
@@ -2119,11 +2124,11 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -2132,10 +2137,10 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
@@ -2143,11 +2148,11 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -2156,10 +2161,10 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
@@ -2167,11 +2172,11 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -2180,10 +2185,10 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
@@ -2197,12 +2202,12 @@ inline void complex_vjp_pieces_1(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long position = ((piece * batch + matrix) * rows + row) * K + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_real_product_pieces_ptr[position] = grad_a_real_product_items_2[i];
-    if (mask_3) grad_a_real_product_pieces_2_ptr[position] = grad_a_real_product_items[i];
-    if (mask_3) grad_a_imag_product_pieces_ptr[position] = grad_a_imag_product_items_2[i];
-    if (mask_3) grad_a_imag_product_pieces_2_ptr[position] = grad_a_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * K + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_a_real_product_pieces_ptr[offset] = grad_a_real_product_items_2[i];
+    if (inside) grad_a_real_product_pieces_2_ptr[offset] = grad_a_real_product_items[i];
+    if (inside) grad_a_imag_product_pieces_ptr[offset] = grad_a_imag_product_items_2[i];
+    if (inside) grad_a_imag_product_pieces_2_ptr[offset] = grad_a_imag_product_items[i];
   }
 }
 
@@ -2210,7 +2215,7 @@ inline void complex_vjp_pieces_1(
 template <int ITEMS, typename T, typename GradARealProductPiecesPtr,
     typename GradARealProductPieces2Ptr, typename GradAImagProductPiecesPtr,
     typename GradAImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_1(
+inline void complex_grad_a_join(
     GradARealProductPiecesPtr grad_a_real_product_pieces_ptr,
     GradARealProductPieces2Ptr grad_a_real_product_pieces_2_ptr,
     GradAImagProductPiecesPtr grad_a_imag_product_pieces_ptr,
@@ -2265,32 +2270,34 @@ inline void complex_vjp_join_1(
     }
   }
 
-  const bool holds = N > 0;
+  const bool N_above_zero = N > 0;
   const float grad_a_real_product = team_reduce<Sum>(lane_grad_a_real_product_2, team, shared);
   const float grad_a_real_product_2 = team_reduce<Sum>(lane_grad_a_real_product, team, shared);
-  const float t1 = holds ? grad_a_real_product_2 * alpha : 0.0f;
-  const float grad_a_real = (holds ? grad_a_real_product * alpha : 0.0f) + t1;
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
+  const float grad_a_real_choice = N_above_zero ? grad_a_real_product_2 * alpha : 0.0f;
+  const float grad_a_real_choice_2 = N_above_zero ? grad_a_real_product * alpha : 0.0f;
+  const float grad_a_real = grad_a_real_choice_2 + grad_a_real_choice;
+  const long row_offset = row * 2;
+  const bool grad_a_mask = row_inside && team.lane == 0;
   if (a_is_stretched) {
-    if (mask) reinterpret_cast<device float*>(grad_a_ptr)[position] = grad_a_real;
+    if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset] = grad_a_real;
   } else {
-    if (mask) grad_a_ptr[position] = T(grad_a_real);
+    if (grad_a_mask) grad_a_ptr[row_offset] = T(grad_a_real);
   }
   const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
   const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
-  const float t2 = holds ? grad_a_imag_product_2 * alpha : 0.0f;
-  const float grad_a_imag = (holds ? grad_a_imag_product * alpha : 0.0f) - t2;
+  const float grad_a_imag_choice = N_above_zero ? grad_a_imag_product_2 * alpha : 0.0f;
+  const float grad_a_imag_choice_2 = N_above_zero ? grad_a_imag_product * alpha : 0.0f;
+  const float grad_a_imag = grad_a_imag_choice_2 - grad_a_imag_choice;
   if (a_is_stretched) {
-    if (mask) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] = grad_a_imag;
+    if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset + 1] = grad_a_imag;
   } else {
-    if (mask) grad_a_ptr[position + 1] = T(grad_a_imag);
+    if (grad_a_mask) grad_a_ptr[row_offset + 1] = T(grad_a_imag);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2328,17 +2335,17 @@ inline void complex_vjp_2(
   float grad_b_real_product_items[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
   float grad_b_real_product_items_2[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2347,11 +2354,11 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
@@ -2359,10 +2366,10 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2371,11 +2378,11 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
@@ -2383,10 +2390,10 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2395,11 +2402,11 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
@@ -2407,10 +2414,10 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2419,11 +2426,11 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
@@ -2433,33 +2440,35 @@ inline void complex_vjp_2(
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
 
-  const bool holds = M > 0;
+  const bool M_above_zero = M > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = holds ? grad_b_real_product_items_2[i] * alpha : 0.0f;
-    const float grad_b_real = t1 + (holds ? grad_b_real_product_items[i] * alpha : 0.0f);
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
+    const float grad_b_real_choice = M_above_zero ? grad_b_real_product_items_2[i] * alpha : 0.0f;
+    const float grad_b_real_choice_2 = M_above_zero ? grad_b_real_product_items[i] * alpha : 0.0f;
+    const float grad_b_real = grad_b_real_choice + grad_b_real_choice_2;
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    const bool inside = row_inside && col_inside;
     if (b_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_b_ptr)[position] = grad_b_real;
+      if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset] = grad_b_real;
     } else {
-      if (mask_3) grad_b_ptr[position] = T(grad_b_real);
+      if (inside) grad_b_ptr[offset] = T(grad_b_real);
     }
-    const float t2 = holds ? grad_b_imag_product_items_2[i] * alpha : 0.0f;
-    const float grad_b_imag = t2 - (holds ? grad_b_imag_product_items[i] * alpha : 0.0f);
+    const float grad_b_imag_choice = M_above_zero ? grad_b_imag_product_items_2[i] * alpha : 0.0f;
+    const float grad_b_imag_choice_2 = M_above_zero ? grad_b_imag_product_items[i] * alpha : 0.0f;
+    const float grad_b_imag = grad_b_imag_choice - grad_b_imag_choice_2;
     if (b_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] = grad_b_imag;
+      if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset + 1] = grad_b_imag;
     } else {
-      if (mask_3) grad_b_ptr[position + 1] = T(grad_b_imag);
+      if (inside) grad_b_ptr[offset + 1] = T(grad_b_imag);
     }
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_2(
+inline void complex_grad_b_real_product_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2505,17 +2514,17 @@ inline void complex_vjp_pieces_2(
   float grad_b_real_product_items_2[ITEMS];
   const long depth_start = piece * width_2;
   const long depth_end = min(M, depth_start + width_2);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2524,11 +2533,11 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
@@ -2536,10 +2545,10 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2548,11 +2557,11 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
@@ -2560,10 +2569,10 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2572,11 +2581,11 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
@@ -2584,10 +2593,10 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2596,11 +2605,11 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
@@ -2614,12 +2623,12 @@ inline void complex_vjp_pieces_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_real_product_pieces_ptr[position] = grad_b_real_product_items_2[i];
-    if (mask_3) grad_b_real_product_pieces_2_ptr[position] = grad_b_real_product_items[i];
-    if (mask_3) grad_b_imag_product_pieces_ptr[position] = grad_b_imag_product_items_2[i];
-    if (mask_3) grad_b_imag_product_pieces_2_ptr[position] = grad_b_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_b_real_product_pieces_ptr[offset] = grad_b_real_product_items_2[i];
+    if (inside) grad_b_real_product_pieces_2_ptr[offset] = grad_b_real_product_items[i];
+    if (inside) grad_b_imag_product_pieces_ptr[offset] = grad_b_imag_product_items_2[i];
+    if (inside) grad_b_imag_product_pieces_2_ptr[offset] = grad_b_imag_product_items[i];
   }
 }
 
@@ -2627,7 +2636,7 @@ inline void complex_vjp_pieces_2(
 template <int ITEMS, typename T, typename GradBRealProductPiecesPtr,
     typename GradBRealProductPieces2Ptr, typename GradBImagProductPiecesPtr,
     typename GradBImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_2(
+inline void complex_grad_b_join(
     GradBRealProductPiecesPtr grad_b_real_product_pieces_ptr,
     GradBRealProductPieces2Ptr grad_b_real_product_pieces_2_ptr,
     GradBImagProductPiecesPtr grad_b_imag_product_pieces_ptr,
@@ -2682,32 +2691,34 @@ inline void complex_vjp_join_2(
     }
   }
 
-  const bool holds = M > 0;
+  const bool M_above_zero = M > 0;
   const float grad_b_real_product = team_reduce<Sum>(lane_grad_b_real_product_2, team, shared);
   const float grad_b_real_product_2 = team_reduce<Sum>(lane_grad_b_real_product, team, shared);
-  const float t1 = holds ? grad_b_real_product_2 * alpha : 0.0f;
-  const float grad_b_real = (holds ? grad_b_real_product * alpha : 0.0f) + t1;
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
+  const float grad_b_real_choice = M_above_zero ? grad_b_real_product_2 * alpha : 0.0f;
+  const float grad_b_real_choice_2 = M_above_zero ? grad_b_real_product * alpha : 0.0f;
+  const float grad_b_real = grad_b_real_choice_2 + grad_b_real_choice;
+  const long row_offset = row * 2;
+  const bool grad_b_mask = row_inside && team.lane == 0;
   if (b_is_stretched) {
-    if (mask) reinterpret_cast<device float*>(grad_b_ptr)[position] = grad_b_real;
+    if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset] = grad_b_real;
   } else {
-    if (mask) grad_b_ptr[position] = T(grad_b_real);
+    if (grad_b_mask) grad_b_ptr[row_offset] = T(grad_b_real);
   }
   const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
   const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
-  const float t2 = holds ? grad_b_imag_product_2 * alpha : 0.0f;
-  const float grad_b_imag = (holds ? grad_b_imag_product * alpha : 0.0f) - t2;
+  const float grad_b_imag_choice = M_above_zero ? grad_b_imag_product_2 * alpha : 0.0f;
+  const float grad_b_imag_choice_2 = M_above_zero ? grad_b_imag_product * alpha : 0.0f;
+  const float grad_b_imag = grad_b_imag_choice_2 - grad_b_imag_choice;
   if (b_is_stretched) {
-    if (mask) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] = grad_b_imag;
+    if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset + 1] = grad_b_imag;
   } else {
-    if (mask) grad_b_ptr[position + 1] = T(grad_b_imag);
+    if (grad_b_mask) grad_b_ptr[row_offset + 1] = T(grad_b_imag);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_3(
+inline void complex_grad_c(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -2737,12 +2748,12 @@ inline void complex_vjp_3(
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
-  const long grad_y_offset = (grad_y_row + m * grad_y_m_stride) * 2;
-  const long grad_y_offset_2 = grad_y_n_stride * 2;
+  const long grad_y_row_2 = (grad_y_row + m * grad_y_m_stride) * 2;
+  const long grad_y_base = grad_y_n_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
@@ -2753,18 +2764,18 @@ inline void complex_vjp_3(
     grad_c_items_2[i] = grad_c_imag;
   }
 
-  const long position = row * N * 2;
+  const long row_offset = row * N * 2;
   if (c_is_stretched) {
-    store_items(grad_c_items, reinterpret_cast<device float*>(grad_c_ptr), position, 2, span,
+    store_items(grad_c_items, reinterpret_cast<device float*>(grad_c_ptr), row_offset, 2, span,
         row_inside);
   } else {
-    store_items(grad_c_items, grad_c_ptr, position, 2, span, row_inside);
+    store_items(grad_c_items, grad_c_ptr, row_offset, 2, span, row_inside);
   }
   if (c_is_stretched) {
-    store_items(grad_c_items_2, reinterpret_cast<device float*>(grad_c_ptr), position + 1, 2, span,
-        row_inside);
+    store_items(grad_c_items_2, reinterpret_cast<device float*>(grad_c_ptr), row_offset + 1, 2,
+        span, row_inside);
   } else {
-    store_items(grad_c_items_2, grad_c_ptr, position + 1, 2, span, row_inside);
+    store_items(grad_c_items_2, grad_c_ptr, row_offset + 1, 2, span, row_inside);
   }
 }
 
@@ -2832,22 +2843,22 @@ inline void complex_jvp(
   float tangent_product_real_product_items_3[ITEMS];
   Tile<ITEMS> tangent_product_real_product_so_far_4 = zero_tile<ITEMS>();
   float tangent_product_real_product_items_4[ITEMS];
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -2856,11 +2867,11 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_product_imag_product_so_far, team, shared);
@@ -2868,10 +2879,10 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -2880,11 +2891,13 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = tangent_b_offset + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_product_imag_product_so_far_2, team, shared);
@@ -2894,11 +2907,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
@@ -2907,10 +2920,10 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_product_imag_product_so_far_3, team, shared);
@@ -2918,11 +2931,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
@@ -2931,10 +2944,10 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_product_imag_product_so_far_4, team, shared);
@@ -2944,10 +2957,10 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -2956,11 +2969,13 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = tangent_b_offset + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_product_real_product_so_far, team, shared);
@@ -2968,10 +2983,10 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -2980,11 +2995,11 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_product_real_product_so_far_2, team, shared);
@@ -2994,11 +3009,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
@@ -3007,10 +3022,10 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_product_real_product_so_far_3, team, shared);
@@ -3018,11 +3033,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
@@ -3031,10 +3046,10 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_product_real_product_so_far_4, team, shared);
@@ -3049,43 +3064,55 @@ inline void complex_jvp(
   spill(tangent_product_real_product_items_3, tangent_product_real_product_so_far_3, team, shared);
   spill(tangent_product_real_product_items_4, tangent_product_real_product_so_far_4, team, shared);
 
-  const long tangent_c_row = has_tangent_c ?
+  const long tangent_c_base = has_tangent_c ?
       strided_offset(matrix, batch_axes, tangent_c_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long tangent_c_offset = has_tangent_c ? tangent_c_row + row * tangent_c_m_stride : 0;
-    const long tangent_c_offset_2 = has_tangent_c ? (tangent_c_offset + col * tangent_c_n_stride) *
-        2 : 0;
-    const bool mask_3 = row_inside && col_inside;
+    const long tangent_c_row = has_tangent_c ? tangent_c_base + row * tangent_c_m_stride : 0;
+    const long tangent_c_offset = has_tangent_c ? (tangent_c_row + col * tangent_c_n_stride) * 2 :
+        0;
+    const bool inside = row_inside && col_inside;
     const float tangent_c_real = has_tangent_c ?
-        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
+        (inside ? float(tangent_c_ptr[tangent_c_offset]) : 0.0f) : 0.0f;
     const float tangent_c_imag = has_tangent_c ?
-        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2 + 1]) : 0.0f) : 0.0f;
-    const float t1 = has_tangent_a ? tangent_product_real_product_items_4[i] -
-        tangent_product_real_product_items_3[i] : 0.0f;
-    const float t2 = has_tangent_b ? tangent_product_real_product_items_2[i] -
-        tangent_product_real_product_items[i] : 0.0f;
-    const float t3 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t1 : 0.0f) : 0.0f;
-    const float tangent_product_real = has_tangent_a || has_tangent_b ? t3 +
-        (has_tangent_b ? t2 : 0.0f) : 0.0f;
-    const float t4 = has_tangent_a || has_tangent_b ? tangent_product_real * alpha : 0.0f;
-    const float t5 = has_tangent_c ? tangent_c_real * beta : 0.0f;
-    const float tangent_y_real = (has_tangent_a || has_tangent_b ? t4 : 0.0f) + t5;
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    if (mask_3) tangent_y_ptr[position] = T(tangent_y_real);
-    const float t6 = has_tangent_a ? tangent_product_imag_product_items_4[i] +
-        tangent_product_imag_product_items_3[i] : 0.0f;
-    const float t7 = has_tangent_b ? tangent_product_imag_product_items_2[i] +
-        tangent_product_imag_product_items[i] : 0.0f;
-    const float t8 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t6 : 0.0f) : 0.0f;
-    const float tangent_product_imag = has_tangent_a || has_tangent_b ? t8 +
-        (has_tangent_b ? t7 : 0.0f) : 0.0f;
-    const float t9 = has_tangent_a || has_tangent_b ? tangent_product_imag * alpha : 0.0f;
-    const float t10 = has_tangent_c ? tangent_c_imag * beta : 0.0f;
-    const float tangent_y_imag = (has_tangent_a || has_tangent_b ? t9 : 0.0f) + t10;
-    if (mask_3) tangent_y_ptr[position + 1] = T(tangent_y_imag);
+        (inside ? float(tangent_c_ptr[tangent_c_offset + 1]) : 0.0f) : 0.0f;
+    const float tangent_product_real_difference = has_tangent_a ?
+        tangent_product_real_product_items_4[i] - tangent_product_real_product_items_3[i] : 0.0f;
+    const float tangent_product_real_difference_2 = has_tangent_b ?
+        tangent_product_real_product_items_2[i] - tangent_product_real_product_items[i] : 0.0f;
+    const float tangent_product_real_choice = has_tangent_a || has_tangent_b ?
+        (has_tangent_b ? tangent_product_real_difference_2 : 0.0f) : 0.0f;
+    const float tangent_product_real_choice_2 = has_tangent_a || has_tangent_b ?
+        (has_tangent_a ? tangent_product_real_difference : 0.0f) : 0.0f;
+    const float tangent_product_real = has_tangent_a || has_tangent_b ?
+        tangent_product_real_choice_2 + tangent_product_real_choice : 0.0f;
+    const float tangent_y_real_term = has_tangent_a || has_tangent_b ? tangent_product_real *
+        alpha : 0.0f;
+    const float tangent_y_real_term_masked = has_tangent_a || has_tangent_b ? tangent_y_real_term :
+        0.0f;
+    const float tangent_y_real_choice = has_tangent_c ? tangent_c_real * beta : 0.0f;
+    const float tangent_y_real = tangent_y_real_term_masked + tangent_y_real_choice;
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    if (inside) tangent_y_ptr[offset] = T(tangent_y_real);
+    const float tangent_product_imag_sum = has_tangent_a ?
+        tangent_product_imag_product_items_4[i] + tangent_product_imag_product_items_3[i] : 0.0f;
+    const float tangent_product_imag_sum_2 = has_tangent_b ?
+        tangent_product_imag_product_items_2[i] + tangent_product_imag_product_items[i] : 0.0f;
+    const float tangent_product_imag_choice = has_tangent_a || has_tangent_b ?
+        (has_tangent_b ? tangent_product_imag_sum_2 : 0.0f) : 0.0f;
+    const float tangent_product_imag_sum_masked = has_tangent_a || has_tangent_b ?
+        (has_tangent_a ? tangent_product_imag_sum : 0.0f) : 0.0f;
+    const float tangent_product_imag = has_tangent_a || has_tangent_b ?
+        tangent_product_imag_sum_masked + tangent_product_imag_choice : 0.0f;
+    const float tangent_y_imag_term = has_tangent_a || has_tangent_b ? tangent_product_imag *
+        alpha : 0.0f;
+    const float tangent_y_imag_term_masked = has_tangent_a || has_tangent_b ? tangent_y_imag_term :
+        0.0f;
+    const float tangent_y_imag_choice = has_tangent_c ? tangent_c_imag * beta : 0.0f;
+    const float tangent_y_imag = tangent_y_imag_term_masked + tangent_y_imag_choice;
+    if (inside) tangent_y_ptr[offset + 1] = T(tangent_y_imag);
   }
 }
 
@@ -3168,22 +3195,22 @@ inline void complex_jvp_pieces(
   float tangent_product_real_product_items_4[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_row = has_tangent_b ?
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_product_imag_product_pieces_4) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -3192,16 +3219,16 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_product_imag_product_so_far, team, shared);
     }
@@ -3210,10 +3237,10 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -3222,17 +3249,17 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ? tangent_b_offset + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_product_imag_product_so_far_2, team, shared);
     }
@@ -3241,15 +3268,15 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3257,10 +3284,10 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_product_imag_product_so_far_3, team, shared);
@@ -3270,15 +3297,15 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3286,10 +3313,10 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_product_imag_product_so_far_4, team, shared);
@@ -3299,10 +3326,10 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -3311,17 +3338,17 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ? tangent_b_offset + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_product_real_product_so_far, team, shared);
     }
@@ -3330,10 +3357,10 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -3342,16 +3369,16 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_product_real_product_so_far_2, team, shared);
     }
@@ -3360,15 +3387,15 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3376,10 +3403,10 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_product_real_product_so_far_3, team, shared);
@@ -3389,15 +3416,15 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3405,10 +3432,10 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_product_real_product_so_far_4, team, shared);
@@ -3427,38 +3454,38 @@ inline void complex_jvp_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_product_real_product_pieces) {
-      if (mask_3) tangent_product_real_product_pieces_ptr[position] =
+      if (inside) tangent_product_real_product_pieces_ptr[offset] =
           tangent_product_real_product_items_4[i];
     }
     if (has_tangent_product_real_product_pieces_2) {
-      if (mask_3) tangent_product_real_product_pieces_2_ptr[position] =
+      if (inside) tangent_product_real_product_pieces_2_ptr[offset] =
           tangent_product_real_product_items_3[i];
     }
     if (has_tangent_product_real_product_pieces_3) {
-      if (mask_3) tangent_product_real_product_pieces_3_ptr[position] =
+      if (inside) tangent_product_real_product_pieces_3_ptr[offset] =
           tangent_product_real_product_items_2[i];
     }
     if (has_tangent_product_real_product_pieces_4) {
-      if (mask_3) tangent_product_real_product_pieces_4_ptr[position] =
+      if (inside) tangent_product_real_product_pieces_4_ptr[offset] =
           tangent_product_real_product_items[i];
     }
     if (has_tangent_product_imag_product_pieces) {
-      if (mask_3) tangent_product_imag_product_pieces_ptr[position] =
+      if (inside) tangent_product_imag_product_pieces_ptr[offset] =
           tangent_product_imag_product_items_4[i];
     }
     if (has_tangent_product_imag_product_pieces_2) {
-      if (mask_3) tangent_product_imag_product_pieces_2_ptr[position] =
+      if (inside) tangent_product_imag_product_pieces_2_ptr[offset] =
           tangent_product_imag_product_items_3[i];
     }
     if (has_tangent_product_imag_product_pieces_3) {
-      if (mask_3) tangent_product_imag_product_pieces_3_ptr[position] =
+      if (inside) tangent_product_imag_product_pieces_3_ptr[offset] =
           tangent_product_imag_product_items_2[i];
     }
     if (has_tangent_product_imag_product_pieces_4) {
-      if (mask_3) tangent_product_imag_product_pieces_4_ptr[position] =
+      if (inside) tangent_product_imag_product_pieces_4_ptr[offset] =
           tangent_product_imag_product_items[i];
     }
   }
@@ -3610,29 +3637,35 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_product_real_product_2, team, shared) : 0.0f;
   const float tangent_product_real_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_real_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_a ? tangent_product_real_product - tangent_product_real_product_2 :
-      0.0f;
-  const float t2 = has_tangent_b ? tangent_product_real_product_3 -
+  const float tangent_product_real_difference = has_tangent_a ? tangent_product_real_product -
+      tangent_product_real_product_2 : 0.0f;
+  const float tangent_product_real_difference_2 = has_tangent_b ? tangent_product_real_product_3 -
       tangent_product_real_product_4 : 0.0f;
-  const float tangent_product_real = has_tangent_a || has_tangent_b ? (has_tangent_a ? t1 : 0.0f) +
-      (has_tangent_b ? t2 : 0.0f) : 0.0f;
-  const long t3 = has_tangent_c ? index_quotient(row, N) : 0;
-  const long batch = has_tangent_c ? index_quotient(t3, M) : 0;
+  const float tangent_product_real_choice = has_tangent_a || has_tangent_b ?
+      (has_tangent_b ? tangent_product_real_difference_2 : 0.0f) : 0.0f;
+  const float tangent_product_real_choice_2 = has_tangent_a || has_tangent_b ?
+      (has_tangent_a ? tangent_product_real_difference : 0.0f) : 0.0f;
+  const float tangent_product_real = has_tangent_a || has_tangent_b ?
+      tangent_product_real_choice_2 + tangent_product_real_choice : 0.0f;
+  const long batch_quotient = has_tangent_c ? index_quotient(row, N) : 0;
+  const long batch = has_tangent_c ? index_quotient(batch_quotient, M) : 0;
   const long tangent_c_row = has_tangent_c ?
       strided_offset(batch, batch_axes, tangent_c_batch_strides) : 0;
-  const long m = has_tangent_c ? index_remainder(t3, M) : 0;
+  const long m = has_tangent_c ? index_remainder(batch_quotient, M) : 0;
   const long n = has_tangent_c ? index_remainder(row, N) : 0;
-  const long tangent_c_offset = has_tangent_c ? tangent_c_row + m * tangent_c_m_stride : 0;
-  const long tangent_c_offset_2 = has_tangent_c ? (tangent_c_offset + n * tangent_c_n_stride) * 2 :
-      0;
+  const long tangent_c_row_2 = has_tangent_c ?
+      (tangent_c_row + m * tangent_c_m_stride + n * tangent_c_n_stride) * 2 : 0;
   const float tangent_c_real = has_tangent_c ?
-      (row_inside ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
-  const float t4 = has_tangent_a || has_tangent_b ? tangent_product_real * alpha : 0.0f;
-  const float t5 = has_tangent_c ? tangent_c_real * beta : 0.0f;
-  const float tangent_y_real = (has_tangent_a || has_tangent_b ? t4 : 0.0f) + t5;
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) tangent_y_ptr[position] = T(tangent_y_real);
+      (row_inside ? float(tangent_c_ptr[tangent_c_row_2]) : 0.0f) : 0.0f;
+  const float tangent_y_real_term = has_tangent_a || has_tangent_b ? tangent_product_real * alpha :
+      0.0f;
+  const float tangent_y_real_term_masked = has_tangent_a || has_tangent_b ? tangent_y_real_term :
+      0.0f;
+  const float tangent_y_real_choice = has_tangent_c ? tangent_c_real * beta : 0.0f;
+  const float tangent_y_real = tangent_y_real_term_masked + tangent_y_real_choice;
+  const long row_offset = row * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[row_offset] = T(tangent_y_real);
   const float tangent_product_imag_product = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_product_imag_product_4, team, shared) : 0.0f;
   const float tangent_product_imag_product_2 = has_tangent_a ?
@@ -3641,18 +3674,25 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_product_imag_product_2, team, shared) : 0.0f;
   const float tangent_product_imag_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_imag_product, team, shared) : 0.0f;
-  const float t6 = has_tangent_a ? tangent_product_imag_product + tangent_product_imag_product_2 :
-      0.0f;
-  const float t7 = has_tangent_b ? tangent_product_imag_product_3 +
+  const float tangent_product_imag_sum = has_tangent_a ? tangent_product_imag_product +
+      tangent_product_imag_product_2 : 0.0f;
+  const float tangent_product_imag_sum_2 = has_tangent_b ? tangent_product_imag_product_3 +
       tangent_product_imag_product_4 : 0.0f;
-  const float tangent_product_imag = has_tangent_a || has_tangent_b ? (has_tangent_a ? t6 : 0.0f) +
-      (has_tangent_b ? t7 : 0.0f) : 0.0f;
+  const float tangent_product_imag_choice = has_tangent_a || has_tangent_b ?
+      (has_tangent_b ? tangent_product_imag_sum_2 : 0.0f) : 0.0f;
+  const float tangent_product_imag_sum_masked = has_tangent_a || has_tangent_b ?
+      (has_tangent_a ? tangent_product_imag_sum : 0.0f) : 0.0f;
+  const float tangent_product_imag = has_tangent_a || has_tangent_b ?
+      tangent_product_imag_sum_masked + tangent_product_imag_choice : 0.0f;
   const float tangent_c_imag = has_tangent_c ?
-      (row_inside ? float(tangent_c_ptr[tangent_c_offset_2 + 1]) : 0.0f) : 0.0f;
-  const float t8 = has_tangent_a || has_tangent_b ? tangent_product_imag * alpha : 0.0f;
-  const float t9 = has_tangent_c ? tangent_c_imag * beta : 0.0f;
-  const float tangent_y_imag = (has_tangent_a || has_tangent_b ? t8 : 0.0f) + t9;
-  if (mask) tangent_y_ptr[position + 1] = T(tangent_y_imag);
+      (row_inside ? float(tangent_c_ptr[tangent_c_row_2 + 1]) : 0.0f) : 0.0f;
+  const float tangent_y_imag_term = has_tangent_a || has_tangent_b ? tangent_product_imag * alpha :
+      0.0f;
+  const float tangent_y_imag_term_masked = has_tangent_a || has_tangent_b ? tangent_y_imag_term :
+      0.0f;
+  const float tangent_y_imag_choice = has_tangent_c ? tangent_c_imag * beta : 0.0f;
+  const float tangent_y_imag = tangent_y_imag_term_masked + tangent_y_imag_choice;
+  if (tangent_y_mask) tangent_y_ptr[row_offset + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
@@ -3715,7 +3755,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3724,11 +3764,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_a_product_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3737,12 +3777,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_product_pieces_ptr, shared, group,
-      thread_index);
+  grad_a_product_pieces<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_product_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_a_join_entry(
     device const float* grad_a_product_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3750,12 +3790,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T>(grad_a_product_pieces_ptr, ints, floats, grad_a_ptr, shared, group,
+  grad_a_join<ITEMS, T>(grad_a_product_pieces_ptr, ints, floats, grad_a_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3764,11 +3804,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_b_product_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3777,12 +3817,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_product_pieces_ptr, shared, group,
-      thread_index);
+  grad_b_product_pieces<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_product_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_b_join_entry(
     device const float* grad_b_product_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3790,19 +3830,19 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T>(grad_b_product_pieces_ptr, ints, floats, grad_b_ptr, shared, group,
+  grad_b_join<ITEMS, T>(grad_b_product_pieces_ptr, ints, floats, grad_b_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_3_entry(
+[[kernel]] void grad_c_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_c_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_3<ITEMS, T>(grad_y_ptr, ints, floats, grad_c_ptr, group, thread_index);
+  grad_c<ITEMS, T>(grad_y_ptr, ints, floats, grad_c_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3922,7 +3962,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3931,11 +3971,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_1_entry(
+[[kernel]] void complex_grad_a_real_product_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3947,13 +3988,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
+  complex_grad_a_real_product_pieces<ITEMS,
+      T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
       grad_a_real_product_pieces_2_ptr, grad_a_imag_product_pieces_ptr,
       grad_a_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_1_entry(
+[[kernel]] void complex_grad_a_join_entry(
     device const float* grad_a_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_a_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_a_imag_product_pieces_ptr [[buffer(2)]],
@@ -3964,13 +4006,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_1<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
+  complex_grad_a_join<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
       grad_a_imag_product_pieces_ptr, grad_a_imag_product_pieces_2_ptr, ints, floats, grad_a_ptr,
       shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3979,11 +4021,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_2_entry(
+[[kernel]] void complex_grad_b_real_product_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3995,13 +4038,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
+  complex_grad_b_real_product_pieces<ITEMS,
+      T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
       grad_b_real_product_pieces_2_ptr, grad_b_imag_product_pieces_ptr,
       grad_b_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_2_entry(
+[[kernel]] void complex_grad_b_join_entry(
     device const float* grad_b_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_b_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_b_imag_product_pieces_ptr [[buffer(2)]],
@@ -4012,20 +4056,20 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_2<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
+  complex_grad_b_join<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
       grad_b_imag_product_pieces_ptr, grad_b_imag_product_pieces_2_ptr, ints, floats, grad_b_ptr,
       shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_3_entry(
+[[kernel]] void complex_grad_c_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_c_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_3<ITEMS, T>(grad_y_ptr, ints, floats, grad_c_ptr, group, thread_index);
+  complex_grad_c<ITEMS, T>(grad_y_ptr, ints, floats, grad_c_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -4108,17 +4152,17 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_3_8" dtypes, vjp_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_product_pieces_8" dtypes, grad_a_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_product_pieces_16" dtypes, grad_a_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_product_pieces_8" dtypes, grad_b_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_product_pieces_16" dtypes, grad_b_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_c_8" dtypes, grad_c_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
@@ -4137,17 +4181,17 @@ INSTANTIATE("_float32", float)
   INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_pieces_16" dtypes, complex_forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_16" dtypes, complex_vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_8" dtypes, complex_vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_16" dtypes, complex_vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_1_8" dtypes, complex_vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_16" dtypes, complex_vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_8" dtypes, complex_vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_16" dtypes, complex_vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_2_8" dtypes, complex_vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_3_8" dtypes, complex_vjp_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_8" dtypes, complex_grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_16" dtypes, complex_grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_8" dtypes, complex_grad_a_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_16" dtypes, complex_grad_a_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_join_8" dtypes, complex_grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_8" dtypes, complex_grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_16" dtypes, complex_grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_8" dtypes, complex_grad_b_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_16" dtypes, complex_grad_b_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_join_8" dtypes, complex_grad_b_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_c_8" dtypes, complex_grad_c_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_pieces_8" dtypes, complex_jvp_pieces_entry, 8, __VA_ARGS__) \

@@ -217,10 +217,11 @@ struct CombineBoolOfInt64 {
   long v1;
 
   static CombineBoolOfInt64 join(CombineBoolOfInt64 a, CombineBoolOfInt64 b) {
-    const bool holds = a.v0 != 0;
-    const bool holds_2 = b.v0 != 0;
-    const bool holds_3 = a.v1 < 0 || holds_2 < holds || (holds_2 != holds_2 && holds == holds);
-    return CombineBoolOfInt64{holds && holds_2 ? 1 : 0, holds_3 ? b.v1 : a.v1};
+    const bool value_test = a.v0 != 0;
+    const bool value_test_2 = b.v0 != 0;
+    const bool value_mask = value_test_2 != value_test_2 && value_test == value_test;
+    return CombineBoolOfInt64{value_test && value_test_2 ? 1 : 0, a.v1 < 0 ||
+        value_test_2 < value_test || value_mask ? b.v1 : a.v1};
   }
 
   static CombineBoolOfInt64 exchanged(CombineBoolOfInt64 a, uint distance) {
@@ -234,8 +235,8 @@ struct CombineOfTInt64 {
   long v1;
 
   static CombineOfTInt64 join(CombineOfTInt64 a, CombineOfTInt64 b) {
-    const bool holds = a.v1 < 0 || b.v0 < a.v0 || (b.v0 != b.v0 && a.v0 == a.v0);
-    return CombineOfTInt64{min(a.v0, b.v0), holds ? b.v1 : a.v1};
+    const bool value_test = a.v1 < 0 || b.v0 < a.v0 || (b.v0 != b.v0 && a.v0 == a.v0);
+    return CombineOfTInt64{min(a.v0, b.v0), value_test ? b.v1 : a.v1};
   }
 
   static CombineOfTInt64 exchanged(CombineOfTInt64 a, uint distance) {
@@ -248,8 +249,8 @@ struct CombineOfFloatInt64 {
   long v1;
 
   static CombineOfFloatInt64 join(CombineOfFloatInt64 a, CombineOfFloatInt64 b) {
-    const bool holds = a.v1 < 0 || b.v0 < a.v0 || (b.v0 != b.v0 && a.v0 == a.v0);
-    return CombineOfFloatInt64{minimum(a.v0, b.v0), holds ? b.v1 : a.v1};
+    const bool value_test = a.v1 < 0 || b.v0 < a.v0 || (b.v0 != b.v0 && a.v0 == a.v0);
+    return CombineOfFloatInt64{minimum(a.v0, b.v0), value_test ? b.v1 : a.v1};
   }
 
   static CombineOfFloatInt64 exchanged(CombineOfFloatInt64 a, uint distance) {
@@ -291,8 +292,8 @@ inline void bool_forward_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const bool x = x_items[i];
-      const long t1 = col_inside ? (x ? 1 : 0) : 1;
-      y_total_items[i] = CombineBoolOfInt64{t1, col_inside ? col : -1};
+      const long total_choice = col_inside ? (x ? 1 : 0) : 1;
+      y_total_items[i] = CombineBoolOfInt64{total_choice, col_inside ? col : -1};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -341,16 +342,16 @@ inline void bool_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const bool x = x_items[i];
-      const long t1 = col_inside ? (x ? 1 : 0) : 1;
-      scan_items[i] = CombineBoolOfInt64{t1, col_inside ? col : -1};
+      const long total_choice = col_inside ? (x ? 1 : 0) : 1;
+      scan_items[i] = CombineBoolOfInt64{total_choice, col_inside ? col : -1};
     }
     team_scan(scan_items, scan_so_far, false, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_total_pieces_ptr[position] = scan_so_far.v0;
-  if (mask) y_total_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool y_total_pieces_mask = row_inside && team.lane == 0;
+  if (y_total_pieces_mask) y_total_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (y_total_pieces_mask) y_total_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -390,8 +391,9 @@ inline void bool_forward_join(
       const bool col_inside = col < cols;
       const long y_total_pieces = y_total_pieces_items[i];
       const long y_total_pieces_2 = y_total_pieces_2_items[i];
-      const long t1 = col_inside ? y_total_pieces_2 : -1;
-      y_total_items[i] = CombineBoolOfInt64{col_inside ? y_total_pieces : 1, t1};
+      const long y_total_pieces_2_masked = col_inside ? y_total_pieces_2 : -1;
+      const long y_total_pieces_masked = col_inside ? y_total_pieces : 1;
+      y_total_items[i] = CombineBoolOfInt64{y_total_pieces_masked, y_total_pieces_2_masked};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -435,8 +437,8 @@ inline void int_forward_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x = x_items[i];
-      const T t1 = col_inside ? x : numeric_limits<T>::max();
-      y_total_items[i] = CombineOfTInt64<T>{t1, col_inside ? col : -1};
+      const T total_choice = col_inside ? x : numeric_limits<T>::max();
+      y_total_items[i] = CombineOfTInt64<T>{total_choice, col_inside ? col : -1};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -485,16 +487,16 @@ inline void int_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x = x_items[i];
-      const T t1 = col_inside ? x : numeric_limits<T>::max();
-      scan_items[i] = CombineOfTInt64<T>{t1, col_inside ? col : -1};
+      const T total_choice = col_inside ? x : numeric_limits<T>::max();
+      scan_items[i] = CombineOfTInt64<T>{total_choice, col_inside ? col : -1};
     }
     team_scan(scan_items, scan_so_far, false, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_total_pieces_ptr[position] = scan_so_far.v0;
-  if (mask) y_total_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool y_total_pieces_mask = row_inside && team.lane == 0;
+  if (y_total_pieces_mask) y_total_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (y_total_pieces_mask) y_total_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -534,8 +536,9 @@ inline void int_forward_join(
       const bool col_inside = col < cols;
       const T y_total_pieces = y_total_pieces_items[i];
       const long y_total_pieces_2 = y_total_pieces_2_items[i];
-      const T t1 = col_inside ? y_total_pieces : numeric_limits<T>::max();
-      y_total_items[i] = CombineOfTInt64<T>{t1, col_inside ? y_total_pieces_2 : -1};
+      const T total_choice = col_inside ? y_total_pieces : numeric_limits<T>::max();
+      const long y_total_pieces_2_masked = col_inside ? y_total_pieces_2 : -1;
+      y_total_items[i] = CombineOfTInt64<T>{total_choice, y_total_pieces_2_masked};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -579,8 +582,8 @@ inline void forward_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t1 = col_inside ? x : INFINITY;
-      y_total_items[i] = CombineOfFloatInt64{t1, col_inside ? col : -1};
+      const float x_masked = col_inside ? x : INFINITY;
+      y_total_items[i] = CombineOfFloatInt64{x_masked, col_inside ? col : -1};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -629,16 +632,16 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = col_inside ? x : INFINITY;
-      scan_items[i] = CombineOfFloatInt64{t1, col_inside ? col : -1};
+      const float x_masked = col_inside ? x : INFINITY;
+      scan_items[i] = CombineOfFloatInt64{x_masked, col_inside ? col : -1};
     }
     team_scan(scan_items, scan_so_far, false, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_total_pieces_ptr[position] = scan_so_far.v0;
-  if (mask) y_total_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool y_total_pieces_mask = row_inside && team.lane == 0;
+  if (y_total_pieces_mask) y_total_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (y_total_pieces_mask) y_total_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -678,8 +681,9 @@ inline void forward_join(
       const bool col_inside = col < cols;
       const float y_total_pieces = y_total_pieces_items[i];
       const long y_total_pieces_2 = y_total_pieces_2_items[i];
-      const float t1 = col_inside ? y_total_pieces : INFINITY;
-      y_total_items[i] = CombineOfFloatInt64{t1, col_inside ? y_total_pieces_2 : -1};
+      const float y_total_pieces_masked = col_inside ? y_total_pieces : INFINITY;
+      const long y_total_pieces_2_masked = col_inside ? y_total_pieces_2 : -1;
+      y_total_items[i] = CombineOfFloatInt64{y_total_pieces_masked, y_total_pieces_2_masked};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }

@@ -281,11 +281,11 @@ inline void bool_forward_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   long y_keys_items[ITEMS];
-  load_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
+  load_items(y_keys_items, y_keys_ptr, row_offset, 1, span, row_inside);
   long y_2_items[ITEMS];
-  load_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  load_items(y_2_items, y_2_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -296,16 +296,17 @@ inline void bool_forward_merge(
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(y_keys_ptr, position_2, t1, y_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(y_keys_ptr, offset, other_length_masked, y_keys, is_second,
+        run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) y_merged_keys_ptr[position_3] = y_keys;
-    if (mask_2) y_merged_ptr[position_3] = y;
+    const long y_merged_keys_offset = row_offset + place;
+    const bool y_merged_keys_mask = inside && place >= 0 && place < N;
+    if (y_merged_keys_mask) y_merged_keys_ptr[y_merged_keys_offset] = y_keys;
+    if (y_merged_keys_mask) y_merged_ptr[y_merged_keys_offset] = y;
   }
 }
 
@@ -412,11 +413,11 @@ inline void int_forward_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   T y_keys_items[ITEMS];
-  load_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
+  load_items(y_keys_items, y_keys_ptr, row_offset, 1, span, row_inside);
   long y_2_items[ITEMS];
-  load_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  load_items(y_2_items, y_2_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -427,16 +428,17 @@ inline void int_forward_merge(
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(y_keys_ptr, position_2, t1, y_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(y_keys_ptr, offset, other_length_masked, y_keys, is_second,
+        run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) y_merged_keys_ptr[position_3] = y_keys;
-    if (mask_2) y_merged_ptr[position_3] = y;
+    const long y_merged_keys_offset = row_offset + place;
+    const bool y_merged_keys_mask = inside && place >= 0 && place < N;
+    if (y_merged_keys_mask) y_merged_keys_ptr[y_merged_keys_offset] = y_keys;
+    if (y_merged_keys_mask) y_merged_ptr[y_merged_keys_offset] = y;
   }
 }
 
@@ -543,11 +545,11 @@ inline void forward_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   float y_keys_items[ITEMS];
-  load_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
+  load_items(y_keys_items, y_keys_ptr, row_offset, 1, span, row_inside);
   long y_2_items[ITEMS];
-  load_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  load_items(y_2_items, y_2_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -558,16 +560,17 @@ inline void forward_merge(
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(y_keys_ptr, position_2, t1, y_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(y_keys_ptr, offset, other_length_masked, y_keys, is_second,
+        run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) y_merged_keys_ptr[position_3] = y_keys;
-    if (mask_2) y_merged_ptr[position_3] = y;
+    const long y_merged_keys_offset = row_offset + place;
+    const bool y_merged_keys_mask = inside && place >= 0 && place < N;
+    if (y_merged_keys_mask) y_merged_keys_ptr[y_merged_keys_offset] = y_keys;
+    if (y_merged_keys_mask) y_merged_ptr[y_merged_keys_offset] = y;
   }
 }
 

@@ -359,8 +359,8 @@ inline void jvp(
     const float norm = rise * rise + run * run;
     const float through_a = has_tangent_a ? tangent_a * (run / norm / scale) : 0.0f;
     const float through_b = has_tangent_b ? tangent_b * (rise / norm / scale) : 0.0f;
-    const float t1 = has_tangent_a ? through_a : 0.0f;
-    const float tangent_y = t1 - (has_tangent_b ? through_b : 0.0f);
+    const float through_a_masked = has_tangent_a ? through_a : 0.0f;
+    const float tangent_y = through_a_masked - (has_tangent_b ? through_b : 0.0f);
     const float tangent_y_2 = flat ? 0.0f : tangent_y;
     tangent_y_items[i] = tangent_y_2;
   }

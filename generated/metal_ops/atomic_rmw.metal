@@ -241,7 +241,7 @@ inline I integer_mod(I a, I b) {
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void int_forward_scatter_1(
+inline void int_forward_y_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -266,37 +266,37 @@ inline void int_forward_scatter_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
+    const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const T v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_add(y_scatter_ptr + place,
@@ -306,7 +306,7 @@ inline void int_forward_scatter_1(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void int_forward_copy_1(
+inline void int_forward_y_put_put_copy(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
@@ -329,17 +329,19 @@ inline void int_forward_copy_1(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
+  const bool not_p_is_packed = !p_is_packed;
+  const long total_difference = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const T p_scattered = col_inside && holds ? T(p_ptr[p_offset]) : T(0);
+    const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
-    y_put_put_items[i] = int(integer_floor_divide(long(p) + t1, long(4294967296)));
+    const long total_floor_divide =
+        integer_floor_divide(long(p) + total_difference, long(4294967296));
+    y_put_put_items[i] = int(total_floor_divide);
   }
   store_items(y_put_put_items, y_put_put_ptr, 0, 1, span, row_inside);
 }
@@ -347,7 +349,7 @@ inline void int_forward_copy_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void int_forward_scatter_2(
+inline void int_forward_y_put_put_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -372,49 +374,50 @@ inline void int_forward_scatter_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const long y_put_put_difference = numeric_limits<long>::min() - long(numeric_limits<T>::min());
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
+    const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const T v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
+    const long offset = long(v) + y_put_put_difference;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_put_ptr + place,
-        int(integer_floor_divide(long(v) + t1, long(4294967296))));
+        int(integer_floor_divide(offset, long(4294967296))));
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename YPutPutPtr, typename Ints,
     typename Floats>
-inline void int_forward_copy_2(
+inline void int_forward_y_put_put_2_copy(
     PPtr p_ptr,
     YPutPutPtr y_put_put_ptr,
     Ints ints,
@@ -438,8 +441,8 @@ inline void int_forward_copy_2(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
+  const bool not_p_is_packed = !p_is_packed;
+  const long total_difference = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   int y_put_put_items[ITEMS];
   load_items(y_put_put_items, y_put_put_ptr, 0, 1, span, true);
   #pragma unroll
@@ -448,13 +451,13 @@ inline void int_forward_copy_2(
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const T p_scattered = col_inside && holds ? T(p_ptr[p_offset]) : T(0);
+    const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const int y_put_put = y_put_put_items[i];
     const T p = p_is_packed ? p_packed : p_scattered;
-    const long position = long(p) + t1;
-    const bool holds_2 = int(integer_floor_divide(position, long(4294967296))) == y_put_put;
-    const int t2 = int(integer_mod(position, long(4294967296)) - 2147483648);
-    y_put_put_2_items[i] = holds_2 ? t2 : numeric_limits<int>::min();
+    const long offset = long(p) + total_difference;
+    const bool total_test = int(integer_floor_divide(offset, long(4294967296))) == y_put_put;
+    const int total_cast = int(integer_mod(offset, long(4294967296)) - 2147483648);
+    y_put_put_2_items[i] = total_test ? total_cast : numeric_limits<int>::min();
   }
   store_items(y_put_put_2_items, y_put_put_2_ptr, 0, 1, span, row_inside);
 }
@@ -462,7 +465,7 @@ inline void int_forward_copy_2(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename YPutPutPtr, typename Ints, typename Floats>
-inline void int_forward_scatter_3(
+inline void int_forward_y_put_put_2_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -488,55 +491,58 @@ inline void int_forward_scatter_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const long y_put_put_2_cast = long(numeric_limits<T>::min());
+  const long y_put_put_2_difference = numeric_limits<long>::min() - y_put_put_2_cast;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
+    const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const bool holds_6 = place >= 0;
-    const bool holds_7 = place < A;
-    const bool mask_2 = holds_6 && holds_7 && col_inside;
-    const int y_put_put_taken = mask_2 ? int(y_put_put_ptr[place]) : int(0);
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool y_put_put_mask = place_at_least_zero && place_below_A && col_inside;
+    const int y_put_put_taken = y_put_put_mask ? int(y_put_put_ptr[place]) : int(0);
     const T v = v_is_packed ? v_packed : v_scattered;
-    const long position = long(v) + t1;
-    const int t2 = int(integer_floor_divide(position, long(4294967296)));
-    const int t3 = int(integer_mod(position, long(4294967296)) - 2147483648);
-    if (row_inside && col_inside && holds_6 && holds_7) scatter_maximum(y_put_put_2_ptr + place,
-        t2 == y_put_put_taken ? t3 : numeric_limits<int>::min());
+    const long offset = long(v) + y_put_put_2_difference;
+    const int y_put_put_2_cast_2 = int(integer_floor_divide(offset, long(4294967296)));
+    const int y_put_put_2_cast_3 = int(integer_mod(offset, long(4294967296)) - 2147483648);
+    const bool y_put_put_2_test = y_put_put_2_cast_2 == y_put_put_taken;
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_maximum(y_put_put_2_ptr + place, y_put_put_2_test ?
+        y_put_put_2_cast_3 : numeric_limits<int>::min());
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void int_forward_copy_3(
+inline void int_forward_y_put_put_3_copy(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
@@ -559,17 +565,18 @@ inline void int_forward_copy_3(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
+  const bool not_p_is_packed = !p_is_packed;
+  const long total_difference = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const T p_scattered = col_inside && holds ? T(p_ptr[p_offset]) : T(0);
+    const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
-    y_put_put_3_items[i] = int(integer_floor_divide(long(T(~p)) + t1, long(4294967296)));
+    const long offset = long(T(~p)) + total_difference;
+    y_put_put_3_items[i] = int(integer_floor_divide(offset, long(4294967296)));
   }
   store_items(y_put_put_3_items, y_put_put_3_ptr, 0, 1, span, row_inside);
 }
@@ -577,7 +584,7 @@ inline void int_forward_copy_3(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void int_forward_scatter_4(
+inline void int_forward_y_put_put_3_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -602,49 +609,51 @@ inline void int_forward_scatter_4(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const long y_put_put_3_cast = long(numeric_limits<T>::min());
+  const long y_put_put_3_difference = numeric_limits<long>::min() - y_put_put_3_cast;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
+    const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const T v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
+    const long offset = long(T(~v)) + y_put_put_3_difference;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_put_3_ptr +
-        place, int(integer_floor_divide(long(T(~v)) + t1, long(4294967296))));
+        place, int(integer_floor_divide(offset, long(4294967296))));
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename YPutPut3Ptr, typename Ints,
     typename Floats>
-inline void int_forward_copy_4(
+inline void int_forward_y_put_put_4_copy(
     PPtr p_ptr,
     YPutPut3Ptr y_put_put_3_ptr,
     Ints ints,
@@ -668,8 +677,8 @@ inline void int_forward_copy_4(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
+  const bool not_p_is_packed = !p_is_packed;
+  const long total_difference = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   int y_put_put_3_items[ITEMS];
   load_items(y_put_put_3_items, y_put_put_3_ptr, 0, 1, span, true);
   #pragma unroll
@@ -678,13 +687,13 @@ inline void int_forward_copy_4(
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const T p_scattered = col_inside && holds ? T(p_ptr[p_offset]) : T(0);
+    const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const int y_put_put = y_put_put_3_items[i];
     const T p = p_is_packed ? p_packed : p_scattered;
-    const long position = long(T(~p)) + t1;
-    const bool holds_2 = int(integer_floor_divide(position, long(4294967296))) == y_put_put;
-    const int t2 = int(integer_mod(position, long(4294967296)) - 2147483648);
-    y_put_put_4_items[i] = holds_2 ? t2 : numeric_limits<int>::min();
+    const long offset = long(T(~p)) + total_difference;
+    const bool total_test = int(integer_floor_divide(offset, long(4294967296))) == y_put_put;
+    const int total_cast = int(integer_mod(offset, long(4294967296)) - 2147483648);
+    y_put_put_4_items[i] = total_test ? total_cast : numeric_limits<int>::min();
   }
   store_items(y_put_put_4_items, y_put_put_4_ptr, 0, 1, span, row_inside);
 }
@@ -692,7 +701,7 @@ inline void int_forward_copy_4(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename YPutPut3Ptr, typename Ints, typename Floats>
-inline void int_forward_scatter_5(
+inline void int_forward_y_put_put_4_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -718,55 +727,58 @@ inline void int_forward_scatter_5(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const long y_put_put_4_cast = long(numeric_limits<T>::min());
+  const long y_put_put_4_difference = numeric_limits<long>::min() - y_put_put_4_cast;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
+    const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const bool holds_6 = place >= 0;
-    const bool holds_7 = place < A;
-    const bool mask_2 = holds_6 && holds_7 && col_inside;
-    const int y_put_put_3_taken = mask_2 ? int(y_put_put_3_ptr[place]) : int(0);
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool y_put_put_3_mask = place_at_least_zero && place_below_A && col_inside;
+    const int y_put_put_3_taken = y_put_put_3_mask ? int(y_put_put_3_ptr[place]) : int(0);
     const T v = v_is_packed ? v_packed : v_scattered;
-    const long position = long(T(~v)) + t1;
-    const int t2 = int(integer_floor_divide(position, long(4294967296)));
-    const int t3 = int(integer_mod(position, long(4294967296)) - 2147483648);
-    if (row_inside && col_inside && holds_6 && holds_7) scatter_maximum(y_put_put_4_ptr + place,
-        t2 == y_put_put_3_taken ? t3 : numeric_limits<int>::min());
+    const long offset = long(T(~v)) + y_put_put_4_difference;
+    const int y_put_put_4_cast_2 = int(integer_floor_divide(offset, long(4294967296)));
+    const int y_put_put_4_cast_3 = int(integer_mod(offset, long(4294967296)) - 2147483648);
+    const bool y_put_put_4_test = y_put_put_4_cast_2 == y_put_put_3_taken;
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_maximum(y_put_put_4_ptr + place, y_put_put_4_test ?
+        y_put_put_4_cast_3 : numeric_limits<int>::min());
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void int_forward_copy_5(
+inline void int_forward_y_put_copy(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
@@ -789,14 +801,14 @@ inline void int_forward_copy_5(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
+  const bool not_p_is_packed = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const T p_scattered = col_inside && holds ? T(p_ptr[p_offset]) : T(0);
+    const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
     y_put_items[i] = p;
   }
@@ -806,7 +818,7 @@ inline void int_forward_copy_5(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void int_forward_scatter_6(
+inline void int_forward_y_put_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -831,37 +843,37 @@ inline void int_forward_scatter_6(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
+    const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const T v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_set(y_put_ptr + place, v);
@@ -870,7 +882,7 @@ inline void int_forward_scatter_6(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void int_forward_copy_6(
+inline void int_forward_y_put_put_5_copy(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
@@ -893,14 +905,14 @@ inline void int_forward_copy_6(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
+  const bool not_p_is_packed = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const T p_scattered = col_inside && holds ? T(p_ptr[p_offset]) : T(0);
+    const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
     y_put_put_5_items[i] = long(p);
   }
@@ -910,7 +922,7 @@ inline void int_forward_copy_6(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void int_forward_scatter_7(
+inline void int_forward_y_put_put_5_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -935,37 +947,37 @@ inline void int_forward_scatter_7(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
+    const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const T v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_and(y_put_put_5_ptr + place,
@@ -975,7 +987,7 @@ inline void int_forward_scatter_7(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void int_forward_copy_7(
+inline void int_forward_y_put_put_6_copy(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
@@ -998,14 +1010,14 @@ inline void int_forward_copy_7(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
+  const bool not_p_is_packed = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const T p_scattered = col_inside && holds ? T(p_ptr[p_offset]) : T(0);
+    const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
     y_put_put_6_items[i] = long(p);
   }
@@ -1015,7 +1027,7 @@ inline void int_forward_copy_7(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void int_forward_scatter_8(
+inline void int_forward_y_put_put_6_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -1040,37 +1052,37 @@ inline void int_forward_scatter_8(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
+    const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const T v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_or(y_put_put_6_ptr + place,
@@ -1080,7 +1092,7 @@ inline void int_forward_scatter_8(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void int_forward_copy_8(
+inline void int_forward_y_put_put_7_copy(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
@@ -1103,14 +1115,14 @@ inline void int_forward_copy_8(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
+  const bool not_p_is_packed = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const T p_scattered = col_inside && holds ? T(p_ptr[p_offset]) : T(0);
+    const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
     y_put_put_7_items[i] = long(p);
   }
@@ -1120,7 +1132,7 @@ inline void int_forward_copy_8(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void int_forward_scatter_9(
+inline void int_forward_y_put_put_7_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -1145,37 +1157,37 @@ inline void int_forward_scatter_9(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
+    const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const T v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_xor(y_put_put_7_ptr + place,
@@ -1226,7 +1238,7 @@ inline void int_forward(
   const bool p_is_packed = kind_is_add ? sole_stride(p_a_strides) == 1 || A == 1 : false;
   T p_items[ITEMS];
   if (kind_is_add) load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = kind_is_add ? !p_is_packed : false;
+  const bool not_p_is_packed = kind_is_add ? !p_is_packed : false;
   long y_scatter_items[ITEMS];
   if (kind_is_add) load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
   int y_put_put_items[ITEMS];
@@ -1237,7 +1249,8 @@ inline void int_forward(
   if (!kind_is_add && kind_is_max) {
     load_items(y_put_put_2_items, y_put_put_2_ptr, 0, 1, span, true);
   }
-  const long t1 = !kind_is_add ? numeric_limits<long>::min() - long(numeric_limits<T>::min()) : 0;
+  const long y_put_difference = !kind_is_add ? numeric_limits<long>::min() -
+      long(numeric_limits<T>::min()) : 0;
   int y_put_put_3_items[ITEMS];
   if (!kind_is_add && !kind_is_max && kind_is_min) {
     load_items(y_put_put_3_items, y_put_put_3_ptr, 0, 1, span, true);
@@ -1270,25 +1283,26 @@ inline void int_forward(
     const bool col_inside = col < A;
     const T p_packed = kind_is_add ? p_items[i] : T(0);
     const long p_offset = kind_is_add ? strided_offset(col, a_axes, p_a_strides) : 0;
-    const T p_scattered = kind_is_add ? (col_inside && holds ? T(p_ptr[p_offset]) : T(0)) : T(0);
+    const T p_scattered = kind_is_add ?
+        (col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0)) : T(0);
     const T y_put = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
         y_put_items[i] : T(0);
     const T p = kind_is_add ? (p_is_packed ? p_packed : p_scattered) : T(0);
-    const long position = !kind_is_add && kind_is_max ? long(y_put_put_2_items[i]) + 2147483648 : 0;
-    const T y_put_2 = !kind_is_add && kind_is_max ?
-        T(long(y_put_put_items[i]) * 4294967296 + position - t1) : T(0);
-    const long position_2 = !kind_is_add && !kind_is_max && kind_is_min ?
-        long(y_put_put_3_items[i]) * 4294967296 : 0;
+    const long offset = !kind_is_add && kind_is_max ? long(y_put_put_items[i]) * 4294967296 +
+        (long(y_put_put_2_items[i]) + 2147483648) : 0;
+    const T y_put_2 = !kind_is_add && kind_is_max ? T(offset - y_put_difference) : T(0);
+    const long y_put_offset = !kind_is_add && !kind_is_max && kind_is_min ?
+        long(y_put_put_3_items[i]) * 4294967296 + (long(y_put_put_4_items[i]) + 2147483648) : 0;
     const T y_put_3 = !kind_is_add && !kind_is_max && kind_is_min ?
-        T(~T(position_2 + (long(y_put_put_4_items[i]) + 2147483648) - t1)) : T(0);
-    const T t2 = !kind_is_add && !kind_is_max && !kind_is_min && !kind_is_exchange &&
+        T(~T(y_put_offset - y_put_difference)) : T(0);
+    const T y_choice = !kind_is_add && !kind_is_max && !kind_is_min && !kind_is_exchange &&
         !kind_is_and ? (kind_is_or ? T(y_put_put_6_items[i]) : T(y_put_put_7_items[i])) : T(0);
-    const T t3 = !kind_is_add && !kind_is_max && !kind_is_min && !kind_is_exchange ?
-        (kind_is_and ? T(y_put_put_5_items[i]) : t2) : T(0);
-    const T t4 = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? y_put_3 : (kind_is_exchange ? y_put : t3)) : T(0);
-    const T t5 = kind_is_add ? T(p + T(y_scatter_items[i])) : T(0);
-    const T y = kind_is_add ? t5 : (kind_is_max ? y_put_2 : t4);
+    const T y_choice_2 = !kind_is_add && !kind_is_max && !kind_is_min && !kind_is_exchange ?
+        (kind_is_and ? T(y_put_put_5_items[i]) : y_choice) : T(0);
+    const T y_choice_3 = !kind_is_add && !kind_is_max ?
+        (kind_is_min ? y_put_3 : (kind_is_exchange ? y_put : y_choice_2)) : T(0);
+    const T y_choice_4 = !kind_is_add ? (kind_is_max ? y_put_2 : y_choice_3) : T(0);
+    const T y = kind_is_add ? T(p + T(y_scatter_items[i])) : y_choice_4;
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
@@ -1297,7 +1311,7 @@ inline void int_forward(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void forward_scatter_1(
+inline void forward_y_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -1322,37 +1336,37 @@ inline void forward_scatter_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const float v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_add(y_scatter_ptr + place, v);
@@ -1361,218 +1375,7 @@ inline void forward_scatter_1(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void forward_copy_1(
-    PPtr p_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_put_2_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
-  const Ints p_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float y_put_2_2_items[ITEMS];
-  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  float p_items[ITEMS];
-  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const float p_scattered = col_inside && holds ? float(p_ptr[p_offset]) : 0.0f;
-    const float p = p_is_packed ? p_packed : p_scattered;
-    y_put_2_2_items[i] = p != p ? NAN : p;
-  }
-  store_items(y_put_2_2_items, y_put_2_2_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename Ints, typename Floats>
-inline void forward_scatter_2(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_put_2_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_2_2_ptr + place,
-        v);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void forward_copy_2(
-    PPtr p_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_put_put_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
-  const Ints p_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float y_put_put_items[ITEMS];
-  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  float p_items[ITEMS];
-  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const float p_scattered = col_inside && holds ? float(p_ptr[p_offset]) : 0.0f;
-    const float p = p_is_packed ? p_packed : p_scattered;
-    const float negative_p = -p;
-    y_put_put_items[i] = negative_p != negative_p ? NAN : negative_p;
-  }
-  store_items(y_put_put_items, y_put_put_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename Ints, typename Floats>
-inline void forward_scatter_3(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_put_put_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_put_ptr + place,
-        -v);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void forward_copy_3(
+inline void forward_y_put_3_copy(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
@@ -1595,16 +1398,16 @@ inline void forward_copy_3(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
+  const bool not_p_is_packed = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const float p_scattered = col_inside && holds ? float(p_ptr[p_offset]) : 0.0f;
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
-    y_put_3_items[i] = p;
+    y_put_3_items[i] = p != p ? NAN : p;
   }
   store_items(y_put_3_items, y_put_3_ptr, 0, 1, span, row_inside);
 }
@@ -1612,7 +1415,7 @@ inline void forward_copy_3(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void forward_scatter_4(
+inline void forward_y_put_3_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -1637,52 +1440,263 @@ inline void forward_scatter_4(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const float v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_set(y_put_3_ptr + place, v);
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_3_ptr + place,
+        v);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
+inline void forward_y_put_2_put_copy(
+    PPtr p_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_put_2_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints a_axes = ints + ints[4];
+  const Ints p_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float y_put_2_put_items[ITEMS];
+  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
+  float p_items[ITEMS];
+  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool not_p_is_packed = !p_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float p_packed = p_items[i];
+    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
+    const float p = p_is_packed ? p_packed : p_scattered;
+    const float negative_p = -p;
+    y_put_2_put_items[i] = negative_p != negative_p ? NAN : negative_p;
+  }
+  store_items(y_put_2_put_items, y_put_2_put_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename Ints, typename Floats>
+inline void forward_y_put_2_put_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_put_2_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints m_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_2_put_ptr +
+        place, -v);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
+inline void forward_y_put_4_copy(
+    PPtr p_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_put_4_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints a_axes = ints + ints[4];
+  const Ints p_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float y_put_4_items[ITEMS];
+  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
+  float p_items[ITEMS];
+  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool not_p_is_packed = !p_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float p_packed = p_items[i];
+    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
+    const float p = p_is_packed ? p_packed : p_scattered;
+    y_put_4_items[i] = p;
+  }
+  store_items(y_put_4_items, y_put_4_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename Ints, typename Floats>
+inline void forward_y_put_4_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_put_4_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints m_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_set(y_put_4_ptr + place, v);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename YScatterPtr,
-    typename YPut22Ptr, typename YPutPutPtr, typename YPut3Ptr, typename Ints, typename Floats>
+    typename YPut3Ptr, typename YPut2PutPtr, typename YPut4Ptr, typename Ints, typename Floats>
 inline void forward(
     PPtr p_ptr,
     YScatterPtr y_scatter_ptr,
-    YPut22Ptr y_put_2_2_ptr,
-    YPutPutPtr y_put_put_ptr,
     YPut3Ptr y_put_3_ptr,
+    YPut2PutPtr y_put_2_put_ptr,
+    YPut4Ptr y_put_4_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
@@ -1696,9 +1710,9 @@ inline void forward(
   const long A = ints[3];
   const bool kind_is_add = ints[4];
   const bool kind_is_max = ints[5];
-  const bool has_y_put_2_2 = ints[6];
+  const bool has_y_put_3 = ints[6];
   const bool kind_is_min = ints[7];
-  const bool has_y_put_put = ints[8];
+  const bool has_y_put_2_put = ints[8];
   const bool kind_is_exchange = ints[9];
   const bool has_y_put = ints[10];
   const bool has_y_put_2 = ints[11];
@@ -1716,16 +1730,16 @@ inline void forward(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
+  const bool not_p_is_packed = !p_is_packed;
   float y_scatter_items[ITEMS];
   if (kind_is_add) load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
-  float y_put_2_2_items[ITEMS];
-  if (has_y_put_2_2) load_items(y_put_2_2_items, y_put_2_2_ptr, 0, 1, span, true);
-  float y_put_put_items[ITEMS];
-  if (has_y_put_put) load_items(y_put_put_items, y_put_put_ptr, 0, 1, span, true);
   float y_put_3_items[ITEMS];
+  if (has_y_put_3) load_items(y_put_3_items, y_put_3_ptr, 0, 1, span, true);
+  float y_put_2_put_items[ITEMS];
+  if (has_y_put_2_put) load_items(y_put_2_put_items, y_put_2_put_ptr, 0, 1, span, true);
+  float y_put_4_items[ITEMS];
   if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
-    load_items(y_put_3_items, y_put_3_ptr, 0, 1, span, true);
+    load_items(y_put_4_items, y_put_4_ptr, 0, 1, span, true);
   }
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -1733,20 +1747,20 @@ inline void forward(
     const bool col_inside = col < A;
     const float p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const float p_scattered = col_inside && holds ? float(p_ptr[p_offset]) : 0.0f;
-    const float y_put_2 = has_y_put_2_2 ? y_put_2_2_items[i] : 0.0f;
-    const float y_put_put = has_y_put_put ? y_put_put_items[i] : 0.0f;
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
+    const float y_put = has_y_put_3 ? y_put_3_items[i] : 0.0f;
+    const float y_put_2_put = has_y_put_2_put ? y_put_2_put_items[i] : 0.0f;
     const float y_scatter = kind_is_add ? y_scatter_items[i] : 0.0f;
-    const float y_put = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
-        y_put_3_items[i] : 0.0f;
+    const float y_put_2 = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
+        y_put_4_items[i] : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
-    const float y_put_3 = -y_put_put;
-    const float t1 = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? y_put_3 : (kind_is_exchange ? y_put : p)) : 0.0f;
-    const float y = kind_is_add ? p + y_scatter : (kind_is_max ? y_put_2 : t1);
+    const float y_put_2_2 = -y_put_2_put;
+    const float y_choice = !kind_is_add && !kind_is_max ?
+        (kind_is_min ? y_put_2_2 : (kind_is_exchange ? y_put_2 : p)) : 0.0f;
+    const float y = kind_is_add ? p + y_scatter : (kind_is_max ? y_put : y_choice);
     y_items[i] = y;
-    if (has_y_put) y_put_items[i] = y_put_3;
-    if (has_y_put_2) y_put_2_items[i] = y_put_2;
+    if (has_y_put) y_put_items[i] = y_put;
+    if (has_y_put_2) y_put_2_items[i] = y_put_2_2;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
   if (has_y_put) store_items(y_put_items, y_put_ptr, 0, 1, span, row_inside);
@@ -1755,12 +1769,12 @@ inline void forward(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename YPut2Ptr, typename Ints, typename Floats>
-inline void vjp_scatter_1(
+    typename YPutPtr, typename Ints, typename Floats>
+inline void grad_p_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
-    YPut2Ptr y_put_2_ptr,
+    YPutPtr y_put_ptr,
     Ints ints,
     Floats floats,
     device float* grad_p_scatter_ptr,
@@ -1782,56 +1796,56 @@ inline void vjp_scatter_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const bool holds_6 = place >= 0;
-    const bool holds_7 = place < A;
-    const bool mask_2 = holds_6 && holds_7 && col_inside;
-    const float y_put_2_taken = mask_2 ? float(y_put_2_ptr[place]) : 0.0f;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool y_put_mask = place_at_least_zero && place_below_A && col_inside;
+    const float y_put_taken = y_put_mask ? float(y_put_ptr[place]) : 0.0f;
     const float v = v_is_packed ? v_packed : v_scattered;
-    if (row_inside && col_inside && holds_6 && holds_7) scatter_add(grad_p_scatter_ptr + place,
-        v == y_put_2_taken ? 1.0f : 0.0f);
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(grad_p_scatter_ptr + place, v == y_put_taken ? 1.0f : 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename YPutPtr, typename Ints, typename Floats>
-inline void vjp_scatter_2(
+    typename YPut2Ptr, typename Ints, typename Floats>
+inline void grad_p_scatter_2_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
-    YPutPtr y_put_ptr,
+    YPut2Ptr y_put_2_ptr,
     Ints ints,
     Floats floats,
     device float* grad_p_scatter_2_ptr,
@@ -1853,44 +1867,45 @@ inline void vjp_scatter_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const bool holds_6 = place >= 0;
-    const bool holds_7 = place < A;
-    const float y_put_taken = holds_6 && holds_7 && col_inside ? float(y_put_ptr[place]) : 0.0f;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool y_put_2_mask = place_at_least_zero && place_below_A && col_inside;
+    const float y_put_2_taken = y_put_2_mask ? float(y_put_2_ptr[place]) : 0.0f;
     const float v = v_is_packed ? v_packed : v_scattered;
-    if (row_inside && col_inside && holds_6 && holds_7) scatter_add(grad_p_scatter_2_ptr + place,
-        v == y_put_taken ? 1.0f : 0.0f);
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(grad_p_scatter_2_ptr + place, v == y_put_2_taken ? 1.0f : 0.0f);
   }
 }
 
@@ -1919,14 +1934,15 @@ inline void vjp_copy(
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  const bool holds = !grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     grad_p_put_items[i] = grad_y;
   }
@@ -1936,7 +1952,7 @@ inline void vjp_copy(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr, typename Ints,
     typename Floats>
-inline void vjp_scatter_3(
+inline void grad_p_put_scatter(
     IdxPtr idx_ptr,
     MaskPtr mask_ptr,
     Ints ints,
@@ -1959,29 +1975,29 @@ inline void vjp_scatter_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool M_is_one = M == 1;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_2 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_3 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_3 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_2 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_4 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_2 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_4 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_set(grad_p_put_ptr + place,
@@ -1993,7 +2009,7 @@ inline void vjp_scatter_3(
 template <int ITEMS, typename T, typename I, typename PPtr, typename GradYPtr, typename YPutPtr,
     typename YPut2Ptr, typename GradPScatterPtr, typename GradPScatter2Ptr, typename GradPPutPtr,
     typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_p(
     PPtr p_ptr,
     GradYPtr grad_y_ptr,
     YPutPtr y_put_ptr,
@@ -2024,24 +2040,24 @@ inline void vjp_1(
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
   float grad_p_items[ITEMS];
-  const bool holds = A == 1;
-  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || holds;
+  const bool A_is_one = A == 1;
+  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A_is_one;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  const bool holds_2 = !grad_y_is_packed;
-  const bool p_is_packed = !kind_is_add ? sole_stride(p_a_strides) == 1 || holds : false;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
+  const bool p_is_packed = !kind_is_add ? sole_stride(p_a_strides) == 1 || A_is_one : false;
   float p_items[ITEMS];
   if (!kind_is_add) load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds_3 = !kind_is_add ? !p_is_packed : false;
-  float y_put_2_items[ITEMS];
-  if (!kind_is_add && kind_is_max) load_items(y_put_2_items, y_put_2_ptr, 0, 1, span, true);
+  const bool not_p_is_packed = !kind_is_add ? !p_is_packed : false;
+  float y_put_items[ITEMS];
+  if (!kind_is_add && kind_is_max) load_items(y_put_items, y_put_ptr, 0, 1, span, true);
   float grad_p_scatter_items[ITEMS];
   if (!kind_is_add && kind_is_max) {
     load_items(grad_p_scatter_items, grad_p_scatter_ptr, 0, 1, span, true);
   }
-  float y_put_items[ITEMS];
+  float y_put_2_items[ITEMS];
   if (!kind_is_add && !kind_is_max && kind_is_min) {
-    load_items(y_put_items, y_put_ptr, 0, 1, span, true);
+    load_items(y_put_2_items, y_put_2_ptr, 0, 1, span, true);
   }
   float grad_p_scatter_2_items[ITEMS];
   if (!kind_is_add && !kind_is_max && kind_is_min) {
@@ -2057,32 +2073,36 @@ inline void vjp_1(
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const bool mask = col_inside && holds_2;
-    const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float p_packed = !kind_is_add ? p_items[i] : 0.0f;
     const long p_offset = !kind_is_add ? strided_offset(col, a_axes, p_a_strides) : 0;
     const float p_scattered = !kind_is_add ?
-        (col_inside && holds_3 ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
-    const float y_put_2 = !kind_is_add && kind_is_max ? y_put_2_items[i] : 0.0f;
+        (col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
+    const float y_put = !kind_is_add && kind_is_max ? y_put_items[i] : 0.0f;
     const float grad_p_scatter = !kind_is_add && kind_is_max ? grad_p_scatter_items[i] : 0.0f;
-    const float y_put = !kind_is_add && !kind_is_max && kind_is_min ? y_put_items[i] : 0.0f;
+    const float y_put_2 = !kind_is_add && !kind_is_max && kind_is_min ? y_put_2_items[i] : 0.0f;
     const float grad_p_scatter_2 = !kind_is_add && !kind_is_max && kind_is_min ?
         grad_p_scatter_2_items[i] : 0.0f;
     const float grad_p_put = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
         grad_p_put_items[i] : 0.0f;
     const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     const float p = !kind_is_add ? (p_is_packed ? p_packed : p_scattered) : 0.0f;
-    const bool holds_4 = !kind_is_add && kind_is_max ? p == y_put_2 : false;
-    const bool holds_5 = !kind_is_add && !kind_is_max && kind_is_min ? p == y_put : false;
-    const float t1 = !kind_is_add && kind_is_max ? grad_y /
-        ((holds_4 ? 1.0f : 0.0f) + grad_p_scatter) : 0.0f;
-    const float t2 = !kind_is_add && !kind_is_max && kind_is_min ? grad_y /
-        ((holds_5 ? 1.0f : 0.0f) + grad_p_scatter_2) : 0.0f;
-    const float t3 = !kind_is_add && !kind_is_max && !kind_is_min ?
+    const bool p_is_y_put = !kind_is_add && kind_is_max ? p == y_put : false;
+    const bool p_is_y_put_2 = !kind_is_add && !kind_is_max && kind_is_min ? p == y_put_2 : false;
+    const float grad_p_ratio = !kind_is_add && kind_is_max ? grad_y /
+        ((p_is_y_put ? 1.0f : 0.0f) + grad_p_scatter) : 0.0f;
+    const float grad_p_ratio_2 = !kind_is_add && !kind_is_max && kind_is_min ? grad_y /
+        ((p_is_y_put_2 ? 1.0f : 0.0f) + grad_p_scatter_2) : 0.0f;
+    const float grad_p_choice = !kind_is_add && !kind_is_max && !kind_is_min ?
         (kind_is_exchange ? grad_p_put : grad_y) : 0.0f;
-    const float t4 = !kind_is_add && !kind_is_max ? (kind_is_min ? (holds_5 ? t2 : 0.0f) : t3) :
-        0.0f;
-    const float grad_p = kind_is_add ? grad_y : (kind_is_max ? (holds_4 ? t1 : 0.0f) : t4);
+    const float grad_p_ratio_2_masked = !kind_is_add && !kind_is_max && kind_is_min ?
+        (p_is_y_put_2 ? grad_p_ratio_2 : 0.0f) : 0.0f;
+    const float grad_p_choice_2 = !kind_is_add && !kind_is_max ?
+        (kind_is_min ? grad_p_ratio_2_masked : grad_p_choice) : 0.0f;
+    const float grad_p_choice_3 = !kind_is_add ?
+        (kind_is_max ? (p_is_y_put ? grad_p_ratio : 0.0f) : grad_p_choice_2) : 0.0f;
+    const float grad_p = kind_is_add ? grad_y : grad_p_choice_3;
     grad_p_items[i] = grad_p;
   }
   store_items(grad_p_items, grad_p_ptr, 0, 1, span, row_inside);
@@ -2092,7 +2112,7 @@ inline void vjp_1(
 template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename VPtr,
     typename MaskPtr, typename GradYPtr, typename YPutPtr, typename YPut2Ptr,
     typename GradPScatterPtr, typename GradPScatter2Ptr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_v(
     PPtr p_ptr,
     IdxPtr idx_ptr,
     VPtr v_ptr,
@@ -2131,65 +2151,69 @@ inline void vjp_2(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   float grad_v_items[ITEMS];
-  const bool holds = M == 1;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool M_is_one = M == 1;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_2 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_3 = !idx_is_packed;
-  const bool v_is_packed = !kind_is_add ? sole_stride(v_m_strides) == 1 || holds : false;
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool v_is_packed = !kind_is_add ? sole_stride(v_m_strides) == 1 || M_is_one : false;
   float v_items[ITEMS];
   if (!kind_is_add) load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_4 = !kind_is_add ? !v_is_packed : false;
+  const bool not_v_is_packed = !kind_is_add ? !v_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_3 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_2 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_2 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     const long grad_y_offset = strided_offset(place, a_axes, grad_y_a_strides);
     const bool in_range = place >= 0 && place < A;
-    const bool mask_2 = in_range && col_inside;
-    const float grad_y_taken = mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const bool grad_y_mask = in_range && col_inside;
+    const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float v_packed = !kind_is_add ? v_items[i] : 0.0f;
     const long v_offset = !kind_is_add ? strided_offset(col, m_axes, v_m_strides) : 0;
     const float v_scattered = !kind_is_add ?
-        (col_inside && holds_4 ? float(v_ptr[v_offset]) : 0.0f) : 0.0f;
-    const float y_put_2_taken = !kind_is_add && kind_is_max ?
-        (mask_2 ? float(y_put_2_ptr[place]) : 0.0f) : 0.0f;
+        (col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f) : 0.0f;
+    const float y_put_taken = !kind_is_add && kind_is_max ?
+        (grad_y_mask ? float(y_put_ptr[place]) : 0.0f) : 0.0f;
     const long p_offset = !kind_is_add ? strided_offset(place, a_axes, p_a_strides) : 0;
-    const float p_taken = !kind_is_add ? (mask_2 ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
+    const float p_taken = !kind_is_add ? (grad_y_mask ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
     const float grad_p_scatter_taken = !kind_is_add && kind_is_max ?
-        (mask_2 ? float(grad_p_scatter_ptr[place]) : 0.0f) : 0.0f;
-    const float y_put_taken = !kind_is_add && !kind_is_max && kind_is_min ?
-        (mask_2 ? float(y_put_ptr[place]) : 0.0f) : 0.0f;
+        (grad_y_mask ? float(grad_p_scatter_ptr[place]) : 0.0f) : 0.0f;
+    const float y_put_2_taken = !kind_is_add && !kind_is_max && kind_is_min ?
+        (grad_y_mask ? float(y_put_2_ptr[place]) : 0.0f) : 0.0f;
     const float grad_p_scatter_2_taken = !kind_is_add && !kind_is_max && kind_is_min ?
-        (mask_2 ? float(grad_p_scatter_2_ptr[place]) : 0.0f) : 0.0f;
+        (grad_y_mask ? float(grad_p_scatter_2_ptr[place]) : 0.0f) : 0.0f;
     const float v = !kind_is_add ? (v_is_packed ? v_packed : v_scattered) : 0.0f;
-    const float t1 = !kind_is_add && kind_is_max ? (p_taken == y_put_2_taken ? 1.0f : 0.0f) +
+    const float grad_v_sum = !kind_is_add && kind_is_max ? (p_taken == y_put_taken ? 1.0f : 0.0f) +
         grad_p_scatter_taken : 0.0f;
-    const float t2 = !kind_is_add && !kind_is_max && kind_is_min ?
-        (p_taken == y_put_taken ? 1.0f : 0.0f) + grad_p_scatter_2_taken : 0.0f;
-    const float t3 = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? (v == y_put_taken ? grad_y_taken / t2 : 0.0f) : 0.0f) : 0.0f;
-    const float t4 = !kind_is_add && !kind_is_max ?
-        (!kind_is_min && kind_is_exchange ? grad_y_taken : 0.0f) + t3 : 0.0f;
-    const float t5 = !kind_is_add ?
-        (kind_is_max ? (v == y_put_2_taken ? grad_y_taken / t1 : 0.0f) : t4) : 0.0f;
-    const float grad_v = in_range ? (kind_is_add ? grad_y_taken : t5) : 0.0f;
+    const float grad_v_sum_2 = !kind_is_add && !kind_is_max && kind_is_min ?
+        (p_taken == y_put_2_taken ? 1.0f : 0.0f) + grad_p_scatter_2_taken : 0.0f;
+    const float grad_v_choice = !kind_is_add && !kind_is_max && kind_is_min ?
+        (v == y_put_2_taken ? grad_y_taken / grad_v_sum_2 : 0.0f) : 0.0f;
+    const float grad_y_taken_2 = !kind_is_add && !kind_is_max && !kind_is_min ?
+        (kind_is_exchange ? grad_y_taken : 0.0f) : 0.0f;
+    const float grad_v_choice_2 = !kind_is_add && kind_is_max ?
+        (v == y_put_taken ? grad_y_taken / grad_v_sum : 0.0f) : 0.0f;
+    const float grad_v_choice_3 = !kind_is_add && !kind_is_max ?
+        (kind_is_min ? grad_v_choice : grad_y_taken_2) : 0.0f;
+    const float grad_v_choice_4 = !kind_is_add ?
+        (kind_is_max ? grad_v_choice_2 : grad_v_choice_3) : 0.0f;
+    const float grad_v = in_range ? (kind_is_add ? grad_y_taken : grad_v_choice_4) : 0.0f;
     grad_v_items[i] = grad_v;
   }
   store_items(grad_v_items, grad_v_ptr, 0, 1, span, row_inside);
@@ -2198,7 +2222,7 @@ inline void vjp_2(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr,
     typename TangentVPtr, typename Ints, typename Floats>
-inline void jvp_scatter_1(
+inline void tangent_y_scatter(
     IdxPtr idx_ptr,
     MaskPtr mask_ptr,
     TangentVPtr tangent_v_ptr,
@@ -2224,48 +2248,50 @@ inline void jvp_scatter_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || M_is_one;
   float tangent_v_items[ITEMS];
   load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
-  const bool holds_2 = !tangent_v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_tangent_v_is_packed = !tangent_v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float tangent_v_packed = tangent_v_items[i];
     const long tangent_v_offset = strided_offset(col, m_axes, tangent_v_m_strides);
-    const bool mask = col_inside && holds_2;
-    const float tangent_v_scattered = mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
+    const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
+    const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
+        0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask_2 = has_mask ? holds_5 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask_2 ? long(idx) : -1;
-    const float t1 = tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered;
+    const long place = mask ? long(idx) : -1;
+    const float tangent_y_scatter_choice = tangent_v_is_packed ? tangent_v_packed :
+        tangent_v_scattered;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_add(tangent_y_scatter_ptr +
-        place, has_tangent_v ? t1 : 0.0f);
+        place, has_tangent_v ? tangent_y_scatter_choice : 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void jvp_copy_1(
+inline void tangent_y_put_copy(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
@@ -2288,14 +2314,14 @@ inline void jvp_copy_1(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
+  const bool not_p_is_packed = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const float p_scattered = col_inside && holds ? float(p_ptr[p_offset]) : 0.0f;
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
     tangent_y_put_items[i] = p != p ? NAN : p;
   }
@@ -2305,7 +2331,7 @@ inline void jvp_copy_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void jvp_scatter_2(
+inline void tangent_y_put_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -2330,37 +2356,37 @@ inline void jvp_scatter_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const float v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(tangent_y_put_ptr +
@@ -2371,7 +2397,7 @@ inline void jvp_scatter_2(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename TangentYPutPtr, typename Ints, typename Floats>
-inline void jvp_scatter_3(
+inline void tangent_y_scatter_2_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -2397,52 +2423,53 @@ inline void jvp_scatter_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const bool holds_6 = place >= 0;
-    const bool holds_7 = place < A;
-    const bool mask_2 = holds_6 && holds_7 && col_inside;
-    const float tangent_y_put_taken = mask_2 ? float(tangent_y_put_ptr[place]) : 0.0f;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool tangent_y_put_mask = place_at_least_zero && place_below_A && col_inside;
+    const float tangent_y_put_taken = tangent_y_put_mask ? float(tangent_y_put_ptr[place]) : 0.0f;
     const float v = v_is_packed ? v_packed : v_scattered;
-    if (row_inside && col_inside && holds_6 && holds_7) scatter_add(tangent_y_scatter_2_ptr +
-        place, v == tangent_y_put_taken ? 1.0f : 0.0f);
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(tangent_y_scatter_2_ptr + place, v == tangent_y_put_taken ?
+        1.0f : 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename TangentVPtr, typename TangentYPutPtr, typename Ints, typename Floats>
-inline void jvp_scatter_4(
+inline void tangent_y_scatter_3_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -2472,61 +2499,66 @@ inline void jvp_scatter_4(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
-  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || holds;
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || M_is_one;
   float tangent_v_items[ITEMS];
   load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
-  const bool holds_5 = !tangent_v_is_packed;
+  const bool not_tangent_v_is_packed = !tangent_v_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_6 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_6 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const bool holds_7 = place >= 0;
-    const bool holds_8 = place < A;
-    const bool mask_2 = has_tangent_y_put ? holds_7 && holds_8 && col_inside : false;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool tangent_y_put_mask = has_tangent_y_put ? place_at_least_zero && place_below_A &&
+        col_inside : false;
     const float tangent_y_put_taken = has_tangent_y_put ?
-        (mask_2 ? float(tangent_y_put_ptr[place]) : 0.0f) : 0.0f;
+        (tangent_y_put_mask ? float(tangent_y_put_ptr[place]) : 0.0f) : 0.0f;
     const float tangent_v_packed = tangent_v_items[i];
     const long tangent_v_offset = strided_offset(col, m_axes, tangent_v_m_strides);
-    const bool mask_3 = col_inside && holds_5;
-    const float tangent_v_scattered = mask_3 ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
+    const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
+    const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
+        0.0f;
     const float v = v_is_packed ? v_packed : v_scattered;
-    const float t1 = tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered;
-    if (row_inside && col_inside && holds_7 && holds_8) scatter_add(tangent_y_scatter_3_ptr +
-        place, v == tangent_y_put_taken ? (has_tangent_v ? t1 : 0.0f) : 0.0f);
+    const float tangent_y_scatter_3_choice = tangent_v_is_packed ? tangent_v_packed :
+        tangent_v_scattered;
+    const float tangent_y_scatter_3_masked = has_tangent_v ? tangent_y_scatter_3_choice : 0.0f;
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(tangent_y_scatter_3_ptr + place, v == tangent_y_put_taken ?
+        tangent_y_scatter_3_masked : 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void jvp_copy_2(
+inline void tangent_y_put_2_copy(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
@@ -2549,14 +2581,14 @@ inline void jvp_copy_2(
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool holds = !p_is_packed;
+  const bool not_p_is_packed = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
-    const float p_scattered = col_inside && holds ? float(p_ptr[p_offset]) : 0.0f;
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
     const float negative_p = -p;
     tangent_y_put_2_items[i] = negative_p != negative_p ? NAN : negative_p;
@@ -2567,7 +2599,7 @@ inline void jvp_copy_2(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void jvp_scatter_5(
+inline void tangent_y_put_2_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -2592,37 +2624,37 @@ inline void jvp_scatter_5(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
     const float v = v_is_packed ? v_packed : v_scattered;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(tangent_y_put_2_ptr +
@@ -2633,7 +2665,7 @@ inline void jvp_scatter_5(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename TangentYPut2Ptr, typename Ints, typename Floats>
-inline void jvp_scatter_6(
+inline void tangent_y_scatter_4_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -2659,52 +2691,54 @@ inline void jvp_scatter_6(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_5 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const bool holds_6 = place >= 0;
-    const bool holds_7 = place < A;
-    const bool mask_2 = holds_6 && holds_7 && col_inside;
-    const float tangent_y_put_2_taken = mask_2 ? float(tangent_y_put_2_ptr[place]) : 0.0f;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool tangent_y_put_2_mask = place_at_least_zero && place_below_A && col_inside;
+    const float tangent_y_put_2_taken = tangent_y_put_2_mask ? float(tangent_y_put_2_ptr[place]) :
+        0.0f;
     const float v = v_is_packed ? v_packed : v_scattered;
-    if (row_inside && col_inside && holds_6 && holds_7) scatter_add(tangent_y_scatter_4_ptr +
-        place, v == -tangent_y_put_2_taken ? 1.0f : 0.0f);
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(tangent_y_scatter_4_ptr + place, v == -tangent_y_put_2_taken ?
+        1.0f : 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename TangentVPtr, typename TangentYPut2Ptr, typename Ints, typename Floats>
-inline void jvp_scatter_7(
+inline void tangent_y_scatter_5_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
@@ -2734,61 +2768,66 @@ inline void jvp_scatter_7(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
-  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || holds;
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || M_is_one;
   float tangent_v_items[ITEMS];
   load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
-  const bool holds_5 = !tangent_v_is_packed;
+  const bool not_tangent_v_is_packed = !tangent_v_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
-    const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_6 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask = has_mask ? holds_6 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const bool holds_7 = place >= 0;
-    const bool holds_8 = place < A;
-    const bool mask_2 = has_tangent_y_put_2 ? holds_7 && holds_8 && col_inside : false;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool tangent_y_put_2_mask = has_tangent_y_put_2 ? place_at_least_zero && place_below_A &&
+        col_inside : false;
     const float tangent_y_put_2_taken = has_tangent_y_put_2 ?
-        (mask_2 ? float(tangent_y_put_2_ptr[place]) : 0.0f) : 0.0f;
+        (tangent_y_put_2_mask ? float(tangent_y_put_2_ptr[place]) : 0.0f) : 0.0f;
     const float tangent_v_packed = tangent_v_items[i];
     const long tangent_v_offset = strided_offset(col, m_axes, tangent_v_m_strides);
-    const bool mask_3 = col_inside && holds_5;
-    const float tangent_v_scattered = mask_3 ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
+    const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
+    const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
+        0.0f;
     const float v = v_is_packed ? v_packed : v_scattered;
-    const float t1 = tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered;
-    if (row_inside && col_inside && holds_7 && holds_8) scatter_add(tangent_y_scatter_5_ptr +
-        place, v == -tangent_y_put_2_taken ? (has_tangent_v ? t1 : 0.0f) : 0.0f);
+    const float tangent_y_scatter_5_choice = tangent_v_is_packed ? tangent_v_packed :
+        tangent_v_scattered;
+    const float tangent_y_scatter_5_masked = has_tangent_v ? tangent_y_scatter_5_choice : 0.0f;
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(tangent_y_scatter_5_ptr + place, v == -tangent_y_put_2_taken ?
+        tangent_y_scatter_5_masked : 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename TangentPPtr, typename Ints, typename Floats>
-inline void jvp_copy_3(
+inline void tangent_y_put_3_copy(
     TangentPPtr tangent_p_ptr,
     Ints ints,
     Floats floats,
@@ -2815,7 +2854,7 @@ inline void jvp_copy_3(
   if (has_tangent_p) {
     load_items(tangent_p_items, tangent_p_ptr, 0, 1, span, tangent_p_is_packed);
   }
-  const bool holds = has_tangent_p ? !tangent_p_is_packed : false;
+  const bool not_tangent_p_is_packed = has_tangent_p ? !tangent_p_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2823,12 +2862,12 @@ inline void jvp_copy_3(
     const float tangent_p_packed = has_tangent_p ? tangent_p_items[i] : 0.0f;
     const long tangent_p_offset = has_tangent_p ?
         strided_offset(col, a_axes, tangent_p_a_strides) : 0;
-    const bool mask = has_tangent_p ? col_inside && holds : false;
+    const bool tangent_p_mask = has_tangent_p ? col_inside && not_tangent_p_is_packed : false;
     const float tangent_p_scattered = has_tangent_p ?
-        (mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
-    const float t1 = has_tangent_p ?
+        (tangent_p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
+    const float total_choice = has_tangent_p ?
         (tangent_p_is_packed ? tangent_p_packed : tangent_p_scattered) : 0.0f;
-    tangent_y_put_3_items[i] = has_tangent_p ? t1 : 0.0f;
+    tangent_y_put_3_items[i] = has_tangent_p ? total_choice : 0.0f;
   }
   store_items(tangent_y_put_3_items, tangent_y_put_3_ptr, 0, 1, span, row_inside);
 }
@@ -2836,7 +2875,7 @@ inline void jvp_copy_3(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr,
     typename TangentVPtr, typename Ints, typename Floats>
-inline void jvp_scatter_8(
+inline void tangent_y_put_3_scatter(
     IdxPtr idx_ptr,
     MaskPtr mask_ptr,
     TangentVPtr tangent_v_ptr,
@@ -2862,48 +2901,48 @@ inline void jvp_scatter_8(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const bool holds = M == 1;
-  const bool tangent_v_is_packed = has_tangent_v ? sole_stride(tangent_v_m_strides) == 1 || holds :
-      false;
+  const bool M_is_one = M == 1;
+  const bool tangent_v_is_packed = has_tangent_v ? sole_stride(tangent_v_m_strides) == 1 ||
+      M_is_one : false;
   float tangent_v_items[ITEMS];
   if (has_tangent_v) {
     load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
   }
-  const bool holds_2 = has_tangent_v ? !tangent_v_is_packed : false;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
+  const bool not_tangent_v_is_packed = has_tangent_v ? !tangent_v_is_packed : false;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool holds_4 = !idx_is_packed;
+  const bool not_idx_is_packed = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx_packed = idx_items[i];
     const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const float tangent_v_packed = has_tangent_v ? tangent_v_items[i] : 0.0f;
     const long tangent_v_offset = has_tangent_v ?
         strided_offset(col, m_axes, tangent_v_m_strides) : 0;
-    const bool mask = has_tangent_v ? col_inside && holds_2 : false;
+    const bool tangent_v_mask = has_tangent_v ? col_inside && not_tangent_v_is_packed : false;
     const float tangent_v_scattered = has_tangent_v ?
-        (mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f) : 0.0f;
+        (tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f) : 0.0f;
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
-    const bool mask_scattered = has_mask ?
-        (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-    const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
-        (holds_3 && mask_scattered) : false;
-    const bool mask_2 = has_mask ? holds_5 : true;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask_2 ? long(idx) : -1;
-    const float t1 = has_tangent_v ?
+    const long place = mask ? long(idx) : -1;
+    const float tangent_y_put_3_choice = has_tangent_v ?
         (tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered) : 0.0f;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_set(tangent_y_put_3_ptr +
-        place, has_tangent_v ? t1 : 0.0f);
+        place, has_tangent_v ? tangent_y_put_3_choice : 0.0f);
   }
 }
 
@@ -2948,25 +2987,26 @@ inline void jvp(
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
   float tangent_y_items[ITEMS];
-  const bool holds = A == 1;
-  const bool tangent_p_is_packed = has_tangent_p ? sole_stride(tangent_p_a_strides) == 1 || holds :
-      false;
+  const bool A_is_one = A == 1;
+  const bool tangent_p_is_packed = has_tangent_p ? sole_stride(tangent_p_a_strides) == 1 ||
+      A_is_one : false;
   float tangent_p_items[ITEMS];
   if (has_tangent_p) {
     load_items(tangent_p_items, tangent_p_ptr, 0, 1, span, tangent_p_is_packed);
   }
-  const bool holds_2 = has_tangent_p ? !tangent_p_is_packed : false;
+  const bool not_tangent_p_is_packed = has_tangent_p ? !tangent_p_is_packed : false;
   float tangent_y_scatter_items[ITEMS];
   if (kind_is_add && has_tangent_v) {
     load_items(tangent_y_scatter_items, tangent_y_scatter_ptr, 0, 1, span, true);
   }
   const bool p_is_packed = !kind_is_add && (has_tangent_p || has_tangent_v) ?
-      sole_stride(p_a_strides) == 1 || holds : false;
+      sole_stride(p_a_strides) == 1 || A_is_one : false;
   float p_items[ITEMS];
   if (!kind_is_add && (has_tangent_p || has_tangent_v)) {
     load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
   }
-  const bool holds_3 = !kind_is_add && (has_tangent_p || has_tangent_v) ? !p_is_packed : false;
+  const bool not_p_is_packed = !kind_is_add && (has_tangent_p || has_tangent_v) ? !p_is_packed :
+      false;
   float tangent_y_put_items[ITEMS];
   if (!kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v)) {
     load_items(tangent_y_put_items, tangent_y_put_ptr, 0, 1, span, true);
@@ -3002,16 +3042,16 @@ inline void jvp(
     const float tangent_p_packed = has_tangent_p ? tangent_p_items[i] : 0.0f;
     const long tangent_p_offset = has_tangent_p ?
         strided_offset(col, a_axes, tangent_p_a_strides) : 0;
-    const bool mask = has_tangent_p ? col_inside && holds_2 : false;
+    const bool tangent_p_mask = has_tangent_p ? col_inside && not_tangent_p_is_packed : false;
     const float tangent_p_scattered = has_tangent_p ?
-        (mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
+        (tangent_p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
     const float tangent_y_scatter = kind_is_add ?
         (has_tangent_v ? tangent_y_scatter_items[i] : 0.0f) : 0.0f;
     const float p_packed = !kind_is_add && (has_tangent_p || has_tangent_v) ? p_items[i] : 0.0f;
     const long p_offset = !kind_is_add && (has_tangent_p || has_tangent_v) ?
         strided_offset(col, a_axes, p_a_strides) : 0;
     const float p_scattered = !kind_is_add && (has_tangent_p || has_tangent_v) ?
-        (col_inside && holds_3 ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
+        (col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
     const float tangent_y_put = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
         tangent_y_put_items[i] : 0.0f;
     const float tangent_y_scatter_2 = !kind_is_add && kind_is_max &&
@@ -3028,43 +3068,56 @@ inline void jvp(
         0.0f;
     const float tangent_y_put_3 = !kind_is_add && !kind_is_max && !kind_is_min &&
         kind_is_exchange ? tangent_y_put_3_items[i] : 0.0f;
-    const float t1 = has_tangent_p ?
+    const float tangent_y_choice = has_tangent_p ?
         (tangent_p_is_packed ? tangent_p_packed : tangent_p_scattered) : 0.0f;
-    const float t2 = has_tangent_p ? t1 : 0.0f;
+    const float tangent_y_masked = has_tangent_p ? tangent_y_choice : 0.0f;
     const float p = !kind_is_add && (has_tangent_p || has_tangent_v) ?
         (p_is_packed ? p_packed : p_scattered) : 0.0f;
-    const bool holds_4 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        p == tangent_y_put : false;
-    const bool holds_5 = !kind_is_add && !kind_is_max && kind_is_min &&
+    const bool p_is_tangent_y_put = !kind_is_add && kind_is_max &&
+        (has_tangent_p || has_tangent_v) ? p == tangent_y_put : false;
+    const bool tangent_y_test = !kind_is_add && !kind_is_max && kind_is_min &&
         (has_tangent_p || has_tangent_v) ? p == -tangent_y_put_2 : false;
-    const bool holds_6 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
+    const bool tangent_y_mask = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
         has_tangent_v && tangent_y_scatter_2 > 0.0f : false;
-    const float t3 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        (has_tangent_p ? (holds_4 ? t1 : 0.0f) : 0.0f) : 0.0f;
-    const float t4 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        (holds_4 ? 1.0f : 0.0f) + tangent_y_scatter_2 : 0.0f;
-    const bool holds_7 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        (has_tangent_p && holds_4) || holds_6 : false;
-    const float t5 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        (holds_7 ? (t3 + tangent_y_scatter_3) / t4 : 0.0f) : 0.0f;
-    const bool holds_8 = !kind_is_add && !kind_is_max && kind_is_min &&
+    const float tangent_y_masked_2 = !kind_is_add && kind_is_max && has_tangent_p ?
+        (p_is_tangent_y_put ? tangent_y_choice : 0.0f) : 0.0f;
+    const float tangent_y_sum = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
+        (has_tangent_p ? tangent_y_masked_2 : 0.0f) + tangent_y_scatter_3 : 0.0f;
+    const float tangent_y_sum_2 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
+        (p_is_tangent_y_put ? 1.0f : 0.0f) + tangent_y_scatter_2 : 0.0f;
+    const bool tangent_y_test_2 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
+        (has_tangent_p && p_is_tangent_y_put) || tangent_y_mask : false;
+    const float tangent_y_choice_2 = !kind_is_add && kind_is_max &&
+        (has_tangent_p || has_tangent_v) ?
+        (tangent_y_test_2 ? tangent_y_sum / tangent_y_sum_2 : 0.0f) : 0.0f;
+    const bool tangent_y_mask_2 = !kind_is_add && !kind_is_max && kind_is_min &&
         (has_tangent_p || has_tangent_v) ? has_tangent_v && tangent_y_scatter_4 > 0.0f : false;
-    const float t6 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (has_tangent_p ? (holds_5 ? t1 : 0.0f) : 0.0f) : 0.0f;
-    const float t7 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (holds_5 ? 1.0f : 0.0f) + tangent_y_scatter_4 : 0.0f;
-    const bool holds_9 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (has_tangent_p && holds_5) || holds_8 : false;
-    const float t8 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (holds_9 ? (t6 + tangent_y_scatter_5) / t7 : 0.0f) :
+    const float tangent_y_choice_3 = !kind_is_add && !kind_is_max && kind_is_min &&
+        (has_tangent_p || has_tangent_v) ?
+        (has_tangent_p ? (tangent_y_test ? tangent_y_choice : 0.0f) : 0.0f) : 0.0f;
+    const float tangent_y_sum_3 = !kind_is_add && !kind_is_max && kind_is_min &&
+        (has_tangent_p || has_tangent_v) ? (tangent_y_test ? 1.0f : 0.0f) + tangent_y_scatter_4 :
         0.0f;
-    const float t9 = !kind_is_add && !kind_is_max && kind_is_min ?
-        (has_tangent_p || has_tangent_v ? t8 : 0.0f) : 0.0f;
-    const float t10 = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? t9 : (kind_is_exchange ? tangent_y_put_3 : t2)) : 0.0f;
-    const float t11 = !kind_is_add ?
-        (kind_is_max ? (has_tangent_p || has_tangent_v ? t5 : 0.0f) : t10) : 0.0f;
-    const float tangent_y = kind_is_add ? t2 + tangent_y_scatter : t11;
+    const float tangent_y_ratio = !kind_is_add && !kind_is_max && kind_is_min &&
+        (has_tangent_p || has_tangent_v) ? (tangent_y_choice_3 + tangent_y_scatter_5) /
+        tangent_y_sum_3 : 0.0f;
+    const bool tangent_y_test_3 = !kind_is_add && !kind_is_max && kind_is_min &&
+        (has_tangent_p || has_tangent_v) ? (has_tangent_p && tangent_y_test) || tangent_y_mask_2 :
+        false;
+    const float tangent_y_ratio_masked = !kind_is_add && !kind_is_max && kind_is_min &&
+        (has_tangent_p || has_tangent_v) ? (tangent_y_test_3 ? tangent_y_ratio : 0.0f) : 0.0f;
+    const float tangent_y_ratio_masked_masked = !kind_is_add && !kind_is_max && kind_is_min ?
+        (has_tangent_p || has_tangent_v ? tangent_y_ratio_masked : 0.0f) : 0.0f;
+    const float tangent_y_choice_4 = !kind_is_add && !kind_is_max && !kind_is_min ?
+        (kind_is_exchange ? tangent_y_put_3 : tangent_y_masked) : 0.0f;
+    const float tangent_y_choice_5 = !kind_is_add && !kind_is_max ?
+        (kind_is_min ? tangent_y_ratio_masked_masked : tangent_y_choice_4) : 0.0f;
+    const float tangent_y_choice_2_masked = !kind_is_add && kind_is_max ?
+        (has_tangent_p || has_tangent_v ? tangent_y_choice_2 : 0.0f) : 0.0f;
+    const float tangent_y_choice_6 = !kind_is_add ?
+        (kind_is_max ? tangent_y_choice_2_masked : tangent_y_choice_5) : 0.0f;
+    const float tangent_y_sum_4 = kind_is_add ? tangent_y_masked + tangent_y_scatter : 0.0f;
+    const float tangent_y = kind_is_add ? tangent_y_sum_4 : tangent_y_choice_6;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
@@ -3074,7 +3127,7 @@ inline void jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_1_entry(
+[[kernel]] void int_forward_y_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3083,23 +3136,23 @@ template <int ITEMS, typename T, typename I>
     device long* y_scatter_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter_1<ITEMS, T,
+  int_forward_y_scatter<ITEMS, T,
       I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_scatter_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_copy_1_entry(
+[[kernel]] void int_forward_y_put_put_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device int* y_put_put_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_copy_1<ITEMS, T, I>(p_ptr, ints, floats, y_put_put_ptr, group, thread_index);
+  int_forward_y_put_put_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_put_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_2_entry(
+[[kernel]] void int_forward_y_put_put_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3108,12 +3161,12 @@ template <int ITEMS, typename T, typename I>
     device int* y_put_put_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter_2<ITEMS, T,
+  int_forward_y_put_put_scatter<ITEMS, T,
       I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_copy_2_entry(
+[[kernel]] void int_forward_y_put_put_2_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     device const int* y_put_put_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3121,12 +3174,12 @@ template <int ITEMS, typename T, typename I>
     device int* y_put_put_2_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_copy_2<ITEMS, T, I>(p_ptr, y_put_put_ptr, ints, floats, y_put_put_2_ptr, group,
-      thread_index);
+  int_forward_y_put_put_2_copy<ITEMS, T,
+      I>(p_ptr, y_put_put_ptr, ints, floats, y_put_put_2_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_3_entry(
+[[kernel]] void int_forward_y_put_put_2_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3136,24 +3189,25 @@ template <int ITEMS, typename T, typename I>
     device int* y_put_put_2_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter_3<ITEMS, T,
+  int_forward_y_put_put_2_scatter<ITEMS, T,
       I>(idx_ptr, v_ptr, mask_ptr, y_put_put_ptr, ints, floats, y_put_put_2_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_copy_3_entry(
+[[kernel]] void int_forward_y_put_put_3_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device int* y_put_put_3_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_copy_3<ITEMS, T, I>(p_ptr, ints, floats, y_put_put_3_ptr, group, thread_index);
+  int_forward_y_put_put_3_copy<ITEMS, T,
+      I>(p_ptr, ints, floats, y_put_put_3_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_4_entry(
+[[kernel]] void int_forward_y_put_put_3_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3162,12 +3216,12 @@ template <int ITEMS, typename T, typename I>
     device int* y_put_put_3_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter_4<ITEMS, T,
+  int_forward_y_put_put_3_scatter<ITEMS, T,
       I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_3_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_copy_4_entry(
+[[kernel]] void int_forward_y_put_put_4_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     device const int* y_put_put_3_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3175,12 +3229,12 @@ template <int ITEMS, typename T, typename I>
     device int* y_put_put_4_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_copy_4<ITEMS, T, I>(p_ptr, y_put_put_3_ptr, ints, floats, y_put_put_4_ptr, group,
-      thread_index);
+  int_forward_y_put_put_4_copy<ITEMS, T,
+      I>(p_ptr, y_put_put_3_ptr, ints, floats, y_put_put_4_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_5_entry(
+[[kernel]] void int_forward_y_put_put_4_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3190,24 +3244,24 @@ template <int ITEMS, typename T, typename I>
     device int* y_put_put_4_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter_5<ITEMS, T,
+  int_forward_y_put_put_4_scatter<ITEMS, T,
       I>(idx_ptr, v_ptr, mask_ptr, y_put_put_3_ptr, ints, floats, y_put_put_4_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_copy_5_entry(
+[[kernel]] void int_forward_y_put_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* y_put_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_copy_5<ITEMS, T, I>(p_ptr, ints, floats, y_put_ptr, group, thread_index);
+  int_forward_y_put_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_6_entry(
+[[kernel]] void int_forward_y_put_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3216,23 +3270,24 @@ template <int ITEMS, typename T, typename I>
     device T* y_put_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter_6<ITEMS, T,
+  int_forward_y_put_scatter<ITEMS, T,
       I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_copy_6_entry(
+[[kernel]] void int_forward_y_put_put_5_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device long* y_put_put_5_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_copy_6<ITEMS, T, I>(p_ptr, ints, floats, y_put_put_5_ptr, group, thread_index);
+  int_forward_y_put_put_5_copy<ITEMS, T,
+      I>(p_ptr, ints, floats, y_put_put_5_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_7_entry(
+[[kernel]] void int_forward_y_put_put_5_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3241,23 +3296,24 @@ template <int ITEMS, typename T, typename I>
     device long* y_put_put_5_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter_7<ITEMS, T,
+  int_forward_y_put_put_5_scatter<ITEMS, T,
       I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_5_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_copy_7_entry(
+[[kernel]] void int_forward_y_put_put_6_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device long* y_put_put_6_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_copy_7<ITEMS, T, I>(p_ptr, ints, floats, y_put_put_6_ptr, group, thread_index);
+  int_forward_y_put_put_6_copy<ITEMS, T,
+      I>(p_ptr, ints, floats, y_put_put_6_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_8_entry(
+[[kernel]] void int_forward_y_put_put_6_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3266,23 +3322,24 @@ template <int ITEMS, typename T, typename I>
     device long* y_put_put_6_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter_8<ITEMS, T,
+  int_forward_y_put_put_6_scatter<ITEMS, T,
       I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_6_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_copy_8_entry(
+[[kernel]] void int_forward_y_put_put_7_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device long* y_put_put_7_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_copy_8<ITEMS, T, I>(p_ptr, ints, floats, y_put_put_7_ptr, group, thread_index);
+  int_forward_y_put_put_7_copy<ITEMS, T,
+      I>(p_ptr, ints, floats, y_put_put_7_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_9_entry(
+[[kernel]] void int_forward_y_put_put_7_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3291,7 +3348,7 @@ template <int ITEMS, typename T, typename I>
     device long* y_put_put_7_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter_9<ITEMS, T,
+  int_forward_y_put_put_7_scatter<ITEMS, T,
       I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_7_ptr, group, thread_index);
 }
 
@@ -3318,7 +3375,7 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_scatter_1_entry(
+[[kernel]] void forward_y_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3327,73 +3384,23 @@ template <int ITEMS, typename T, typename I>
     device float* y_scatter_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_scatter_1<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_scatter_ptr, group,
+  forward_y_scatter<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_scatter_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_copy_1_entry(
-    device const T* p_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_put_2_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_copy_1<ITEMS, T, I>(p_ptr, ints, floats, y_put_2_2_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_scatter_2_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* y_put_2_2_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_scatter_2<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_2_2_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_copy_2_entry(
-    device const T* p_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_put_put_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_copy_2<ITEMS, T, I>(p_ptr, ints, floats, y_put_put_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_scatter_3_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* y_put_put_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_scatter_3<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_copy_3_entry(
+[[kernel]] void forward_y_put_3_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* y_put_3_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_copy_3<ITEMS, T, I>(p_ptr, ints, floats, y_put_3_ptr, group, thread_index);
+  forward_y_put_3_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_3_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_scatter_4_entry(
+[[kernel]] void forward_y_put_3_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3402,17 +3409,67 @@ template <int ITEMS, typename T, typename I>
     device float* y_put_3_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_scatter_4<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_3_ptr, group,
-      thread_index);
+  forward_y_put_3_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_3_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_y_put_2_put_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* y_put_2_put_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_y_put_2_put_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_2_put_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_y_put_2_put_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device float* y_put_2_put_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_y_put_2_put_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_2_put_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_y_put_4_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* y_put_4_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_y_put_4_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_4_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_y_put_4_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device float* y_put_4_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_y_put_4_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_4_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
 [[kernel]] void forward_entry(
     device const T* p_ptr [[buffer(0)]],
     device const float* y_scatter_ptr [[buffer(1)]],
-    device const float* y_put_2_2_ptr [[buffer(2)]],
-    device const float* y_put_put_ptr [[buffer(3)]],
-    device const float* y_put_3_ptr [[buffer(4)]],
+    device const float* y_put_3_ptr [[buffer(2)]],
+    device const float* y_put_2_put_ptr [[buffer(3)]],
+    device const float* y_put_4_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device T* y_ptr [[buffer(7)]],
@@ -3420,38 +3477,39 @@ template <int ITEMS, typename T, typename I>
     device float* y_put_2_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward<ITEMS, T, I>(p_ptr, y_scatter_ptr, y_put_2_2_ptr, y_put_put_ptr, y_put_3_ptr, ints,
+  forward<ITEMS, T, I>(p_ptr, y_scatter_ptr, y_put_3_ptr, y_put_2_put_ptr, y_put_4_ptr, ints,
       floats, y_ptr, y_put_ptr, y_put_2_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_scatter_1_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    device const float* y_put_2_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* grad_p_scatter_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_scatter_1<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, y_put_2_ptr, ints, floats,
-      grad_p_scatter_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_scatter_2_entry(
+[[kernel]] void grad_p_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
     device const float* y_put_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
+    device float* grad_p_scatter_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  grad_p_scatter<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, y_put_ptr, ints, floats,
+      grad_p_scatter_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void grad_p_scatter_2_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    device const float* y_put_2_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
     device float* grad_p_scatter_2_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_scatter_2<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, y_put_ptr, ints, floats,
-      grad_p_scatter_2_ptr, group, thread_index);
+  grad_p_scatter_2_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, y_put_2_ptr, ints, floats, grad_p_scatter_2_ptr, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -3466,7 +3524,7 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_scatter_3_entry(
+[[kernel]] void grad_p_put_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const bool* mask_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3474,11 +3532,12 @@ template <int ITEMS, typename T, typename I>
     device float* grad_p_put_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_scatter_3<ITEMS, T, I>(idx_ptr, mask_ptr, ints, floats, grad_p_put_ptr, group, thread_index);
+  grad_p_put_scatter<ITEMS, T, I>(idx_ptr, mask_ptr, ints, floats, grad_p_put_ptr, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_p_entry(
     device const T* p_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_put_ptr [[buffer(2)]],
@@ -3491,12 +3550,12 @@ template <int ITEMS, typename T, typename I>
     device T* grad_p_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_1<ITEMS, T, I>(p_ptr, grad_y_ptr, y_put_ptr, y_put_2_ptr, grad_p_scatter_ptr,
+  grad_p<ITEMS, T, I>(p_ptr, grad_y_ptr, y_put_ptr, y_put_2_ptr, grad_p_scatter_ptr,
       grad_p_scatter_2_ptr, grad_p_put_ptr, ints, floats, grad_p_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_v_entry(
     device const T* p_ptr [[buffer(0)]],
     device const I* idx_ptr [[buffer(1)]],
     device const T* v_ptr [[buffer(2)]],
@@ -3511,12 +3570,12 @@ template <int ITEMS, typename T, typename I>
     device T* grad_v_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_2<ITEMS, T, I>(p_ptr, idx_ptr, v_ptr, mask_ptr, grad_y_ptr, y_put_ptr, y_put_2_ptr,
+  grad_v<ITEMS, T, I>(p_ptr, idx_ptr, v_ptr, mask_ptr, grad_y_ptr, y_put_ptr, y_put_2_ptr,
       grad_p_scatter_ptr, grad_p_scatter_2_ptr, ints, floats, grad_v_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_scatter_1_entry(
+[[kernel]] void tangent_y_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const bool* mask_ptr [[buffer(1)]],
     device const T* tangent_v_ptr [[buffer(2)]],
@@ -3525,23 +3584,23 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_scatter_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_scatter_1<ITEMS, T, I>(idx_ptr, mask_ptr, tangent_v_ptr, ints, floats, tangent_y_scatter_ptr,
-      group, thread_index);
+  tangent_y_scatter<ITEMS, T, I>(idx_ptr, mask_ptr, tangent_v_ptr, ints, floats,
+      tangent_y_scatter_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_copy_1_entry(
+[[kernel]] void tangent_y_put_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* tangent_y_put_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_copy_1<ITEMS, T, I>(p_ptr, ints, floats, tangent_y_put_ptr, group, thread_index);
+  tangent_y_put_copy<ITEMS, T, I>(p_ptr, ints, floats, tangent_y_put_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_scatter_2_entry(
+[[kernel]] void tangent_y_put_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3550,12 +3609,12 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_put_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_scatter_2<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, ints, floats, tangent_y_put_ptr, group,
-      thread_index);
+  tangent_y_put_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, tangent_y_put_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_scatter_3_entry(
+[[kernel]] void tangent_y_scatter_2_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3565,12 +3624,13 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_scatter_2_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_scatter_3<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, tangent_y_put_ptr, ints, floats,
-      tangent_y_scatter_2_ptr, group, thread_index);
+  tangent_y_scatter_2_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, tangent_y_put_ptr, ints, floats, tangent_y_scatter_2_ptr, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_scatter_4_entry(
+[[kernel]] void tangent_y_scatter_3_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3581,23 +3641,24 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_scatter_3_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_scatter_4<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, tangent_v_ptr, tangent_y_put_ptr, ints,
-      floats, tangent_y_scatter_3_ptr, group, thread_index);
+  tangent_y_scatter_3_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, tangent_v_ptr, tangent_y_put_ptr, ints, floats,
+      tangent_y_scatter_3_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_copy_2_entry(
+[[kernel]] void tangent_y_put_2_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* tangent_y_put_2_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_copy_2<ITEMS, T, I>(p_ptr, ints, floats, tangent_y_put_2_ptr, group, thread_index);
+  tangent_y_put_2_copy<ITEMS, T, I>(p_ptr, ints, floats, tangent_y_put_2_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_scatter_5_entry(
+[[kernel]] void tangent_y_put_2_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3606,12 +3667,12 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_put_2_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_scatter_5<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, ints, floats, tangent_y_put_2_ptr, group,
-      thread_index);
+  tangent_y_put_2_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, tangent_y_put_2_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_scatter_6_entry(
+[[kernel]] void tangent_y_scatter_4_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3621,12 +3682,13 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_scatter_4_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_scatter_6<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, tangent_y_put_2_ptr, ints, floats,
-      tangent_y_scatter_4_ptr, group, thread_index);
+  tangent_y_scatter_4_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, tangent_y_put_2_ptr, ints, floats, tangent_y_scatter_4_ptr,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_scatter_7_entry(
+[[kernel]] void tangent_y_scatter_5_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
@@ -3637,23 +3699,25 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_scatter_5_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_scatter_7<ITEMS, T, I>(idx_ptr, v_ptr, mask_ptr, tangent_v_ptr, tangent_y_put_2_ptr, ints,
-      floats, tangent_y_scatter_5_ptr, group, thread_index);
+  tangent_y_scatter_5_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, tangent_v_ptr, tangent_y_put_2_ptr, ints, floats,
+      tangent_y_scatter_5_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_copy_3_entry(
+[[kernel]] void tangent_y_put_3_copy_entry(
     device const T* tangent_p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* tangent_y_put_3_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_copy_3<ITEMS, T, I>(tangent_p_ptr, ints, floats, tangent_y_put_3_ptr, group, thread_index);
+  tangent_y_put_3_copy<ITEMS, T, I>(tangent_p_ptr, ints, floats, tangent_y_put_3_ptr, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_scatter_8_entry(
+[[kernel]] void tangent_y_put_3_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const bool* mask_ptr [[buffer(1)]],
     device const T* tangent_v_ptr [[buffer(2)]],
@@ -3662,8 +3726,8 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_put_3_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_scatter_8<ITEMS, T, I>(idx_ptr, mask_ptr, tangent_v_ptr, ints, floats, tangent_y_put_3_ptr,
-      group, thread_index);
+  tangent_y_put_3_scatter<ITEMS, T,
+      I>(idx_ptr, mask_ptr, tangent_v_ptr, ints, floats, tangent_y_put_3_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -3694,23 +3758,23 @@ template <int ITEMS, typename T, typename I>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_forward_scatter_1_8" dtypes, int_forward_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_copy_1_8" dtypes, int_forward_copy_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_scatter_2_8" dtypes, int_forward_scatter_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_copy_2_8" dtypes, int_forward_copy_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_scatter_3_8" dtypes, int_forward_scatter_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_copy_3_8" dtypes, int_forward_copy_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_scatter_4_8" dtypes, int_forward_scatter_4_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_copy_4_8" dtypes, int_forward_copy_4_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_scatter_5_8" dtypes, int_forward_scatter_5_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_copy_5_8" dtypes, int_forward_copy_5_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_scatter_6_8" dtypes, int_forward_scatter_6_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_copy_6_8" dtypes, int_forward_copy_6_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_scatter_7_8" dtypes, int_forward_scatter_7_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_copy_7_8" dtypes, int_forward_copy_7_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_scatter_8_8" dtypes, int_forward_scatter_8_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_copy_8_8" dtypes, int_forward_copy_8_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_scatter_9_8" dtypes, int_forward_scatter_9_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_scatter_8" dtypes, int_forward_y_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_copy_8" dtypes, int_forward_y_put_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_scatter_8" dtypes, int_forward_y_put_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_2_copy_8" dtypes, int_forward_y_put_put_2_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_2_scatter_8" dtypes, int_forward_y_put_put_2_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_3_copy_8" dtypes, int_forward_y_put_put_3_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_3_scatter_8" dtypes, int_forward_y_put_put_3_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_4_copy_8" dtypes, int_forward_y_put_put_4_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_4_scatter_8" dtypes, int_forward_y_put_put_4_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_copy_8" dtypes, int_forward_y_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_scatter_8" dtypes, int_forward_y_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_5_copy_8" dtypes, int_forward_y_put_put_5_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_5_scatter_8" dtypes, int_forward_y_put_put_5_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_6_copy_8" dtypes, int_forward_y_put_put_6_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_6_scatter_8" dtypes, int_forward_y_put_put_6_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_7_copy_8" dtypes, int_forward_y_put_put_7_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_forward_y_put_put_7_scatter_8" dtypes, int_forward_y_put_put_7_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8_int8", char, char)
@@ -3780,31 +3844,31 @@ INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 #undef INSTANTIATE_INT
 
 #define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_scatter_1_8" dtypes, forward_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_copy_1_8" dtypes, forward_copy_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_scatter_2_8" dtypes, forward_scatter_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_copy_2_8" dtypes, forward_copy_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_scatter_3_8" dtypes, forward_scatter_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_copy_3_8" dtypes, forward_copy_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_scatter_4_8" dtypes, forward_scatter_4_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_scatter_8" dtypes, forward_y_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_3_copy_8" dtypes, forward_y_put_3_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_3_scatter_8" dtypes, forward_y_put_3_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_2_put_copy_8" dtypes, forward_y_put_2_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_2_put_scatter_8" dtypes, forward_y_put_2_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_4_copy_8" dtypes, forward_y_put_4_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_4_scatter_8" dtypes, forward_y_put_4_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scatter_1_8" dtypes, vjp_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scatter_2_8" dtypes, vjp_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_scatter_8" dtypes, grad_p_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_scatter_2_scatter_8" dtypes, grad_p_scatter_2_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_copy_8" dtypes, vjp_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scatter_3_8" dtypes, vjp_scatter_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scatter_1_8" dtypes, jvp_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_copy_1_8" dtypes, jvp_copy_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scatter_2_8" dtypes, jvp_scatter_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scatter_3_8" dtypes, jvp_scatter_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scatter_4_8" dtypes, jvp_scatter_4_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_copy_2_8" dtypes, jvp_copy_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scatter_5_8" dtypes, jvp_scatter_5_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scatter_6_8" dtypes, jvp_scatter_6_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scatter_7_8" dtypes, jvp_scatter_7_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_copy_3_8" dtypes, jvp_copy_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scatter_8_8" dtypes, jvp_scatter_8_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_put_scatter_8" dtypes, grad_p_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_8" dtypes, grad_p_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_v_8" dtypes, grad_v_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_scatter_8" dtypes, tangent_y_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_copy_8" dtypes, tangent_y_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_scatter_8" dtypes, tangent_y_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_scatter_2_scatter_8" dtypes, tangent_y_scatter_2_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_scatter_3_scatter_8" dtypes, tangent_y_scatter_3_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_2_copy_8" dtypes, tangent_y_put_2_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_2_scatter_8" dtypes, tangent_y_put_2_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_scatter_4_scatter_8" dtypes, tangent_y_scatter_4_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_scatter_5_scatter_8" dtypes, tangent_y_scatter_5_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_3_copy_8" dtypes, tangent_y_put_3_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_3_scatter_8" dtypes, tangent_y_put_3_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16_int8", half, char)

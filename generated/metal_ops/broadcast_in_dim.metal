@@ -203,7 +203,7 @@ inline void bool_forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -211,8 +211,8 @@ inline void bool_forward(
     const bool col_inside = col < A;
     const bool x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const bool x_scattered = col_inside && holds ? bool(x_ptr[x_offset]) : false;
-    const bool y = (x_is_packed && x_packed) || (holds && x_scattered);
+    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
+    const bool y = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     const long y_offset = strided_offset(col, a_axes, y_a_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
   }
@@ -246,7 +246,7 @@ inline void int_forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -254,7 +254,7 @@ inline void int_forward(
     const bool col_inside = col < A;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const T x_scattered = col_inside && holds ? T(x_ptr[x_offset]) : T(0);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T y = x_is_packed ? x_packed : x_scattered;
     const long y_offset = strided_offset(col, a_axes, y_a_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = y;
@@ -289,7 +289,7 @@ inline void forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -297,7 +297,7 @@ inline void forward(
     const bool col_inside = col < A;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const float x_scattered = col_inside && holds ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float y = x_is_packed ? x_packed : x_scattered;
     const long y_offset = strided_offset(col, a_axes, y_a_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
@@ -330,23 +330,23 @@ inline void vjp(
   float lane_grad_x = 0.0f;
   const bool grad_y_is_packed = sole_stride(grad_y_batch_strides) == 1 || cols == 1;
   const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
-  const bool mask = row_inside && grad_y_is_packed;
-  const bool holds = !grad_y_is_packed;
+  const bool grad_y_mask = row_inside && grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, mask);
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_y_packed = grad_y_items[i];
       const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
+      const bool grad_y_mask_2 = row_inside && col_inside && not_grad_y_is_packed;
       const long grad_y_offset_2 = grad_y_row + grad_y_offset;
-      const float grad_y_scattered = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-      const float t1 = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-      lane_grad_x += col_inside ? t1 : 0.0f;
+      const float grad_y_scattered = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const float grad_x_choice = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+      lane_grad_x += col_inside ? grad_x_choice : 0.0f;
     }
   }
 
@@ -388,23 +388,23 @@ inline void vjp_pieces(
   const long piece_end = min(piece_start + width, cols);
   const bool grad_y_is_packed = sole_stride(grad_y_batch_strides) == 1 || cols == 1;
   const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
-  const bool mask = row_inside && grad_y_is_packed;
-  const bool holds = !grad_y_is_packed;
+  const bool grad_y_mask = row_inside && grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, mask);
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y_packed = grad_y_items[i];
       const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
+      const bool grad_y_mask_2 = row_inside && col_inside && not_grad_y_is_packed;
       const long grad_y_offset_2 = grad_y_row + grad_y_offset;
-      const float grad_y_scattered = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-      const float t1 = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-      lane_grad_x += col_inside ? t1 : 0.0f;
+      const float grad_y_scattered = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const float grad_x_choice = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+      lane_grad_x += col_inside ? grad_x_choice : 0.0f;
     }
   }
 
@@ -481,7 +481,7 @@ inline void jvp(
   const bool tangent_x_is_packed = sole_stride(tangent_x_a_strides) == 1 || A == 1;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
-  const bool holds = !tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -489,8 +489,9 @@ inline void jvp(
     const bool col_inside = col < A;
     const float tangent_x_packed = tangent_x_items[i];
     const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
-    const bool mask = col_inside && holds;
-    const float tangent_x_scattered = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const bool tangent_x_mask = col_inside && not_tangent_x_is_packed;
+    const float tangent_x_scattered = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) :
+        0.0f;
     const float tangent_y = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
     const long tangent_y_offset = strided_offset(col, a_axes, tangent_y_a_strides);
     if (row_inside && col_inside) tangent_y_ptr[tangent_y_row + tangent_y_offset] = T(tangent_y);
@@ -533,9 +534,9 @@ inline void complex_forward(
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const long y_offset = strided_offset(col, a_axes, y_a_strides);
     const long y_offset_2 = (y_row + y_offset) * 2;
-    const bool mask = row_inside && col_inside;
-    if (mask) y_ptr[y_offset_2] = T(x_real);
-    if (mask) y_ptr[y_offset_2 + 1] = T(x_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) y_ptr[y_offset_2] = T(x_real);
+    if (inside) y_ptr[y_offset_2 + 1] = T(x_imag);
   }
 }
 
@@ -573,27 +574,27 @@ inline void complex_vjp(
       const bool col_inside = col < cols;
       const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
       const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float grad_y_imag = inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const float grad_y_real = inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
       lane_grad_x_imag += col_inside ? grad_y_imag : 0.0f;
       lane_grad_x_real += col_inside ? grad_y_real : 0.0f;
     }
   }
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
-  const long position = row * 2;
-  const bool mask_2 = row_inside && team.lane == 0;
+  const long row_offset = row * 2;
+  const bool grad_x_mask = row_inside && team.lane == 0;
   if (x_is_stretched) {
-    if (mask_2) reinterpret_cast<device float*>(grad_x_ptr)[position] = grad_x_real;
+    if (grad_x_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset] = grad_x_real;
   } else {
-    if (mask_2) grad_x_ptr[position] = T(grad_x_real);
+    if (grad_x_mask) grad_x_ptr[row_offset] = T(grad_x_real);
   }
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
   if (x_is_stretched) {
-    if (mask_2) reinterpret_cast<device float*>(grad_x_ptr)[position + 1] = grad_x_imag;
+    if (grad_x_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset + 1] = grad_x_imag;
   } else {
-    if (mask_2) grad_x_ptr[position + 1] = T(grad_x_imag);
+    if (grad_x_mask) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
   }
 }
 
@@ -636,20 +637,20 @@ inline void complex_vjp_pieces(
       const bool col_inside = col < piece_end;
       const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
       const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float grad_y_imag = inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const float grad_y_real = inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
       lane_grad_x_imag += col_inside ? grad_y_imag : 0.0f;
       lane_grad_x_real += col_inside ? grad_y_real : 0.0f;
     }
   }
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) grad_x_real_pieces_ptr[position] = grad_x_real;
+  const long row_offset = row * pieces + piece;
+  const bool grad_x_real_pieces_mask = row_inside && team.lane == 0;
+  if (grad_x_real_pieces_mask) grad_x_real_pieces_ptr[row_offset] = grad_x_real;
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
-  if (mask_2) grad_x_imag_pieces_ptr[position] = grad_x_imag;
+  if (grad_x_real_pieces_mask) grad_x_imag_pieces_ptr[row_offset] = grad_x_imag;
 }
 
 // Rows of any width, a tile at a time.
@@ -693,18 +694,18 @@ inline void complex_vjp_join(
   }
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * 2;
+  const bool grad_x_mask = row_inside && team.lane == 0;
   if (x_is_stretched) {
-    if (mask) reinterpret_cast<device float*>(grad_x_ptr)[position] = grad_x_real;
+    if (grad_x_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset] = grad_x_real;
   } else {
-    if (mask) grad_x_ptr[position] = T(grad_x_real);
+    if (grad_x_mask) grad_x_ptr[row_offset] = T(grad_x_real);
   }
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
   if (x_is_stretched) {
-    if (mask) reinterpret_cast<device float*>(grad_x_ptr)[position + 1] = grad_x_imag;
+    if (grad_x_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset + 1] = grad_x_imag;
   } else {
-    if (mask) grad_x_ptr[position + 1] = T(grad_x_imag);
+    if (grad_x_mask) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
   }
 }
 
@@ -744,9 +745,9 @@ inline void complex_jvp(
     const float tangent_x_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const long tangent_y_offset = strided_offset(col, a_axes, tangent_y_a_strides);
     const long tangent_y_offset_2 = (tangent_y_row + tangent_y_offset) * 2;
-    const bool mask = row_inside && col_inside;
-    if (mask) tangent_y_ptr[tangent_y_offset_2] = T(tangent_x_real);
-    if (mask) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_x_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_x_real);
+    if (inside) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_x_imag);
   }
 }
 

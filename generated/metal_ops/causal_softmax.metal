@@ -261,8 +261,8 @@ inline void forward(
 
   float lane_peak = -INFINITY;
   const long r = index_remainder(row, R);
-  const long t1 = integer_mod(r, rows_2);
-  const long t2 = L - rows_2;
+  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   float x_items[ITEMS];
@@ -272,9 +272,9 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < L;
     const float x = x_items[i];
-    const bool visible_2 = col <= t1 + t2;
-    const float t3 = visible_2 ? x : -INFINITY;
-    if (col_inside) lane_peak = maximum(lane_peak, t3);
+    const bool visible_2 = col <= visible_mod + visible_difference;
+    const float x_masked = visible_2 ? x : -INFINITY;
+    if (col_inside) lane_peak = maximum(lane_peak, x_masked);
   }
 
   float lane_total = 0.0f;
@@ -284,9 +284,9 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < L;
     const float x = x_items[i];
-    const bool visible_2 = col <= t1 + t2;
-    const float t3 = visible_2 ? x : -INFINITY;
-    const float weight = precise::exp(t3 - peak);
+    const bool visible_2 = col <= visible_mod + visible_difference;
+    const float x_masked = visible_2 ? x : -INFINITY;
+    const float weight = precise::exp(x_masked - peak);
     lane_total += col_inside ? weight : 0.0f;
   }
 
@@ -297,20 +297,20 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float x = x_items[i];
-    const bool visible_2 = col <= t1 + t2;
-    const float t3 = visible_2 ? x : -INFINITY;
-    const float weight = precise::exp(t3 - peak);
+    const bool visible_2 = col <= visible_mod + visible_difference;
+    const float x_masked = visible_2 ? x : -INFINITY;
+    const float weight = precise::exp(x_masked - peak);
     const float y = weight * y_input;
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, row * L, 1, span, row_inside);
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool peak_mask = row_inside && team.lane == 0;
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (peak_mask) peak_ptr[row] = peak;
   }
   if (has_y_input) {
-    if (mask) y_input_ptr[row] = y_input;
+    if (peak_mask) y_input_ptr[row] = y_input;
   }
 }
 
@@ -345,8 +345,8 @@ inline void forward_wide(
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
   const long r = index_remainder(row, R);
-  const long t1 = integer_mod(r, rows_2);
-  const long t2 = L - rows_2;
+  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
@@ -358,19 +358,20 @@ inline void forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < L;
       const float x = x_items[i];
-      const bool visible_2 = col <= t1 + t2;
-      const float t3 = visible_2 ? x : -INFINITY;
-      const float t4 = t3 == lane_peak ? 0.0f : -precise::fabs(t3 - lane_peak);
-      const float decay = precise::exp(t4);
-      const float rescaled = t3 > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
+      const bool visible_2 = col <= visible_mod + visible_difference;
+      const float x_masked = visible_2 ? x : -INFINITY;
+      const float decay_negative = -precise::fabs(x_masked - lane_peak);
+      const float decay = precise::exp(x_masked == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_total * decay + 1.0f;
+      const float rescaled = x_masked > lane_peak ? rescaled_sum : lane_total + decay;
       if (col_inside) lane_total = rescaled;
-      if (col_inside) lane_peak = maximum(lane_peak, t3);
+      if (col_inside) lane_peak = maximum(lane_peak, x_masked);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t5 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t5, team, shared);
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
   const float y_input = 1.0f / total;
   for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, L);
@@ -381,21 +382,21 @@ inline void forward_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const float x = x_items[i];
-      const bool visible_2 = col <= t1 + t2;
-      const float t3 = visible_2 ? x : -INFINITY;
-      const float weight = precise::exp(t3 - peak);
+      const bool visible_2 = col <= visible_mod + visible_difference;
+      const float x_masked = visible_2 ? x : -INFINITY;
+      const float weight = precise::exp(x_masked - peak);
       const float y = weight * y_input;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, row * L, 1, span, row_inside);
   }
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool peak_mask = row_inside && team.lane == 0;
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (peak_mask) peak_ptr[row] = peak;
   }
   if (has_y_input) {
-    if (mask) y_input_ptr[row] = y_input;
+    if (peak_mask) y_input_ptr[row] = y_input;
   }
 }
 
@@ -432,8 +433,8 @@ inline void forward_pieces(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, L);
   const long r = index_remainder(row, R);
-  const long t1 = integer_mod(r, rows_2);
-  const long t2 = L - rows_2;
+  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
@@ -445,24 +446,24 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const bool visible_2 = col <= t1 + t2;
-      const float t3 = visible_2 ? x : -INFINITY;
-      const float t4 = t3 == lane_peak ? 0.0f : -precise::fabs(t3 - lane_peak);
-      const float decay = precise::exp(t4);
-      const float t5 = lane_piece_total * decay + 1.0f;
-      const float rescaled = t3 > lane_peak ? t5 : lane_piece_total + decay;
+      const bool visible_2 = col <= visible_mod + visible_difference;
+      const float x_masked = visible_2 ? x : -INFINITY;
+      const float decay_negative = -precise::fabs(x_masked - lane_peak);
+      const float decay = precise::exp(x_masked == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_piece_total * decay + 1.0f;
+      const float rescaled = x_masked > lane_peak ? rescaled_sum : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
-      if (col_inside) lane_peak = maximum(lane_peak, t3);
+      if (col_inside) lane_peak = maximum(lane_peak, x_masked);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) peak_pieces_ptr[position] = peak;
-  const float t6 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t6, team, shared);
-  if (mask) total_pieces_ptr[position] = piece_total;
+  const long row_offset = row * pieces + piece;
+  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
+  const float piece_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_total = team_reduce<Sum>(lane_piece_total * piece_total_exp, team, shared);
+  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -513,10 +514,11 @@ inline void forward_join(
       const bool col_inside = col < pieces;
       const float peak_pieces = peak_pieces_items[i];
       const float total_pieces = total_pieces_items[i];
-      const float t1 = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float t2 = lane_total * decay + total_pieces;
-      const float rescaled = peak_pieces > lane_peak ? t2 : lane_total + total_pieces * decay;
+      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_total * decay + total_pieces;
+      const float rescaled_sum_2 = lane_total + total_pieces * decay;
+      const float rescaled = peak_pieces > lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
     }
@@ -525,13 +527,13 @@ inline void forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, L);
   const long r = index_remainder(row, R);
-  const long t3 = integer_mod(r, rows_2);
-  const long t4 = L - rows_2;
+  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t5 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t5, team, shared);
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
   const float y_input = 1.0f / total;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
@@ -542,7 +544,7 @@ inline void forward_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const float x = x_items[i];
-      const bool visible_2 = col <= t3 + t4;
+      const bool visible_2 = col <= visible_mod + visible_difference;
       const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
       const float y = weight * y_input;
       y_items[i] = y;
@@ -550,12 +552,12 @@ inline void forward_join(
     store_items(y_items, y_ptr, row * L, 1, span, row_inside);
   }
 
-  const bool mask = row_inside && piece == 0 && team.lane == 0;
+  const bool peak_mask = row_inside && piece == 0 && team.lane == 0;
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (peak_mask) peak_ptr[row] = peak;
   }
   if (has_y_input) {
-    if (mask) y_input_ptr[row] = y_input;
+    if (peak_mask) y_input_ptr[row] = y_input;
   }
 }
 
@@ -598,8 +600,8 @@ inline void vjp(
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
       row_inside);
-  const long t1 = integer_mod(r, rows_2);
-  const long t2 = L - rows_2;
+  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_difference = L - rows_2;
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
@@ -611,10 +613,10 @@ inline void vjp(
     const bool col_inside = col < L;
     const float grad_y = grad_y_items[i];
     const float x = x_items[i];
-    const bool visible_2 = col <= t1 + t2;
+    const bool visible_2 = col <= visible_mod + visible_difference;
     const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
-    const float t3 = weight * y_input;
-    lane_grad_x_sum += col_inside ? grad_y * t3 : 0.0f;
+    const float grad_x_sum_term = weight * y_input;
+    lane_grad_x_sum += col_inside ? grad_y * grad_x_sum_term : 0.0f;
   }
 
   float grad_x_items[ITEMS];
@@ -624,10 +626,10 @@ inline void vjp(
     const long col = column(span, i);
     const float grad_y = grad_y_items[i];
     const float x = x_items[i];
-    const bool visible_2 = col <= t1 + t2;
+    const bool visible_2 = col <= visible_mod + visible_difference;
     const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
-    const float t3 = weight * y_input;
-    const float grad_x = visible_2 ? (grad_y - grad_x_sum) * t3 : 0.0f;
+    const float grad_x_sum_term = weight * y_input;
+    const float grad_x = visible_2 ? (grad_y - grad_x_sum) * grad_x_sum_term : 0.0f;
     grad_x_items[i] = grad_x;
   }
   store_items(grad_x_items, grad_x_ptr, row * L, 1, span, row_inside);
@@ -668,8 +670,8 @@ inline void vjp_wide(
   const long batch = index_quotient(row, R);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long r = index_remainder(row, R);
-  const long t1 = integer_mod(r, rows_2);
-  const long t2 = L - rows_2;
+  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_difference = L - rows_2;
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
@@ -686,10 +688,10 @@ inline void vjp_wide(
       const bool col_inside = col < L;
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
-      const bool visible_2 = col <= t1 + t2;
+      const bool visible_2 = col <= visible_mod + visible_difference;
       const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
-      const float t3 = weight * y_input;
-      lane_grad_x_sum += col_inside ? grad_y * t3 : 0.0f;
+      const float grad_x_sum_term = weight * y_input;
+      lane_grad_x_sum += col_inside ? grad_y * grad_x_sum_term : 0.0f;
     }
   }
 
@@ -707,10 +709,10 @@ inline void vjp_wide(
       const long col = column(span, i);
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
-      const bool visible_2 = col <= t1 + t2;
+      const bool visible_2 = col <= visible_mod + visible_difference;
       const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
-      const float t3 = weight * y_input;
-      const float grad_x = visible_2 ? (grad_y - grad_x_sum) * t3 : 0.0f;
+      const float grad_x_sum_term = weight * y_input;
+      const float grad_x = visible_2 ? (grad_y - grad_x_sum) * grad_x_sum_term : 0.0f;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, row * L, 1, span, row_inside);
@@ -757,8 +759,8 @@ inline void vjp_pieces(
   const long batch = index_quotient(row, R);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long r = index_remainder(row, R);
-  const long t1 = integer_mod(r, rows_2);
-  const long t2 = L - rows_2;
+  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_difference = L - rows_2;
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
@@ -775,7 +777,7 @@ inline void vjp_pieces(
       const bool col_inside = col < piece_end;
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
-      const bool visible_2 = col <= t1 + t2;
+      const bool visible_2 = col <= visible_mod + visible_difference;
       const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
       lane_grad_x_sum += col_inside ? grad_y * (weight * y_input) : 0.0f;
     }
@@ -837,8 +839,8 @@ inline void vjp_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, L);
   const long r = index_remainder(row, R);
-  const long t1 = integer_mod(r, rows_2);
-  const long t2 = L - rows_2;
+  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
@@ -858,7 +860,7 @@ inline void vjp_join(
       const long col = column(span, i);
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
-      const bool visible_2 = col <= t1 + t2;
+      const bool visible_2 = col <= visible_mod + visible_difference;
       const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
       const float grad_x = visible_2 ? (grad_y - grad_x_sum) * (weight * y_input) : 0.0f;
       grad_x_items[i] = grad_x;
@@ -897,11 +899,10 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, L);
 
-  float lane_tangent_y_sum = 0.0f;
   float lane_peak = -INFINITY;
   const long r = index_remainder(row, R);
-  const long t1 = integer_mod(r, rows_2);
-  const long t2 = L - rows_2;
+  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   float x_items[ITEMS];
@@ -911,10 +912,9 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < L;
     const float x = x_items[i];
-    const bool visible_2 = col <= t1 + t2;
-    lane_tangent_y_sum += col_inside ? (visible_2 ? 1.0f : 0.0f) : 0.0f;
-    const float t3 = visible_2 ? x : -INFINITY;
-    if (col_inside) lane_peak = maximum(lane_peak, t3);
+    const bool visible_2 = col <= visible_mod + visible_difference;
+    const float x_masked = visible_2 ? x : -INFINITY;
+    if (col_inside) lane_peak = maximum(lane_peak, x_masked);
   }
 
   float lane_total = 0.0f;
@@ -924,48 +924,51 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < L;
     const float x = x_items[i];
-    const bool visible_2 = col <= t1 + t2;
-    const float t3 = visible_2 ? x : -INFINITY;
-    const float weight = precise::exp(t3 - peak);
+    const bool visible_2 = col <= visible_mod + visible_difference;
+    const float x_masked = visible_2 ? x : -INFINITY;
+    const float weight = precise::exp(x_masked - peak);
     lane_total += col_inside ? weight : 0.0f;
   }
 
-  float lane_tangent_y_sum_2 = 0.0f;
+  float lane_tangent_y_sum = 0.0f;
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + r * tangent_x_r_stride,
       tangent_x_l_stride, span, row_inside);
   const float total = team_reduce<Sum>(lane_total, team, shared);
-  const float t4 = 1.0f / total;
+  const float tangent_y_sum_ratio = 1.0f / total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < L;
     const float tangent_x = tangent_x_items[i];
     const float x = x_items[i];
-    const bool visible_2 = col <= t1 + t2;
-    const float t3 = visible_2 ? x : -INFINITY;
-    const float weight = precise::exp(t3 - peak);
-    const float t5 = weight * t4;
-    const float t6 = visible_2 ? tangent_x * t5 : 0.0f;
-    lane_tangent_y_sum_2 += col_inside ? t6 : 0.0f;
+    const bool visible_2 = col <= visible_mod + visible_difference;
+    const float x_masked = visible_2 ? x : -INFINITY;
+    const float weight = precise::exp(x_masked - peak);
+    const float tangent_y_sum_term = weight * tangent_y_sum_ratio;
+    const float tangent_y_sum_choice = visible_2 ? tangent_x * tangent_y_sum_term : 0.0f;
+    lane_tangent_y_sum += col_inside ? tangent_y_sum_choice : 0.0f;
   }
 
   float tangent_y_items[ITEMS];
+  const bool tangent_y_mask = rows_2 > -2147483647 && rows_2 < 2147483647;
+  const bool tangent_y_mask_2 = tangent_y_mask && visible_mod > -2147483647;
+  const bool tangent_y_test = !(tangent_y_mask_2 && visible_mod < 2147483647);
+  const bool tangent_y_test_2 = visible_mod + L - rows_2 >= 0 || tangent_y_test;
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  const bool holds = tangent_y_sum > 0.0f;
-  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float tangent_x = tangent_x_items[i];
     const float x = x_items[i];
-    const bool visible_2 = col <= t1 + t2;
-    const float t3 = visible_2 ? x : -INFINITY;
-    const float weight = precise::exp(t3 - peak);
-    const float t5 = weight * t4;
-    const float t6 = visible_2 ? tangent_x * t5 : 0.0f;
-    const float tangent_y = t6 - (holds ? tangent_y_sum_2 * t5 : 0.0f);
+    const bool visible_2 = col <= visible_mod + visible_difference;
+    const float x_masked = visible_2 ? x : -INFINITY;
+    const float weight = precise::exp(x_masked - peak);
+    const float tangent_y_sum_term = weight * tangent_y_sum_ratio;
+    const float tangent_y_sum_choice = visible_2 ? tangent_x * tangent_y_sum_term : 0.0f;
+    const float tangent_y_choice = tangent_y_test_2 ? tangent_y_sum * tangent_y_sum_term : 0.0f;
+    const float tangent_y = tangent_y_sum_choice - tangent_y_choice;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * L, 1, span, row_inside);
@@ -1000,12 +1003,11 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_tangent_y_sum = 0.0f;
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
   const long r = index_remainder(row, R);
-  const long t1 = integer_mod(r, rows_2);
-  const long t2 = L - rows_2;
+  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
@@ -1017,23 +1019,23 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < L;
       const float x = x_items[i];
-      const bool visible_2 = col <= t1 + t2;
-      lane_tangent_y_sum += col_inside ? (visible_2 ? 1.0f : 0.0f) : 0.0f;
-      const float t3 = visible_2 ? x : -INFINITY;
-      const float t4 = t3 == lane_peak ? 0.0f : -precise::fabs(t3 - lane_peak);
-      const float decay = precise::exp(t4);
-      const float rescaled = t3 > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
+      const bool visible_2 = col <= visible_mod + visible_difference;
+      const float x_masked = visible_2 ? x : -INFINITY;
+      const float decay_negative = -precise::fabs(x_masked - lane_peak);
+      const float decay = precise::exp(x_masked == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_total * decay + 1.0f;
+      const float rescaled = x_masked > lane_peak ? rescaled_sum : lane_total + decay;
       if (col_inside) lane_total = rescaled;
-      if (col_inside) lane_peak = maximum(lane_peak, t3);
+      if (col_inside) lane_peak = maximum(lane_peak, x_masked);
     }
   }
 
-  float lane_tangent_y_sum_2 = 0.0f;
+  float lane_tangent_y_sum = 0.0f;
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t5 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t5, team, shared);
-  const float t6 = 1.0f / total;
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
+  const float tangent_y_sum_ratio = 1.0f / total;
   for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, L);
     float tangent_x_items[ITEMS];
@@ -1047,18 +1049,20 @@ inline void jvp_wide(
       const bool col_inside = col < L;
       const float tangent_x = tangent_x_items[i];
       const float x = x_items[i];
-      const bool visible_2 = col <= t1 + t2;
-      const float t3 = visible_2 ? x : -INFINITY;
-      const float weight = precise::exp(t3 - peak);
-      const float t7 = weight * t6;
-      const float t8 = visible_2 ? tangent_x * t7 : 0.0f;
-      lane_tangent_y_sum_2 += col_inside ? t8 : 0.0f;
+      const bool visible_2 = col <= visible_mod + visible_difference;
+      const float x_masked = visible_2 ? x : -INFINITY;
+      const float weight = precise::exp(x_masked - peak);
+      const float tangent_y_sum_term = weight * tangent_y_sum_ratio;
+      const float tangent_y_sum_choice = visible_2 ? tangent_x * tangent_y_sum_term : 0.0f;
+      lane_tangent_y_sum += col_inside ? tangent_y_sum_choice : 0.0f;
     }
   }
 
+  const bool tangent_y_mask = rows_2 > -2147483647 && rows_2 < 2147483647;
+  const bool tangent_y_mask_2 = tangent_y_mask && visible_mod > -2147483647;
+  const bool tangent_y_test = !(tangent_y_mask_2 && visible_mod < 2147483647);
+  const bool tangent_y_test_2 = visible_mod + L - rows_2 >= 0 || tangent_y_test;
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  const bool holds = tangent_y_sum > 0.0f;
-  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
   for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, L);
     float tangent_y_items[ITEMS];
@@ -1072,12 +1076,13 @@ inline void jvp_wide(
       const long col = column(span, i);
       const float tangent_x = tangent_x_items[i];
       const float x = x_items[i];
-      const bool visible_2 = col <= t1 + t2;
-      const float t3 = visible_2 ? x : -INFINITY;
-      const float weight = precise::exp(t3 - peak);
-      const float t7 = weight * t6;
-      const float t8 = visible_2 ? tangent_x * t7 : 0.0f;
-      const float tangent_y = t8 - (holds ? tangent_y_sum_2 * t7 : 0.0f);
+      const bool visible_2 = col <= visible_mod + visible_difference;
+      const float x_masked = visible_2 ? x : -INFINITY;
+      const float weight = precise::exp(x_masked - peak);
+      const float tangent_y_sum_term = weight * tangent_y_sum_ratio;
+      const float tangent_y_sum_choice = visible_2 ? tangent_x * tangent_y_sum_term : 0.0f;
+      const float tangent_y_choice = tangent_y_test_2 ? tangent_y_sum * tangent_y_sum_term : 0.0f;
+      const float tangent_y = tangent_y_sum_choice - tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, row * L, 1, span, row_inside);

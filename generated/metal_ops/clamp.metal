@@ -330,19 +330,19 @@ inline void vjp(
     const float lo = lo_items[i];
     const float grad_y = grad_y_items[i];
     const float raised = maximum(x, lo);
-    const bool holds = hi < raised;
-    const bool holds_2 = !holds;
-    const bool holds_3 = x < lo;
+    const bool hi_below_raised = hi < raised;
+    const bool not_hi_below_raised = !hi_below_raised;
+    const bool x_below_lo = x < lo;
     if (has_grad_x) {
-      const float grad_x = holds_2 && !holds_3 ? grad_y : 0.0f;
+      const float grad_x = not_hi_below_raised && !x_below_lo ? grad_y : 0.0f;
       grad_x_items[i] = grad_x;
     }
     if (has_grad_lo) {
-      const float grad_lo = holds_2 && holds_3 ? grad_y : 0.0f;
+      const float grad_lo = not_hi_below_raised && x_below_lo ? grad_y : 0.0f;
       grad_lo_items[i] = grad_lo;
     }
     if (has_grad_hi) {
-      const float grad_hi = holds ? grad_y : 0.0f;
+      const float grad_hi = hi_below_raised ? grad_y : 0.0f;
       grad_hi_items[i] = grad_hi;
     }
   }

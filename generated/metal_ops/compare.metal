@@ -228,30 +228,32 @@ inline void int_forward(
   T b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
   const T middle = integer_floor_divide(T(-1), T(2));
-  const bool holds = middle > T(0);
-  const bool holds_2 = middle < T(0);
-  const bool holds_3 = (predicate_is_ult || predicate_is_ule || predicate_is_ugt ||
-      predicate_is_uge) && holds_2;
-  const bool holds_4 = (predicate_is_slt || predicate_is_sle || predicate_is_sgt ||
-      predicate_is_sge) && holds;
-  const bool is_reread = holds_4 || holds_3;
+  const bool middle_above_zero = middle > T(0);
+  const bool middle_below_zero = middle < T(0);
+  const bool is_reread_mask = (predicate_is_slt || predicate_is_sle || predicate_is_sgt ||
+      predicate_is_sge) && middle_above_zero;
+  const bool is_reread_mask_2 = (predicate_is_ult || predicate_is_ule || predicate_is_ugt ||
+      predicate_is_uge) && middle_below_zero;
+  const bool is_reread = is_reread_mask || is_reread_mask_2;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T a = a_items[i];
     const T b = b_items[i];
     const bool is_flipped = is_reread && (a > middle) != (b > middle);
-    const bool holds_5 = (a < b) != is_flipped;
+    const bool as_less_test = (a < b) != is_flipped;
     const bool as_less = (predicate_is_ne || predicate_is_one || predicate_is_une ||
         predicate_is_ord || predicate_is_always || predicate_is_slt || predicate_is_sle ||
-        predicate_is_ult || predicate_is_ule || predicate_is_olt || predicate_is_ole) && holds_5;
-    const bool holds_6 = (a > b) != is_flipped;
+        predicate_is_ult || predicate_is_ule || predicate_is_olt || predicate_is_ole) &&
+        as_less_test;
+    const bool as_greater_test = (a > b) != is_flipped;
     const bool as_greater = (predicate_is_ne || predicate_is_one || predicate_is_une ||
         predicate_is_ord || predicate_is_always || predicate_is_sgt || predicate_is_sge ||
-        predicate_is_ugt || predicate_is_uge || predicate_is_ogt || predicate_is_oge) && holds_6;
-    const bool holds_7 = a == b;
+        predicate_is_ugt || predicate_is_uge || predicate_is_ogt || predicate_is_oge) &&
+        as_greater_test;
+    const bool a_is_b = a == b;
     const bool as_equal = (predicate_is_eq || predicate_is_oeq || predicate_is_ueq ||
         predicate_is_sle || predicate_is_sge || predicate_is_ule || predicate_is_uge ||
-        predicate_is_ole || predicate_is_oge || predicate_is_ord || predicate_is_always) && holds_7;
+        predicate_is_ole || predicate_is_oge || predicate_is_ord || predicate_is_always) && a_is_b;
     const bool y = as_less || as_greater || as_equal;
     y_items[i] = y;
   }
@@ -316,23 +318,23 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];
     const float b = b_items[i];
-    const bool holds = a < b;
+    const bool a_below_b = a < b;
     const bool as_less = (predicate_is_ne || predicate_is_one || predicate_is_une ||
         predicate_is_ord || predicate_is_always || predicate_is_slt || predicate_is_sle ||
-        predicate_is_ult || predicate_is_ule || predicate_is_olt || predicate_is_ole) && holds;
-    const bool holds_2 = a > b;
+        predicate_is_ult || predicate_is_ule || predicate_is_olt || predicate_is_ole) && a_below_b;
+    const bool a_above_b = a > b;
     const bool as_greater = (predicate_is_ne || predicate_is_one || predicate_is_une ||
         predicate_is_ord || predicate_is_always || predicate_is_sgt || predicate_is_sge ||
-        predicate_is_ugt || predicate_is_uge || predicate_is_ogt || predicate_is_oge) && holds_2;
-    const bool holds_3 = a == b;
+        predicate_is_ugt || predicate_is_uge || predicate_is_ogt || predicate_is_oge) && a_above_b;
+    const bool a_is_b = a == b;
     const bool as_equal = (predicate_is_eq || predicate_is_oeq || predicate_is_ueq ||
         predicate_is_sle || predicate_is_sge || predicate_is_ule || predicate_is_uge ||
-        predicate_is_ole || predicate_is_oge || predicate_is_ord || predicate_is_always) && holds_3;
+        predicate_is_ole || predicate_is_oge || predicate_is_ord || predicate_is_always) && a_is_b;
     const bool has_nan = a != a || b != b;
-    const bool holds_4 = (predicate_is_ult || predicate_is_ule || predicate_is_ugt ||
+    const bool y_mask = (predicate_is_ult || predicate_is_ule || predicate_is_ugt ||
         predicate_is_uge || predicate_is_ne || predicate_is_ueq || predicate_is_une ||
         predicate_is_uno || predicate_is_always) && has_nan;
-    const bool y = as_less || as_greater || as_equal || holds_4;
+    const bool y = as_less || as_greater || as_equal || y_mask;
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, row * cols, 1, span, row_inside);

@@ -370,12 +370,12 @@ inline void complex_forward(
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   const long xs_row = strided_offset(row, batch_axes, xs_batch_strides);
-  const long xs_offset = xs_row * 2;
-  const long xs_offset_2 = xs_n_stride * 2;
+  const long xs_row_2 = xs_row * 2;
+  const long xs_base = xs_n_stride * 2;
   float xs_items[ITEMS];
-  load_items(xs_items, xs_ptr, xs_offset, xs_offset_2, span, row_inside);
+  load_items(xs_items, xs_ptr, xs_row_2, xs_base, span, row_inside);
   float xs_items_2[ITEMS];
-  load_items(xs_items_2, xs_ptr, xs_offset + 1, xs_offset_2, span, row_inside);
+  load_items(xs_items_2, xs_ptr, xs_row_2 + 1, xs_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float xs_real = xs_items[i];
@@ -385,10 +385,10 @@ inline void complex_forward(
   }
 
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-  store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+  const long y_row_2 = y_row * 2;
+  const long y_base = y_n_stride * 2;
+  store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+  store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
 }
 
 // One tile per team.
@@ -419,12 +419,12 @@ inline void complex_vjp(
   float grad_xs_items[ITEMS];
   float grad_xs_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_n_stride * 2;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_n_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
@@ -434,10 +434,10 @@ inline void complex_vjp(
   }
 
   const long grad_xs_row = strided_offset(row, batch_axes, grad_xs_batch_strides);
-  const long grad_xs_offset = grad_xs_row * 2;
-  const long grad_xs_offset_2 = grad_xs_n_stride * 2;
-  store_items(grad_xs_items, grad_xs_ptr, grad_xs_offset, grad_xs_offset_2, span, row_inside);
-  store_items(grad_xs_items_2, grad_xs_ptr, grad_xs_offset + 1, grad_xs_offset_2, span, row_inside);
+  const long grad_xs_row_2 = grad_xs_row * 2;
+  const long grad_xs_base = grad_xs_n_stride * 2;
+  store_items(grad_xs_items, grad_xs_ptr, grad_xs_row_2, grad_xs_base, span, row_inside);
+  store_items(grad_xs_items_2, grad_xs_ptr, grad_xs_row_2 + 1, grad_xs_base, span, row_inside);
 }
 
 // One tile per team.
@@ -468,13 +468,12 @@ inline void complex_jvp(
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
   const long tangent_xs_row = strided_offset(row, batch_axes, tangent_xs_batch_strides);
-  const long tangent_xs_offset = tangent_xs_row * 2;
-  const long tangent_xs_offset_2 = tangent_xs_n_stride * 2;
+  const long tangent_xs_row_2 = tangent_xs_row * 2;
+  const long tangent_xs_base = tangent_xs_n_stride * 2;
   float tangent_xs_items[ITEMS];
-  load_items(tangent_xs_items, tangent_xs_ptr, tangent_xs_offset, tangent_xs_offset_2, span,
-      row_inside);
+  load_items(tangent_xs_items, tangent_xs_ptr, tangent_xs_row_2, tangent_xs_base, span, row_inside);
   float tangent_xs_items_2[ITEMS];
-  load_items(tangent_xs_items_2, tangent_xs_ptr, tangent_xs_offset + 1, tangent_xs_offset_2, span,
+  load_items(tangent_xs_items_2, tangent_xs_ptr, tangent_xs_row_2 + 1, tangent_xs_base, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -485,11 +484,10 @@ inline void complex_jvp(
   }
 
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-      row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const long tangent_y_base = tangent_y_n_stride * 2;
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
       row_inside);
 }
 

@@ -215,9 +215,9 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
-    const bool mask = row_inside && col_inside;
-    if (mask) y_ptr[0] = T(y_real);
-    if (mask) y_ptr[1] = T(0.0f);
+    const bool inside = row_inside && col_inside;
+    if (inside) y_ptr[0] = T(y_real);
+    if (inside) y_ptr[1] = T(0.0f);
   }
 }
 

@@ -301,27 +301,31 @@ inline void forward(
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
   const bool in_range = target >= 0 && target < V;
-  const long logits_offset = logits_row + target * logits_v_stride;
-  const float logits_taken = in_range && row_inside ? float(logits_ptr[logits_offset]) : 0.0f;
-  const float t1 = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
-  const float picked = in_range ? (use_softcap ? t1 : logits_taken) : NAN;
+  const long logits_row_2 = logits_row + target * logits_v_stride;
+  const float logits_taken = in_range && row_inside ? float(logits_ptr[logits_row_2]) : 0.0f;
+  const float z_term = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
+  const float z = use_softcap ? z_term : logits_taken;
+  const float picked = in_range ? z : NAN;
   const float sum_z = use_label_smoothing ? team_reduce<Sum>(lane_sum_z, team, shared) : 0.0f;
-  const float t2 = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
-  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + t2 : 0.0f;
+  const float smoothed_term = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
+  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + smoothed_term :
+      0.0f;
   const float expected = use_label_smoothing ? smoothed : picked;
   const float total = team_reduce<Sum>(lane_total, team, shared);
   const float log_total = precise::log(total);
   const float surprise = peak - expected + log_total;
-  const float t3 = use_z_loss ? peak + log_total : 0.0f;
-  const float penalised = use_z_loss ? surprise + z_loss * (t3 * t3) : surprise;
+  const float penalised_sum = use_z_loss ? peak + log_total : 0.0f;
+  const float penalised_sum_2 = use_z_loss ? surprise + z_loss * (penalised_sum * penalised_sum) :
+      0.0f;
+  const float penalised = use_z_loss ? penalised_sum_2 : surprise;
   const float loss = target == ignore_index ? 0.0f : penalised;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) loss_ptr[row] = loss;
+  const bool loss_mask = row_inside && team.lane == 0;
+  if (loss_mask) loss_ptr[row] = loss;
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (loss_mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (mask) total_ptr[row] = total;
+    if (loss_mask) total_ptr[row] = total;
   }
 }
 
@@ -374,8 +378,8 @@ inline void forward_wide(
       const bool col_inside = col < V;
       const float logits = logits_items[i];
       const float z = use_softcap ? softcap * precise::tanh(logits / softcap) : logits;
-      const float t1 = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
-      const float decay = precise::exp(t1);
+      const float decay_choice = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
+      const float decay = precise::exp(decay_choice);
       const float rescaled = z > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
       if (col_inside) lane_total = rescaled;
       if (use_label_smoothing) lane_sum_z += col_inside ? z : 0.0f;
@@ -387,28 +391,32 @@ inline void forward_wide(
   const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const bool in_range = target >= 0 && target < V;
-  const long logits_offset = logits_row + target * logits_v_stride;
-  const float logits_taken = in_range && row_inside ? float(logits_ptr[logits_offset]) : 0.0f;
-  const float t2 = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
-  const float picked = in_range ? (use_softcap ? t2 : logits_taken) : NAN;
+  const long logits_row_2 = logits_row + target * logits_v_stride;
+  const float logits_taken = in_range && row_inside ? float(logits_ptr[logits_row_2]) : 0.0f;
+  const float z_term = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
+  const float z = use_softcap ? z_term : logits_taken;
+  const float picked = in_range ? z : NAN;
   const float sum_z = use_label_smoothing ? team_reduce<Sum>(lane_sum_z, team, shared) : 0.0f;
-  const float t3 = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
-  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + t3 : 0.0f;
+  const float smoothed_term = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
+  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + smoothed_term :
+      0.0f;
   const float expected = use_label_smoothing ? smoothed : picked;
-  const float t4 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t4, team, shared);
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
   const float log_total = precise::log(total);
   const float surprise = peak - expected + log_total;
-  const float t5 = use_z_loss ? peak + log_total : 0.0f;
-  const float penalised = use_z_loss ? surprise + z_loss * (t5 * t5) : surprise;
+  const float penalised_sum = use_z_loss ? peak + log_total : 0.0f;
+  const float penalised_sum_2 = use_z_loss ? surprise + z_loss * (penalised_sum * penalised_sum) :
+      0.0f;
+  const float penalised = use_z_loss ? penalised_sum_2 : surprise;
   const float loss = target == ignore_index ? 0.0f : penalised;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) loss_ptr[row] = loss;
+  const bool loss_mask = row_inside && team.lane == 0;
+  if (loss_mask) loss_ptr[row] = loss;
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (loss_mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (mask) total_ptr[row] = total;
+    if (loss_mask) total_ptr[row] = total;
   }
 }
 
@@ -457,10 +465,10 @@ inline void forward_pieces(
       const bool col_inside = col < piece_end;
       const float logits = logits_items[i];
       const float z = use_softcap ? softcap * precise::tanh(logits / softcap) : logits;
-      const float t1 = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
-      const float decay = precise::exp(t1);
-      const float t2 = lane_piece_total * decay + 1.0f;
-      const float rescaled = z > lane_peak ? t2 : lane_piece_total + decay;
+      const float decay_choice = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
+      const float decay = precise::exp(decay_choice);
+      const float rescaled_sum = lane_piece_total * decay + 1.0f;
+      const float rescaled = z > lane_peak ? rescaled_sum : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
       if (has_sum_z_pieces) lane_sum_z += col_inside ? z : 0.0f;
       if (col_inside) lane_peak = maximum(lane_peak, z);
@@ -468,16 +476,16 @@ inline void forward_pieces(
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) peak_pieces_ptr[position] = peak;
+  const long row_offset = row * pieces + piece;
+  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
   if (has_sum_z_pieces) {
     const float sum_z = team_reduce<Sum>(lane_sum_z, team, shared);
-    if (mask) sum_z_pieces_ptr[position] = sum_z;
+    if (peak_pieces_mask) sum_z_pieces_ptr[row_offset] = sum_z;
   }
-  const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
-  if (mask) total_pieces_ptr[position] = piece_total;
+  const float piece_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_total = team_reduce<Sum>(lane_piece_total * piece_total_exp, team, shared);
+  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
 }
 
 // Rows of any width, a tile at a time.
@@ -540,10 +548,11 @@ inline void forward_join(
       const float peak_pieces = peak_pieces_items[i];
       const float total_pieces = total_pieces_items[i];
       const float sum_z_pieces = use_label_smoothing ? sum_z_pieces_items[i] : 0.0f;
-      const float t1 = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float t2 = lane_total * decay + total_pieces;
-      const float rescaled = peak_pieces > lane_peak ? t2 : lane_total + total_pieces * decay;
+      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_total * decay + total_pieces;
+      const float rescaled_sum_2 = lane_total + total_pieces * decay;
+      const float rescaled = peak_pieces > lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_total = rescaled;
       if (use_label_smoothing) lane_sum_z += col_inside ? sum_z_pieces : 0.0f;
       if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
@@ -555,28 +564,32 @@ inline void forward_join(
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const bool in_range = target >= 0 && target < V;
   const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
-  const long logits_offset = logits_row + target * logits_v_stride;
-  const float logits_taken = in_range && row_inside ? float(logits_ptr[logits_offset]) : 0.0f;
-  const float t3 = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
-  const float picked = in_range ? (use_softcap ? t3 : logits_taken) : NAN;
+  const long logits_row_2 = logits_row + target * logits_v_stride;
+  const float logits_taken = in_range && row_inside ? float(logits_ptr[logits_row_2]) : 0.0f;
+  const float z_term = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
+  const float z = use_softcap ? z_term : logits_taken;
+  const float picked = in_range ? z : NAN;
   const float sum_z = use_label_smoothing ? team_reduce<Sum>(lane_sum_z, team, shared) : 0.0f;
-  const float t4 = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
-  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + t4 : 0.0f;
+  const float smoothed_term = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
+  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + smoothed_term :
+      0.0f;
   const float expected = use_label_smoothing ? smoothed : picked;
-  const float t5 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t5, team, shared);
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
   const float log_total = precise::log(total);
   const float surprise = peak - expected + log_total;
-  const float t6 = use_z_loss ? peak + log_total : 0.0f;
-  const float penalised = use_z_loss ? surprise + z_loss * (t6 * t6) : surprise;
+  const float penalised_sum = use_z_loss ? peak + log_total : 0.0f;
+  const float penalised_sum_2 = use_z_loss ? surprise + z_loss * (penalised_sum * penalised_sum) :
+      0.0f;
+  const float penalised = use_z_loss ? penalised_sum_2 : surprise;
   const float loss = target == ignore_index ? 0.0f : penalised;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) loss_ptr[row] = loss;
+  const bool loss_mask = row_inside && team.lane == 0;
+  if (loss_mask) loss_ptr[row] = loss;
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (loss_mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (mask) total_ptr[row] = total;
+    if (loss_mask) total_ptr[row] = total;
   }
 }
 
@@ -620,19 +633,22 @@ inline void vjp(
   float grad_logits_items[ITEMS];
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
-  const bool holds = target != ignore_index;
+  const bool target_is_not_ignore_index = target != ignore_index;
   const long grad_loss_row = strided_offset(row, batch_axes, grad_loss_batch_strides);
   const float grad_loss = row_inside ? float(grad_loss_ptr[grad_loss_row]) : 0.0f;
   const float grad_expected = !use_label_smoothing ? -grad_loss : 0.0f;
-  const float t1 = use_label_smoothing ? -(grad_loss * (1.0f - label_smoothing)) : 0.0f;
-  const float grad_picked = use_label_smoothing ? t1 : grad_expected;
-  const float t2 = target >= 0 && target < V ? grad_picked : 0.0f;
-  const float t3 = use_label_smoothing ? label_smoothing / float(V) * grad_loss : 0.0f;
+  const float grad_picked_negative = use_label_smoothing ?
+      -(grad_loss * (1.0f - label_smoothing)) : 0.0f;
+  const float grad_picked = use_label_smoothing ? grad_picked_negative : grad_expected;
+  const float grad_picked_masked = target >= 0 && target < V ? grad_picked : 0.0f;
+  const float grad_z_term = use_label_smoothing ? label_smoothing / float(V) * grad_loss : 0.0f;
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const float total = row_inside ? float(total_ptr[row]) : 0.0f;
   const float log_total = use_z_loss ? precise::log(total) : 0.0f;
-  const float t4 = use_z_loss ? 2.0f * z_loss * grad_loss * (peak + log_total) + grad_loss : 0.0f;
-  const float t5 = (use_z_loss ? t4 : grad_loss) / total;
+  const float grad_log_total_sum = use_z_loss ? 2.0f * z_loss * grad_loss * (peak + log_total) +
+      grad_loss : 0.0f;
+  const float grad_log_total = use_z_loss ? grad_log_total_sum : grad_loss;
+  const float grad_total = grad_log_total / total;
   const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   float logits_items[ITEMS];
   load_items(logits_items, logits_ptr, logits_row, logits_v_stride, span, row_inside);
@@ -640,13 +656,16 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float logits = logits_items[i];
-    const float t6 = col == target ? t2 : 0.0f;
-    const float t7 = use_softcap ? logits / softcap : 0.0f;
-    const float z = use_softcap ? softcap * precise::tanh(t7) : logits;
-    const float grad_z = (use_label_smoothing ? t6 - t3 : t6) + t5 * precise::exp(z - peak);
-    const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * t7)) : 0.0f;
-    const float t8 = use_softcap ? 4.0f * grad_z * lower * (1.0f - lower) : grad_z;
-    const float grad_logits = holds ? t8 : 0.0f;
+    const float grad_picked_masked_masked = col == target ? grad_picked_masked : 0.0f;
+    const float z_ratio = use_softcap ? logits / softcap : 0.0f;
+    const float z = use_softcap ? softcap * precise::tanh(z_ratio) : logits;
+    const float grad_z_difference = use_label_smoothing ? grad_picked_masked_masked - grad_z_term :
+        0.0f;
+    const float grad_z_choice = use_label_smoothing ? grad_z_difference : grad_picked_masked_masked;
+    const float grad_z = grad_z_choice + grad_total * precise::exp(z - peak);
+    const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * z_ratio)) : 0.0f;
+    const float grad_logits_choice = use_softcap ? 4.0f * grad_z * lower * (1.0f - lower) : grad_z;
+    const float grad_logits = target_is_not_ignore_index ? grad_logits_choice : 0.0f;
     grad_logits_items[i] = grad_logits;
   }
   store_items(grad_logits_items, grad_logits_ptr, row * V, 1, span, row_inside);
@@ -702,14 +721,15 @@ inline void jvp(
     const bool col_inside = col < V;
     const float tangent_logits = tangent_logits_items[i];
     const float logits = logits_items[i];
-    const float t1 = use_softcap ? logits / softcap : 0.0f;
+    const float lower_ratio = use_softcap ? logits / softcap : 0.0f;
     if (use_label_smoothing) {
-      const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * t1)) : 0.0f;
-      const float t2 = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) : 0.0f;
-      const float tangent_z = use_softcap ? t2 : tangent_logits;
+      const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * lower_ratio)) : 0.0f;
+      const float tangent_z_term = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) :
+          0.0f;
+      const float tangent_z = use_softcap ? tangent_z_term : tangent_logits;
       lane_sum_tangent_z += col_inside ? tangent_z : 0.0f;
     }
-    const float z = use_softcap ? softcap * precise::tanh(t1) : logits;
+    const float z = use_softcap ? softcap * precise::tanh(lower_ratio) : logits;
     if (col_inside) lane_peak = maximum(lane_peak, z);
   }
 
@@ -722,14 +742,15 @@ inline void jvp(
     const bool col_inside = col < V;
     const float logits = logits_items[i];
     const float tangent_logits = tangent_logits_items[i];
-    const float t1 = use_softcap ? logits / softcap : 0.0f;
-    const float z = use_softcap ? softcap * precise::tanh(t1) : logits;
-    const float t3 = precise::exp(z - peak);
-    lane_total += col_inside ? t3 : 0.0f;
-    const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * t1)) : 0.0f;
-    const float t2 = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) : 0.0f;
-    const float tangent_z = use_softcap ? t2 : tangent_logits;
-    lane_tangent_total += col_inside ? tangent_z * t3 : 0.0f;
+    const float lower_ratio = use_softcap ? logits / softcap : 0.0f;
+    const float z = use_softcap ? softcap * precise::tanh(lower_ratio) : logits;
+    const float total_exp = precise::exp(z - peak);
+    lane_total += col_inside ? total_exp : 0.0f;
+    const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * lower_ratio)) : 0.0f;
+    const float tangent_z_term = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) :
+        0.0f;
+    const float tangent_z = use_softcap ? tangent_z_term : tangent_logits;
+    lane_tangent_total += col_inside ? tangent_z * total_exp : 0.0f;
   }
 
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
@@ -738,26 +759,33 @@ inline void jvp(
   const float total = team_reduce<Sum>(lane_total, team, shared);
   const float tangent_log_total = tangent_total / total;
   const bool in_range = target >= 0 && target < V;
-  const bool mask = in_range && row_inside;
-  const long tangent_logits_offset = tangent_logits_row + target * tangent_logits_v_stride;
-  const float tangent_logits_taken = mask ? float(tangent_logits_ptr[tangent_logits_offset]) : 0.0f;
-  const long logits_offset = use_softcap ? logits_row + target * logits_v_stride : 0;
-  const float logits_taken = use_softcap ? (mask ? float(logits_ptr[logits_offset]) : 0.0f) : 0.0f;
-  const float t4 = use_softcap ? sigmoid(-precise::fabs(2.0f * (logits_taken / softcap))) : 0.0f;
-  const float t5 = use_softcap ? 4.0f * tangent_logits_taken * t4 * (1.0f - t4) : 0.0f;
-  const float tangent_picked = use_softcap ? t5 : tangent_logits_taken;
+  const bool tangent_logits_mask = in_range && row_inside;
+  const long tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_v_stride;
+  const float tangent_logits_taken = tangent_logits_mask ?
+      float(tangent_logits_ptr[tangent_logits_row_2]) : 0.0f;
+  const long logits_row_2 = use_softcap ? logits_row + target * logits_v_stride : 0;
+  const float logits_taken = use_softcap ?
+      (tangent_logits_mask ? float(logits_ptr[logits_row_2]) : 0.0f) : 0.0f;
+  const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * (logits_taken / softcap))) : 0.0f;
+  const float tangent_z_term = use_softcap ? 4.0f * tangent_logits_taken * lower * (1.0f - lower) :
+      0.0f;
+  const float tangent_z = use_softcap ? tangent_z_term : tangent_logits_taken;
   const float sum_tangent_z = use_label_smoothing ?
       team_reduce<Sum>(lane_sum_tangent_z, team, shared) : 0.0f;
-  const float t6 = use_label_smoothing ?
-      (in_range ? (1.0f - label_smoothing) * tangent_picked : 0.0f) : 0.0f;
-  const float tangent_smoothed = use_label_smoothing ? t6 + label_smoothing / float(V) *
+  const float tangent_smoothed_choice = use_label_smoothing ?
+      (in_range ? (1.0f - label_smoothing) * tangent_z : 0.0f) : 0.0f;
+  const float tangent_smoothed_term = use_label_smoothing ? label_smoothing / float(V) *
       sum_tangent_z : 0.0f;
-  const float t7 = !use_label_smoothing ? (in_range ? tangent_picked : 0.0f) : 0.0f;
-  const float tangent_expected = use_label_smoothing ? tangent_smoothed : t7;
+  const float tangent_smoothed = use_label_smoothing ? tangent_smoothed_choice +
+      tangent_smoothed_term : 0.0f;
+  const float tangent_z_masked = !use_label_smoothing ? (in_range ? tangent_z : 0.0f) : 0.0f;
+  const float tangent_expected = use_label_smoothing ? tangent_smoothed : tangent_z_masked;
   const float tangent_surprise = tangent_log_total - tangent_expected;
   const float log_total = use_z_loss ? precise::log(total) : 0.0f;
-  const float t8 = use_z_loss ? 2.0f * z_loss * tangent_log_total * (peak + log_total) : 0.0f;
-  const float tangent_penalised = use_z_loss ? tangent_surprise + t8 : tangent_surprise;
+  const float tangent_penalised_term = use_z_loss ? 2.0f * z_loss * tangent_log_total *
+      (peak + log_total) : 0.0f;
+  const float tangent_penalised_sum = use_z_loss ? tangent_surprise + tangent_penalised_term : 0.0f;
+  const float tangent_penalised = use_z_loss ? tangent_penalised_sum : tangent_surprise;
   const float tangent_loss = target != ignore_index ? tangent_penalised : 0.0f;
   if (row_inside && team.lane == 0) tangent_loss_ptr[row] = tangent_loss;
 }
@@ -815,19 +843,21 @@ inline void jvp_wide(
       const bool col_inside = col < V;
       const float tangent_logits = tangent_logits_items[i];
       const float logits = logits_items[i];
-      const float t1 = use_softcap ? logits / softcap : 0.0f;
-      const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * t1)) : 0.0f;
-      const float t2 = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) : 0.0f;
-      const float tangent_z = use_softcap ? t2 : tangent_logits;
+      const float lower_ratio = use_softcap ? logits / softcap : 0.0f;
+      const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * lower_ratio)) : 0.0f;
+      const float tangent_z_term = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) :
+          0.0f;
+      const float tangent_z = use_softcap ? tangent_z_term : tangent_logits;
       if (use_label_smoothing) lane_sum_tangent_z += col_inside ? tangent_z : 0.0f;
-      const float z = use_softcap ? softcap * precise::tanh(t1) : logits;
-      const bool holds = z > lane_peak;
-      const float t3 = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
-      const float decay = precise::exp(t3);
-      const float rescaled = holds ? lane_total * decay + 1.0f : lane_total + decay;
+      const float z = use_softcap ? softcap * precise::tanh(lower_ratio) : logits;
+      const bool z_above_lane_peak = z > lane_peak;
+      const float decay_choice = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
+      const float decay = precise::exp(decay_choice);
+      const float rescaled = z_above_lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
       if (col_inside) lane_total = rescaled;
-      const float t4 = lane_tangent_total * decay + tangent_z;
-      const float rescaled_2 = holds ? t4 : lane_tangent_total + tangent_z * decay;
+      const float rescaled_sum = lane_tangent_total * decay + tangent_z;
+      const float rescaled_sum_2 = lane_tangent_total + tangent_z * decay;
+      const float rescaled_2 = z_above_lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, z);
     }
@@ -836,31 +866,39 @@ inline void jvp_wide(
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t5 = precise::exp(lane_peak - peak);
-  const float tangent_total = team_reduce<Sum>(lane_tangent_total * t5, team, shared);
-  const float total = team_reduce<Sum>(lane_total * t5, team, shared);
+  const float tangent_total_exp = precise::exp(lane_peak - peak);
+  const float tangent_total_term = lane_tangent_total * tangent_total_exp;
+  const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
+  const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
   const float tangent_log_total = tangent_total / total;
   const bool in_range = target >= 0 && target < V;
-  const bool mask = in_range && row_inside;
-  const long tangent_logits_offset = tangent_logits_row + target * tangent_logits_v_stride;
-  const float tangent_logits_taken = mask ? float(tangent_logits_ptr[tangent_logits_offset]) : 0.0f;
-  const long logits_offset = use_softcap ? logits_row + target * logits_v_stride : 0;
-  const float logits_taken = use_softcap ? (mask ? float(logits_ptr[logits_offset]) : 0.0f) : 0.0f;
-  const float t6 = use_softcap ? sigmoid(-precise::fabs(2.0f * (logits_taken / softcap))) : 0.0f;
-  const float t7 = use_softcap ? 4.0f * tangent_logits_taken * t6 * (1.0f - t6) : 0.0f;
-  const float tangent_picked = use_softcap ? t7 : tangent_logits_taken;
+  const bool tangent_logits_mask = in_range && row_inside;
+  const long tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_v_stride;
+  const float tangent_logits_taken = tangent_logits_mask ?
+      float(tangent_logits_ptr[tangent_logits_row_2]) : 0.0f;
+  const long logits_row_2 = use_softcap ? logits_row + target * logits_v_stride : 0;
+  const float logits_taken = use_softcap ?
+      (tangent_logits_mask ? float(logits_ptr[logits_row_2]) : 0.0f) : 0.0f;
+  const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * (logits_taken / softcap))) : 0.0f;
+  const float tangent_z_term = use_softcap ? 4.0f * tangent_logits_taken * lower * (1.0f - lower) :
+      0.0f;
+  const float tangent_z = use_softcap ? tangent_z_term : tangent_logits_taken;
   const float sum_tangent_z = use_label_smoothing ?
       team_reduce<Sum>(lane_sum_tangent_z, team, shared) : 0.0f;
-  const float t8 = use_label_smoothing ?
-      (in_range ? (1.0f - label_smoothing) * tangent_picked : 0.0f) : 0.0f;
-  const float tangent_smoothed = use_label_smoothing ? t8 + label_smoothing / float(V) *
+  const float tangent_smoothed_choice = use_label_smoothing ?
+      (in_range ? (1.0f - label_smoothing) * tangent_z : 0.0f) : 0.0f;
+  const float tangent_smoothed_term = use_label_smoothing ? label_smoothing / float(V) *
       sum_tangent_z : 0.0f;
-  const float t9 = !use_label_smoothing ? (in_range ? tangent_picked : 0.0f) : 0.0f;
-  const float tangent_expected = use_label_smoothing ? tangent_smoothed : t9;
+  const float tangent_smoothed = use_label_smoothing ? tangent_smoothed_choice +
+      tangent_smoothed_term : 0.0f;
+  const float tangent_z_masked = !use_label_smoothing ? (in_range ? tangent_z : 0.0f) : 0.0f;
+  const float tangent_expected = use_label_smoothing ? tangent_smoothed : tangent_z_masked;
   const float tangent_surprise = tangent_log_total - tangent_expected;
   const float log_total = use_z_loss ? precise::log(total) : 0.0f;
-  const float t10 = use_z_loss ? 2.0f * z_loss * tangent_log_total * (peak + log_total) : 0.0f;
-  const float tangent_penalised = use_z_loss ? tangent_surprise + t10 : tangent_surprise;
+  const float tangent_penalised_term = use_z_loss ? 2.0f * z_loss * tangent_log_total *
+      (peak + log_total) : 0.0f;
+  const float tangent_penalised_sum = use_z_loss ? tangent_surprise + tangent_penalised_term : 0.0f;
+  const float tangent_penalised = use_z_loss ? tangent_penalised_sum : tangent_surprise;
   const float tangent_loss = target != ignore_index ? tangent_penalised : 0.0f;
   if (row_inside && team.lane == 0) tangent_loss_ptr[row] = tangent_loss;
 }
@@ -920,36 +958,41 @@ inline void jvp_pieces(
       const bool col_inside = col < piece_end;
       const float tangent_logits = tangent_logits_items[i];
       const float logits = logits_items[i];
-      const float t1 = use_softcap ? logits / softcap : 0.0f;
-      const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * t1)) : 0.0f;
-      const float t2 = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) : 0.0f;
-      const float tangent_z = use_softcap ? t2 : tangent_logits;
+      const float lower_ratio = use_softcap ? logits / softcap : 0.0f;
+      const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * lower_ratio)) : 0.0f;
+      const float tangent_z_term = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) :
+          0.0f;
+      const float tangent_z = use_softcap ? tangent_z_term : tangent_logits;
       if (has_sum_tangent_z_pieces) lane_sum_tangent_z += col_inside ? tangent_z : 0.0f;
-      const float z = use_softcap ? softcap * precise::tanh(t1) : logits;
-      const bool holds = z > lane_peak;
-      const float t3 = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
-      const float decay = precise::exp(t3);
-      const float rescaled = holds ? lane_piece_total * decay + 1.0f : lane_piece_total + decay;
+      const float z = use_softcap ? softcap * precise::tanh(lower_ratio) : logits;
+      const bool z_above_lane_peak = z > lane_peak;
+      const float decay_choice = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
+      const float decay = precise::exp(decay_choice);
+      const float rescaled_sum = lane_piece_total * decay + 1.0f;
+      const float rescaled = z_above_lane_peak ? rescaled_sum : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
-      const float t4 = lane_piece_tangent_total * decay + tangent_z;
-      const float rescaled_2 = holds ? t4 : lane_piece_tangent_total + tangent_z * decay;
+      const float rescaled_sum_2 = lane_piece_tangent_total * decay + tangent_z;
+      const float rescaled_sum_3 = lane_piece_tangent_total + tangent_z * decay;
+      const float rescaled_2 = z_above_lane_peak ? rescaled_sum_2 : rescaled_sum_3;
       if (col_inside) lane_piece_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, z);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) peak_pieces_ptr[position] = peak;
-  const float t5 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_tangent_total = team_reduce<Sum>(lane_piece_tangent_total * t5, team, shared);
-  if (mask) tangent_total_pieces_ptr[position] = piece_tangent_total;
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t5, team, shared);
-  if (mask) total_pieces_ptr[position] = piece_total;
+  const long row_offset = row * pieces + piece;
+  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
+  const float piece_tangent_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp;
+  const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
+  if (peak_pieces_mask) tangent_total_pieces_ptr[row_offset] = piece_tangent_total;
+  const float piece_total_term = lane_piece_total * piece_tangent_total_exp;
+  const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
+  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
   if (has_sum_tangent_z_pieces) {
     const float sum_tangent_z = team_reduce<Sum>(lane_sum_tangent_z, team, shared);
-    if (mask) sum_tangent_z_pieces_ptr[position] = sum_tangent_z;
+    if (peak_pieces_mask) sum_tangent_z_pieces_ptr[row_offset] = sum_tangent_z;
   }
 }
 
@@ -1020,14 +1063,16 @@ inline void jvp_join(
       const float tangent_total_pieces = tangent_total_pieces_items[i];
       const float sum_tangent_z_pieces = use_label_smoothing ? sum_tangent_z_pieces_items[i] : 0.0f;
       if (use_label_smoothing) lane_sum_tangent_z += col_inside ? sum_tangent_z_pieces : 0.0f;
-      const bool holds = peak_pieces > lane_peak;
-      const float t1 = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float t2 = lane_total * decay + total_pieces;
-      const float rescaled = holds ? t2 : lane_total + total_pieces * decay;
+      const bool peak_pieces_above_lane_peak = peak_pieces > lane_peak;
+      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_total * decay + total_pieces;
+      const float rescaled_sum_2 = lane_total + total_pieces * decay;
+      const float rescaled = peak_pieces_above_lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_total = rescaled;
-      const float t3 = lane_tangent_total * decay + tangent_total_pieces;
-      const float rescaled_2 = holds ? t3 : lane_tangent_total + tangent_total_pieces * decay;
+      const float rescaled_sum_3 = lane_tangent_total * decay + tangent_total_pieces;
+      const float rescaled_sum_4 = lane_tangent_total + tangent_total_pieces * decay;
+      const float rescaled_2 = peak_pieces_above_lane_peak ? rescaled_sum_3 : rescaled_sum_4;
       if (col_inside) lane_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
     }
@@ -1036,33 +1081,41 @@ inline void jvp_join(
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t4 = precise::exp(lane_peak - peak);
-  const float tangent_total = team_reduce<Sum>(lane_tangent_total * t4, team, shared);
-  const float total = team_reduce<Sum>(lane_total * t4, team, shared);
+  const float tangent_total_exp = precise::exp(lane_peak - peak);
+  const float tangent_total_term = lane_tangent_total * tangent_total_exp;
+  const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
+  const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
   const float tangent_log_total = tangent_total / total;
   const bool in_range = target >= 0 && target < V;
   const long tangent_logits_row = strided_offset(row, batch_axes, tangent_logits_batch_strides);
-  const bool mask = in_range && row_inside;
-  const long tangent_logits_offset = tangent_logits_row + target * tangent_logits_v_stride;
-  const float tangent_logits_taken = mask ? float(tangent_logits_ptr[tangent_logits_offset]) : 0.0f;
+  const bool tangent_logits_mask = in_range && row_inside;
+  const long tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_v_stride;
+  const float tangent_logits_taken = tangent_logits_mask ?
+      float(tangent_logits_ptr[tangent_logits_row_2]) : 0.0f;
   const long logits_row = use_softcap ? strided_offset(row, batch_axes, logits_batch_strides) : 0;
-  const long logits_offset = use_softcap ? logits_row + target * logits_v_stride : 0;
-  const float logits_taken = use_softcap ? (mask ? float(logits_ptr[logits_offset]) : 0.0f) : 0.0f;
-  const float t5 = use_softcap ? sigmoid(-precise::fabs(2.0f * (logits_taken / softcap))) : 0.0f;
-  const float t6 = use_softcap ? 4.0f * tangent_logits_taken * t5 * (1.0f - t5) : 0.0f;
-  const float tangent_picked = use_softcap ? t6 : tangent_logits_taken;
+  const long logits_row_2 = use_softcap ? logits_row + target * logits_v_stride : 0;
+  const float logits_taken = use_softcap ?
+      (tangent_logits_mask ? float(logits_ptr[logits_row_2]) : 0.0f) : 0.0f;
+  const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * (logits_taken / softcap))) : 0.0f;
+  const float tangent_z_term = use_softcap ? 4.0f * tangent_logits_taken * lower * (1.0f - lower) :
+      0.0f;
+  const float tangent_z = use_softcap ? tangent_z_term : tangent_logits_taken;
   const float sum_tangent_z = use_label_smoothing ?
       team_reduce<Sum>(lane_sum_tangent_z, team, shared) : 0.0f;
-  const float t7 = use_label_smoothing ?
-      (in_range ? (1.0f - label_smoothing) * tangent_picked : 0.0f) : 0.0f;
-  const float tangent_smoothed = use_label_smoothing ? t7 + label_smoothing / float(V) *
+  const float tangent_smoothed_choice = use_label_smoothing ?
+      (in_range ? (1.0f - label_smoothing) * tangent_z : 0.0f) : 0.0f;
+  const float tangent_smoothed_term = use_label_smoothing ? label_smoothing / float(V) *
       sum_tangent_z : 0.0f;
-  const float t8 = !use_label_smoothing ? (in_range ? tangent_picked : 0.0f) : 0.0f;
-  const float tangent_expected = use_label_smoothing ? tangent_smoothed : t8;
+  const float tangent_smoothed = use_label_smoothing ? tangent_smoothed_choice +
+      tangent_smoothed_term : 0.0f;
+  const float tangent_z_masked = !use_label_smoothing ? (in_range ? tangent_z : 0.0f) : 0.0f;
+  const float tangent_expected = use_label_smoothing ? tangent_smoothed : tangent_z_masked;
   const float tangent_surprise = tangent_log_total - tangent_expected;
   const float log_total = use_z_loss ? precise::log(total) : 0.0f;
-  const float t9 = use_z_loss ? 2.0f * z_loss * tangent_log_total * (peak + log_total) : 0.0f;
-  const float tangent_penalised = use_z_loss ? tangent_surprise + t9 : tangent_surprise;
+  const float tangent_penalised_term = use_z_loss ? 2.0f * z_loss * tangent_log_total *
+      (peak + log_total) : 0.0f;
+  const float tangent_penalised_sum = use_z_loss ? tangent_surprise + tangent_penalised_term : 0.0f;
+  const float tangent_penalised = use_z_loss ? tangent_penalised_sum : tangent_surprise;
   const float tangent_loss = target != ignore_index ? tangent_penalised : 0.0f;
   if (row_inside && team.lane == 0) tangent_loss_ptr[row] = tangent_loss;
 }

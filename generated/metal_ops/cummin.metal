@@ -263,8 +263,9 @@ struct MinimumBoolExclusiveOfInt64 {
 
   static MinimumBoolExclusiveOfInt64 join(MinimumBoolExclusiveOfInt64 a,
       MinimumBoolExclusiveOfInt64 b) {
-    const bool holds = a.v0 != 0;
-    return MinimumBoolExclusiveOfInt64{holds && b.v0 != 0 ? 1 : 0, holds && b.v1 != 0 ? 1 : 0};
+    const bool value_test = a.v0 != 0;
+    return MinimumBoolExclusiveOfInt64{value_test && b.v0 != 0 ? 1 : 0, value_test && b.v1 != 0 ?
+        1 : 0};
   }
 
   static MinimumBoolExclusiveOfInt64 exchanged(MinimumBoolExclusiveOfInt64 a, uint distance) {
@@ -377,7 +378,7 @@ inline void bool_forward_scan(
   MinimumBoolOfInt64 y_scan_so_far = MinimumBoolOfInt64{1};
   MinimumBoolExclusiveOfInt64 y_scan_so_far_2 = MinimumBoolExclusiveOfInt64{1, 1};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
@@ -391,8 +392,8 @@ inline void bool_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const bool x = x_items[i];
-        const long t2 = col_inside ? (x ? 1 : 0) : 1;
-        y_scan_items[i] = MinimumBoolOfInt64{t2};
+        const long total_choice = col_inside ? (x ? 1 : 0) : 1;
+        y_scan_items[i] = MinimumBoolOfInt64{total_choice};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -403,8 +404,8 @@ inline void bool_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const bool x = x_items[i];
-        const long t2 = col_inside ? (x ? 1 : 0) : 1;
-        y_scan_items_2[i] = MinimumBoolExclusiveOfInt64{t2, 1};
+        const long total_choice = col_inside ? (x ? 1 : 0) : 1;
+        y_scan_items_2[i] = MinimumBoolExclusiveOfInt64{total_choice, 1};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -412,9 +413,9 @@ inline void bool_forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const long t3 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : 1) : 0;
-      const bool y = (inclusive ? y_scan_items[i].v0 : t3) != 0;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const long y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 1) : 0;
+      const bool y = (inclusive ? y_scan_items[i].v0 : y_choice) != 0;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -468,8 +469,8 @@ inline void bool_forward_pieces(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const bool x = x_items[i];
-        const long t1 = col_inside ? (x ? 1 : 0) : 1;
-        scan_items[i] = MinimumBoolOfInt64{t1};
+        const long total_choice = col_inside ? (x ? 1 : 0) : 1;
+        scan_items[i] = MinimumBoolOfInt64{total_choice};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -479,22 +480,22 @@ inline void bool_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const bool x = x_items[i];
-      const long t1 = col_inside ? (x ? 1 : 0) : 1;
-      scan_items_2[i] = MinimumBoolExclusiveOfInt64{t1, 1};
+      const long total_choice = col_inside ? (x ? 1 : 0) : 1;
+      scan_items_2[i] = MinimumBoolExclusiveOfInt64{total_choice, 1};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -562,9 +563,10 @@ inline void bool_forward_join(
         const bool col_inside = col < end_piece;
         const long y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const long y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const long t1 = col_inside ? y_scan_pieces_2 : 1;
-        const long t2 = col_inside ? y_scan_pieces_3 : 1;
-        y_scan_past_items_2[i] = MinimumBoolExclusiveOfInt64{t1, t2};
+        const long y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : 1;
+        const long y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : 1;
+        y_scan_past_items_2[i] = MinimumBoolExclusiveOfInt64{y_scan_pieces_2_masked,
+            y_scan_pieces_3_masked};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -573,7 +575,7 @@ inline void bool_forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
@@ -587,8 +589,8 @@ inline void bool_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const bool x = x_items[i];
-        const long t4 = col_inside ? (x ? 1 : 0) : 1;
-        y_scan_items[i] = MinimumBoolOfInt64{t4};
+        const long total_choice = col_inside ? (x ? 1 : 0) : 1;
+        y_scan_items[i] = MinimumBoolOfInt64{total_choice};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -599,8 +601,8 @@ inline void bool_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const bool x = x_items[i];
-        const long t4 = col_inside ? (x ? 1 : 0) : 1;
-        y_scan_items_2[i] = MinimumBoolExclusiveOfInt64{t4, 1};
+        const long total_choice = col_inside ? (x ? 1 : 0) : 1;
+        y_scan_items_2[i] = MinimumBoolExclusiveOfInt64{total_choice, 1};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -608,9 +610,9 @@ inline void bool_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t3 : 0;
-      const long t5 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : 1) : 0;
-      const bool y = (inclusive ? y_scan_items[i].v0 : t5) != 0;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const long y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 1) : 0;
+      const bool y = (inclusive ? y_scan_items[i].v0 : y_choice) != 0;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -646,7 +648,7 @@ inline void int_forward_scan(
   MinimumExclusiveOfT<T> y_scan_so_far_2 =
       MinimumExclusiveOfT<T>{numeric_limits<T>::max(), numeric_limits<T>::max()};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
@@ -660,8 +662,8 @@ inline void int_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const T x = x_items[i];
-        const T t2 = col_inside ? x : numeric_limits<T>::max();
-        y_scan_items[i] = MinimumOfT<T>{t2};
+        const T total_choice = col_inside ? x : numeric_limits<T>::max();
+        y_scan_items[i] = MinimumOfT<T>{total_choice};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -672,8 +674,8 @@ inline void int_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const T x = x_items[i];
-        const T t2 = col_inside ? x : numeric_limits<T>::max();
-        y_scan_items_2[i] = MinimumExclusiveOfT<T>{t2, numeric_limits<T>::max()};
+        const T total_choice = col_inside ? x : numeric_limits<T>::max();
+        y_scan_items_2[i] = MinimumExclusiveOfT<T>{total_choice, numeric_limits<T>::max()};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -681,10 +683,11 @@ inline void int_forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const T t3 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : numeric_limits<T>::max()) : T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t3;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const T y_choice = !inclusive ?
+          (in_range ? y_scan_items_2[i].v1 : numeric_limits<T>::max()) : T(0);
+      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -739,8 +742,8 @@ inline void int_forward_pieces(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t1 = col_inside ? x : numeric_limits<T>::max();
-        scan_items[i] = MinimumOfT<T>{t1};
+        const T total_choice = col_inside ? x : numeric_limits<T>::max();
+        scan_items[i] = MinimumOfT<T>{total_choice};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -750,22 +753,22 @@ inline void int_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x = x_items[i];
-      const T t1 = col_inside ? x : numeric_limits<T>::max();
-      scan_items_2[i] = MinimumExclusiveOfT<T>{t1, numeric_limits<T>::max()};
+      const T total_choice = col_inside ? x : numeric_limits<T>::max();
+      scan_items_2[i] = MinimumExclusiveOfT<T>{total_choice, numeric_limits<T>::max()};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -818,8 +821,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < end_piece;
         const T y_scan_pieces = y_scan_pieces_items[i];
-        const T t1 = col_inside ? y_scan_pieces : numeric_limits<T>::max();
-        y_scan_past_items[i] = MinimumOfT<T>{t1};
+        const T total_choice = col_inside ? y_scan_pieces : numeric_limits<T>::max();
+        y_scan_past_items[i] = MinimumOfT<T>{total_choice};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
@@ -835,9 +838,9 @@ inline void int_forward_join(
         const bool col_inside = col < end_piece;
         const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const T t2 = col_inside ? y_scan_pieces_2 : numeric_limits<T>::max();
-        const T t3 = col_inside ? y_scan_pieces_3 : numeric_limits<T>::max();
-        y_scan_past_items_2[i] = MinimumExclusiveOfT<T>{t2, t3};
+        const T total_choice = col_inside ? y_scan_pieces_2 : numeric_limits<T>::max();
+        const T total_choice_2 = col_inside ? y_scan_pieces_3 : numeric_limits<T>::max();
+        y_scan_past_items_2[i] = MinimumExclusiveOfT<T>{total_choice, total_choice_2};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -846,7 +849,7 @@ inline void int_forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t4 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
@@ -860,8 +863,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t5 = col_inside ? x : numeric_limits<T>::max();
-        y_scan_items[i] = MinimumOfT<T>{t5};
+        const T total_choice = col_inside ? x : numeric_limits<T>::max();
+        y_scan_items[i] = MinimumOfT<T>{total_choice};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -872,8 +875,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t5 = col_inside ? x : numeric_limits<T>::max();
-        y_scan_items_2[i] = MinimumExclusiveOfT<T>{t5, numeric_limits<T>::max()};
+        const T total_choice = col_inside ? x : numeric_limits<T>::max();
+        y_scan_items_2[i] = MinimumExclusiveOfT<T>{total_choice, numeric_limits<T>::max()};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -881,10 +884,11 @@ inline void int_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t4 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const T t6 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : numeric_limits<T>::max()) : T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t6;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const T y_choice = !inclusive ?
+          (in_range ? y_scan_items_2[i].v1 : numeric_limits<T>::max()) : T(0);
+      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -921,7 +925,7 @@ inline void forward_scan(
   MinimumOfFloat best_so_far = MinimumOfFloat{INFINITY};
   MinimumExclusiveOfFloat y_scan_so_far = MinimumExclusiveOfFloat{INFINITY, INFINITY};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
@@ -934,8 +938,8 @@ inline void forward_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t2 = col_inside ? x : INFINITY;
-      best_items[i] = MinimumOfFloat{t2};
+      const float x_masked = col_inside ? x : INFINITY;
+      best_items[i] = MinimumOfFloat{x_masked};
     }
     team_scan(best_items, best_so_far, reverse, team, shared);
     MinimumExclusiveOfFloat y_scan_items[ITEMS];
@@ -945,8 +949,8 @@ inline void forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const float t2 = col_inside ? x : INFINITY;
-        y_scan_items[i] = MinimumExclusiveOfFloat{t2, INFINITY};
+        const float x_masked = col_inside ? x : INFINITY;
+        y_scan_items[i] = MinimumExclusiveOfFloat{x_masked, INFINITY};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -955,10 +959,10 @@ inline void forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const float t3 = !inclusive ?
-          (position >= 0 && position < N ? y_scan_items[i].v1 : INFINITY) : 0.0f;
-      const float y = inclusive ? best_items[i].v0 : t3;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items[i].v1 : INFINITY) : 0.0f;
+      const float y = inclusive ? best_items[i].v0 : y_choice;
       y_items[i] = y;
       if (has_best) best_items_2[i] = best_items[i].v0;
     }
@@ -1012,8 +1016,8 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = col_inside ? x : INFINITY;
-      scan_items[i] = MinimumOfFloat{t1};
+      const float x_masked = col_inside ? x : INFINITY;
+      scan_items[i] = MinimumOfFloat{x_masked};
     }
     team_scan(scan_items, scan_so_far, reverse, team, shared);
     MinimumExclusiveOfFloat scan_items_2[ITEMS];
@@ -1022,20 +1026,20 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = col_inside ? x : INFINITY;
-      scan_items_2[i] = MinimumExclusiveOfFloat{t1, INFINITY};
+      const float x_masked = col_inside ? x : INFINITY;
+      scan_items_2[i] = MinimumExclusiveOfFloat{x_masked, INFINITY};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) best_pieces_ptr[position] = scan_so_far.v0;
+  const long row_offset = row * pieces + piece;
+  const bool best_pieces_mask = row_inside && team.lane == 0;
+  if (best_pieces_mask) best_pieces_ptr[row_offset] = scan_so_far.v0;
   if (has_y_scan_pieces) {
-    if (mask) y_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (best_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (best_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -1103,9 +1107,10 @@ inline void forward_join(
         const bool col_inside = col < end_piece;
         const float y_scan_pieces = y_scan_pieces_items[i];
         const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
-        const float t1 = col_inside ? y_scan_pieces_2 : INFINITY;
-        const float t2 = col_inside ? y_scan_pieces : INFINITY;
-        y_scan_past_items[i] = MinimumExclusiveOfFloat{t2, t1};
+        const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : INFINITY;
+        const float y_scan_pieces_masked = col_inside ? y_scan_pieces : INFINITY;
+        y_scan_past_items[i] = MinimumExclusiveOfFloat{y_scan_pieces_masked,
+            y_scan_pieces_2_masked};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
@@ -1114,7 +1119,7 @@ inline void forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
@@ -1127,8 +1132,8 @@ inline void forward_join(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t4 = col_inside ? x : INFINITY;
-      best_items[i] = MinimumOfFloat{t4};
+      const float x_masked = col_inside ? x : INFINITY;
+      best_items[i] = MinimumOfFloat{x_masked};
     }
     team_scan(best_items, best_so_far, reverse, team, shared);
     MinimumExclusiveOfFloat y_scan_items[ITEMS];
@@ -1138,8 +1143,8 @@ inline void forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t4 = col_inside ? x : INFINITY;
-        y_scan_items[i] = MinimumExclusiveOfFloat{t4, INFINITY};
+        const float x_masked = col_inside ? x : INFINITY;
+        y_scan_items[i] = MinimumExclusiveOfFloat{x_masked, INFINITY};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -1148,10 +1153,10 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t3 : 0;
-      const float t5 = !inclusive ?
-          (position >= 0 && position < N ? y_scan_items[i].v1 : INFINITY) : 0.0f;
-      const float y = inclusive ? best_items[i].v0 : t5;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items[i].v1 : INFINITY) : 0.0f;
+      const float y = inclusive ? best_items[i].v0 : y_choice;
       y_items[i] = y;
       if (has_best) best_items_2[i] = best_items[i].v0;
     }
@@ -1189,7 +1194,7 @@ inline void vjp_scan(
   MaximumOfInt64 latest_scan_so_far = MaximumOfInt64{-1};
   MaximumExclusiveOfInt64 latest_scan_so_far_2 = MaximumExclusiveOfInt64{-1, -1};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = reverse ? N - 1 : 0;
+  const long turn_difference = reverse ? N - 1 : 0;
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, N);
@@ -1205,10 +1210,10 @@ inline void vjp_scan(
         const bool col_inside = col < N;
         const float x = x_items[i];
         const float best = best_items[i];
-        const long turn = reverse ? t1 - col : col;
+        const long turn = reverse ? turn_difference - col : col;
         const long leads = x == best || is_nan(x) ? turn : -1;
-        const long t2 = col_inside ? leads : -1;
-        latest_scan_items[i] = MaximumOfInt64{t2};
+        const long leads_masked = col_inside ? leads : -1;
+        latest_scan_items[i] = MaximumOfInt64{leads_masked};
       }
       team_scan(latest_scan_items, latest_scan_so_far, reverse, team, shared);
     }
@@ -1220,10 +1225,10 @@ inline void vjp_scan(
         const bool col_inside = col < N;
         const float x = x_items[i];
         const float best = best_items[i];
-        const long turn = reverse ? t1 - col : col;
+        const long turn = reverse ? turn_difference - col : col;
         const long leads = x == best || is_nan(x) ? turn : -1;
-        const long t2 = col_inside ? leads : -1;
-        latest_scan_items_2[i] = MaximumExclusiveOfInt64{t2, -1};
+        const long leads_masked = col_inside ? leads : -1;
+        latest_scan_items_2[i] = MaximumExclusiveOfInt64{leads_masked, -1};
       }
       team_scan(latest_scan_items_2, latest_scan_so_far_2, reverse, team, shared);
     }
@@ -1279,7 +1284,7 @@ inline void vjp_pieces(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = reverse ? N - 1 : 0;
+  const long turn_difference = reverse ? N - 1 : 0;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, piece_end);
@@ -1295,10 +1300,10 @@ inline void vjp_pieces(
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
         const float best = best_items[i];
-        const long turn = reverse ? t1 - col : col;
+        const long turn = reverse ? turn_difference - col : col;
         const long leads = x == best || is_nan(x) ? turn : -1;
-        const long t2 = col_inside ? leads : -1;
-        scan_items[i] = MaximumOfInt64{t2};
+        const long leads_masked = col_inside ? leads : -1;
+        scan_items[i] = MaximumOfInt64{leads_masked};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -1309,24 +1314,24 @@ inline void vjp_pieces(
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
       const float best = best_items[i];
-      const long turn = reverse ? t1 - col : col;
+      const long turn = reverse ? turn_difference - col : col;
       const long leads = x == best || is_nan(x) ? turn : -1;
-      const long t2 = col_inside ? leads : -1;
-      scan_items_2[i] = MaximumExclusiveOfInt64{t2, -1};
+      const long leads_masked = col_inside ? leads : -1;
+      scan_items_2[i] = MaximumExclusiveOfInt64{leads_masked, -1};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool latest_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_latest_scan_pieces) {
-    if (mask) latest_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (latest_scan_pieces_mask) latest_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_latest_scan_pieces_2) {
-    if (mask) latest_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (latest_scan_pieces_mask) latest_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_latest_scan_pieces_3) {
-    if (mask) latest_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (latest_scan_pieces_mask) latest_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -1398,9 +1403,10 @@ inline void vjp_join(
         const bool col_inside = col < end_piece;
         const long latest_scan_pieces_2 = latest_scan_pieces_2_items[i];
         const long latest_scan_pieces_3 = latest_scan_pieces_3_items[i];
-        const long t1 = col_inside ? latest_scan_pieces_2 : -1;
-        const long t2 = col_inside ? latest_scan_pieces_3 : -1;
-        latest_scan_past_items_2[i] = MaximumExclusiveOfInt64{t1, t2};
+        const long latest_scan_pieces_2_masked = col_inside ? latest_scan_pieces_2 : -1;
+        const long latest_scan_pieces_3_masked = col_inside ? latest_scan_pieces_3 : -1;
+        latest_scan_past_items_2[i] =
+            MaximumExclusiveOfInt64{latest_scan_pieces_2_masked, latest_scan_pieces_3_masked};
       }
       team_scan(latest_scan_past_items_2, latest_scan_so_far_2, reverse, team, shared);
     }
@@ -1409,7 +1415,7 @@ inline void vjp_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = reverse ? N - 1 : 0;
+  const long turn_difference = reverse ? N - 1 : 0;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, piece_end);
@@ -1425,10 +1431,10 @@ inline void vjp_join(
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
         const float best = best_items[i];
-        const long turn = reverse ? t3 - col : col;
+        const long turn = reverse ? turn_difference - col : col;
         const long leads = x == best || is_nan(x) ? turn : -1;
-        const long t4 = col_inside ? leads : -1;
-        latest_scan_items[i] = MaximumOfInt64{t4};
+        const long leads_masked = col_inside ? leads : -1;
+        latest_scan_items[i] = MaximumOfInt64{leads_masked};
       }
       team_scan(latest_scan_items, latest_scan_so_far, reverse, team, shared);
     }
@@ -1440,10 +1446,10 @@ inline void vjp_join(
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
         const float best = best_items[i];
-        const long turn = reverse ? t3 - col : col;
+        const long turn = reverse ? turn_difference - col : col;
         const long leads = x == best || is_nan(x) ? turn : -1;
-        const long t4 = col_inside ? leads : -1;
-        latest_scan_items_2[i] = MaximumExclusiveOfInt64{t4, -1};
+        const long leads_masked = col_inside ? leads : -1;
+        latest_scan_items_2[i] = MaximumExclusiveOfInt64{leads_masked, -1};
       }
       team_scan(latest_scan_items_2, latest_scan_so_far_2, reverse, team, shared);
     }
@@ -1491,16 +1497,16 @@ inline void vjp_scatter(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long t1 = reverse ? N - 1 : 0;
-  const long position = row * N;
+  const long grad_x_2_difference = reverse ? N - 1 : 0;
+  const long row_offset = row * N;
   long latest_scan_items[ITEMS];
   if (inclusive) {
-    load_items(latest_scan_items, latest_scan_ptr, position, 1, span, row_inside);
+    load_items(latest_scan_items, latest_scan_ptr, row_offset, 1, span, row_inside);
   }
-  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   long latest_scan_2_items[ITEMS];
   if (!inclusive) {
-    load_items(latest_scan_2_items, latest_scan_2_ptr, position, 1, span, row_inside);
+    load_items(latest_scan_2_items, latest_scan_2_ptr, row_offset, 1, span, row_inside);
   }
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float grad_y_items[ITEMS];
@@ -1512,14 +1518,17 @@ inline void vjp_scatter(
     const float grad_y = grad_y_items[i];
     const long latest_scan = inclusive ? latest_scan_items[i] : 0;
     const long latest_scan_2 = !inclusive ? latest_scan_2_items[i] : 0;
-    const long position_2 = !inclusive ? col + t2 : 0;
-    const long t3 = !inclusive ? (position_2 >= 0 && position_2 < N ? latest_scan_2 : -1) : 0;
-    const long latest = inclusive ? latest_scan : t3;
-    const long t4 = reverse ? t1 - latest : latest;
-    const bool holds = t4 >= 0;
-    const bool holds_2 = t4 < N;
-    if (row_inside && col_inside && holds && holds_2) scatter_add(grad_x_2_ptr + position + t4,
-        holds && holds_2 ? grad_y : 0.0f);
+    const long offset = !inclusive ? col + one_masked : 0;
+    const long latest_scan_2_masked = !inclusive ?
+        (offset >= 0 && offset < N ? latest_scan_2 : -1) : 0;
+    const long latest = inclusive ? latest_scan : latest_scan_2_masked;
+    const long grad_x_2_choice = reverse ? grad_x_2_difference - latest : latest;
+    const bool grad_x_2_choice_at_least_zero = grad_x_2_choice >= 0;
+    const bool grad_x_2_choice_below_N = grad_x_2_choice < N;
+    const bool in_range = grad_x_2_choice_at_least_zero && grad_x_2_choice_below_N;
+    const bool grad_x_2_mask = row_inside && col_inside && grad_x_2_choice_at_least_zero;
+    if (grad_x_2_mask && grad_x_2_choice_below_N) scatter_add(grad_x_2_ptr + row_offset +
+        grad_x_2_choice, in_range ? grad_y : 0.0f);
   }
 }
 
@@ -1592,8 +1601,8 @@ inline void jvp_scan(
   MaximumOfInt64 latest_scan_so_far = MaximumOfInt64{-1};
   MaximumExclusiveOfInt64 latest_scan_so_far_2 = MaximumExclusiveOfInt64{-1, -1};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = reverse ? N - 1 : 0;
-  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long turn_difference = reverse ? N - 1 : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
@@ -1617,10 +1626,10 @@ inline void jvp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const long turn = reverse ? t1 - col : col;
+        const long turn = reverse ? turn_difference - col : col;
         const long leads = x == best_items[i].v0 || is_nan(x) ? turn : -1;
-        const long t3 = col_inside ? leads : -1;
-        latest_scan_items[i] = MaximumOfInt64{t3};
+        const long leads_masked = col_inside ? leads : -1;
+        latest_scan_items[i] = MaximumOfInt64{leads_masked};
       }
       team_scan(latest_scan_items, latest_scan_so_far, reverse, team, shared);
     }
@@ -1631,10 +1640,10 @@ inline void jvp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const long turn = reverse ? t1 - col : col;
+        const long turn = reverse ? turn_difference - col : col;
         const long leads = x == best_items[i].v0 || is_nan(x) ? turn : -1;
-        const long t3 = col_inside ? leads : -1;
-        latest_scan_items_2[i] = MaximumExclusiveOfInt64{t3, -1};
+        const long leads_masked = col_inside ? leads : -1;
+        latest_scan_items_2[i] = MaximumExclusiveOfInt64{leads_masked, -1};
       }
       team_scan(latest_scan_items_2, latest_scan_so_far_2, reverse, team, shared);
     }
@@ -1643,15 +1652,15 @@ inline void jvp_scan(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long position = !inclusive ? col + t2 : 0;
-      const long t4 = !inclusive ?
-          (position >= 0 && position < N ? latest_scan_items_2[i].v1 : -1) : 0;
-      const long latest = inclusive ? latest_scan_items[i].v0 : t4;
-      const long t5 = reverse ? t1 - latest : latest;
-      const bool in_range = t5 >= 0 && t5 < N;
-      const long tangent_x_offset = tangent_x_row + t5 * tangent_x_n_stride;
-      const bool mask = in_range && row_inside && col_inside;
-      const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const long latest_choice = !inclusive ?
+          (offset >= 0 && offset < N ? latest_scan_items_2[i].v1 : -1) : 0;
+      const long latest = inclusive ? latest_scan_items[i].v0 : latest_choice;
+      const long tangent_x_choice = reverse ? turn_difference - latest : latest;
+      const bool in_range = tangent_x_choice >= 0 && tangent_x_choice < N;
+      const long tangent_x_offset = tangent_x_row + tangent_x_choice * tangent_x_n_stride;
+      const bool tangent_x_mask = in_range && row_inside && col_inside;
+      const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
       const float tangent_y_2 = in_range ? tangent_y : 0.0f;
       tangent_y_items[i] = tangent_y_2;
     }

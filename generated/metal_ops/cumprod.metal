@@ -323,9 +323,9 @@ struct AffineExclusiveOfFloat {
   float v3;
 
   static AffineExclusiveOfFloat join(AffineExclusiveOfFloat a, AffineExclusiveOfFloat b) {
-    const bool holds = a.v1 == 0.0f;
-    return AffineExclusiveOfFloat{a.v0 * b.v0, (holds && is_inf(b.v0) ? 0.0f : b.v0 * a.v1) + b.v1,
-        a.v0 * b.v2, (holds && is_inf(b.v2) ? 0.0f : b.v2 * a.v1) + b.v3};
+    const bool value_test = a.v1 == 0.0f;
+    return AffineExclusiveOfFloat{a.v0 * b.v0, (value_test && is_inf(b.v0) ? 0.0f : b.v0 * a.v1) +
+        b.v1, a.v0 * b.v2, (value_test && is_inf(b.v2) ? 0.0f : b.v2 * a.v1) + b.v3};
   }
 
   static AffineExclusiveOfFloat exchanged(AffineExclusiveOfFloat a, uint distance) {
@@ -436,7 +436,7 @@ inline void int_forward_scan(
   MultiplyOfT<T> y_scan_so_far = MultiplyOfT<T>{T(1)};
   MultiplyExclusiveOfT<T> y_scan_so_far_2 = MultiplyExclusiveOfT<T>{T(1), T(1)};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
@@ -450,8 +450,8 @@ inline void int_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const T x = x_items[i];
-        const T t2 = col_inside ? x : T(1);
-        y_scan_items[i] = MultiplyOfT<T>{t2};
+        const T x_masked = col_inside ? x : T(1);
+        y_scan_items[i] = MultiplyOfT<T>{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -462,8 +462,8 @@ inline void int_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const T x = x_items[i];
-        const T t2 = col_inside ? x : T(1);
-        y_scan_items_2[i] = MultiplyExclusiveOfT<T>{t2, T(1)};
+        const T x_masked = col_inside ? x : T(1);
+        y_scan_items_2[i] = MultiplyExclusiveOfT<T>{x_masked, T(1)};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -471,10 +471,10 @@ inline void int_forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const T t3 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : T(1)) :
+      const long offset = !inclusive ? col + one_masked : 0;
+      const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(1)) :
           T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t3;
+      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -528,8 +528,8 @@ inline void int_forward_pieces(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t1 = col_inside ? x : T(1);
-        scan_items[i] = MultiplyOfT<T>{t1};
+        const T x_masked = col_inside ? x : T(1);
+        scan_items[i] = MultiplyOfT<T>{x_masked};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -539,22 +539,22 @@ inline void int_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x = x_items[i];
-      const T t1 = col_inside ? x : T(1);
-      scan_items_2[i] = MultiplyExclusiveOfT<T>{t1, T(1)};
+      const T x_masked = col_inside ? x : T(1);
+      scan_items_2[i] = MultiplyExclusiveOfT<T>{x_masked, T(1)};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -622,8 +622,10 @@ inline void int_forward_join(
         const bool col_inside = col < end_piece;
         const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const T t1 = col_inside ? y_scan_pieces_2 : T(1);
-        y_scan_past_items_2[i] = MultiplyExclusiveOfT<T>{t1, col_inside ? y_scan_pieces_3 : T(1)};
+        const T y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : T(1);
+        const T y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : T(1);
+        y_scan_past_items_2[i] = MultiplyExclusiveOfT<T>{y_scan_pieces_2_masked,
+            y_scan_pieces_3_masked};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -632,7 +634,7 @@ inline void int_forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
@@ -646,8 +648,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t3 = col_inside ? x : T(1);
-        y_scan_items[i] = MultiplyOfT<T>{t3};
+        const T x_masked = col_inside ? x : T(1);
+        y_scan_items[i] = MultiplyOfT<T>{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -658,8 +660,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t3 = col_inside ? x : T(1);
-        y_scan_items_2[i] = MultiplyExclusiveOfT<T>{t3, T(1)};
+        const T x_masked = col_inside ? x : T(1);
+        y_scan_items_2[i] = MultiplyExclusiveOfT<T>{x_masked, T(1)};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -667,10 +669,10 @@ inline void int_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t2 : 0;
-      const T t4 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : T(1)) :
+      const long offset = !inclusive ? col + one_masked : 0;
+      const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(1)) :
           T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t4;
+      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -707,7 +709,7 @@ inline void forward_scan(
   MultiplyOfFloat y_scan_so_far = MultiplyOfFloat{1.0f};
   MultiplyExclusiveOfFloat y_scan_so_far_2 = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
@@ -720,8 +722,8 @@ inline void forward_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t2 = col_inside ? x : 1.0f;
-      y_scan_items[i] = MultiplyOfFloat{t2};
+      const float x_masked = col_inside ? x : 1.0f;
+      y_scan_items[i] = MultiplyOfFloat{x_masked};
     }
     team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     MultiplyExclusiveOfFloat y_scan_items_2[ITEMS];
@@ -731,8 +733,8 @@ inline void forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const float t2 = col_inside ? x : 1.0f;
-        y_scan_items_2[i] = MultiplyExclusiveOfFloat{t2, 1.0f};
+        const float x_masked = col_inside ? x : 1.0f;
+        y_scan_items_2[i] = MultiplyExclusiveOfFloat{x_masked, 1.0f};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -741,10 +743,10 @@ inline void forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const float t3 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : 1.0f) :
-          0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t3;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 1.0f) : 0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
       if (has_y_scan) y_scan_items_3[i] = y_scan_items[i].v0;
     }
@@ -798,8 +800,8 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = col_inside ? x : 1.0f;
-      scan_items[i] = MultiplyOfFloat{t1};
+      const float x_masked = col_inside ? x : 1.0f;
+      scan_items[i] = MultiplyOfFloat{x_masked};
     }
     team_scan(scan_items, scan_so_far, reverse, team, shared);
     MultiplyExclusiveOfFloat scan_items_2[ITEMS];
@@ -808,20 +810,20 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = col_inside ? x : 1.0f;
-      scan_items_2[i] = MultiplyExclusiveOfFloat{t1, 1.0f};
+      const float x_masked = col_inside ? x : 1.0f;
+      scan_items_2[i] = MultiplyExclusiveOfFloat{x_masked, 1.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
+  const long row_offset = row * pieces + piece;
+  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
+  if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   if (has_y_scan_pieces_2) {
-    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -889,9 +891,10 @@ inline void forward_join(
         const bool col_inside = col < end_piece;
         const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const float t1 = col_inside ? y_scan_pieces_2 : 1.0f;
-        const float t2 = col_inside ? y_scan_pieces_3 : 1.0f;
-        y_scan_past_items_2[i] = MultiplyExclusiveOfFloat{t1, t2};
+        const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : 1.0f;
+        const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : 1.0f;
+        y_scan_past_items_2[i] = MultiplyExclusiveOfFloat{y_scan_pieces_2_masked,
+            y_scan_pieces_3_masked};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -900,7 +903,7 @@ inline void forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
@@ -913,8 +916,8 @@ inline void forward_join(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t4 = col_inside ? x : 1.0f;
-      y_scan_items[i] = MultiplyOfFloat{t4};
+      const float x_masked = col_inside ? x : 1.0f;
+      y_scan_items[i] = MultiplyOfFloat{x_masked};
     }
     team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     MultiplyExclusiveOfFloat y_scan_items_2[ITEMS];
@@ -924,8 +927,8 @@ inline void forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t4 = col_inside ? x : 1.0f;
-        y_scan_items_2[i] = MultiplyExclusiveOfFloat{t4, 1.0f};
+        const float x_masked = col_inside ? x : 1.0f;
+        y_scan_items_2[i] = MultiplyExclusiveOfFloat{x_masked, 1.0f};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -934,10 +937,10 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t3 : 0;
-      const float t5 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : 1.0f) :
-          0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t5;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 1.0f) : 0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
       if (has_y_scan) y_scan_items_3[i] = y_scan_items[i].v0;
     }
@@ -948,7 +951,7 @@ inline void forward_join(
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void vjp_scan_1(
+inline void grad_x_scan(
     Ints ints,
     Floats floats,
     device float* grad_x_scan_ptr,
@@ -968,7 +971,7 @@ inline void vjp_scan_1(
 
   AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long t1 = reverse ? 1 : -1;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, N);
@@ -977,11 +980,12 @@ inline void vjp_scan_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{t3};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
@@ -989,11 +993,12 @@ inline void vjp_scan_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     float grad_x_scan_items_3[ITEMS];
@@ -1010,7 +1015,7 @@ inline void vjp_scan_1(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_x_scan_pieces(
     Ints ints,
     Floats floats,
     device float* grad_x_scan_pieces_ptr,
@@ -1035,7 +1040,7 @@ inline void vjp_pieces_1(
   AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  const long t1 = reverse ? 1 : -1;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, piece_end);
@@ -1044,11 +1049,12 @@ inline void vjp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      scan_items[i] = AddOfFloat{t3};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat scan_items_2[ITEMS];
@@ -1056,25 +1062,26 @@ inline void vjp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (mask) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (mask) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
+  const bool grad_x_scan_pieces_mask = row_inside && team.lane == 0;
+  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
+  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
+  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradXScanPiecesPtr, typename GradXScanPieces2Ptr,
     typename GradXScanPieces3Ptr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_x_scan_join(
     GradXScanPiecesPtr grad_x_scan_pieces_ptr,
     GradXScanPieces2Ptr grad_x_scan_pieces_2_ptr,
     GradXScanPieces3Ptr grad_x_scan_pieces_3_ptr,
@@ -1126,16 +1133,17 @@ inline void vjp_join_1(
       const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
       const float grad_x_scan_pieces_3 = grad_x_scan_pieces_3_items[i];
-      const float t1 = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+      const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+      const float grad_x_scan_pieces_3_masked = col_inside ? grad_x_scan_pieces_3 : 0.0f;
       grad_x_scan_past_items_2[i] =
-          AddExclusiveOfFloat{t1, col_inside ? grad_x_scan_pieces_3 : 0.0f};
+          AddExclusiveOfFloat{grad_x_scan_pieces_2_masked, grad_x_scan_pieces_3_masked};
     }
     team_scan(grad_x_scan_past_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
   }
 
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  const long t2 = reverse ? 1 : -1;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, piece_end);
@@ -1144,11 +1152,12 @@ inline void vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t3 = col - t2;
-      const long position = t3 + t2;
-      const bool holds = inclusive || (position >= 0 && position < N && t3 >= 0 && t3 < N);
-      const float t4 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{t4};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
@@ -1156,11 +1165,12 @@ inline void vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t3 = col - t2;
-      const long position = t3 + t2;
-      const bool holds = inclusive || (position >= 0 && position < N && t3 >= 0 && t3 < N);
-      const float t4 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{t4, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     float grad_x_scan_items_3[ITEMS];
@@ -1178,7 +1188,7 @@ inline void vjp_join_1(
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YScanPtr,
     typename GradXScanPtr, typename GradXScan2Ptr, typename Ints, typename Floats>
-inline void vjp_scan_2(
+inline void grad_x_scan_2(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YScanPtr y_scan_ptr,
@@ -1208,11 +1218,11 @@ inline void vjp_scan_2(
   const bool row_inside = row < rows;
 
   AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
-  const long t1 = reverse ? 0 : N - 1;
-  const long t2 = reverse ? -1 : 1;
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t3 = reverse ? 1 : -1;
+  const long one_masked = reverse ? 1 : -1;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
@@ -1229,25 +1239,31 @@ inline void vjp_scan_2(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float grad_x_scan = grad_x_scan_2_items[i];
-      const long position = col + t2;
-      const bool in_range = position >= 0 && position < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_row + position * x_n_stride]) : 0.0f;
+      const long offset = col + total_choice_2;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_taken = x_mask ? float(x_ptr[x_row + offset * x_n_stride]) : 0.0f;
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long t4 = !inclusive ? col - t3 : 0;
-      const bool holds = !inclusive ? t4 >= 0 : false;
-      const bool holds_2 = !inclusive ? t4 < N : false;
-      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t4 * grad_y_n_stride : 0;
-      const float grad_y_taken = !inclusive ? (mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
-          0.0f;
-      const long position_2 = !inclusive ? t4 + t3 : 0;
-      const bool holds_3 = in_range && grad_x_scan > 0.0f;
-      const float t5 = col == t1 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
-          false;
-      const float t6 = inclusive ? grad_y : (in_range_2 ? grad_y_taken : 0.0f);
-      grad_x_scan_items[i] = AffineOfFloat{col_inside ? t5 : 1.0f, col_inside ? t6 : 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_taken = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_mask = in_range && grad_x_scan > 0.0f;
+      const float total_choice_3 = total_mask ? (in_range ? x_taken : 0.0f) : 0.0f;
+      const bool total_in_range = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_in_range && total_difference_at_least_zero : false;
+      const float grad_y_taken_masked = !inclusive ?
+          (in_range_2 && total_difference_below_N ? grad_y_taken : 0.0f) : 0.0f;
+      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_choice_5 = col_inside ? (inclusive ? grad_y : grad_y_taken_masked) : 0.0f;
+      grad_x_scan_items[i] = AffineOfFloat{total_choice_4, total_choice_5};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     float grad_x_items[ITEMS];
@@ -1257,13 +1273,13 @@ inline void vjp_scan_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const float grad_x_scan_2 = grad_x_scan_items_2[i];
-      const long position_3 = col + t3;
-      const bool in_range_3 = position_3 >= 0 && position_3 < N;
-      const bool mask_3 = in_range_3 && row_inside && col_inside;
-      const float y_scan_taken = mask_3 ? float(y_scan_ptr[row * N + position_3]) : 0.0f;
-      const float t7 = grad_x_scan_items[i].v1 * (in_range_3 ? y_scan_taken : 1.0f);
-      const float grad_x = grad_x_scan_2 > 0.0f ? t7 : 0.0f;
+      const float grad_x_scan = grad_x_scan_items_2[i];
+      const long offset = col + one_masked;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool y_scan_mask = in_range && row_inside && col_inside;
+      const float y_scan_taken = y_scan_mask ? float(y_scan_ptr[row * N + offset]) : 0.0f;
+      const float grad_x_term = grad_x_scan_items[i].v1 * (in_range ? y_scan_taken : 1.0f);
+      const float grad_x = grad_x_scan > 0.0f ? grad_x_term : 0.0f;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -1273,7 +1289,7 @@ inline void vjp_scan_2(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXScan2Ptr,
     typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_x_scan_pieces_4_pieces(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     GradXScan2Ptr grad_x_scan_2_ptr,
@@ -1305,11 +1321,11 @@ inline void vjp_pieces_2(
   AffineOfFloat scan_so_far = AffineOfFloat{1.0f, 0.0f};
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  const long t1 = reverse ? 0 : N - 1;
-  const long t2 = reverse ? -1 : 1;
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, piece_end);
@@ -1325,40 +1341,46 @@ inline void vjp_pieces_2(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_scan = grad_x_scan_2_items[i];
-      const long position = col + t2;
-      const bool in_range = position >= 0 && position < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_row + position * x_n_stride]) : 0.0f;
+      const long offset = col + total_choice_2;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_taken = x_mask ? float(x_ptr[x_row + offset * x_n_stride]) : 0.0f;
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long t4 = !inclusive ? col - t3 : 0;
-      const bool holds = !inclusive ? t4 >= 0 : false;
-      const bool holds_2 = !inclusive ? t4 < N : false;
-      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t4 * grad_y_n_stride : 0;
-      const float grad_y_taken = !inclusive ? (mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
-          0.0f;
-      const long position_2 = !inclusive ? t4 + t3 : 0;
-      const bool holds_3 = in_range && grad_x_scan > 0.0f;
-      const float t5 = col == t1 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
-          false;
-      const float t6 = inclusive ? grad_y : (in_range_2 ? grad_y_taken : 0.0f);
-      scan_items[i] = AffineOfFloat{col_inside ? t5 : 1.0f, col_inside ? t6 : 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_taken = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_mask = in_range && grad_x_scan > 0.0f;
+      const float total_choice_3 = total_mask ? (in_range ? x_taken : 0.0f) : 0.0f;
+      const bool total_in_range = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_in_range && total_difference_at_least_zero : false;
+      const float grad_y_taken_masked = !inclusive ?
+          (in_range_2 && total_difference_below_N ? grad_y_taken : 0.0f) : 0.0f;
+      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_choice_5 = col_inside ? (inclusive ? grad_y : grad_y_taken_masked) : 0.0f;
+      scan_items[i] = AffineOfFloat{total_choice_4, total_choice_5};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
   }
 
-  const long position_3 = row * pieces + piece;
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) grad_x_scan_pieces_4_ptr[position_3] = scan_so_far.v0;
-  if (mask_3) grad_x_scan_pieces_5_ptr[position_3] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool grad_x_scan_pieces_4_mask = row_inside && team.lane == 0;
+  if (grad_x_scan_pieces_4_mask) grad_x_scan_pieces_4_ptr[row_offset] = scan_so_far.v0;
+  if (grad_x_scan_pieces_4_mask) grad_x_scan_pieces_5_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YScanPtr,
     typename GradXScanPtr, typename GradXScan2Ptr, typename GradXScanPieces4Ptr,
     typename GradXScanPieces5Ptr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_x_join(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YScanPtr y_scan_ptr,
@@ -1411,19 +1433,21 @@ inline void vjp_join_2(
       const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces_4 = grad_x_scan_pieces_4_items[i];
       const float grad_x_scan_pieces_5 = grad_x_scan_pieces_5_items[i];
-      const float t1 = col_inside ? grad_x_scan_pieces_4 : 1.0f;
-      grad_x_scan_past_items[i] = AffineOfFloat{t1, col_inside ? grad_x_scan_pieces_5 : 0.0f};
+      const float grad_x_scan_pieces_4_masked = col_inside ? grad_x_scan_pieces_4 : 1.0f;
+      const float grad_x_scan_pieces_5_masked = col_inside ? grad_x_scan_pieces_5 : 0.0f;
+      grad_x_scan_past_items[i] =
+          AffineOfFloat{grad_x_scan_pieces_4_masked, grad_x_scan_pieces_5_masked};
     }
     team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
   }
 
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  const long t2 = reverse ? 0 : N - 1;
-  const long t3 = reverse ? -1 : 1;
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t4 = reverse ? 1 : -1;
+  const long one_masked = reverse ? 1 : -1;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
@@ -1440,25 +1464,31 @@ inline void vjp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_scan = grad_x_scan_2_items[i];
-      const long position = col + t3;
-      const bool in_range = position >= 0 && position < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_row + position * x_n_stride]) : 0.0f;
+      const long offset = col + total_choice_2;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_taken = x_mask ? float(x_ptr[x_row + offset * x_n_stride]) : 0.0f;
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long t5 = !inclusive ? col - t4 : 0;
-      const bool holds = !inclusive ? t5 >= 0 : false;
-      const bool holds_2 = !inclusive ? t5 < N : false;
-      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t5 * grad_y_n_stride : 0;
-      const float grad_y_taken = !inclusive ? (mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
-          0.0f;
-      const long position_2 = !inclusive ? t5 + t4 : 0;
-      const bool holds_3 = in_range && grad_x_scan > 0.0f;
-      const float t6 = col == t2 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
-          false;
-      const float t7 = inclusive ? grad_y : (in_range_2 ? grad_y_taken : 0.0f);
-      grad_x_scan_items[i] = AffineOfFloat{col_inside ? t6 : 1.0f, col_inside ? t7 : 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_taken = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_mask = in_range && grad_x_scan > 0.0f;
+      const float total_choice_3 = total_mask ? (in_range ? x_taken : 0.0f) : 0.0f;
+      const bool total_in_range = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_in_range && total_difference_at_least_zero : false;
+      const float grad_y_taken_masked = !inclusive ?
+          (in_range_2 && total_difference_below_N ? grad_y_taken : 0.0f) : 0.0f;
+      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_choice_5 = col_inside ? (inclusive ? grad_y : grad_y_taken_masked) : 0.0f;
+      grad_x_scan_items[i] = AffineOfFloat{total_choice_4, total_choice_5};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     float grad_x_items[ITEMS];
@@ -1468,13 +1498,13 @@ inline void vjp_join_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float grad_x_scan_2 = grad_x_scan_items_2[i];
-      const long position_3 = col + t4;
-      const bool in_range_3 = position_3 >= 0 && position_3 < N;
-      const bool mask_3 = in_range_3 && row_inside && col_inside;
-      const float y_scan_taken = mask_3 ? float(y_scan_ptr[row * N + position_3]) : 0.0f;
-      const float t8 = grad_x_scan_items[i].v1 * (in_range_3 ? y_scan_taken : 1.0f);
-      const float grad_x = grad_x_scan_2 > 0.0f ? t8 : 0.0f;
+      const float grad_x_scan = grad_x_scan_items_2[i];
+      const long offset = col + one_masked;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool y_scan_mask = in_range && row_inside && col_inside;
+      const float y_scan_taken = y_scan_mask ? float(y_scan_ptr[row * N + offset]) : 0.0f;
+      const float grad_x_term = grad_x_scan_items[i].v1 * (in_range ? y_scan_taken : 1.0f);
+      const float grad_x = grad_x_scan > 0.0f ? grad_x_term : 0.0f;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -1514,8 +1544,8 @@ inline void jvp_scan(
   AffineOfFloat tangent_y_scan_so_far_2 = AffineOfFloat{1.0f, 0.0f};
   AffineExclusiveOfFloat tangent_y_scan_so_far_3 = AffineExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = reverse ? N - 1 : 0;
-  const long t2 = reverse ? 1 : -1;
+  const long total_choice = reverse ? N - 1 : 0;
+  const long one_masked = reverse ? 1 : -1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
@@ -1542,12 +1572,12 @@ inline void jvp_scan(
         const bool col_inside = col < N;
         const float x = x_items[i];
         const float tangent_x = tangent_x_items[i];
-        const float t3 = col_inside ? (col == t1 ? 0.0f : x) : 1.0f;
-        const long position = col + t2;
-        const bool in_range = position >= 0 && position < N;
-        const float t4 = (in_range ? tangent_y_scan_items[i].v1 : 1.0f) * tangent_x;
-        const float t5 = col_inside ? t4 : 0.0f;
-        tangent_y_scan_items_2[i] = AffineOfFloat{t3, t5};
+        const float total_choice_2 = col_inside ? (col == total_choice ? 0.0f : x) : 1.0f;
+        const long offset = col + one_masked;
+        const bool in_range = offset >= 0 && offset < N;
+        const float total_term = (in_range ? tangent_y_scan_items[i].v1 : 1.0f) * tangent_x;
+        const float total_term_masked = col_inside ? total_term : 0.0f;
+        tangent_y_scan_items_2[i] = AffineOfFloat{total_choice_2, total_term_masked};
       }
       team_scan(tangent_y_scan_items_2, tangent_y_scan_so_far_2, reverse, team, shared);
     }
@@ -1559,12 +1589,13 @@ inline void jvp_scan(
         const bool col_inside = col < N;
         const float x = x_items[i];
         const float tangent_x = tangent_x_items[i];
-        const float t3 = col_inside ? (col == t1 ? 0.0f : x) : 1.0f;
-        const long position = col + t2;
-        const bool in_range = position >= 0 && position < N;
-        const float t4 = (in_range ? tangent_y_scan_items[i].v1 : 1.0f) * tangent_x;
-        const float t5 = col_inside ? t4 : 0.0f;
-        tangent_y_scan_items_3[i] = AffineExclusiveOfFloat{t3, t5, 1.0f, 0.0f};
+        const float total_choice_2 = col_inside ? (col == total_choice ? 0.0f : x) : 1.0f;
+        const long offset = col + one_masked;
+        const bool in_range = offset >= 0 && offset < N;
+        const float total_term = (in_range ? tangent_y_scan_items[i].v1 : 1.0f) * tangent_x;
+        const float total_term_masked = col_inside ? total_term : 0.0f;
+        tangent_y_scan_items_3[i] =
+            AffineExclusiveOfFloat{total_choice_2, total_term_masked, 1.0f, 0.0f};
       }
       team_scan(tangent_y_scan_items_3, tangent_y_scan_so_far_3, reverse, team, shared);
     }
@@ -1572,10 +1603,11 @@ inline void jvp_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = col + t2;
-      const bool in_range = position >= 0 && position < N;
-      const float t6 = !inclusive ? (in_range ? tangent_y_scan_items_3[i].v3 : 0.0f) : 0.0f;
-      const float tangent_y = inclusive ? tangent_y_scan_items_2[i].v1 : t6;
+      const long offset = col + one_masked;
+      const bool in_range = offset >= 0 && offset < N;
+      const float tangent_y_choice = !inclusive ?
+          (in_range ? tangent_y_scan_items_3[i].v3 : 0.0f) : 0.0f;
+      const float tangent_y = inclusive ? tangent_y_scan_items_2[i].v1 : tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
@@ -1616,27 +1648,27 @@ inline void complex_forward_scan(
   MultiplyComplexExclusiveOfFloat y_real_scan_so_far_2 =
       MultiplyComplexExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, N);
     MultiplyComplexOfFloat y_real_scan_items[ITEMS];
-    const long x_offset = x_row * 2;
-    const long x_offset_2 = x_n_stride * 2;
+    const long x_row_2 = x_row * 2;
+    const long x_base = x_n_stride * 2;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
     float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_real = x_items[i];
       const float x_imag = x_items_2[i];
-      const float t2 = col_inside ? x_real : 1.0f;
-      const float t3 = col_inside ? x_imag : 0.0f;
-      y_real_scan_items[i] = MultiplyComplexOfFloat{t2, t3};
+      const float x_real_masked = col_inside ? x_real : 1.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
+      y_real_scan_items[i] = MultiplyComplexOfFloat{x_real_masked, x_imag_masked};
     }
     team_scan(y_real_scan_items, y_real_scan_so_far, reverse, team, shared);
     MultiplyComplexExclusiveOfFloat y_real_scan_items_2[ITEMS];
@@ -1647,9 +1679,10 @@ inline void complex_forward_scan(
         const bool col_inside = col < N;
         const float x_real = x_items[i];
         const float x_imag = x_items_2[i];
-        const float t2 = col_inside ? x_real : 1.0f;
-        const float t3 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items_2[i] = MultiplyComplexExclusiveOfFloat{t2, t3, 1.0f, 0.0f};
+        const float x_real_masked = col_inside ? x_real : 1.0f;
+        const float x_imag_masked = col_inside ? x_imag : 0.0f;
+        y_real_scan_items_2[i] = MultiplyComplexExclusiveOfFloat{x_real_masked, x_imag_masked,
+            1.0f, 0.0f};
       }
       team_scan(y_real_scan_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -1660,21 +1693,21 @@ inline void complex_forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t4 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 1.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : t4;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 1.0f) : 0.0f;
+      const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
       y_items[i] = y_real;
-      const float t5 = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : t5;
+      const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
+      const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
       y_items_2[i] = y_imag;
       if (has_y_real_scan) y_real_scan_items_3[i] = y_real_scan_items[i].v0;
       if (has_y_imag_scan) y_imag_scan_items[i] = y_real_scan_items[i].v1;
     }
-    const long y_offset = y_row * 2;
-    const long y_offset_2 = y_n_stride * 2;
-    store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-    store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+    const long y_row_2 = y_row * 2;
+    const long y_base = y_n_stride * 2;
+    store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+    store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
     if (has_y_real_scan) {
       store_items(y_real_scan_items_3, y_real_scan_ptr, row * N, 1, span, row_inside);
     }
@@ -1728,21 +1761,21 @@ inline void complex_forward_pieces(
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, piece_end);
     MultiplyComplexOfFloat scan_items[ITEMS];
-    const long x_offset = x_row * 2;
-    const long x_offset_2 = x_n_stride * 2;
+    const long x_row_2 = x_row * 2;
+    const long x_base = x_n_stride * 2;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
     float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
       const float x_imag = x_items_2[i];
-      const float t1 = col_inside ? x_real : 1.0f;
-      const float t2 = col_inside ? x_imag : 0.0f;
-      scan_items[i] = MultiplyComplexOfFloat{t1, t2};
+      const float x_real_masked = col_inside ? x_real : 1.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
+      scan_items[i] = MultiplyComplexOfFloat{x_real_masked, x_imag_masked};
     }
     team_scan(scan_items, scan_so_far, reverse, team, shared);
     MultiplyComplexExclusiveOfFloat scan_items_2[ITEMS];
@@ -1752,28 +1785,28 @@ inline void complex_forward_pieces(
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
       const float x_imag = x_items_2[i];
-      const float t1 = col_inside ? x_real : 1.0f;
-      const float t2 = col_inside ? x_imag : 0.0f;
-      scan_items_2[i] = MultiplyComplexExclusiveOfFloat{t1, t2, 1.0f, 0.0f};
+      const float x_real_masked = col_inside ? x_real : 1.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
+      scan_items_2[i] = MultiplyComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 1.0f, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_real_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (mask) y_real_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool y_real_scan_pieces_mask = row_inside && team.lane == 0;
+  if (y_real_scan_pieces_mask) y_real_scan_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (y_real_scan_pieces_mask) y_real_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
   if (has_y_real_scan_pieces_3) {
-    if (mask) y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v0;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_real_scan_pieces_4) {
-    if (mask) y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v1;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v1;
   }
   if (has_y_real_scan_pieces_5) {
-    if (mask) y_real_scan_pieces_5_ptr[position] = scan_so_far_2.v2;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_5_ptr[row_offset] = scan_so_far_2.v2;
   }
   if (has_y_real_scan_pieces_6) {
-    if (mask) y_real_scan_pieces_6_ptr[position] = scan_so_far_2.v3;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_6_ptr[row_offset] = scan_so_far_2.v3;
   }
 }
 
@@ -1837,9 +1870,10 @@ inline void complex_forward_join(
       const bool col_inside = col < end_piece;
       const float y_real_scan_pieces = y_real_scan_pieces_items[i];
       const float y_real_scan_pieces_2 = y_real_scan_pieces_2_items[i];
-      const float t1 = col_inside ? y_real_scan_pieces_2 : 0.0f;
+      const float y_real_scan_pieces_2_masked = col_inside ? y_real_scan_pieces_2 : 0.0f;
+      const float y_real_scan_pieces_masked = col_inside ? y_real_scan_pieces : 1.0f;
       y_real_scan_past_items[i] =
-          MultiplyComplexOfFloat{col_inside ? y_real_scan_pieces : 1.0f, t1};
+          MultiplyComplexOfFloat{y_real_scan_pieces_masked, y_real_scan_pieces_2_masked};
     }
     team_scan(y_real_scan_past_items, y_real_scan_so_far, reverse, team, shared);
     MultiplyComplexExclusiveOfFloat y_real_scan_past_items_2[ITEMS];
@@ -1864,11 +1898,13 @@ inline void complex_forward_join(
         const float y_real_scan_pieces_4 = y_real_scan_pieces_4_items[i];
         const float y_real_scan_pieces_5 = y_real_scan_pieces_5_items[i];
         const float y_real_scan_pieces_6 = y_real_scan_pieces_6_items[i];
-        const float t2 = col_inside ? y_real_scan_pieces_3 : 1.0f;
-        const float t3 = col_inside ? y_real_scan_pieces_4 : 0.0f;
-        const float t4 = col_inside ? y_real_scan_pieces_5 : 1.0f;
-        const float t5 = col_inside ? y_real_scan_pieces_6 : 0.0f;
-        y_real_scan_past_items_2[i] = MultiplyComplexExclusiveOfFloat{t2, t3, t4, t5};
+        const float y_real_scan_pieces_3_masked = col_inside ? y_real_scan_pieces_3 : 1.0f;
+        const float y_real_scan_pieces_4_masked = col_inside ? y_real_scan_pieces_4 : 0.0f;
+        const float y_real_scan_pieces_5_masked = col_inside ? y_real_scan_pieces_5 : 1.0f;
+        const float y_real_scan_pieces_6_masked = col_inside ? y_real_scan_pieces_6 : 0.0f;
+        y_real_scan_past_items_2[i] =
+            MultiplyComplexExclusiveOfFloat{y_real_scan_pieces_3_masked,
+            y_real_scan_pieces_4_masked, y_real_scan_pieces_5_masked, y_real_scan_pieces_6_masked};
       }
       team_scan(y_real_scan_past_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -1877,27 +1913,27 @@ inline void complex_forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t6 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, piece_end);
     MultiplyComplexOfFloat y_real_scan_items[ITEMS];
-    const long x_offset = x_row * 2;
-    const long x_offset_2 = x_n_stride * 2;
+    const long x_row_2 = x_row * 2;
+    const long x_base = x_n_stride * 2;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
     float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
       const float x_imag = x_items_2[i];
-      const float t7 = col_inside ? x_real : 1.0f;
-      const float t8 = col_inside ? x_imag : 0.0f;
-      y_real_scan_items[i] = MultiplyComplexOfFloat{t7, t8};
+      const float x_real_masked = col_inside ? x_real : 1.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
+      y_real_scan_items[i] = MultiplyComplexOfFloat{x_real_masked, x_imag_masked};
     }
     team_scan(y_real_scan_items, y_real_scan_so_far, reverse, team, shared);
     MultiplyComplexExclusiveOfFloat y_real_scan_items_2[ITEMS];
@@ -1908,9 +1944,10 @@ inline void complex_forward_join(
         const bool col_inside = col < piece_end;
         const float x_real = x_items[i];
         const float x_imag = x_items_2[i];
-        const float t7 = col_inside ? x_real : 1.0f;
-        const float t8 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items_2[i] = MultiplyComplexExclusiveOfFloat{t7, t8, 1.0f, 0.0f};
+        const float x_real_masked = col_inside ? x_real : 1.0f;
+        const float x_imag_masked = col_inside ? x_imag : 0.0f;
+        y_real_scan_items_2[i] = MultiplyComplexExclusiveOfFloat{x_real_masked, x_imag_masked,
+            1.0f, 0.0f};
       }
       team_scan(y_real_scan_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -1921,21 +1958,21 @@ inline void complex_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t6 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t9 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 1.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : t9;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 1.0f) : 0.0f;
+      const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
       y_items[i] = y_real;
-      const float t10 = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : t10;
+      const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
+      const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
       y_items_2[i] = y_imag;
       if (has_y_real_scan) y_real_scan_items_3[i] = y_real_scan_items[i].v0;
       if (has_y_imag_scan) y_imag_scan_items[i] = y_real_scan_items[i].v1;
     }
-    const long y_offset = y_row * 2;
-    const long y_offset_2 = y_n_stride * 2;
-    store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-    store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+    const long y_row_2 = y_row * 2;
+    const long y_base = y_n_stride * 2;
+    store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+    store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
     if (has_y_real_scan) {
       store_items(y_real_scan_items_3, y_real_scan_ptr, row * N, 1, span, row_inside);
     }
@@ -1947,7 +1984,7 @@ inline void complex_forward_join(
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_vjp_scan_1(
+inline void complex_grad_x_real_scan(
     Ints ints,
     Floats floats,
     device float* grad_x_real_scan_ptr,
@@ -1967,7 +2004,7 @@ inline void complex_vjp_scan_1(
 
   AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long t1 = reverse ? 1 : -1;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, N);
@@ -1976,11 +2013,12 @@ inline void complex_vjp_scan_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{t3};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
@@ -1988,11 +2026,12 @@ inline void complex_vjp_scan_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
     float grad_x_real_scan_items_3[ITEMS];
@@ -2009,7 +2048,7 @@ inline void complex_vjp_scan_1(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_vjp_pieces_1(
+inline void complex_grad_x_real_scan_pieces(
     Ints ints,
     Floats floats,
     device float* grad_x_real_scan_pieces_ptr,
@@ -2034,7 +2073,7 @@ inline void complex_vjp_pieces_1(
   AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  const long t1 = reverse ? 1 : -1;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, piece_end);
@@ -2043,11 +2082,12 @@ inline void complex_vjp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      scan_items[i] = AddOfFloat{t3};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat scan_items_2[ITEMS];
@@ -2055,25 +2095,26 @@ inline void complex_vjp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (mask) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (mask) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
+  const bool grad_x_real_scan_pieces_mask = row_inside && team.lane == 0;
+  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
+  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
+  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradXRealScanPiecesPtr, typename GradXRealScanPieces2Ptr,
     typename GradXRealScanPieces3Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_1(
+inline void complex_grad_x_real_scan_join(
     GradXRealScanPiecesPtr grad_x_real_scan_pieces_ptr,
     GradXRealScanPieces2Ptr grad_x_real_scan_pieces_2_ptr,
     GradXRealScanPieces3Ptr grad_x_real_scan_pieces_3_ptr,
@@ -2125,16 +2166,17 @@ inline void complex_vjp_join_1(
       const bool col_inside = col < end_piece;
       const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
       const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
-      const float t1 = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
-      const float t2 = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
-      grad_x_real_scan_past_items_2[i] = AddExclusiveOfFloat{t1, t2};
+      const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
+      const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
+      grad_x_real_scan_past_items_2[i] =
+          AddExclusiveOfFloat{grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked};
     }
     team_scan(grad_x_real_scan_past_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
   }
 
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  const long t3 = reverse ? 1 : -1;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, piece_end);
@@ -2143,11 +2185,12 @@ inline void complex_vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t4 = col - t3;
-      const long position = t4 + t3;
-      const bool holds = inclusive || (position >= 0 && position < N && t4 >= 0 && t4 < N);
-      const float t5 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{t5};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
@@ -2155,11 +2198,12 @@ inline void complex_vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t4 = col - t3;
-      const long position = t4 + t3;
-      const bool holds = inclusive || (position >= 0 && position < N && t4 >= 0 && t4 < N);
-      const float t5 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{t5, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
     float grad_x_real_scan_items_3[ITEMS];
@@ -2178,7 +2222,7 @@ inline void complex_vjp_join_1(
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YRealScanPtr,
     typename YImagScanPtr, typename GradXRealScanPtr, typename GradXRealScan2Ptr, typename Ints,
     typename Floats>
-inline void complex_vjp_scan_2(
+inline void complex_grad_x_scan(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YRealScanPtr y_real_scan_ptr,
@@ -2209,11 +2253,11 @@ inline void complex_vjp_scan_2(
   const bool row_inside = row < rows;
 
   AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
-  const long t1 = reverse ? 0 : N - 1;
-  const long t2 = reverse ? -1 : 1;
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t3 = reverse ? 1 : -1;
+  const long one_masked = reverse ? 1 : -1;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
@@ -2221,51 +2265,60 @@ inline void complex_vjp_scan_2(
     AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    const long grad_y_offset = inclusive ? grad_y_row * 2 : 0;
-    const long grad_y_offset_2 = inclusive ? grad_y_n_stride * 2 : 0;
+    const long grad_y_row_2 = inclusive ? grad_y_row * 2 : 0;
+    const long grad_y_base = inclusive ? grad_y_n_stride * 2 : 0;
     float grad_y_items[ITEMS];
     if (inclusive) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+      load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
     }
     float grad_y_items_2[ITEMS];
     if (inclusive) {
-      load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+      load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const long position = col + t2;
-      const long x_offset = (x_row + position * x_n_stride) * 2;
-      const bool in_range = position >= 0 && position < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float x_taken_2 = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
+      const long offset = col + total_choice_2;
+      const long x_offset = (x_row + offset * x_n_stride) * 2;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_real = x_mask ? float(x_ptr[x_offset]) : 0.0f;
+      const float x_imag = x_mask ? float(x_ptr[x_offset + 1]) : 0.0f;
       const float grad_y_real = inclusive ? grad_y_items[i] : 0.0f;
-      const long t4 = !inclusive ? col - t3 : 0;
-      const long grad_y_offset_3 = !inclusive ? (grad_y_row + t4 * grad_y_n_stride) * 2 : 0;
-      const bool holds = !inclusive ? t4 >= 0 : false;
-      const bool holds_2 = !inclusive ? t4 < N : false;
-      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const float grad_y_taken = !inclusive ?
-          (mask_2 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f) : 0.0f;
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long grad_y_offset = !inclusive ? (grad_y_row + total_difference * grad_y_n_stride) *
+          2 : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_real_2 = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
       const float grad_y_imag = inclusive ? grad_y_items_2[i] : 0.0f;
-      const float grad_y_taken_2 = !inclusive ?
-          (mask_2 ? float(grad_y_ptr[grad_y_offset_3 + 1]) : 0.0f) : 0.0f;
-      const bool holds_3 = col == t1;
-      const bool holds_4 = in_range && grad_x_real_scan > 0.0f;
-      const long position_2 = !inclusive ? t4 + t3 : 0;
-      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
-          false;
-      const float t5 = holds_3 ? 0.0f : (holds_4 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const float t6 = holds_3 ? 0.0f : (holds_4 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
-      const float t7 = inclusive ? grad_y_real : (in_range_2 ? grad_y_taken : 0.0f);
-      const float t8 = inclusive ? grad_y_imag : (in_range_2 ? grad_y_taken_2 : 0.0f);
-      const float t9 = col_inside ? t5 : 1.0f;
-      const float t10 = col_inside ? t6 : 0.0f;
-      const float t11 = col_inside ? t7 : 0.0f;
-      grad_x_real_scan_items[i] = AffineComplexOfFloat{t9, t10, t11, col_inside ? t8 : 0.0f};
+      const float grad_y_imag_2 = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f) : 0.0f;
+      const bool col_is_total_choice = col == total_choice;
+      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_in_range = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_in_range && total_difference_at_least_zero : false;
+      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
+      const float total_choice_3 = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
+      const float total_choice_4 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
+      const float total_choice_5 = inclusive ? grad_y_real : (in_range_3 ? grad_y_real_2 : 0.0f);
+      const float total_choice_6 = inclusive ? grad_y_imag : (in_range_3 ? grad_y_imag_2 : 0.0f);
+      const float total_choice_7 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_choice_8 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_4) :
+          0.0f;
+      const float total_choice_5_masked = col_inside ? total_choice_5 : 0.0f;
+      const float total_choice_6_masked = col_inside ? total_choice_6 : 0.0f;
+      grad_x_real_scan_items[i] =
+          AffineComplexOfFloat{total_choice_7, total_choice_8, total_choice_5_masked,
+          total_choice_6_masked};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
     float grad_x_items[ITEMS];
@@ -2276,34 +2329,40 @@ inline void complex_vjp_scan_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const float grad_x_real_scan_2 = grad_x_real_scan_items_2[i];
-      const long position_3 = col + t3;
-      const long position_4 = row * N + position_3;
-      const bool in_range_3 = position_3 >= 0 && position_3 < N;
-      const bool mask_3 = in_range_3 && row_inside && col_inside;
-      const float y_real_scan_taken = mask_3 ? float(y_real_scan_ptr[position_4]) : 0.0f;
-      const float y_imag_scan_taken = mask_3 ? float(y_imag_scan_ptr[position_4]) : 0.0f;
-      const bool holds_5 = grad_x_real_scan_2 > 0.0f;
-      const float t12 = in_range_3 ? y_real_scan_taken : 1.0f;
-      const float t13 = in_range_3 ? y_imag_scan_taken : 0.0f;
-      const float t14 = grad_x_real_scan_items[i].v2 * t12;
-      const float grad_x_real = holds_5 ? t14 + grad_x_real_scan_items[i].v3 * t13 : 0.0f;
+      const float grad_x_real_scan = grad_x_real_scan_items_2[i];
+      const long offset = col + one_masked;
+      const long y_real_scan_offset = row * N + offset;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool y_real_scan_mask = in_range && row_inside && col_inside;
+      const float y_real_scan_taken = y_real_scan_mask ?
+          float(y_real_scan_ptr[y_real_scan_offset]) : 0.0f;
+      const float y_imag_scan_taken = y_real_scan_mask ?
+          float(y_imag_scan_ptr[y_real_scan_offset]) : 0.0f;
+      const bool grad_x_real_scan_above_zero = grad_x_real_scan > 0.0f;
+      const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
+      const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
+      const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
+      const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
+      const float grad_x_real_sum = grad_x_real_term + grad_x_real_term_2;
+      const float grad_x_real = grad_x_real_scan_above_zero ? grad_x_real_sum : 0.0f;
       grad_x_items[i] = grad_x_real;
-      const float t15 = grad_x_real_scan_items[i].v3 * t12;
-      const float grad_x_imag = holds_5 ? t15 - grad_x_real_scan_items[i].v2 * t13 : 0.0f;
+      const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
+      const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
+      const float grad_x_imag_difference = grad_x_imag_term - grad_x_imag_term_2;
+      const float grad_x_imag = grad_x_real_scan_above_zero ? grad_x_imag_difference : 0.0f;
       grad_x_items_2[i] = grad_x_imag;
     }
-    const long grad_x_offset = grad_x_row * 2;
-    const long grad_x_offset_2 = grad_x_n_stride * 2;
-    store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+    const long grad_x_row_2 = grad_x_row * 2;
+    const long grad_x_base = grad_x_n_stride * 2;
+    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
   }
 }
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXRealScan2Ptr,
     typename Ints, typename Floats>
-inline void complex_vjp_pieces_2(
+inline void complex_grad_x_real_scan_pieces_4_pieces(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     GradXRealScan2Ptr grad_x_real_scan_2_ptr,
@@ -2337,72 +2396,80 @@ inline void complex_vjp_pieces_2(
   AffineComplexOfFloat scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  const long t1 = reverse ? 0 : N - 1;
-  const long t2 = reverse ? -1 : 1;
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, piece_end);
     AffineComplexOfFloat scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    const long grad_y_offset = inclusive ? grad_y_row * 2 : 0;
-    const long grad_y_offset_2 = inclusive ? grad_y_n_stride * 2 : 0;
+    const long grad_y_row_2 = inclusive ? grad_y_row * 2 : 0;
+    const long grad_y_base = inclusive ? grad_y_n_stride * 2 : 0;
     float grad_y_items[ITEMS];
     if (inclusive) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+      load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
     }
     float grad_y_items_2[ITEMS];
     if (inclusive) {
-      load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+      load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const long position = col + t2;
-      const long x_offset = (x_row + position * x_n_stride) * 2;
-      const bool in_range = position >= 0 && position < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float x_taken_2 = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
+      const long offset = col + total_choice_2;
+      const long x_offset = (x_row + offset * x_n_stride) * 2;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_real = x_mask ? float(x_ptr[x_offset]) : 0.0f;
+      const float x_imag = x_mask ? float(x_ptr[x_offset + 1]) : 0.0f;
       const float grad_y_real = inclusive ? grad_y_items[i] : 0.0f;
-      const long t4 = !inclusive ? col - t3 : 0;
-      const long grad_y_offset_3 = !inclusive ? (grad_y_row + t4 * grad_y_n_stride) * 2 : 0;
-      const bool holds = !inclusive ? t4 >= 0 : false;
-      const bool holds_2 = !inclusive ? t4 < N : false;
-      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const float grad_y_taken = !inclusive ?
-          (mask_2 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f) : 0.0f;
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long grad_y_offset = !inclusive ? (grad_y_row + total_difference * grad_y_n_stride) *
+          2 : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_real_2 = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
       const float grad_y_imag = inclusive ? grad_y_items_2[i] : 0.0f;
-      const float grad_y_taken_2 = !inclusive ?
-          (mask_2 ? float(grad_y_ptr[grad_y_offset_3 + 1]) : 0.0f) : 0.0f;
-      const bool holds_3 = col == t1;
-      const bool holds_4 = in_range && grad_x_real_scan > 0.0f;
-      const long position_2 = !inclusive ? t4 + t3 : 0;
-      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
-          false;
-      const float t5 = holds_3 ? 0.0f : (holds_4 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const float t6 = holds_3 ? 0.0f : (holds_4 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
-      const float t7 = inclusive ? grad_y_real : (in_range_2 ? grad_y_taken : 0.0f);
-      const float t8 = inclusive ? grad_y_imag : (in_range_2 ? grad_y_taken_2 : 0.0f);
-      const float t9 = col_inside ? t5 : 1.0f;
-      const float t10 = col_inside ? t6 : 0.0f;
-      const float t11 = col_inside ? t7 : 0.0f;
-      scan_items[i] = AffineComplexOfFloat{t9, t10, t11, col_inside ? t8 : 0.0f};
+      const float grad_y_imag_2 = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f) : 0.0f;
+      const bool col_is_total_choice = col == total_choice;
+      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_in_range = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_in_range && total_difference_at_least_zero : false;
+      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
+      const float total_choice_3 = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
+      const float total_choice_4 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
+      const float total_choice_5 = inclusive ? grad_y_real : (in_range_3 ? grad_y_real_2 : 0.0f);
+      const float total_choice_6 = inclusive ? grad_y_imag : (in_range_3 ? grad_y_imag_2 : 0.0f);
+      const float total_choice_7 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_choice_8 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_4) :
+          0.0f;
+      const float total_choice_5_masked = col_inside ? total_choice_5 : 0.0f;
+      const float total_choice_6_masked = col_inside ? total_choice_6 : 0.0f;
+      scan_items[i] = AffineComplexOfFloat{total_choice_7, total_choice_8, total_choice_5_masked,
+          total_choice_6_masked};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
   }
 
-  const long position_3 = row * pieces + piece;
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) grad_x_real_scan_pieces_4_ptr[position_3] = scan_so_far.v0;
-  if (mask_3) grad_x_real_scan_pieces_5_ptr[position_3] = scan_so_far.v1;
-  if (mask_3) grad_x_real_scan_pieces_6_ptr[position_3] = scan_so_far.v2;
-  if (mask_3) grad_x_real_scan_pieces_7_ptr[position_3] = scan_so_far.v3;
+  const long row_offset = row * pieces + piece;
+  const bool grad_x_real_scan_pieces_4_mask = row_inside && team.lane == 0;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_4_ptr[row_offset] = scan_so_far.v0;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_5_ptr[row_offset] = scan_so_far.v1;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_6_ptr[row_offset] = scan_so_far.v2;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_7_ptr[row_offset] = scan_so_far.v3;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -2411,7 +2478,7 @@ template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YRea
     typename GradXRealScanPieces4Ptr, typename GradXRealScanPieces5Ptr,
     typename GradXRealScanPieces6Ptr, typename GradXRealScanPieces7Ptr, typename Ints,
     typename Floats>
-inline void complex_vjp_join_2(
+inline void complex_grad_x_join(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YRealScanPtr y_real_scan_ptr,
@@ -2475,22 +2542,24 @@ inline void complex_vjp_join_2(
       const float grad_x_real_scan_pieces_5 = grad_x_real_scan_pieces_5_items[i];
       const float grad_x_real_scan_pieces_6 = grad_x_real_scan_pieces_6_items[i];
       const float grad_x_real_scan_pieces_7 = grad_x_real_scan_pieces_7_items[i];
-      const float t1 = col_inside ? grad_x_real_scan_pieces_4 : 1.0f;
-      const float t2 = col_inside ? grad_x_real_scan_pieces_5 : 0.0f;
-      const float t3 = col_inside ? grad_x_real_scan_pieces_6 : 0.0f;
-      const float t4 = col_inside ? grad_x_real_scan_pieces_7 : 0.0f;
-      grad_x_real_scan_past_items[i] = AffineComplexOfFloat{t1, t2, t3, t4};
+      const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 : 1.0f;
+      const float grad_x_real_scan_pieces_5_masked = col_inside ? grad_x_real_scan_pieces_5 : 0.0f;
+      const float grad_x_real_scan_pieces_6_masked = col_inside ? grad_x_real_scan_pieces_6 : 0.0f;
+      const float grad_x_real_scan_pieces_7_masked = col_inside ? grad_x_real_scan_pieces_7 : 0.0f;
+      grad_x_real_scan_past_items[i] =
+          AffineComplexOfFloat{grad_x_real_scan_pieces_4_masked, grad_x_real_scan_pieces_5_masked,
+          grad_x_real_scan_pieces_6_masked, grad_x_real_scan_pieces_7_masked};
     }
     team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
   }
 
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  const long t5 = reverse ? 0 : N - 1;
-  const long t6 = reverse ? -1 : 1;
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t7 = reverse ? 1 : -1;
+  const long one_masked = reverse ? 1 : -1;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
@@ -2498,51 +2567,60 @@ inline void complex_vjp_join_2(
     AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    const long grad_y_offset = inclusive ? grad_y_row * 2 : 0;
-    const long grad_y_offset_2 = inclusive ? grad_y_n_stride * 2 : 0;
+    const long grad_y_row_2 = inclusive ? grad_y_row * 2 : 0;
+    const long grad_y_base = inclusive ? grad_y_n_stride * 2 : 0;
     float grad_y_items[ITEMS];
     if (inclusive) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+      load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
     }
     float grad_y_items_2[ITEMS];
     if (inclusive) {
-      load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+      load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const long position = col + t6;
-      const long x_offset = (x_row + position * x_n_stride) * 2;
-      const bool in_range = position >= 0 && position < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float x_taken_2 = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
+      const long offset = col + total_choice_2;
+      const long x_offset = (x_row + offset * x_n_stride) * 2;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_real = x_mask ? float(x_ptr[x_offset]) : 0.0f;
+      const float x_imag = x_mask ? float(x_ptr[x_offset + 1]) : 0.0f;
       const float grad_y_real = inclusive ? grad_y_items[i] : 0.0f;
-      const long t8 = !inclusive ? col - t7 : 0;
-      const long grad_y_offset_3 = !inclusive ? (grad_y_row + t8 * grad_y_n_stride) * 2 : 0;
-      const bool holds = !inclusive ? t8 >= 0 : false;
-      const bool holds_2 = !inclusive ? t8 < N : false;
-      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const float grad_y_taken = !inclusive ?
-          (mask_2 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f) : 0.0f;
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long grad_y_offset = !inclusive ? (grad_y_row + total_difference * grad_y_n_stride) *
+          2 : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_real_2 = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
       const float grad_y_imag = inclusive ? grad_y_items_2[i] : 0.0f;
-      const float grad_y_taken_2 = !inclusive ?
-          (mask_2 ? float(grad_y_ptr[grad_y_offset_3 + 1]) : 0.0f) : 0.0f;
-      const bool holds_3 = col == t5;
-      const bool holds_4 = in_range && grad_x_real_scan > 0.0f;
-      const long position_2 = !inclusive ? t8 + t7 : 0;
-      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
-          false;
-      const float t9 = holds_3 ? 0.0f : (holds_4 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const float t10 = holds_3 ? 0.0f : (holds_4 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
-      const float t11 = inclusive ? grad_y_real : (in_range_2 ? grad_y_taken : 0.0f);
-      const float t12 = inclusive ? grad_y_imag : (in_range_2 ? grad_y_taken_2 : 0.0f);
-      const float t13 = col_inside ? t10 : 0.0f;
-      const float t14 = col_inside ? t11 : 0.0f;
-      const float t15 = col_inside ? t12 : 0.0f;
-      grad_x_real_scan_items[i] = AffineComplexOfFloat{col_inside ? t9 : 1.0f, t13, t14, t15};
+      const float grad_y_imag_2 = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f) : 0.0f;
+      const bool col_is_total_choice = col == total_choice;
+      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_in_range = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_in_range && total_difference_at_least_zero : false;
+      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
+      const float total_choice_3 = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
+      const float total_choice_4 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
+      const float total_choice_5 = inclusive ? grad_y_real : (in_range_3 ? grad_y_real_2 : 0.0f);
+      const float total_choice_6 = inclusive ? grad_y_imag : (in_range_3 ? grad_y_imag_2 : 0.0f);
+      const float total_choice_7 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_choice_8 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_4) :
+          0.0f;
+      const float total_choice_5_masked = col_inside ? total_choice_5 : 0.0f;
+      const float total_choice_6_masked = col_inside ? total_choice_6 : 0.0f;
+      grad_x_real_scan_items[i] =
+          AffineComplexOfFloat{total_choice_7, total_choice_8, total_choice_5_masked,
+          total_choice_6_masked};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
     float grad_x_items[ITEMS];
@@ -2553,27 +2631,33 @@ inline void complex_vjp_join_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float grad_x_real_scan_2 = grad_x_real_scan_items_2[i];
-      const long position_3 = col + t7;
-      const long position_4 = row * N + position_3;
-      const bool in_range_3 = position_3 >= 0 && position_3 < N;
-      const bool mask_3 = in_range_3 && row_inside && col_inside;
-      const float y_real_scan_taken = mask_3 ? float(y_real_scan_ptr[position_4]) : 0.0f;
-      const float y_imag_scan_taken = mask_3 ? float(y_imag_scan_ptr[position_4]) : 0.0f;
-      const bool holds_5 = grad_x_real_scan_2 > 0.0f;
-      const float t16 = in_range_3 ? y_real_scan_taken : 1.0f;
-      const float t17 = in_range_3 ? y_imag_scan_taken : 0.0f;
-      const float t18 = grad_x_real_scan_items[i].v2 * t16;
-      const float grad_x_real = holds_5 ? t18 + grad_x_real_scan_items[i].v3 * t17 : 0.0f;
+      const float grad_x_real_scan = grad_x_real_scan_items_2[i];
+      const long offset = col + one_masked;
+      const long y_real_scan_offset = row * N + offset;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool y_real_scan_mask = in_range && row_inside && col_inside;
+      const float y_real_scan_taken = y_real_scan_mask ?
+          float(y_real_scan_ptr[y_real_scan_offset]) : 0.0f;
+      const float y_imag_scan_taken = y_real_scan_mask ?
+          float(y_imag_scan_ptr[y_real_scan_offset]) : 0.0f;
+      const bool grad_x_real_scan_above_zero = grad_x_real_scan > 0.0f;
+      const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
+      const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
+      const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
+      const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
+      const float grad_x_real_sum = grad_x_real_term + grad_x_real_term_2;
+      const float grad_x_real = grad_x_real_scan_above_zero ? grad_x_real_sum : 0.0f;
       grad_x_items[i] = grad_x_real;
-      const float t19 = grad_x_real_scan_items[i].v3 * t16;
-      const float grad_x_imag = holds_5 ? t19 - grad_x_real_scan_items[i].v2 * t17 : 0.0f;
+      const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
+      const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
+      const float grad_x_imag_difference = grad_x_imag_term - grad_x_imag_term_2;
+      const float grad_x_imag = grad_x_real_scan_above_zero ? grad_x_imag_difference : 0.0f;
       grad_x_items_2[i] = grad_x_imag;
     }
-    const long grad_x_offset = grad_x_row * 2;
-    const long grad_x_offset_2 = grad_x_n_stride * 2;
-    store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+    const long grad_x_row_2 = grad_x_row * 2;
+    const long grad_x_base = grad_x_n_stride * 2;
+    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
   }
 }
 
@@ -2612,39 +2696,39 @@ inline void complex_jvp_scan(
   AffineComplexExclusiveOfFloat tangent_y_real_scan_so_far_3 =
       AffineComplexExclusiveOfFloat{1.0f, 0.0f, 0.0f, 0.0f, 1.0f, 0.0f, 0.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = reverse ? N - 1 : 0;
-  const long t2 = reverse ? 1 : -1;
+  const long total_choice = reverse ? N - 1 : 0;
+  const long one_masked = reverse ? 1 : -1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, N);
     MultiplyComplexExclusiveOfFloat tangent_y_real_scan_items[ITEMS];
-    const long x_offset = x_row * 2;
-    const long x_offset_2 = x_n_stride * 2;
+    const long x_row_2 = x_row * 2;
+    const long x_base = x_n_stride * 2;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
     float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_real = x_items[i];
       const float x_imag = x_items_2[i];
-      const float t3 = col_inside ? x_real : 1.0f;
-      const float t4 = col_inside ? x_imag : 0.0f;
-      tangent_y_real_scan_items[i] = MultiplyComplexExclusiveOfFloat{t3, t4, 1.0f, 0.0f};
+      const float x_real_masked = col_inside ? x_real : 1.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
+      tangent_y_real_scan_items[i] =
+          MultiplyComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 1.0f, 0.0f};
     }
     team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, reverse, team, shared);
     AffineComplexOfFloat tangent_y_real_scan_items_2[ITEMS];
-    const long tangent_x_offset = tangent_x_row * 2;
-    const long tangent_x_offset_2 = tangent_x_n_stride * 2;
+    const long tangent_x_row_2 = tangent_x_row * 2;
+    const long tangent_x_base = tangent_x_n_stride * 2;
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-        row_inside);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
     float tangent_x_items_2[ITEMS];
-    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
         row_inside);
     if (inclusive) {
       #pragma unroll
@@ -2655,16 +2739,22 @@ inline void complex_jvp_scan(
         const float x_imag = x_items_2[i];
         const float tangent_x_real = tangent_x_items[i];
         const float tangent_x_imag = tangent_x_items_2[i];
-        const bool holds = col == t1;
-        const float t5 = col_inside ? (holds ? 0.0f : x_real) : 1.0f;
-        const float t6 = col_inside ? (holds ? 0.0f : x_imag) : 0.0f;
-        const long position = col + t2;
-        const bool in_range = position >= 0 && position < N;
-        const float t7 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
-        const float t8 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
-        const float t9 = col_inside ? t7 * tangent_x_real - t8 * tangent_x_imag : 0.0f;
-        const float t10 = col_inside ? t7 * tangent_x_imag + t8 * tangent_x_real : 0.0f;
-        tangent_y_real_scan_items_2[i] = AffineComplexOfFloat{t5, t6, t9, t10};
+        const bool col_is_total_choice = col == total_choice;
+        const float total_choice_2 = col_inside ? (col_is_total_choice ? 0.0f : x_real) : 1.0f;
+        const float total_choice_3 = col_inside ? (col_is_total_choice ? 0.0f : x_imag) : 0.0f;
+        const long offset = col + one_masked;
+        const bool in_range = offset >= 0 && offset < N;
+        const float total_choice_4 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
+        const float total_choice_5 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
+        const float total_term = total_choice_4 * tangent_x_real;
+        const float total_difference = total_term - total_choice_5 * tangent_x_imag;
+        const float total_difference_masked = col_inside ? total_difference : 0.0f;
+        const float total_term_2 = total_choice_4 * tangent_x_imag;
+        const float total_sum = total_term_2 + total_choice_5 * tangent_x_real;
+        const float total_sum_masked = col_inside ? total_sum : 0.0f;
+        tangent_y_real_scan_items_2[i] =
+            AffineComplexOfFloat{total_choice_2, total_choice_3, total_difference_masked,
+            total_sum_masked};
       }
       team_scan(tangent_y_real_scan_items_2, tangent_y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -2678,17 +2768,22 @@ inline void complex_jvp_scan(
         const float x_imag = x_items_2[i];
         const float tangent_x_real = tangent_x_items[i];
         const float tangent_x_imag = tangent_x_items_2[i];
-        const bool holds = col == t1;
-        const float t5 = col_inside ? (holds ? 0.0f : x_real) : 1.0f;
-        const float t6 = col_inside ? (holds ? 0.0f : x_imag) : 0.0f;
-        const long position = col + t2;
-        const bool in_range = position >= 0 && position < N;
-        const float t7 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
-        const float t8 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
-        const float t9 = col_inside ? t7 * tangent_x_real - t8 * tangent_x_imag : 0.0f;
-        const float t10 = col_inside ? t7 * tangent_x_imag + t8 * tangent_x_real : 0.0f;
+        const bool col_is_total_choice = col == total_choice;
+        const float total_choice_2 = col_inside ? (col_is_total_choice ? 0.0f : x_real) : 1.0f;
+        const float total_choice_3 = col_inside ? (col_is_total_choice ? 0.0f : x_imag) : 0.0f;
+        const long offset = col + one_masked;
+        const bool in_range = offset >= 0 && offset < N;
+        const float total_choice_4 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
+        const float total_choice_5 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
+        const float total_term = total_choice_4 * tangent_x_real;
+        const float total_difference = total_term - total_choice_5 * tangent_x_imag;
+        const float total_difference_masked = col_inside ? total_difference : 0.0f;
+        const float total_term_2 = total_choice_4 * tangent_x_imag;
+        const float total_sum = total_term_2 + total_choice_5 * tangent_x_real;
+        const float total_sum_masked = col_inside ? total_sum : 0.0f;
         tangent_y_real_scan_items_3[i] =
-            AffineComplexExclusiveOfFloat{t5, t6, t9, t10, 1.0f, 0.0f, 0.0f, 0.0f};
+            AffineComplexExclusiveOfFloat{total_choice_2, total_choice_3, total_difference_masked,
+            total_sum_masked, 1.0f, 0.0f, 0.0f, 0.0f};
       }
       team_scan(tangent_y_real_scan_items_3, tangent_y_real_scan_so_far_3, reverse, team, shared);
     }
@@ -2697,20 +2792,23 @@ inline void complex_jvp_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = col + t2;
-      const bool in_range = position >= 0 && position < N;
-      const float t11 = !inclusive ? (in_range ? tangent_y_real_scan_items_3[i].v6 : 0.0f) : 0.0f;
-      const float tangent_y_real = inclusive ? tangent_y_real_scan_items_2[i].v2 : t11;
+      const long offset = col + one_masked;
+      const bool in_range = offset >= 0 && offset < N;
+      const float tangent_y_real_choice = !inclusive ?
+          (in_range ? tangent_y_real_scan_items_3[i].v6 : 0.0f) : 0.0f;
+      const float tangent_y_real = inclusive ? tangent_y_real_scan_items_2[i].v2 :
+          tangent_y_real_choice;
       tangent_y_items[i] = tangent_y_real;
-      const float t12 = !inclusive ? (in_range ? tangent_y_real_scan_items_3[i].v7 : 0.0f) : 0.0f;
-      const float tangent_y_imag = inclusive ? tangent_y_real_scan_items_2[i].v3 : t12;
+      const float tangent_y_imag_choice = !inclusive ?
+          (in_range ? tangent_y_real_scan_items_3[i].v7 : 0.0f) : 0.0f;
+      const float tangent_y_imag = inclusive ? tangent_y_real_scan_items_2[i].v3 :
+          tangent_y_imag_choice;
       tangent_y_items_2[i] = tangent_y_imag;
     }
-    const long tangent_y_offset = tangent_y_row * 2;
-    const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-        row_inside);
-    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+    const long tangent_y_row_2 = tangent_y_row * 2;
+    const long tangent_y_base = tangent_y_n_stride * 2;
+    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
         row_inside);
   }
 }
@@ -2807,7 +2905,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_1_entry(
+[[kernel]] void grad_x_scan_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_scan_ptr [[buffer(2)]],
@@ -2815,12 +2913,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_1<ITEMS, T>(ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
+  grad_x_scan<ITEMS, T>(ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_x_scan_pieces_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_scan_pieces_ptr [[buffer(2)]],
@@ -2829,12 +2927,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_pieces_1<ITEMS, T>(ints, floats, grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
+  grad_x_scan_pieces<ITEMS, T>(ints, floats, grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
       grad_x_scan_pieces_3_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_x_scan_join_entry(
     device const float* grad_x_scan_pieces_ptr [[buffer(0)]],
     device const float* grad_x_scan_pieces_2_ptr [[buffer(1)]],
     device const float* grad_x_scan_pieces_3_ptr [[buffer(2)]],
@@ -2845,12 +2943,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join_1<ITEMS, T>(grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr, grad_x_scan_pieces_3_ptr,
-      ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group, thread_index);
+  grad_x_scan_join<ITEMS, T>(grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
+      grad_x_scan_pieces_3_ptr, ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_2_entry(
+[[kernel]] void grad_x_scan_2_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_scan_ptr [[buffer(2)]],
@@ -2862,12 +2961,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, y_scan_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, ints,
+  grad_x_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, y_scan_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, ints,
       floats, grad_x_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_x_scan_pieces_4_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* grad_x_scan_2_ptr [[buffer(2)]],
@@ -2878,12 +2977,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_pieces_2<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_2_ptr, ints, floats,
-      grad_x_scan_pieces_4_ptr, grad_x_scan_pieces_5_ptr, shared, group, thread_index);
+  grad_x_scan_pieces_4_pieces<ITEMS,
+      T>(x_ptr, grad_y_ptr, grad_x_scan_2_ptr, ints, floats, grad_x_scan_pieces_4_ptr,
+      grad_x_scan_pieces_5_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_scan_ptr [[buffer(2)]],
@@ -2897,7 +2997,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join_2<ITEMS, T>(x_ptr, grad_y_ptr, y_scan_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr,
+  grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, y_scan_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr,
       grad_x_scan_pieces_4_ptr, grad_x_scan_pieces_5_ptr, ints, floats, grad_x_ptr, shared, group,
       thread_index);
 }
@@ -2974,7 +3074,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_scan_1_entry(
+[[kernel]] void complex_grad_x_real_scan_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_real_scan_ptr [[buffer(2)]],
@@ -2982,12 +3082,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_vjp_scan_1<ITEMS, T>(ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared,
-      group, thread_index);
+  complex_grad_x_real_scan<ITEMS,
+      T>(ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_1_entry(
+[[kernel]] void complex_grad_x_real_scan_pieces_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_real_scan_pieces_ptr [[buffer(2)]],
@@ -2996,12 +3096,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_vjp_pieces_1<ITEMS, T>(ints, floats, grad_x_real_scan_pieces_ptr,
-      grad_x_real_scan_pieces_2_ptr, grad_x_real_scan_pieces_3_ptr, shared, group, thread_index);
+  complex_grad_x_real_scan_pieces<ITEMS,
+      T>(ints, floats, grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr,
+      grad_x_real_scan_pieces_3_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_1_entry(
+[[kernel]] void complex_grad_x_real_scan_join_entry(
     device const float* grad_x_real_scan_pieces_ptr [[buffer(0)]],
     device const float* grad_x_real_scan_pieces_2_ptr [[buffer(1)]],
     device const float* grad_x_real_scan_pieces_3_ptr [[buffer(2)]],
@@ -3012,13 +3113,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_vjp_join_1<ITEMS, T>(grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr,
-      grad_x_real_scan_pieces_3_ptr, ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr,
-      shared, group, thread_index);
+  complex_grad_x_real_scan_join<ITEMS,
+      T>(grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr, grad_x_real_scan_pieces_3_ptr,
+      ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_scan_2_entry(
+[[kernel]] void complex_grad_x_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_real_scan_ptr [[buffer(2)]],
@@ -3031,13 +3132,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_vjp_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
+  complex_grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
       grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, ints, floats, grad_x_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_2_entry(
+[[kernel]] void complex_grad_x_real_scan_pieces_4_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* grad_x_real_scan_2_ptr [[buffer(2)]],
@@ -3050,13 +3151,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_vjp_pieces_2<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_real_scan_2_ptr, ints, floats,
-      grad_x_real_scan_pieces_4_ptr, grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr,
-      grad_x_real_scan_pieces_7_ptr, shared, group, thread_index);
+  complex_grad_x_real_scan_pieces_4_pieces<ITEMS,
+      T>(x_ptr, grad_y_ptr, grad_x_real_scan_2_ptr, ints, floats, grad_x_real_scan_pieces_4_ptr,
+      grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr, grad_x_real_scan_pieces_7_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_2_entry(
+[[kernel]] void complex_grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_real_scan_ptr [[buffer(2)]],
@@ -3073,7 +3175,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_vjp_join_2<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
+  complex_grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
       grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, grad_x_real_scan_pieces_4_ptr,
       grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr, grad_x_real_scan_pieces_7_ptr,
       ints, floats, grad_x_ptr, shared, group, thread_index);
@@ -3116,12 +3218,12 @@ INSTANTIATE_INT("_uint64", ulong)
   INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_1_8" dtypes, vjp_scan_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_2_8" dtypes, vjp_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_8" dtypes, grad_x_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_pieces_8" dtypes, grad_x_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_join_8" dtypes, grad_x_scan_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_2_8" dtypes, grad_x_scan_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_pieces_4_pieces_8" dtypes, grad_x_scan_pieces_4_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_scan_8" dtypes, jvp_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
@@ -3133,12 +3235,12 @@ INSTANTIATE("_float32", float)
   INSTANTIATE_ENTRY("complex_forward_scan_8" dtypes, complex_forward_scan_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scan_1_8" dtypes, complex_vjp_scan_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_8" dtypes, complex_vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_1_8" dtypes, complex_vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scan_2_8" dtypes, complex_vjp_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_8" dtypes, complex_vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_2_8" dtypes, complex_vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_8" dtypes, complex_grad_x_real_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_pieces_8" dtypes, complex_grad_x_real_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_join_8" dtypes, complex_grad_x_real_scan_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_scan_8" dtypes, complex_grad_x_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_pieces_4_pieces_8" dtypes, complex_grad_x_real_scan_pieces_4_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_join_8" dtypes, complex_grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_scan_8" dtypes, complex_jvp_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

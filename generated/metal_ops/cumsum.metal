@@ -329,7 +329,7 @@ inline void int_forward_scan(
   AddOfT<T> y_scan_so_far = AddOfT<T>{T(0)};
   AddExclusiveOfT<T> y_scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
@@ -343,8 +343,8 @@ inline void int_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const T x = x_items[i];
-        const T t2 = col_inside ? x : T(0);
-        y_scan_items[i] = AddOfT<T>{t2};
+        const T x_masked = col_inside ? x : T(0);
+        y_scan_items[i] = AddOfT<T>{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -355,8 +355,8 @@ inline void int_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const T x = x_items[i];
-        const T t2 = col_inside ? x : T(0);
-        y_scan_items_2[i] = AddExclusiveOfT<T>{t2, T(0)};
+        const T x_masked = col_inside ? x : T(0);
+        y_scan_items_2[i] = AddExclusiveOfT<T>{x_masked, T(0)};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -364,10 +364,10 @@ inline void int_forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const T t3 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : T(0)) :
+      const long offset = !inclusive ? col + one_masked : 0;
+      const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(0)) :
           T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t3;
+      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -421,8 +421,8 @@ inline void int_forward_pieces(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t1 = col_inside ? x : T(0);
-        scan_items[i] = AddOfT<T>{t1};
+        const T x_masked = col_inside ? x : T(0);
+        scan_items[i] = AddOfT<T>{x_masked};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -432,22 +432,22 @@ inline void int_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x = x_items[i];
-      const T t1 = col_inside ? x : T(0);
-      scan_items_2[i] = AddExclusiveOfT<T>{t1, T(0)};
+      const T x_masked = col_inside ? x : T(0);
+      scan_items_2[i] = AddExclusiveOfT<T>{x_masked, T(0)};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -515,8 +515,9 @@ inline void int_forward_join(
         const bool col_inside = col < end_piece;
         const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const T t1 = col_inside ? y_scan_pieces_2 : T(0);
-        y_scan_past_items_2[i] = AddExclusiveOfT<T>{t1, col_inside ? y_scan_pieces_3 : T(0)};
+        const T y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : T(0);
+        const T y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : T(0);
+        y_scan_past_items_2[i] = AddExclusiveOfT<T>{y_scan_pieces_2_masked, y_scan_pieces_3_masked};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -525,7 +526,7 @@ inline void int_forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
@@ -539,8 +540,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t3 = col_inside ? x : T(0);
-        y_scan_items[i] = AddOfT<T>{t3};
+        const T x_masked = col_inside ? x : T(0);
+        y_scan_items[i] = AddOfT<T>{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -551,8 +552,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t3 = col_inside ? x : T(0);
-        y_scan_items_2[i] = AddExclusiveOfT<T>{t3, T(0)};
+        const T x_masked = col_inside ? x : T(0);
+        y_scan_items_2[i] = AddExclusiveOfT<T>{x_masked, T(0)};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -560,10 +561,10 @@ inline void int_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t2 : 0;
-      const T t4 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : T(0)) :
+      const long offset = !inclusive ? col + one_masked : 0;
+      const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(0)) :
           T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t4;
+      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -598,7 +599,7 @@ inline void forward_scan(
   AddOfFloat y_scan_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat y_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
@@ -612,8 +613,8 @@ inline void forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const float t2 = col_inside ? x : 0.0f;
-        y_scan_items[i] = AddOfFloat{t2};
+        const float x_masked = col_inside ? x : 0.0f;
+        y_scan_items[i] = AddOfFloat{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -624,8 +625,8 @@ inline void forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const float t2 = col_inside ? x : 0.0f;
-        y_scan_items_2[i] = AddExclusiveOfFloat{t2, 0.0f};
+        const float x_masked = col_inside ? x : 0.0f;
+        y_scan_items_2[i] = AddExclusiveOfFloat{x_masked, 0.0f};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -633,10 +634,10 @@ inline void forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const float t3 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : 0.0f) :
-          0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t3;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 0.0f) : 0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -690,8 +691,8 @@ inline void forward_pieces(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t1 = col_inside ? x : 0.0f;
-        scan_items[i] = AddOfFloat{t1};
+        const float x_masked = col_inside ? x : 0.0f;
+        scan_items[i] = AddOfFloat{x_masked};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -701,22 +702,22 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = col_inside ? x : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t1, 0.0f};
+      const float x_masked = col_inside ? x : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{x_masked, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -784,8 +785,10 @@ inline void forward_join(
         const bool col_inside = col < end_piece;
         const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const float t1 = col_inside ? y_scan_pieces_2 : 0.0f;
-        y_scan_past_items_2[i] = AddExclusiveOfFloat{t1, col_inside ? y_scan_pieces_3 : 0.0f};
+        const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : 0.0f;
+        const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : 0.0f;
+        y_scan_past_items_2[i] = AddExclusiveOfFloat{y_scan_pieces_2_masked,
+            y_scan_pieces_3_masked};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -794,7 +797,7 @@ inline void forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
@@ -808,8 +811,8 @@ inline void forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t3 = col_inside ? x : 0.0f;
-        y_scan_items[i] = AddOfFloat{t3};
+        const float x_masked = col_inside ? x : 0.0f;
+        y_scan_items[i] = AddOfFloat{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -820,8 +823,8 @@ inline void forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t3 = col_inside ? x : 0.0f;
-        y_scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
+        const float x_masked = col_inside ? x : 0.0f;
+        y_scan_items_2[i] = AddExclusiveOfFloat{x_masked, 0.0f};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -829,10 +832,10 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t2 : 0;
-      const float t4 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : 0.0f) :
-          0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t4;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 0.0f) : 0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -867,7 +870,7 @@ inline void vjp_scan(
   AddOfFloat total_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat grad_x_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t1 = !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_choice = !inclusive ? (reverse ? -1 : 1) : 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
@@ -881,8 +884,8 @@ inline void vjp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float grad_y = grad_y_items[i];
-        const float t2 = col_inside ? grad_y : 0.0f;
-        total_items[i] = AddOfFloat{t2};
+        const float grad_y_masked = col_inside ? grad_y : 0.0f;
+        total_items[i] = AddOfFloat{grad_y_masked};
       }
       team_scan(total_items, total_so_far, !reverse, team, shared);
     }
@@ -893,8 +896,8 @@ inline void vjp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float grad_y = grad_y_items[i];
-        const float t2 = col_inside ? grad_y : 0.0f;
-        grad_x_scan_items[i] = AddExclusiveOfFloat{t2, 0.0f};
+        const float grad_y_masked = col_inside ? grad_y : 0.0f;
+        grad_x_scan_items[i] = AddExclusiveOfFloat{grad_y_masked, 0.0f};
       }
       team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     }
@@ -902,10 +905,10 @@ inline void vjp_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const float t3 = !inclusive ?
-          (position >= 0 && position < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float grad_x = inclusive ? total_items[i].v0 : t3;
+      const long offset = !inclusive ? col + grad_x_choice : 0;
+      const float grad_x_choice_2 = !inclusive ?
+          (offset >= 0 && offset < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
+      const float grad_x = inclusive ? total_items[i].v0 : grad_x_choice_2;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -959,8 +962,8 @@ inline void vjp_pieces(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y = grad_y_items[i];
-        const float t1 = col_inside ? grad_y : 0.0f;
-        scan_items[i] = AddOfFloat{t1};
+        const float grad_y_masked = col_inside ? grad_y : 0.0f;
+        scan_items[i] = AddOfFloat{grad_y_masked};
       }
       team_scan(scan_items, scan_so_far, !reverse, team, shared);
     }
@@ -970,22 +973,22 @@ inline void vjp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y = grad_y_items[i];
-      const float t1 = col_inside ? grad_y : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t1, 0.0f};
+      const float grad_y_masked = col_inside ? grad_y : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{grad_y_masked, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool total_pieces_mask = row_inside && team.lane == 0;
   if (has_total_pieces) {
-    if (mask) total_pieces_ptr[position] = scan_so_far.v0;
+    if (total_pieces_mask) total_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_grad_x_scan_pieces) {
-    if (mask) grad_x_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (total_pieces_mask) grad_x_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_grad_x_scan_pieces_2) {
-    if (mask) grad_x_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (total_pieces_mask) grad_x_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -1055,8 +1058,10 @@ inline void vjp_join(
         const bool col_inside = col < end_piece;
         const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
         const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
-        const float t1 = col_inside ? grad_x_scan_pieces_2 : 0.0f;
-        grad_x_scan_past_items[i] = AddExclusiveOfFloat{col_inside ? grad_x_scan_pieces : 0.0f, t1};
+        const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+        const float grad_x_scan_pieces_masked = col_inside ? grad_x_scan_pieces : 0.0f;
+        grad_x_scan_past_items[i] =
+            AddExclusiveOfFloat{grad_x_scan_pieces_masked, grad_x_scan_pieces_2_masked};
       }
       team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
     }
@@ -1065,7 +1070,7 @@ inline void vjp_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t2 = !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_choice = !inclusive ? (reverse ? -1 : 1) : 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
@@ -1079,8 +1084,8 @@ inline void vjp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y = grad_y_items[i];
-        const float t3 = col_inside ? grad_y : 0.0f;
-        total_items[i] = AddOfFloat{t3};
+        const float grad_y_masked = col_inside ? grad_y : 0.0f;
+        total_items[i] = AddOfFloat{grad_y_masked};
       }
       team_scan(total_items, total_so_far, !reverse, team, shared);
     }
@@ -1091,8 +1096,8 @@ inline void vjp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y = grad_y_items[i];
-        const float t3 = col_inside ? grad_y : 0.0f;
-        grad_x_scan_items[i] = AddExclusiveOfFloat{t3, 0.0f};
+        const float grad_y_masked = col_inside ? grad_y : 0.0f;
+        grad_x_scan_items[i] = AddExclusiveOfFloat{grad_y_masked, 0.0f};
       }
       team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     }
@@ -1100,10 +1105,10 @@ inline void vjp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t2 : 0;
-      const float t4 = !inclusive ?
-          (position >= 0 && position < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float grad_x = inclusive ? total_items[i].v0 : t4;
+      const long offset = !inclusive ? col + grad_x_choice : 0;
+      const float grad_x_choice_2 = !inclusive ?
+          (offset >= 0 && offset < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
+      const float grad_x = inclusive ? total_items[i].v0 : grad_x_choice_2;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -1138,7 +1143,7 @@ inline void jvp_scan(
   AddOfFloat total_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat tangent_y_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
@@ -1152,8 +1157,8 @@ inline void jvp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float tangent_x = tangent_x_items[i];
-        const float t2 = col_inside ? tangent_x : 0.0f;
-        total_items[i] = AddOfFloat{t2};
+        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+        total_items[i] = AddOfFloat{tangent_x_masked};
       }
       team_scan(total_items, total_so_far, reverse, team, shared);
     }
@@ -1164,8 +1169,8 @@ inline void jvp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float tangent_x = tangent_x_items[i];
-        const float t2 = col_inside ? tangent_x : 0.0f;
-        tangent_y_scan_items[i] = AddExclusiveOfFloat{t2, 0.0f};
+        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+        tangent_y_scan_items[i] = AddExclusiveOfFloat{tangent_x_masked, 0.0f};
       }
       team_scan(tangent_y_scan_items, tangent_y_scan_so_far, reverse, team, shared);
     }
@@ -1173,10 +1178,10 @@ inline void jvp_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t3 = !inclusive ? (in_range ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float tangent_y = inclusive ? total_items[i].v0 : t3;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float tangent_y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
+      const float tangent_y = inclusive ? total_items[i].v0 : tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
@@ -1231,8 +1236,8 @@ inline void jvp_pieces(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float tangent_x = tangent_x_items[i];
-        const float t1 = col_inside ? tangent_x : 0.0f;
-        scan_items[i] = AddOfFloat{t1};
+        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+        scan_items[i] = AddOfFloat{tangent_x_masked};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -1242,22 +1247,22 @@ inline void jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x = tangent_x_items[i];
-      const float t1 = col_inside ? tangent_x : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t1, 0.0f};
+      const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{tangent_x_masked, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool total_pieces_mask = row_inside && team.lane == 0;
   if (has_total_pieces) {
-    if (mask) total_pieces_ptr[position] = scan_so_far.v0;
+    if (total_pieces_mask) total_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_tangent_y_scan_pieces) {
-    if (mask) tangent_y_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (total_pieces_mask) tangent_y_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_tangent_y_scan_pieces_2) {
-    if (mask) tangent_y_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (total_pieces_mask) tangent_y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -1327,9 +1332,10 @@ inline void jvp_join(
         const bool col_inside = col < end_piece;
         const float tangent_y_scan_pieces = tangent_y_scan_pieces_items[i];
         const float tangent_y_scan_pieces_2 = tangent_y_scan_pieces_2_items[i];
-        const float t1 = col_inside ? tangent_y_scan_pieces_2 : 0.0f;
-        const float t2 = col_inside ? tangent_y_scan_pieces : 0.0f;
-        tangent_y_scan_past_items[i] = AddExclusiveOfFloat{t2, t1};
+        const float tangent_y_scan_pieces_2_masked = col_inside ? tangent_y_scan_pieces_2 : 0.0f;
+        const float tangent_y_scan_pieces_masked = col_inside ? tangent_y_scan_pieces : 0.0f;
+        tangent_y_scan_past_items[i] =
+            AddExclusiveOfFloat{tangent_y_scan_pieces_masked, tangent_y_scan_pieces_2_masked};
       }
       team_scan(tangent_y_scan_past_items, tangent_y_scan_so_far, reverse, team, shared);
     }
@@ -1338,7 +1344,7 @@ inline void jvp_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
@@ -1352,8 +1358,8 @@ inline void jvp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float tangent_x = tangent_x_items[i];
-        const float t4 = col_inside ? tangent_x : 0.0f;
-        total_items[i] = AddOfFloat{t4};
+        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+        total_items[i] = AddOfFloat{tangent_x_masked};
       }
       team_scan(total_items, total_so_far, reverse, team, shared);
     }
@@ -1364,8 +1370,8 @@ inline void jvp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float tangent_x = tangent_x_items[i];
-        const float t4 = col_inside ? tangent_x : 0.0f;
-        tangent_y_scan_items[i] = AddExclusiveOfFloat{t4, 0.0f};
+        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+        tangent_y_scan_items[i] = AddExclusiveOfFloat{tangent_x_masked, 0.0f};
       }
       team_scan(tangent_y_scan_items, tangent_y_scan_so_far, reverse, team, shared);
     }
@@ -1373,10 +1379,10 @@ inline void jvp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t5 = !inclusive ? (in_range ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float tangent_y = inclusive ? total_items[i].v0 : t5;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float tangent_y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
+      const float tangent_y = inclusive ? total_items[i].v0 : tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
@@ -1413,18 +1419,18 @@ inline void complex_forward_scan(
   AddComplexExclusiveOfFloat y_real_scan_so_far_2 =
       AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, N);
     AddComplexOfFloat y_real_scan_items[ITEMS];
-    const long x_offset = x_row * 2;
-    const long x_offset_2 = x_n_stride * 2;
+    const long x_row_2 = x_row * 2;
+    const long x_base = x_n_stride * 2;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
     float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1432,9 +1438,9 @@ inline void complex_forward_scan(
         const bool col_inside = col < N;
         const float x_real = x_items[i];
         const float x_imag = x_items_2[i];
-        const float t2 = col_inside ? x_real : 0.0f;
-        const float t3 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items[i] = AddComplexOfFloat{t2, t3};
+        const float x_real_masked = col_inside ? x_real : 0.0f;
+        const float x_imag_masked = col_inside ? x_imag : 0.0f;
+        y_real_scan_items[i] = AddComplexOfFloat{x_real_masked, x_imag_masked};
       }
       team_scan(y_real_scan_items, y_real_scan_so_far, reverse, team, shared);
     }
@@ -1446,9 +1452,10 @@ inline void complex_forward_scan(
         const bool col_inside = col < N;
         const float x_real = x_items[i];
         const float x_imag = x_items_2[i];
-        const float t2 = col_inside ? x_real : 0.0f;
-        const float t3 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{t2, t3, 0.0f, 0.0f};
+        const float x_real_masked = col_inside ? x_real : 0.0f;
+        const float x_imag_masked = col_inside ? x_imag : 0.0f;
+        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 0.0f,
+            0.0f};
       }
       team_scan(y_real_scan_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -1457,19 +1464,19 @@ inline void complex_forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t4 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : t4;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
+      const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
       y_items[i] = y_real;
-      const float t5 = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : t5;
+      const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
+      const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
       y_items_2[i] = y_imag;
     }
-    const long y_offset = y_row * 2;
-    const long y_offset_2 = y_n_stride * 2;
-    store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-    store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+    const long y_row_2 = y_row * 2;
+    const long y_base = y_n_stride * 2;
+    store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+    store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
   }
 }
 
@@ -1518,21 +1525,21 @@ inline void complex_forward_pieces(
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat scan_items[ITEMS];
-    const long x_offset = x_row * 2;
-    const long x_offset_2 = x_n_stride * 2;
+    const long x_row_2 = x_row * 2;
+    const long x_base = x_n_stride * 2;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
     float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
       const float x_imag = x_items_2[i];
-      const float t1 = col_inside ? x_real : 0.0f;
-      const float t2 = col_inside ? x_imag : 0.0f;
-      scan_items[i] = AddComplexOfFloat{t1, t2};
+      const float x_real_masked = col_inside ? x_real : 0.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
+      scan_items[i] = AddComplexOfFloat{x_real_masked, x_imag_masked};
     }
     team_scan(scan_items, scan_so_far, reverse, team, shared);
     AddComplexExclusiveOfFloat scan_items_2[ITEMS];
@@ -1542,32 +1549,32 @@ inline void complex_forward_pieces(
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
       const float x_imag = x_items_2[i];
-      const float t1 = col_inside ? x_real : 0.0f;
-      const float t2 = col_inside ? x_imag : 0.0f;
-      scan_items_2[i] = AddComplexExclusiveOfFloat{t1, t2, 0.0f, 0.0f};
+      const float x_real_masked = col_inside ? x_real : 0.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
+      scan_items_2[i] = AddComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 0.0f, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool y_real_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_real_scan_pieces) {
-    if (mask) y_real_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_real_scan_pieces_2) {
-    if (mask) y_real_scan_pieces_2_ptr[position] = scan_so_far.v1;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
   }
   if (has_y_real_scan_pieces_3) {
-    if (mask) y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v0;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_real_scan_pieces_4) {
-    if (mask) y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v1;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v1;
   }
   if (has_y_real_scan_pieces_5) {
-    if (mask) y_real_scan_pieces_5_ptr[position] = scan_so_far_2.v2;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_5_ptr[row_offset] = scan_so_far_2.v2;
   }
   if (has_y_real_scan_pieces_6) {
-    if (mask) y_real_scan_pieces_6_ptr[position] = scan_so_far_2.v3;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_6_ptr[row_offset] = scan_so_far_2.v3;
   }
 }
 
@@ -1629,8 +1636,10 @@ inline void complex_forward_join(
         const bool col_inside = col < end_piece;
         const float y_real_scan_pieces = y_real_scan_pieces_items[i];
         const float y_real_scan_pieces_2 = y_real_scan_pieces_2_items[i];
-        const float t1 = col_inside ? y_real_scan_pieces_2 : 0.0f;
-        y_real_scan_past_items[i] = AddComplexOfFloat{col_inside ? y_real_scan_pieces : 0.0f, t1};
+        const float y_real_scan_pieces_2_masked = col_inside ? y_real_scan_pieces_2 : 0.0f;
+        const float y_real_scan_pieces_masked = col_inside ? y_real_scan_pieces : 0.0f;
+        y_real_scan_past_items[i] =
+            AddComplexOfFloat{y_real_scan_pieces_masked, y_real_scan_pieces_2_masked};
       }
       team_scan(y_real_scan_past_items, y_real_scan_so_far, reverse, team, shared);
     }
@@ -1656,11 +1665,13 @@ inline void complex_forward_join(
         const float y_real_scan_pieces_4 = y_real_scan_pieces_4_items[i];
         const float y_real_scan_pieces_5 = y_real_scan_pieces_5_items[i];
         const float y_real_scan_pieces_6 = y_real_scan_pieces_6_items[i];
-        const float t2 = col_inside ? y_real_scan_pieces_3 : 0.0f;
-        const float t3 = col_inside ? y_real_scan_pieces_4 : 0.0f;
-        const float t4 = col_inside ? y_real_scan_pieces_5 : 0.0f;
-        const float t5 = col_inside ? y_real_scan_pieces_6 : 0.0f;
-        y_real_scan_past_items_2[i] = AddComplexExclusiveOfFloat{t2, t3, t4, t5};
+        const float y_real_scan_pieces_3_masked = col_inside ? y_real_scan_pieces_3 : 0.0f;
+        const float y_real_scan_pieces_4_masked = col_inside ? y_real_scan_pieces_4 : 0.0f;
+        const float y_real_scan_pieces_5_masked = col_inside ? y_real_scan_pieces_5 : 0.0f;
+        const float y_real_scan_pieces_6_masked = col_inside ? y_real_scan_pieces_6 : 0.0f;
+        y_real_scan_past_items_2[i] =
+            AddComplexExclusiveOfFloat{y_real_scan_pieces_3_masked, y_real_scan_pieces_4_masked,
+            y_real_scan_pieces_5_masked, y_real_scan_pieces_6_masked};
       }
       team_scan(y_real_scan_past_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -1669,18 +1680,18 @@ inline void complex_forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t6 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat y_real_scan_items[ITEMS];
-    const long x_offset = x_row * 2;
-    const long x_offset_2 = x_n_stride * 2;
+    const long x_row_2 = x_row * 2;
+    const long x_base = x_n_stride * 2;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
     float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1688,9 +1699,9 @@ inline void complex_forward_join(
         const bool col_inside = col < piece_end;
         const float x_real = x_items[i];
         const float x_imag = x_items_2[i];
-        const float t7 = col_inside ? x_real : 0.0f;
-        const float t8 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items[i] = AddComplexOfFloat{t7, t8};
+        const float x_real_masked = col_inside ? x_real : 0.0f;
+        const float x_imag_masked = col_inside ? x_imag : 0.0f;
+        y_real_scan_items[i] = AddComplexOfFloat{x_real_masked, x_imag_masked};
       }
       team_scan(y_real_scan_items, y_real_scan_so_far, reverse, team, shared);
     }
@@ -1702,9 +1713,10 @@ inline void complex_forward_join(
         const bool col_inside = col < piece_end;
         const float x_real = x_items[i];
         const float x_imag = x_items_2[i];
-        const float t7 = col_inside ? x_real : 0.0f;
-        const float t8 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{t7, t8, 0.0f, 0.0f};
+        const float x_real_masked = col_inside ? x_real : 0.0f;
+        const float x_imag_masked = col_inside ? x_imag : 0.0f;
+        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 0.0f,
+            0.0f};
       }
       team_scan(y_real_scan_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -1713,19 +1725,19 @@ inline void complex_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t6 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t9 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : t9;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
+      const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
       y_items[i] = y_real;
-      const float t10 = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : t10;
+      const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
+      const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
       y_items_2[i] = y_imag;
     }
-    const long y_offset = y_row * 2;
-    const long y_offset_2 = y_n_stride * 2;
-    store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-    store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+    const long y_row_2 = y_row * 2;
+    const long y_base = y_n_stride * 2;
+    store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+    store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
   }
 }
 
@@ -1758,18 +1770,18 @@ inline void complex_vjp_scan(
   AddComplexExclusiveOfFloat grad_x_real_scan_so_far =
       AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t1 = !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_real_choice = !inclusive ? (reverse ? -1 : 1) : 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, N);
     AddComplexOfFloat total_real_items[ITEMS];
-    const long grad_y_offset = grad_y_row * 2;
-    const long grad_y_offset_2 = grad_y_n_stride * 2;
+    const long grad_y_row_2 = grad_y_row * 2;
+    const long grad_y_base = grad_y_n_stride * 2;
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+    load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
     float grad_y_items_2[ITEMS];
-    load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+    load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1777,9 +1789,9 @@ inline void complex_vjp_scan(
         const bool col_inside = col < N;
         const float grad_y_real = grad_y_items[i];
         const float grad_y_imag = grad_y_items_2[i];
-        const float t2 = col_inside ? grad_y_real : 0.0f;
-        const float t3 = col_inside ? grad_y_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{t2, t3};
+        const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+        const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+        total_real_items[i] = AddComplexOfFloat{grad_y_real_masked, grad_y_imag_masked};
       }
       team_scan(total_real_items, total_real_so_far, !reverse, team, shared);
     }
@@ -1791,9 +1803,10 @@ inline void complex_vjp_scan(
         const bool col_inside = col < N;
         const float grad_y_real = grad_y_items[i];
         const float grad_y_imag = grad_y_items_2[i];
-        const float t2 = col_inside ? grad_y_real : 0.0f;
-        const float t3 = col_inside ? grad_y_imag : 0.0f;
-        grad_x_real_scan_items[i] = AddComplexExclusiveOfFloat{t2, t3, 0.0f, 0.0f};
+        const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+        const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+        grad_x_real_scan_items[i] =
+            AddComplexExclusiveOfFloat{grad_y_real_masked, grad_y_imag_masked, 0.0f, 0.0f};
       }
       team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
     }
@@ -1802,19 +1815,21 @@ inline void complex_vjp_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t4 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float grad_x_real = inclusive ? total_real_items[i].v0 : t4;
+      const long offset = !inclusive ? col + grad_x_real_choice : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float grad_x_real_choice_2 = !inclusive ?
+          (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
+      const float grad_x_real = inclusive ? total_real_items[i].v0 : grad_x_real_choice_2;
       grad_x_items[i] = grad_x_real;
-      const float t5 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float grad_x_imag = inclusive ? total_real_items[i].v1 : t5;
+      const float grad_x_imag_choice = !inclusive ?
+          (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
+      const float grad_x_imag = inclusive ? total_real_items[i].v1 : grad_x_imag_choice;
       grad_x_items_2[i] = grad_x_imag;
     }
-    const long grad_x_offset = grad_x_row * 2;
-    const long grad_x_offset_2 = grad_x_n_stride * 2;
-    store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+    const long grad_x_row_2 = grad_x_row * 2;
+    const long grad_x_base = grad_x_n_stride * 2;
+    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
   }
 }
 
@@ -1863,21 +1878,21 @@ inline void complex_vjp_pieces(
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat scan_items[ITEMS];
-    const long grad_y_offset = grad_y_row * 2;
-    const long grad_y_offset_2 = grad_y_n_stride * 2;
+    const long grad_y_row_2 = grad_y_row * 2;
+    const long grad_y_base = grad_y_n_stride * 2;
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+    load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
     float grad_y_items_2[ITEMS];
-    load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+    load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y_real = grad_y_items[i];
       const float grad_y_imag = grad_y_items_2[i];
-      const float t1 = col_inside ? grad_y_real : 0.0f;
-      const float t2 = col_inside ? grad_y_imag : 0.0f;
-      scan_items[i] = AddComplexOfFloat{t1, t2};
+      const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+      const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+      scan_items[i] = AddComplexOfFloat{grad_y_real_masked, grad_y_imag_masked};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
     AddComplexExclusiveOfFloat scan_items_2[ITEMS];
@@ -1887,32 +1902,33 @@ inline void complex_vjp_pieces(
       const bool col_inside = col < piece_end;
       const float grad_y_real = grad_y_items[i];
       const float grad_y_imag = grad_y_items_2[i];
-      const float t1 = col_inside ? grad_y_real : 0.0f;
-      const float t2 = col_inside ? grad_y_imag : 0.0f;
-      scan_items_2[i] = AddComplexExclusiveOfFloat{t1, t2, 0.0f, 0.0f};
+      const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+      const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+      scan_items_2[i] = AddComplexExclusiveOfFloat{grad_y_real_masked, grad_y_imag_masked, 0.0f,
+          0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool total_real_pieces_mask = row_inside && team.lane == 0;
   if (has_total_real_pieces) {
-    if (mask) total_real_pieces_ptr[position] = scan_so_far.v0;
+    if (total_real_pieces_mask) total_real_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_total_real_pieces_2) {
-    if (mask) total_real_pieces_2_ptr[position] = scan_so_far.v1;
+    if (total_real_pieces_mask) total_real_pieces_2_ptr[row_offset] = scan_so_far.v1;
   }
   if (has_grad_x_real_scan_pieces) {
-    if (mask) grad_x_real_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (total_real_pieces_mask) grad_x_real_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_grad_x_real_scan_pieces_2) {
-    if (mask) grad_x_real_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (total_real_pieces_mask) grad_x_real_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
   }
   if (has_grad_x_real_scan_pieces_3) {
-    if (mask) grad_x_real_scan_pieces_3_ptr[position] = scan_so_far_2.v2;
+    if (total_real_pieces_mask) grad_x_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v2;
   }
   if (has_grad_x_real_scan_pieces_4) {
-    if (mask) grad_x_real_scan_pieces_4_ptr[position] = scan_so_far_2.v3;
+    if (total_real_pieces_mask) grad_x_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v3;
   }
 }
 
@@ -1974,8 +1990,10 @@ inline void complex_vjp_join(
         const bool col_inside = col < end_piece;
         const float total_real_pieces = total_real_pieces_items[i];
         const float total_real_pieces_2 = total_real_pieces_2_items[i];
-        const float t1 = col_inside ? total_real_pieces_2 : 0.0f;
-        total_real_past_items[i] = AddComplexOfFloat{col_inside ? total_real_pieces : 0.0f, t1};
+        const float total_real_pieces_2_masked = col_inside ? total_real_pieces_2 : 0.0f;
+        const float total_real_pieces_masked = col_inside ? total_real_pieces : 0.0f;
+        total_real_past_items[i] =
+            AddComplexOfFloat{total_real_pieces_masked, total_real_pieces_2_masked};
       }
       team_scan(total_real_past_items, total_real_so_far, !reverse, team, shared);
     }
@@ -2001,11 +2019,17 @@ inline void complex_vjp_join(
         const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
         const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
         const float grad_x_real_scan_pieces_4 = grad_x_real_scan_pieces_4_items[i];
-        const float t2 = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
-        const float t3 = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
-        const float t4 = col_inside ? grad_x_real_scan_pieces_4 : 0.0f;
-        const float t5 = col_inside ? grad_x_real_scan_pieces : 0.0f;
-        grad_x_real_scan_past_items[i] = AddComplexExclusiveOfFloat{t5, t2, t3, t4};
+        const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 :
+            0.0f;
+        const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 :
+            0.0f;
+        const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 :
+            0.0f;
+        const float grad_x_real_scan_pieces_masked = col_inside ? grad_x_real_scan_pieces : 0.0f;
+        grad_x_real_scan_past_items[i] =
+            AddComplexExclusiveOfFloat{grad_x_real_scan_pieces_masked,
+            grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked,
+            grad_x_real_scan_pieces_4_masked};
       }
       team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
     }
@@ -2014,18 +2038,18 @@ inline void complex_vjp_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t6 = !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_real_choice = !inclusive ? (reverse ? -1 : 1) : 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat total_real_items[ITEMS];
-    const long grad_y_offset = grad_y_row * 2;
-    const long grad_y_offset_2 = grad_y_n_stride * 2;
+    const long grad_y_row_2 = grad_y_row * 2;
+    const long grad_y_base = grad_y_n_stride * 2;
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+    load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
     float grad_y_items_2[ITEMS];
-    load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+    load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -2033,9 +2057,9 @@ inline void complex_vjp_join(
         const bool col_inside = col < piece_end;
         const float grad_y_real = grad_y_items[i];
         const float grad_y_imag = grad_y_items_2[i];
-        const float t7 = col_inside ? grad_y_real : 0.0f;
-        const float t8 = col_inside ? grad_y_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{t7, t8};
+        const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+        const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+        total_real_items[i] = AddComplexOfFloat{grad_y_real_masked, grad_y_imag_masked};
       }
       team_scan(total_real_items, total_real_so_far, !reverse, team, shared);
     }
@@ -2047,9 +2071,10 @@ inline void complex_vjp_join(
         const bool col_inside = col < piece_end;
         const float grad_y_real = grad_y_items[i];
         const float grad_y_imag = grad_y_items_2[i];
-        const float t7 = col_inside ? grad_y_real : 0.0f;
-        const float t8 = col_inside ? grad_y_imag : 0.0f;
-        grad_x_real_scan_items[i] = AddComplexExclusiveOfFloat{t7, t8, 0.0f, 0.0f};
+        const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+        const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+        grad_x_real_scan_items[i] =
+            AddComplexExclusiveOfFloat{grad_y_real_masked, grad_y_imag_masked, 0.0f, 0.0f};
       }
       team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
     }
@@ -2058,19 +2083,21 @@ inline void complex_vjp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t6 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t9 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float grad_x_real = inclusive ? total_real_items[i].v0 : t9;
+      const long offset = !inclusive ? col + grad_x_real_choice : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float grad_x_real_choice_2 = !inclusive ?
+          (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
+      const float grad_x_real = inclusive ? total_real_items[i].v0 : grad_x_real_choice_2;
       grad_x_items[i] = grad_x_real;
-      const float t10 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float grad_x_imag = inclusive ? total_real_items[i].v1 : t10;
+      const float grad_x_imag_choice = !inclusive ?
+          (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
+      const float grad_x_imag = inclusive ? total_real_items[i].v1 : grad_x_imag_choice;
       grad_x_items_2[i] = grad_x_imag;
     }
-    const long grad_x_offset = grad_x_row * 2;
-    const long grad_x_offset_2 = grad_x_n_stride * 2;
-    store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+    const long grad_x_row_2 = grad_x_row * 2;
+    const long grad_x_base = grad_x_n_stride * 2;
+    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
   }
 }
 
@@ -2103,19 +2130,18 @@ inline void complex_jvp_scan(
   AddComplexExclusiveOfFloat tangent_y_real_scan_so_far =
       AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, N);
     AddComplexOfFloat total_real_items[ITEMS];
-    const long tangent_x_offset = tangent_x_row * 2;
-    const long tangent_x_offset_2 = tangent_x_n_stride * 2;
+    const long tangent_x_row_2 = tangent_x_row * 2;
+    const long tangent_x_base = tangent_x_n_stride * 2;
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-        row_inside);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
     float tangent_x_items_2[ITEMS];
-    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
         row_inside);
     if (inclusive) {
       #pragma unroll
@@ -2124,9 +2150,9 @@ inline void complex_jvp_scan(
         const bool col_inside = col < N;
         const float tangent_x_real = tangent_x_items[i];
         const float tangent_x_imag = tangent_x_items_2[i];
-        const float t2 = col_inside ? tangent_x_real : 0.0f;
-        const float t3 = col_inside ? tangent_x_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{t2, t3};
+        const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+        const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+        total_real_items[i] = AddComplexOfFloat{tangent_x_real_masked, tangent_x_imag_masked};
       }
       team_scan(total_real_items, total_real_so_far, reverse, team, shared);
     }
@@ -2138,9 +2164,10 @@ inline void complex_jvp_scan(
         const bool col_inside = col < N;
         const float tangent_x_real = tangent_x_items[i];
         const float tangent_x_imag = tangent_x_items_2[i];
-        const float t2 = col_inside ? tangent_x_real : 0.0f;
-        const float t3 = col_inside ? tangent_x_imag : 0.0f;
-        tangent_y_real_scan_items[i] = AddComplexExclusiveOfFloat{t2, t3, 0.0f, 0.0f};
+        const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+        const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+        tangent_y_real_scan_items[i] =
+            AddComplexExclusiveOfFloat{tangent_x_real_masked, tangent_x_imag_masked, 0.0f, 0.0f};
       }
       team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, reverse, team, shared);
     }
@@ -2149,20 +2176,21 @@ inline void complex_jvp_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t4 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float tangent_y_real = inclusive ? total_real_items[i].v0 : t4;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float tangent_y_real_choice = !inclusive ?
+          (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
+      const float tangent_y_real = inclusive ? total_real_items[i].v0 : tangent_y_real_choice;
       tangent_y_items[i] = tangent_y_real;
-      const float t5 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : t5;
+      const float tangent_y_imag_choice = !inclusive ?
+          (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
+      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : tangent_y_imag_choice;
       tangent_y_items_2[i] = tangent_y_imag;
     }
-    const long tangent_y_offset = tangent_y_row * 2;
-    const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-        row_inside);
-    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+    const long tangent_y_row_2 = tangent_y_row * 2;
+    const long tangent_y_base = tangent_y_n_stride * 2;
+    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
         row_inside);
   }
 }
@@ -2212,13 +2240,12 @@ inline void complex_jvp_pieces(
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat scan_items[ITEMS];
-    const long tangent_x_offset = tangent_x_row * 2;
-    const long tangent_x_offset_2 = tangent_x_n_stride * 2;
+    const long tangent_x_row_2 = tangent_x_row * 2;
+    const long tangent_x_base = tangent_x_n_stride * 2;
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-        row_inside);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
     float tangent_x_items_2[ITEMS];
-    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
         row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -2226,9 +2253,9 @@ inline void complex_jvp_pieces(
       const bool col_inside = col < piece_end;
       const float tangent_x_real = tangent_x_items[i];
       const float tangent_x_imag = tangent_x_items_2[i];
-      const float t1 = col_inside ? tangent_x_real : 0.0f;
-      const float t2 = col_inside ? tangent_x_imag : 0.0f;
-      scan_items[i] = AddComplexOfFloat{t1, t2};
+      const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+      const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+      scan_items[i] = AddComplexOfFloat{tangent_x_real_masked, tangent_x_imag_masked};
     }
     team_scan(scan_items, scan_so_far, reverse, team, shared);
     AddComplexExclusiveOfFloat scan_items_2[ITEMS];
@@ -2238,32 +2265,33 @@ inline void complex_jvp_pieces(
       const bool col_inside = col < piece_end;
       const float tangent_x_real = tangent_x_items[i];
       const float tangent_x_imag = tangent_x_items_2[i];
-      const float t1 = col_inside ? tangent_x_real : 0.0f;
-      const float t2 = col_inside ? tangent_x_imag : 0.0f;
-      scan_items_2[i] = AddComplexExclusiveOfFloat{t1, t2, 0.0f, 0.0f};
+      const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+      const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+      scan_items_2[i] = AddComplexExclusiveOfFloat{tangent_x_real_masked, tangent_x_imag_masked,
+          0.0f, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool total_real_pieces_mask = row_inside && team.lane == 0;
   if (has_total_real_pieces) {
-    if (mask) total_real_pieces_ptr[position] = scan_so_far.v0;
+    if (total_real_pieces_mask) total_real_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_total_real_pieces_2) {
-    if (mask) total_real_pieces_2_ptr[position] = scan_so_far.v1;
+    if (total_real_pieces_mask) total_real_pieces_2_ptr[row_offset] = scan_so_far.v1;
   }
   if (has_tangent_y_real_scan_pieces) {
-    if (mask) tangent_y_real_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (total_real_pieces_mask) tangent_y_real_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_tangent_y_real_scan_pieces_2) {
-    if (mask) tangent_y_real_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (total_real_pieces_mask) tangent_y_real_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
   }
   if (has_tangent_y_real_scan_pieces_3) {
-    if (mask) tangent_y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v2;
+    if (total_real_pieces_mask) tangent_y_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v2;
   }
   if (has_tangent_y_real_scan_pieces_4) {
-    if (mask) tangent_y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v3;
+    if (total_real_pieces_mask) tangent_y_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v3;
   }
 }
 
@@ -2325,8 +2353,10 @@ inline void complex_jvp_join(
         const bool col_inside = col < end_piece;
         const float total_real_pieces = total_real_pieces_items[i];
         const float total_real_pieces_2 = total_real_pieces_2_items[i];
-        const float t1 = col_inside ? total_real_pieces_2 : 0.0f;
-        total_real_past_items[i] = AddComplexOfFloat{col_inside ? total_real_pieces : 0.0f, t1};
+        const float total_real_pieces_2_masked = col_inside ? total_real_pieces_2 : 0.0f;
+        const float total_real_pieces_masked = col_inside ? total_real_pieces : 0.0f;
+        total_real_past_items[i] =
+            AddComplexOfFloat{total_real_pieces_masked, total_real_pieces_2_masked};
       }
       team_scan(total_real_past_items, total_real_so_far, reverse, team, shared);
     }
@@ -2352,11 +2382,13 @@ inline void complex_jvp_join(
         const float tangent_y_real_scan_pieces_2 = tangent_y_real_scan_pieces_2_items[i];
         const float tangent_y_real_scan_pieces_3 = tangent_y_real_scan_pieces_3_items[i];
         const float tangent_y_real_scan_pieces_4 = tangent_y_real_scan_pieces_4_items[i];
-        const float t2 = col_inside ? tangent_y_real_scan_pieces_2 : 0.0f;
-        const float t3 = col_inside ? tangent_y_real_scan_pieces_3 : 0.0f;
-        const float t4 = col_inside ? tangent_y_real_scan_pieces_4 : 0.0f;
-        const float t5 = col_inside ? tangent_y_real_scan_pieces : 0.0f;
-        tangent_y_real_scan_past_items[i] = AddComplexExclusiveOfFloat{t5, t2, t3, t4};
+        const float total_choice = col_inside ? tangent_y_real_scan_pieces_2 : 0.0f;
+        const float total_choice_2 = col_inside ? tangent_y_real_scan_pieces_3 : 0.0f;
+        const float total_choice_3 = col_inside ? tangent_y_real_scan_pieces_4 : 0.0f;
+        const float total_choice_4 = col_inside ? tangent_y_real_scan_pieces : 0.0f;
+        tangent_y_real_scan_past_items[i] =
+            AddComplexExclusiveOfFloat{total_choice_4, total_choice, total_choice_2,
+            total_choice_3};
       }
       team_scan(tangent_y_real_scan_past_items, tangent_y_real_scan_so_far, reverse, team, shared);
     }
@@ -2365,19 +2397,18 @@ inline void complex_jvp_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long t6 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat total_real_items[ITEMS];
-    const long tangent_x_offset = tangent_x_row * 2;
-    const long tangent_x_offset_2 = tangent_x_n_stride * 2;
+    const long tangent_x_row_2 = tangent_x_row * 2;
+    const long tangent_x_base = tangent_x_n_stride * 2;
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-        row_inside);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
     float tangent_x_items_2[ITEMS];
-    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
         row_inside);
     if (inclusive) {
       #pragma unroll
@@ -2386,9 +2417,9 @@ inline void complex_jvp_join(
         const bool col_inside = col < piece_end;
         const float tangent_x_real = tangent_x_items[i];
         const float tangent_x_imag = tangent_x_items_2[i];
-        const float t7 = col_inside ? tangent_x_real : 0.0f;
-        const float t8 = col_inside ? tangent_x_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{t7, t8};
+        const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+        const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+        total_real_items[i] = AddComplexOfFloat{tangent_x_real_masked, tangent_x_imag_masked};
       }
       team_scan(total_real_items, total_real_so_far, reverse, team, shared);
     }
@@ -2400,9 +2431,10 @@ inline void complex_jvp_join(
         const bool col_inside = col < piece_end;
         const float tangent_x_real = tangent_x_items[i];
         const float tangent_x_imag = tangent_x_items_2[i];
-        const float t7 = col_inside ? tangent_x_real : 0.0f;
-        const float t8 = col_inside ? tangent_x_imag : 0.0f;
-        tangent_y_real_scan_items[i] = AddComplexExclusiveOfFloat{t7, t8, 0.0f, 0.0f};
+        const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+        const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+        tangent_y_real_scan_items[i] =
+            AddComplexExclusiveOfFloat{tangent_x_real_masked, tangent_x_imag_masked, 0.0f, 0.0f};
       }
       team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, reverse, team, shared);
     }
@@ -2411,20 +2443,21 @@ inline void complex_jvp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t6 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t9 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float tangent_y_real = inclusive ? total_real_items[i].v0 : t9;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float tangent_y_real_choice = !inclusive ?
+          (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
+      const float tangent_y_real = inclusive ? total_real_items[i].v0 : tangent_y_real_choice;
       tangent_y_items[i] = tangent_y_real;
-      const float t10 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : t10;
+      const float tangent_y_imag_choice = !inclusive ?
+          (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
+      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : tangent_y_imag_choice;
       tangent_y_items_2[i] = tangent_y_imag;
     }
-    const long tangent_y_offset = tangent_y_row * 2;
-    const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-        row_inside);
-    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+    const long tangent_y_row_2 = tangent_y_row * 2;
+    const long tangent_y_base = tangent_y_n_stride * 2;
+    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
         row_inside);
   }
 }

@@ -213,9 +213,9 @@ inline void forward(
   const Span span = find_span(team, 0, K);
 
   float lane_y = 0.0f;
-  const long t1 = index_quotient(row, C);
-  const long p = index_remainder(t1, P);
-  const long b = index_quotient(t1, P);
+  const long p_quotient = index_quotient(row, C);
+  const long p = index_remainder(p_quotient, P);
+  const long b = index_quotient(p_quotient, P);
   const long c = index_remainder(row, C);
   float w_items[ITEMS];
   load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
@@ -267,9 +267,9 @@ inline void forward_wide(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  const long t1 = index_quotient(row, C);
-  const long p = index_remainder(t1, P);
-  const long b = index_quotient(t1, P);
+  const long p_quotient = index_quotient(row, C);
+  const long p = index_remainder(p_quotient, P);
+  const long b = index_quotient(p_quotient, P);
   const long c = index_remainder(row, C);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
@@ -282,8 +282,8 @@ inline void forward_wide(
       const long source = p * stride + col * dilation - padding;
       const bool in_range = source >= 0 && source < L;
       const long x_offset = b * x_b_stride + c * x_c_stride + source * x_l_stride;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_taken = x_mask ? float(x_ptr[x_offset]) : 0.0f;
       const float tap = w_items[i];
       const float window = in_range ? x_taken : 0.0f;
       lane_y += col_inside ? window * tap : 0.0f;
@@ -330,9 +330,9 @@ inline void forward_pieces(
   float lane_y = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  const long t1 = index_quotient(row, C);
-  const long p = index_remainder(t1, P);
-  const long b = index_quotient(t1, P);
+  const long p_quotient = index_quotient(row, C);
+  const long p = index_remainder(p_quotient, P);
+  const long b = index_quotient(p_quotient, P);
   const long c = index_remainder(row, C);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
@@ -345,8 +345,8 @@ inline void forward_pieces(
       const long source = p * stride + col * dilation - padding;
       const bool in_range = source >= 0 && source < L;
       const long x_offset = b * x_b_stride + c * x_c_stride + source * x_l_stride;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_taken = x_mask ? float(x_ptr[x_offset]) : 0.0f;
       const float tap = w_items[i];
       const float window = in_range ? x_taken : 0.0f;
       lane_y += col_inside ? window * tap : 0.0f;
@@ -395,7 +395,7 @@ inline void forward_join(
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename WPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_x(
     WPtr w_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -426,9 +426,9 @@ inline void vjp_1(
   const Span span = find_span(team, 0, K);
 
   float lane_grad_x = 0.0f;
-  const long t1 = index_quotient(row, C);
-  const long l = index_remainder(t1, L);
-  const long b = index_quotient(t1, L);
+  const long l_quotient = index_quotient(row, C);
+  const long l = index_remainder(l_quotient, L);
+  const long b = index_quotient(l_quotient, L);
   const long c = index_remainder(row, C);
   float w_items[ITEMS];
   load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
@@ -437,14 +437,15 @@ inline void vjp_1(
     const long col = column(span, i);
     const bool col_inside = col < K;
     const long distance = l + padding - col * dilation;
-    const long t2 = !stride_is_1 ? integer_floor_divide(distance, stride) : 0;
-    const long t3 = !stride_is_1 ? (integer_mod(distance, stride) == 0 ? t2 : -1) : 0;
-    const long reader = stride_is_1 ? distance : t3;
+    const long reader_floor_divide = !stride_is_1 ? integer_floor_divide(distance, stride) : 0;
+    const long reader_floor_divide_masked = !stride_is_1 ?
+        (integer_mod(distance, stride) == 0 ? reader_floor_divide : -1) : 0;
+    const long reader = stride_is_1 ? distance : reader_floor_divide_masked;
     const bool in_range = reader >= 0 && reader < P;
-    const long grad_y_offset = b * grad_y_b_stride + c * grad_y_c_stride;
-    const long grad_y_offset_2 = grad_y_offset + reader * grad_y_p_stride;
-    const bool mask = in_range && row_inside && col_inside;
-    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const long grad_y_row = b * grad_y_b_stride + c * grad_y_c_stride;
+    const long grad_y_offset = grad_y_row + reader * grad_y_p_stride;
+    const bool grad_y_mask = in_range && row_inside && col_inside;
+    const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float tap = w_items[i];
     lane_grad_x += col_inside ? (in_range ? grad_y_taken * tap : 0.0f) : 0.0f;
   }
@@ -485,9 +486,9 @@ inline void vjp_wide(
   const bool row_inside = row < rows;
 
   float lane_grad_x = 0.0f;
-  const long t1 = index_quotient(row, C);
-  const long l = index_remainder(t1, L);
-  const long b = index_quotient(t1, L);
+  const long l_quotient = index_quotient(row, C);
+  const long l = index_remainder(l_quotient, L);
+  const long b = index_quotient(l_quotient, L);
   const long c = index_remainder(row, C);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
@@ -498,14 +499,15 @@ inline void vjp_wide(
       const long col = column(span, i);
       const bool col_inside = col < K;
       const long distance = l + padding - col * dilation;
-      const long t2 = !stride_is_1 ? integer_floor_divide(distance, stride) : 0;
-      const long t3 = !stride_is_1 ? (integer_mod(distance, stride) == 0 ? t2 : -1) : 0;
-      const long reader = stride_is_1 ? distance : t3;
+      const long reader_floor_divide = !stride_is_1 ? integer_floor_divide(distance, stride) : 0;
+      const long reader_floor_divide_masked = !stride_is_1 ?
+          (integer_mod(distance, stride) == 0 ? reader_floor_divide : -1) : 0;
+      const long reader = stride_is_1 ? distance : reader_floor_divide_masked;
       const bool in_range = reader >= 0 && reader < P;
-      const long grad_y_offset = b * grad_y_b_stride + c * grad_y_c_stride;
-      const long grad_y_offset_2 = grad_y_offset + reader * grad_y_p_stride;
-      const bool mask = in_range && row_inside && col_inside;
-      const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const long grad_y_row = b * grad_y_b_stride + c * grad_y_c_stride;
+      const long grad_y_offset = grad_y_row + reader * grad_y_p_stride;
+      const bool grad_y_mask = in_range && row_inside && col_inside;
+      const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       const float tap = w_items[i];
       lane_grad_x += col_inside ? (in_range ? grad_y_taken * tap : 0.0f) : 0.0f;
     }
@@ -517,7 +519,7 @@ inline void vjp_wide(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename WPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_x_pieces(
     WPtr w_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -552,9 +554,9 @@ inline void vjp_pieces_1(
   float lane_grad_x = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  const long t1 = index_quotient(row, C);
-  const long l = index_remainder(t1, L);
-  const long b = index_quotient(t1, L);
+  const long l_quotient = index_quotient(row, C);
+  const long l = index_remainder(l_quotient, L);
+  const long b = index_quotient(l_quotient, L);
   const long c = index_remainder(row, C);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
@@ -565,14 +567,15 @@ inline void vjp_pieces_1(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const long distance = l + padding - col * dilation;
-      const long t2 = !stride_is_1 ? integer_floor_divide(distance, stride) : 0;
-      const long t3 = !stride_is_1 ? (integer_mod(distance, stride) == 0 ? t2 : -1) : 0;
-      const long reader = stride_is_1 ? distance : t3;
+      const long reader_floor_divide = !stride_is_1 ? integer_floor_divide(distance, stride) : 0;
+      const long reader_floor_divide_masked = !stride_is_1 ?
+          (integer_mod(distance, stride) == 0 ? reader_floor_divide : -1) : 0;
+      const long reader = stride_is_1 ? distance : reader_floor_divide_masked;
       const bool in_range = reader >= 0 && reader < P;
-      const long grad_y_offset = b * grad_y_b_stride + c * grad_y_c_stride;
-      const long grad_y_offset_2 = grad_y_offset + reader * grad_y_p_stride;
-      const bool mask = in_range && row_inside && col_inside;
-      const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const long grad_y_row = b * grad_y_b_stride + c * grad_y_c_stride;
+      const long grad_y_offset = grad_y_row + reader * grad_y_p_stride;
+      const bool grad_y_mask = in_range && row_inside && col_inside;
+      const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       const float tap = w_items[i];
       lane_grad_x += col_inside ? (in_range ? grad_y_taken * tap : 0.0f) : 0.0f;
     }
@@ -584,7 +587,7 @@ inline void vjp_pieces_1(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradXPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_x_join(
     GradXPiecesPtr grad_x_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -620,7 +623,7 @@ inline void vjp_join_1(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_w(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -651,18 +654,18 @@ inline void vjp_2(
   const bool row_inside = row < rows;
 
   float lane_grad_w = 0.0f;
-  const bool holds = grad_y_b_stride == P || B == 1;
-  const bool holds_2 = grad_y_p_stride == 1 || P == 1;
-  const bool grad_y_is_packed = holds && holds_2;
+  const bool grad_y_is_packed_test = grad_y_b_stride == P || B == 1;
+  const bool grad_y_is_packed_test_2 = grad_y_p_stride == 1 || P == 1;
+  const bool grad_y_is_packed = grad_y_is_packed_test && grad_y_is_packed_test_2;
   const long c = index_quotient(row, K);
-  const bool mask = row_inside && holds && holds_2;
-  const bool holds_3 = !grad_y_is_packed;
+  const bool grad_y_mask = row_inside && grad_y_is_packed_test && grad_y_is_packed_test_2;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   const long k = index_remainder(row, K);
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    const long grad_y_offset = c * grad_y_c_stride;
+    const long grad_y_row = c * grad_y_c_stride;
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -670,17 +673,17 @@ inline void vjp_2(
       const float grad_y_packed = grad_y_items[i];
       const long b = index_quotient(col, P);
       const long p = index_remainder(col, P);
-      const long grad_y_offset_2 = grad_y_offset + b * grad_y_b_stride + p * grad_y_p_stride;
-      const bool mask_2 = row_inside && col_inside && holds_3;
-      const float grad_y_scattered = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const long grad_y_offset = grad_y_row + b * grad_y_b_stride + p * grad_y_p_stride;
+      const bool grad_y_mask_2 = row_inside && col_inside && not_grad_y_is_packed;
+      const float grad_y_scattered = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       const long source = p * stride + k * dilation - padding;
       const bool in_range = source >= 0 && source < L;
       const long x_offset = c * x_c_stride + b * x_b_stride + source * x_l_stride;
-      const bool mask_3 = in_range && row_inside && col_inside;
-      const float x_taken = mask_3 ? float(x_ptr[x_offset]) : 0.0f;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_taken = x_mask ? float(x_ptr[x_offset]) : 0.0f;
       const float window = in_range ? x_taken : 0.0f;
-      const float t1 = (grad_y_is_packed ? grad_y_packed : grad_y_scattered) * window;
-      lane_grad_w += col_inside ? t1 : 0.0f;
+      const float grad_w_term = (grad_y_is_packed ? grad_y_packed : grad_y_scattered) * window;
+      lane_grad_w += col_inside ? grad_w_term : 0.0f;
     }
   }
 
@@ -690,7 +693,7 @@ inline void vjp_2(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_w_pieces(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -726,18 +729,18 @@ inline void vjp_pieces_2(
   float lane_grad_w = 0.0f;
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, cols);
-  const bool holds = grad_y_b_stride == P || B == 1;
-  const bool holds_2 = grad_y_p_stride == 1 || P == 1;
-  const bool grad_y_is_packed = holds && holds_2;
+  const bool grad_y_is_packed_test = grad_y_b_stride == P || B == 1;
+  const bool grad_y_is_packed_test_2 = grad_y_p_stride == 1 || P == 1;
+  const bool grad_y_is_packed = grad_y_is_packed_test && grad_y_is_packed_test_2;
   const long c = index_quotient(row, K);
-  const bool mask = row_inside && holds && holds_2;
-  const bool holds_3 = !grad_y_is_packed;
+  const bool grad_y_mask = row_inside && grad_y_is_packed_test && grad_y_is_packed_test_2;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   const long k = index_remainder(row, K);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
-    const long grad_y_offset = c * grad_y_c_stride;
+    const long grad_y_row = c * grad_y_c_stride;
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -745,17 +748,17 @@ inline void vjp_pieces_2(
       const float grad_y_packed = grad_y_items[i];
       const long b = index_quotient(col, P);
       const long p = index_remainder(col, P);
-      const long grad_y_offset_2 = grad_y_offset + b * grad_y_b_stride + p * grad_y_p_stride;
-      const bool mask_2 = row_inside && col_inside && holds_3;
-      const float grad_y_scattered = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const long grad_y_offset = grad_y_row + b * grad_y_b_stride + p * grad_y_p_stride;
+      const bool grad_y_mask_2 = row_inside && col_inside && not_grad_y_is_packed;
+      const float grad_y_scattered = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       const long source = p * stride + k * dilation - padding;
       const bool in_range = source >= 0 && source < L;
       const long x_offset = c * x_c_stride + b * x_b_stride + source * x_l_stride;
-      const bool mask_3 = in_range && row_inside && col_inside;
-      const float x_taken = mask_3 ? float(x_ptr[x_offset]) : 0.0f;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_taken = x_mask ? float(x_ptr[x_offset]) : 0.0f;
       const float window = in_range ? x_taken : 0.0f;
-      const float t1 = (grad_y_is_packed ? grad_y_packed : grad_y_scattered) * window;
-      lane_grad_w += col_inside ? t1 : 0.0f;
+      const float grad_w_term = (grad_y_is_packed ? grad_y_packed : grad_y_scattered) * window;
+      lane_grad_w += col_inside ? grad_w_term : 0.0f;
     }
   }
 
@@ -765,7 +768,7 @@ inline void vjp_pieces_2(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradWPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_w_join(
     GradWPiecesPtr grad_w_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -841,9 +844,9 @@ inline void jvp(
   const Span span = find_span(team, 0, K);
 
   float lane_tangent_y = 0.0f;
-  const long t1 = index_quotient(row, C);
-  const long p = index_remainder(t1, P);
-  const long b = index_quotient(t1, P);
+  const long p_quotient = index_quotient(row, C);
+  const long p = index_remainder(p_quotient, P);
+  const long b = index_quotient(p_quotient, P);
   const long c = index_remainder(row, C);
   float w_items[ITEMS];
   if (has_tangent_x) {
@@ -860,21 +863,20 @@ inline void jvp(
     const bool col_inside = col < K;
     const long source = p * stride + col * dilation - padding;
     const bool in_range = source >= 0 && source < L;
-    const bool mask = in_range && row_inside && col_inside;
-    const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + c * tangent_x_c_stride :
-        0;
-    const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset + source *
-        tangent_x_l_stride : 0;
+    const bool tangent_x_mask = in_range && row_inside && col_inside;
+    const long tangent_x_row = has_tangent_x ? b * tangent_x_b_stride + c * tangent_x_c_stride : 0;
+    const long tangent_x_offset = has_tangent_x ? tangent_x_row + source * tangent_x_l_stride : 0;
     const float tangent_x_taken = has_tangent_x ?
-        (mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
+        (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
     const float tap = has_tangent_x ? w_items[i] : 0.0f;
     const long x_offset = has_tangent_w ? b * x_b_stride + c * x_c_stride + source * x_l_stride : 0;
-    const float x_taken = has_tangent_w ? (mask ? float(x_ptr[x_offset]) : 0.0f) : 0.0f;
+    const float x_taken = has_tangent_w ? (tangent_x_mask ? float(x_ptr[x_offset]) : 0.0f) : 0.0f;
     const float tangent_w_taken = has_tangent_w ? tangent_w_items[i] : 0.0f;
     const float window = has_tangent_w ? (in_range ? x_taken : 0.0f) : 0.0f;
-    const float t2 = has_tangent_x ? (in_range ? tangent_x_taken * tap : 0.0f) : 0.0f;
-    const float t3 = t2 + (has_tangent_w ? window * tangent_w_taken : 0.0f);
-    lane_tangent_y += col_inside ? t3 : 0.0f;
+    const float tangent_y_choice = has_tangent_x ? (in_range ? tangent_x_taken * tap : 0.0f) : 0.0f;
+    const float tangent_y_sum = tangent_y_choice +
+        (has_tangent_w ? window * tangent_w_taken : 0.0f);
+    lane_tangent_y += col_inside ? tangent_y_sum : 0.0f;
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
@@ -922,9 +924,9 @@ inline void jvp_wide(
   const bool row_inside = row < rows;
 
   float lane_tangent_y = 0.0f;
-  const long t1 = index_quotient(row, C);
-  const long p = index_remainder(t1, P);
-  const long b = index_quotient(t1, P);
+  const long p_quotient = index_quotient(row, C);
+  const long p = index_remainder(p_quotient, P);
+  const long b = index_quotient(p_quotient, P);
   const long c = index_remainder(row, C);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
@@ -943,22 +945,22 @@ inline void jvp_wide(
       const bool col_inside = col < K;
       const long source = p * stride + col * dilation - padding;
       const bool in_range = source >= 0 && source < L;
-      const bool mask = in_range && row_inside && col_inside;
-      const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + c *
-          tangent_x_c_stride : 0;
-      const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset + source *
-          tangent_x_l_stride : 0;
+      const bool tangent_x_mask = in_range && row_inside && col_inside;
+      const long tangent_x_row = has_tangent_x ? b * tangent_x_b_stride + c * tangent_x_c_stride :
+          0;
+      const long tangent_x_offset = has_tangent_x ? tangent_x_row + source * tangent_x_l_stride : 0;
       const float tangent_x_taken = has_tangent_x ?
-          (mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
+          (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
       const float tap = has_tangent_x ? w_items[i] : 0.0f;
       const long x_offset = has_tangent_w ? b * x_b_stride + c * x_c_stride + source * x_l_stride :
           0;
-      const float x_taken = has_tangent_w ? (mask ? float(x_ptr[x_offset]) : 0.0f) : 0.0f;
+      const float x_taken = has_tangent_w ? (tangent_x_mask ? float(x_ptr[x_offset]) : 0.0f) : 0.0f;
       const float tangent_w_taken = has_tangent_w ? tangent_w_items[i] : 0.0f;
       const float window = has_tangent_w ? (in_range ? x_taken : 0.0f) : 0.0f;
-      const float t2 = has_tangent_x ? (in_range ? tangent_x_taken * tap : 0.0f) : 0.0f;
-      const float t3 = t2 + (has_tangent_w ? window * tangent_w_taken : 0.0f);
-      lane_tangent_y += col_inside ? t3 : 0.0f;
+      const float tangent_y_choice = has_tangent_x ? (in_range ? tangent_x_taken * tap : 0.0f) :
+          0.0f;
+      const float tangent_y_choice_2 = has_tangent_w ? window * tangent_w_taken : 0.0f;
+      lane_tangent_y += col_inside ? tangent_y_choice + tangent_y_choice_2 : 0.0f;
     }
   }
 
@@ -1012,9 +1014,9 @@ inline void jvp_pieces(
   float lane_tangent_y = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  const long t1 = index_quotient(row, C);
-  const long p = index_remainder(t1, P);
-  const long b = index_quotient(t1, P);
+  const long p_quotient = index_quotient(row, C);
+  const long p = index_remainder(p_quotient, P);
+  const long b = index_quotient(p_quotient, P);
   const long c = index_remainder(row, C);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
@@ -1033,22 +1035,22 @@ inline void jvp_pieces(
       const bool col_inside = col < piece_end;
       const long source = p * stride + col * dilation - padding;
       const bool in_range = source >= 0 && source < L;
-      const bool mask = in_range && row_inside && col_inside;
-      const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + c *
-          tangent_x_c_stride : 0;
-      const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset + source *
-          tangent_x_l_stride : 0;
+      const bool tangent_x_mask = in_range && row_inside && col_inside;
+      const long tangent_x_row = has_tangent_x ? b * tangent_x_b_stride + c * tangent_x_c_stride :
+          0;
+      const long tangent_x_offset = has_tangent_x ? tangent_x_row + source * tangent_x_l_stride : 0;
       const float tangent_x_taken = has_tangent_x ?
-          (mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
+          (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
       const float tap = has_tangent_x ? w_items[i] : 0.0f;
       const long x_offset = has_tangent_w ? b * x_b_stride + c * x_c_stride + source * x_l_stride :
           0;
-      const float x_taken = has_tangent_w ? (mask ? float(x_ptr[x_offset]) : 0.0f) : 0.0f;
+      const float x_taken = has_tangent_w ? (tangent_x_mask ? float(x_ptr[x_offset]) : 0.0f) : 0.0f;
       const float tangent_w_taken = has_tangent_w ? tangent_w_items[i] : 0.0f;
       const float window = has_tangent_w ? (in_range ? x_taken : 0.0f) : 0.0f;
-      const float t2 = has_tangent_x ? (in_range ? tangent_x_taken * tap : 0.0f) : 0.0f;
-      const float t3 = t2 + (has_tangent_w ? window * tangent_w_taken : 0.0f);
-      lane_tangent_y += col_inside ? t3 : 0.0f;
+      const float tangent_y_choice = has_tangent_x ? (in_range ? tangent_x_taken * tap : 0.0f) :
+          0.0f;
+      const float tangent_y_choice_2 = has_tangent_w ? window * tangent_w_taken : 0.0f;
+      lane_tangent_y += col_inside ? tangent_y_choice + tangent_y_choice_2 : 0.0f;
     }
   }
 
@@ -1147,7 +1149,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_x_entry(
     device const T* w_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1156,7 +1158,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_1<ITEMS, T>(w_ptr, grad_y_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
+  grad_x<ITEMS, T>(w_ptr, grad_y_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1173,7 +1175,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_x_pieces_entry(
     device const T* w_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1182,12 +1184,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_pieces_1<ITEMS, T>(w_ptr, grad_y_ptr, ints, floats, grad_x_pieces_ptr, shared, group,
+  grad_x_pieces<ITEMS, T>(w_ptr, grad_y_ptr, ints, floats, grad_x_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_x_join_entry(
     device const float* grad_x_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -1195,11 +1197,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T>(grad_x_pieces_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
+  grad_x_join<ITEMS, T>(grad_x_pieces_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_w_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1208,11 +1210,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_2<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_w_ptr, shared, group, thread_index);
+  grad_w<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_w_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_w_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1221,12 +1223,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_pieces_2<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_w_pieces_ptr, shared, group,
+  grad_w_pieces<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_w_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_w_join_entry(
     device const float* grad_w_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -1234,7 +1236,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T>(grad_w_pieces_ptr, ints, floats, grad_w_ptr, shared, group, thread_index);
+  grad_w_join<ITEMS, T>(grad_w_pieces_ptr, ints, floats, grad_w_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1308,14 +1310,14 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_32" dtypes, vjp_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_16" dtypes, grad_x_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_32" dtypes, grad_x_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_pieces_8" dtypes, grad_x_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_w_8" dtypes, grad_w_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_w_pieces_8" dtypes, grad_w_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_w_join_8" dtypes, grad_w_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \

@@ -267,31 +267,31 @@ inline void forward(
     const uint column_2 = uint(col);
     const uint first_bit = uint(column_2 * uint(bits));
     const uint word = shift_right(first_bit, uint(5));
-    const long convert_word = long(word);
-    const bool in_range = convert_word >= 0 && convert_word < W;
-    const bool mask = in_range && row_inside && col_inside;
-    const uint q_taken = mask ? uint(q_ptr[q_row + convert_word * q_w_stride]) : uint(0);
+    const long word_cast = long(word);
+    const bool in_range = word_cast >= 0 && word_cast < W;
+    const bool q_mask = in_range && row_inside && col_inside;
+    const uint q_taken = q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0);
     const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
-    const long convert_owner = long(owner);
-    const bool in_range_2 = convert_owner >= 0 && convert_owner < G;
-    const bool mask_2 = in_range_2 && row_inside && col_inside;
-    const long scales_offset = scales_row + convert_owner * scales_g_stride;
-    const float scales_taken = mask_2 ? float(scales_ptr[scales_offset]) : 0.0f;
-    const long biases_offset = biases_row + convert_owner * biases_g_stride;
-    const float biases_taken = mask_2 ? float(biases_ptr[biases_offset]) : 0.0f;
-    const long t1 = !condition ? long(uint(word + uint(1))) : 0;
-    const bool in_range_3 = !condition ? t1 >= 0 && t1 < W : false;
-    const bool mask_3 = !condition ? in_range_3 && row_inside && col_inside : false;
-    const uint q_taken_2 = !condition ? (mask_3 ? uint(q_ptr[q_row + t1 * q_w_stride]) : uint(0)) :
-        uint(0);
+    const long owner_cast = long(owner);
+    const bool scales_in_range = owner_cast >= 0 && owner_cast < G;
+    const bool scales_mask = scales_in_range && row_inside && col_inside;
+    const long scales_offset = scales_row + owner_cast * scales_g_stride;
+    const float scales_taken = scales_mask ? float(scales_ptr[scales_offset]) : 0.0f;
+    const long biases_offset = biases_row + owner_cast * biases_g_stride;
+    const float biases_taken = scales_mask ? float(biases_ptr[biases_offset]) : 0.0f;
+    const long q_cast = !condition ? long(uint(word + uint(1))) : 0;
+    const bool q_in_range = !condition ? q_cast >= 0 && q_cast < W : false;
+    const bool q_mask_2 = !condition ? q_in_range && row_inside && col_inside : false;
+    const uint q_taken_2 = !condition ?
+        (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
     const uint offset = uint(first_bit & uint(31));
     const uint low = shift_right(in_range ? q_taken : uint(0), offset);
-    const uint t2 = !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
-    const uint high = !condition ? shift_left(t2, uint(uint(32) - offset)) : uint(0);
-    const uint t3 = condition ? low : uint(low | high);
-    const uint code = uint(t3 & uint(shift_left(long(1), bits) - 1));
-    const float t4 = float(code) * (in_range_2 ? scales_taken : 0.0f);
-    const float w = t4 + (in_range_2 ? biases_taken : 0.0f);
+    const uint q_taken_2_masked = !condition ? (q_in_range ? q_taken_2 : uint(0)) : uint(0);
+    const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset)) : uint(0);
+    const uint code_choice = condition ? low : uint(low | high);
+    const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
+    const float w_term = float(code) * (scales_in_range ? scales_taken : 0.0f);
+    const float w = w_term + (scales_in_range ? biases_taken : 0.0f);
     w_items[i] = w;
   }
   store_items(w_items, w_ptr, row * L, 1, span, row_inside);
@@ -347,50 +347,54 @@ inline void vjp(
       const long member = g * group_2 + col;
       const bool in_range = member >= 0 && member < L;
       const long grad_w_offset = grad_w_row + member * grad_w_l_stride;
-      const bool mask = in_range && row_inside && col_inside;
-      const float grad_w_taken = mask ? float(grad_w_ptr[grad_w_offset]) : 0.0f;
-      const uint t1 = has_grad_scales ? uint(uint(member) * uint(bits)) : uint(0);
-      const uint t2 = has_grad_scales ? shift_right(t1, uint(5)) : uint(0);
-      const long convert_t2 = has_grad_scales ? long(t2) : 0;
-      const bool in_range_2 = has_grad_scales ? convert_t2 >= 0 && convert_t2 < W : false;
-      const bool mask_2 = has_grad_scales ? in_range_2 && row_inside && col_inside : false;
+      const bool grad_w_mask = in_range && row_inside && col_inside;
+      const float grad_w_taken = grad_w_mask ? float(grad_w_ptr[grad_w_offset]) : 0.0f;
+      const uint column_2 = has_grad_scales ? uint(member) : uint(0);
+      const uint first_bit = has_grad_scales ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word = has_grad_scales ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = has_grad_scales ? long(word) : 0;
+      const bool q_in_range = has_grad_scales ? word_cast >= 0 && word_cast < W : false;
+      const bool q_mask = has_grad_scales ? q_in_range && row_inside && col_inside : false;
       const uint q_taken = has_grad_scales ?
-          (mask_2 ? uint(q_ptr[q_row + convert_t2 * q_w_stride]) : uint(0)) : uint(0);
-      const long t3 = has_grad_scales && !condition ? long(uint(t2 + uint(1))) : 0;
-      const bool in_range_3 = has_grad_scales && !condition ? t3 >= 0 && t3 < W : false;
-      const bool mask_3 = has_grad_scales && !condition ? in_range_3 && row_inside && col_inside :
-          false;
+          (q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0)) : uint(0);
+      const long q_cast = has_grad_scales && !condition ? long(uint(word + uint(1))) : 0;
+      const bool in_range_2 = has_grad_scales && !condition ? q_cast >= 0 && q_cast < W : false;
+      const bool q_mask_2 = has_grad_scales && !condition ? in_range_2 && row_inside &&
+          col_inside : false;
       const uint q_taken_2 = has_grad_scales && !condition ?
-          (mask_3 ? uint(q_ptr[q_row + t3 * q_w_stride]) : uint(0)) : uint(0);
+          (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
       if (has_grad_biases) {
         lane_grad_biases += col_inside ? (in_range ? grad_w_taken : 0.0f) : 0.0f;
       }
       if (has_grad_scales) {
-        const uint t4 = uint(t1 & uint(31));
-        const uint t5 = shift_right(in_range_2 ? q_taken : uint(0), t4);
-        const uint t6 = !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
-        const uint t7 = condition ? t5 : uint(t5 | shift_left(t6, uint(uint(32) - t4)));
-        const float t8 = float(uint(t7 & uint(shift_left(long(1), bits) - 1)));
-        lane_grad_scales += col_inside ? (in_range ? grad_w_taken * t8 : 0.0f) : 0.0f;
+        const uint offset = uint(first_bit & uint(31));
+        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset);
+        const uint q_taken_2_masked = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
+        const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset)) :
+            uint(0);
+        const uint code_choice = condition ? low : uint(low | high);
+        const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
+        const float grad_scales_choice = in_range ? grad_w_taken * float(code) : 0.0f;
+        lane_grad_scales += col_inside ? grad_scales_choice : 0.0f;
       }
     }
   }
 
-  const bool mask_4 = row_inside && team.lane == 0;
+  const bool grad_scales_mask = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (mask_4) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (mask_4) grad_scales_ptr[row] = T(grad_scales);
+      if (grad_scales_mask) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (mask_4) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (mask_4) grad_biases_ptr[row] = T(grad_biases);
+      if (grad_scales_mask) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
@@ -448,44 +452,49 @@ inline void vjp_pieces(
       const long member = g * group_2 + col;
       const bool in_range = member >= 0 && member < L;
       const long grad_w_offset = grad_w_row + member * grad_w_l_stride;
-      const bool mask = in_range && row_inside && col_inside;
-      const float grad_w_taken = mask ? float(grad_w_ptr[grad_w_offset]) : 0.0f;
-      const uint t1 = has_grad_scales_pieces ? uint(uint(member) * uint(bits)) : uint(0);
-      const uint t2 = has_grad_scales_pieces ? shift_right(t1, uint(5)) : uint(0);
-      const long convert_t2 = has_grad_scales_pieces ? long(t2) : 0;
-      const bool in_range_2 = has_grad_scales_pieces ? convert_t2 >= 0 && convert_t2 < W : false;
-      const bool mask_2 = has_grad_scales_pieces ? in_range_2 && row_inside && col_inside : false;
+      const bool grad_w_mask = in_range && row_inside && col_inside;
+      const float grad_w_taken = grad_w_mask ? float(grad_w_ptr[grad_w_offset]) : 0.0f;
+      const uint column_2 = has_grad_scales_pieces ? uint(member) : uint(0);
+      const uint first_bit = has_grad_scales_pieces ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word = has_grad_scales_pieces ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = has_grad_scales_pieces ? long(word) : 0;
+      const bool q_in_range = has_grad_scales_pieces ? word_cast >= 0 && word_cast < W : false;
+      const bool q_mask = has_grad_scales_pieces ? q_in_range && row_inside && col_inside : false;
       const uint q_taken = has_grad_scales_pieces ?
-          (mask_2 ? uint(q_ptr[q_row + convert_t2 * q_w_stride]) : uint(0)) : uint(0);
-      const long t3 = has_grad_scales_pieces && !condition ? long(uint(t2 + uint(1))) : 0;
-      const bool in_range_3 = has_grad_scales_pieces && !condition ? t3 >= 0 && t3 < W : false;
-      const bool mask_3 = has_grad_scales_pieces && !condition ? in_range_3 && row_inside &&
+          (q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0)) : uint(0);
+      const long q_cast = has_grad_scales_pieces && !condition ? long(uint(word + uint(1))) : 0;
+      const bool in_range_2 = has_grad_scales_pieces && !condition ? q_cast >= 0 && q_cast < W :
+          false;
+      const bool q_mask_2 = has_grad_scales_pieces && !condition ? in_range_2 && row_inside &&
           col_inside : false;
       const uint q_taken_2 = has_grad_scales_pieces && !condition ?
-          (mask_3 ? uint(q_ptr[q_row + t3 * q_w_stride]) : uint(0)) : uint(0);
+          (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
       if (has_grad_biases_pieces) {
         lane_grad_biases += col_inside ? (in_range ? grad_w_taken : 0.0f) : 0.0f;
       }
       if (has_grad_scales_pieces) {
-        const uint t4 = uint(t1 & uint(31));
-        const uint t5 = shift_right(in_range_2 ? q_taken : uint(0), t4);
-        const uint t6 = !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
-        const uint t7 = condition ? t5 : uint(t5 | shift_left(t6, uint(uint(32) - t4)));
-        const float t8 = float(uint(t7 & uint(shift_left(long(1), bits) - 1)));
-        lane_grad_scales += col_inside ? (in_range ? grad_w_taken * t8 : 0.0f) : 0.0f;
+        const uint offset = uint(first_bit & uint(31));
+        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset);
+        const uint q_taken_2_masked = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
+        const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset)) :
+            uint(0);
+        const uint code_choice = condition ? low : uint(low | high);
+        const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
+        const float grad_scales_choice = in_range ? grad_w_taken * float(code) : 0.0f;
+        lane_grad_scales += col_inside ? grad_scales_choice : 0.0f;
       }
     }
   }
 
-  const long position = row * pieces + piece;
-  const bool mask_4 = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool grad_scales_pieces_mask = row_inside && team.lane == 0;
   if (has_grad_scales_pieces) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
-    if (mask_4) grad_scales_pieces_ptr[position] = grad_scales;
+    if (grad_scales_pieces_mask) grad_scales_pieces_ptr[row_offset] = grad_scales;
   }
   if (has_grad_biases_pieces) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
-    if (mask_4) grad_biases_pieces_ptr[position] = grad_biases;
+    if (grad_scales_pieces_mask) grad_biases_pieces_ptr[row_offset] = grad_biases;
   }
 }
 
@@ -537,21 +546,21 @@ inline void vjp_join(
     }
   }
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool grad_scales_mask = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (mask) grad_scales_ptr[row] = T(grad_scales);
+      if (grad_scales_mask) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (mask) grad_biases_ptr[row] = T(grad_biases);
+      if (grad_scales_mask) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
@@ -605,44 +614,46 @@ inline void jvp(
     const bool col_inside = col < L;
     const uint column_2 = uint(col);
     const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
-    const long convert_owner = long(owner);
-    const bool in_range = convert_owner >= 0 && convert_owner < G;
-    const bool mask = in_range && row_inside && col_inside;
-    const long tangent_biases_offset = has_tangent_biases ? convert_owner *
-        tangent_biases_g_stride : 0;
+    const long owner_cast = long(owner);
+    const bool in_range = owner_cast >= 0 && owner_cast < G;
+    const bool tangent_scales_mask = in_range && row_inside && col_inside;
+    const long tangent_biases_offset = has_tangent_biases ? owner_cast * tangent_biases_g_stride :
+        0;
     const long tangent_biases_offset_2 = has_tangent_biases ? tangent_biases_row +
         tangent_biases_offset : 0;
     const float tangent_biases_taken = has_tangent_biases ?
-        (mask ? float(tangent_biases_ptr[tangent_biases_offset_2]) : 0.0f) : 0.0f;
+        (tangent_scales_mask ? float(tangent_biases_ptr[tangent_biases_offset_2]) : 0.0f) : 0.0f;
     const uint first_bit = has_tangent_scales ? uint(column_2 * uint(bits)) : uint(0);
     const uint word = has_tangent_scales ? shift_right(first_bit, uint(5)) : uint(0);
-    const long convert_word = has_tangent_scales ? long(word) : 0;
-    const bool in_range_2 = has_tangent_scales ? convert_word >= 0 && convert_word < W : false;
-    const bool mask_2 = has_tangent_scales ? in_range_2 && row_inside && col_inside : false;
+    const long word_cast = has_tangent_scales ? long(word) : 0;
+    const bool q_in_range = has_tangent_scales ? word_cast >= 0 && word_cast < W : false;
+    const bool q_mask = has_tangent_scales ? q_in_range && row_inside && col_inside : false;
     const uint q_taken = has_tangent_scales ?
-        (mask_2 ? uint(q_ptr[q_row + convert_word * q_w_stride]) : uint(0)) : uint(0);
-    const long t1 = has_tangent_scales && !condition ? long(uint(word + uint(1))) : 0;
-    const bool in_range_3 = has_tangent_scales && !condition ? t1 >= 0 && t1 < W : false;
-    const bool mask_3 = has_tangent_scales && !condition ? in_range_3 && row_inside && col_inside :
-        false;
+        (q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0)) : uint(0);
+    const long q_cast = has_tangent_scales && !condition ? long(uint(word + uint(1))) : 0;
+    const bool in_range_2 = has_tangent_scales && !condition ? q_cast >= 0 && q_cast < W : false;
+    const bool q_mask_2 = has_tangent_scales && !condition ? in_range_2 && row_inside &&
+        col_inside : false;
     const uint q_taken_2 = has_tangent_scales && !condition ?
-        (mask_3 ? uint(q_ptr[q_row + t1 * q_w_stride]) : uint(0)) : uint(0);
-    const long tangent_scales_offset = has_tangent_scales ? convert_owner *
-        tangent_scales_g_stride : 0;
+        (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
+    const long tangent_scales_offset = has_tangent_scales ? owner_cast * tangent_scales_g_stride :
+        0;
     const long tangent_scales_offset_2 = has_tangent_scales ? tangent_scales_row +
         tangent_scales_offset : 0;
     const float tangent_scales_taken = has_tangent_scales ?
-        (mask ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
+        (tangent_scales_mask ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
     const uint offset = has_tangent_scales ? uint(first_bit & uint(31)) : uint(0);
-    const uint low = has_tangent_scales ? shift_right(in_range_2 ? q_taken : uint(0), offset) :
+    const uint low = has_tangent_scales ? shift_right(q_in_range ? q_taken : uint(0), offset) :
         uint(0);
-    const uint t2 = has_tangent_scales && !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
-    const uint high = has_tangent_scales && !condition ? shift_left(t2, uint(uint(32) - offset)) :
-        uint(0);
-    const uint t3 = has_tangent_scales ? (condition ? low : uint(low | high)) : uint(0);
-    const uint code = has_tangent_scales ? uint(t3 & uint(shift_left(long(1), bits) - 1)) : uint(0);
-    const float t4 = has_tangent_scales ? float(code) * tangent_scales_taken : 0.0f;
-    const float tangent_w = t4 + tangent_biases_taken;
+    const uint q_taken_2_masked = has_tangent_scales && !condition ?
+        (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
+    const uint high = has_tangent_scales && !condition ?
+        shift_left(q_taken_2_masked, uint(uint(32) - offset)) : uint(0);
+    const uint code_choice = has_tangent_scales ? (condition ? low : uint(low | high)) : uint(0);
+    const uint code = has_tangent_scales ?
+        uint(code_choice & uint(shift_left(long(1), bits) - 1)) : uint(0);
+    const float tangent_w_choice = has_tangent_scales ? float(code) * tangent_scales_taken : 0.0f;
+    const float tangent_w = tangent_w_choice + tangent_biases_taken;
     const float tangent_w_2 = in_range ? tangent_w : 0.0f;
     tangent_w_items[i] = tangent_w_2;
   }

@@ -358,19 +358,19 @@ inline void complex_forward(
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long b_offset = b_row * 2;
-  const long b_offset_2 = b_inner_stride * 2;
+  const long b_row_2 = b_row * 2;
+  const long b_base = b_inner_stride * 2;
   float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+  load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
   float b_items_2[ITEMS];
-  load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long a_offset = a_row * 2;
-  const long a_offset_2 = a_inner_stride * 2;
+  const long a_row_2 = a_row * 2;
+  const long a_base = a_inner_stride * 2;
   float a_items[ITEMS];
-  load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  load_items(a_items, a_ptr, a_row_2, a_base, span, row_inside);
   float a_items_2[ITEMS];
-  load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
+  load_items(a_items_2, a_ptr, a_row_2 + 1, a_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b_real = b_items[i];
@@ -381,20 +381,20 @@ inline void complex_forward(
     const float larger = is_wide ? b_real : b_imag;
     const float smaller = is_wide ? b_imag : b_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
-    const float t1 = a_imag * ratio;
-    const float t2 = a_real * ratio;
-    const float along = is_wide ? a_real + t1 : t2 + a_imag;
+    const float along_term = a_imag * ratio;
+    const float along_term_2 = a_real * ratio;
+    const float along = is_wide ? a_real + along_term : along_term_2 + a_imag;
     const float norm = larger + smaller * ratio;
     const float y_real = along / norm;
     y_items[i] = y_real;
-    const float across_2 = is_wide ? a_imag - t2 : t1 - a_real;
+    const float across_2 = is_wide ? a_imag - along_term_2 : along_term - a_real;
     const float y_imag = across_2 / norm;
     y_items_2[i] = y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(y_items, y_ptr, position, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(y_items, y_ptr, row_offset, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -437,26 +437,26 @@ inline void complex_vjp(
   float grad_b_items[ITEMS];
   float grad_b_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long b_offset = b_row * 2;
-  const long b_offset_2 = b_inner_stride * 2;
+  const long b_row_2 = b_row * 2;
+  const long b_base = b_inner_stride * 2;
   float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+  load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
   float b_items_2[ITEMS];
-  load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_inner_stride * 2;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long a_offset = a_row * 2;
-  const long a_offset_2 = a_inner_stride * 2;
+  const long a_row_2 = a_row * 2;
+  const long a_base = a_inner_stride * 2;
   float a_items[ITEMS];
-  if (has_grad_b) load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  if (has_grad_b) load_items(a_items, a_ptr, a_row_2, a_base, span, row_inside);
   float a_items_2[ITEMS];
-  if (has_grad_b) load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
+  if (has_grad_b) load_items(a_items_2, a_ptr, a_row_2 + 1, a_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b_real = b_items[i];
@@ -471,12 +471,12 @@ inline void complex_vjp(
     const float larger = is_wide ? b_real : negative_b_imag;
     const float smaller = is_wide ? negative_b_imag : b_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
-    const float t1 = grad_y_imag * ratio;
-    const float t2 = grad_y_real * ratio;
-    const float along = is_wide ? grad_y_real + t1 : t2 + grad_y_imag;
+    const float along_term = grad_y_imag * ratio;
+    const float along_term_2 = grad_y_real * ratio;
+    const float along = is_wide ? grad_y_real + along_term : along_term_2 + grad_y_imag;
     const float norm = larger + smaller * ratio;
     const float grad_a_real = along / norm;
-    const float across_2 = is_wide ? grad_y_imag - t2 : t1 - grad_y_real;
+    const float across_2 = is_wide ? grad_y_imag - along_term_2 : along_term - grad_y_real;
     const float grad_a_imag = across_2 / norm;
     if (has_grad_a) {
       grad_a_items[i] = grad_a_real;
@@ -487,12 +487,12 @@ inline void complex_vjp(
       const float larger_2 = is_wide_2 ? b_real : b_imag;
       const float smaller_2 = is_wide_2 ? b_imag : b_real;
       const float ratio_2 = larger_2 == 0.0f ? 0.0f : smaller_2 / larger_2;
-      const float t3 = a_imag * ratio_2;
-      const float t4 = a_real * ratio_2;
-      const float along_2 = is_wide_2 ? a_real + t3 : t4 + a_imag;
+      const float along_term_3 = a_imag * ratio_2;
+      const float along_term_4 = a_real * ratio_2;
+      const float along_2 = is_wide_2 ? a_real + along_term_3 : along_term_4 + a_imag;
       const float norm_2 = larger_2 + smaller_2 * ratio_2;
       const float y_real = along_2 / norm_2;
-      const float across_3 = is_wide_2 ? a_imag - t4 : t3 - a_real;
+      const float across_3 = is_wide_2 ? a_imag - along_term_4 : along_term_3 - a_real;
       const float y_imag = across_3 / norm_2;
       const float grad_b_real = -(grad_a_real * y_real + grad_a_imag * y_imag);
       grad_b_items[i] = grad_b_real;
@@ -501,33 +501,33 @@ inline void complex_vjp(
     }
   }
 
-  const long position = row * cols * 2;
+  const long row_offset = row * cols * 2;
   if (has_grad_a) {
     if (a_is_stretched) {
-      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 2, span,
+      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row_offset, 2, span,
           row_inside);
     } else {
-      store_items(grad_a_items, grad_a_ptr, position, 2, span, row_inside);
+      store_items(grad_a_items, grad_a_ptr, row_offset, 2, span, row_inside);
     }
     if (a_is_stretched) {
-      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position + 1, 2,
+      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), row_offset + 1, 2,
           span, row_inside);
     } else {
-      store_items(grad_a_items_2, grad_a_ptr, position + 1, 2, span, row_inside);
+      store_items(grad_a_items_2, grad_a_ptr, row_offset + 1, 2, span, row_inside);
     }
   }
   if (has_grad_b) {
     if (b_is_stretched) {
-      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), position, 2, span,
+      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row_offset, 2, span,
           row_inside);
     } else {
-      store_items(grad_b_items, grad_b_ptr, position, 2, span, row_inside);
+      store_items(grad_b_items, grad_b_ptr, row_offset, 2, span, row_inside);
     }
     if (b_is_stretched) {
-      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position + 1, 2,
+      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), row_offset + 1, 2,
           span, row_inside);
     } else {
-      store_items(grad_b_items_2, grad_b_ptr, position + 1, 2, span, row_inside);
+      store_items(grad_b_items_2, grad_b_ptr, row_offset + 1, 2, span, row_inside);
     }
   }
 }
@@ -570,47 +570,43 @@ inline void complex_jvp(
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long b_offset = b_row * 2;
-  const long b_offset_2 = b_inner_stride * 2;
+  const long b_row_2 = b_row * 2;
+  const long b_base = b_inner_stride * 2;
   float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+  load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
   float b_items_2[ITEMS];
-  load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
   const long tangent_a_row = has_tangent_a ?
       strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long tangent_a_offset = has_tangent_a ? tangent_a_row * 2 : 0;
-  const long tangent_a_offset_2 = has_tangent_a ? tangent_a_inner_stride * 2 : 0;
+  const long tangent_a_row_2 = has_tangent_a ? tangent_a_row * 2 : 0;
+  const long tangent_a_base = has_tangent_a ? tangent_a_inner_stride * 2 : 0;
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
-    load_items(tangent_a_items, tangent_a_ptr, tangent_a_offset, tangent_a_offset_2, span,
-        row_inside);
+    load_items(tangent_a_items, tangent_a_ptr, tangent_a_row_2, tangent_a_base, span, row_inside);
   }
   const long tangent_b_row = has_tangent_b ?
       strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
-  const long tangent_b_offset = has_tangent_b ? tangent_b_row * 2 : 0;
-  const long tangent_b_offset_2 = has_tangent_b ? tangent_b_inner_stride * 2 : 0;
+  const long tangent_b_row_2 = has_tangent_b ? tangent_b_row * 2 : 0;
+  const long tangent_b_base = has_tangent_b ? tangent_b_inner_stride * 2 : 0;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
-    load_items(tangent_b_items, tangent_b_ptr, tangent_b_offset, tangent_b_offset_2, span,
-        row_inside);
+    load_items(tangent_b_items, tangent_b_ptr, tangent_b_row_2, tangent_b_base, span, row_inside);
   }
   const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
-  const long a_offset = has_tangent_b ? a_row * 2 : 0;
-  const long a_offset_2 = has_tangent_b ? a_inner_stride * 2 : 0;
+  const long a_row_2 = has_tangent_b ? a_row * 2 : 0;
+  const long a_base = has_tangent_b ? a_inner_stride * 2 : 0;
   float a_items[ITEMS];
-  if (has_tangent_b) load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  if (has_tangent_b) load_items(a_items, a_ptr, a_row_2, a_base, span, row_inside);
   float a_items_2[ITEMS];
-  if (has_tangent_b) {
-    load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
-  }
+  if (has_tangent_b) load_items(a_items_2, a_ptr, a_row_2 + 1, a_base, span, row_inside);
   float tangent_b_items_2[ITEMS];
   if (has_tangent_b) {
-    load_items(tangent_b_items_2, tangent_b_ptr, tangent_b_offset + 1, tangent_b_offset_2, span,
+    load_items(tangent_b_items_2, tangent_b_ptr, tangent_b_row_2 + 1, tangent_b_base, span,
         row_inside);
   }
   float tangent_a_items_2[ITEMS];
   if (has_tangent_a) {
-    load_items(tangent_a_items_2, tangent_a_ptr, tangent_a_offset + 1, tangent_a_offset_2, span,
+    load_items(tangent_a_items_2, tangent_a_ptr, tangent_a_row_2 + 1, tangent_a_base, span,
         row_inside);
   }
   #pragma unroll
@@ -627,30 +623,36 @@ inline void complex_jvp(
     const float larger = is_wide ? b_real : b_imag;
     const float smaller = is_wide ? b_imag : b_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
-    const float t1 = has_tangent_b ? a_imag * ratio : 0.0f;
-    const float t2 = has_tangent_b ? a_real * ratio : 0.0f;
-    const float along = has_tangent_b ? (is_wide ? a_real + t1 : t2 + a_imag) : 0.0f;
+    const float along_term = has_tangent_b ? a_imag * ratio : 0.0f;
+    const float along_term_2 = has_tangent_b ? a_real * ratio : 0.0f;
+    const float along = has_tangent_b ? (is_wide ? a_real + along_term : along_term_2 + a_imag) :
+        0.0f;
     const float norm = larger + smaller * ratio;
     const float y_real = has_tangent_b ? along / norm : 0.0f;
-    const float across_2 = has_tangent_b ? (is_wide ? a_imag - t2 : t1 - a_real) : 0.0f;
+    const float across_2 = has_tangent_b ?
+        (is_wide ? a_imag - along_term_2 : along_term - a_real) : 0.0f;
     const float y_imag = has_tangent_b ? across_2 / norm : 0.0f;
-    const float t3 = has_tangent_b ? tangent_b_real * y_real - tangent_b_imag * y_imag : 0.0f;
-    const float t4 = tangent_a_real - (has_tangent_b ? t3 : 0.0f);
-    const float t5 = has_tangent_b ? tangent_b_real * y_imag + tangent_b_imag * y_real : 0.0f;
-    const float t6 = tangent_a_imag - (has_tangent_b ? t5 : 0.0f);
-    const float t7 = t6 * ratio;
-    const float t8 = t4 * ratio;
-    const float along_2 = is_wide ? t4 + t7 : t8 + t6;
+    const float along_difference = has_tangent_b ? tangent_b_real * y_real - tangent_b_imag *
+        y_imag : 0.0f;
+    const float along_difference_2 = tangent_a_real - (has_tangent_b ? along_difference : 0.0f);
+    const float along_sum = has_tangent_b ? tangent_b_real * y_imag + tangent_b_imag * y_real :
+        0.0f;
+    const float along_difference_3 = tangent_a_imag - (has_tangent_b ? along_sum : 0.0f);
+    const float along_term_3 = along_difference_3 * ratio;
+    const float along_term_4 = along_difference_2 * ratio;
+    const float along_sum_2 = along_difference_2 + along_term_3;
+    const float along_2 = is_wide ? along_sum_2 : along_term_4 + along_difference_3;
     const float tangent_y_real = along_2 / norm;
     tangent_y_items[i] = tangent_y_real;
-    const float across_3 = is_wide ? t6 - t8 : t7 - t4;
+    const float across_difference = along_difference_3 - along_term_4;
+    const float across_3 = is_wide ? across_difference : along_term_3 - along_difference_2;
     const float tangent_y_imag = across_3 / norm;
     tangent_y_items_2[i] = tangent_y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset, 2, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

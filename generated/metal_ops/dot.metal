@@ -391,10 +391,10 @@ inline void int_int_forward(
   const bool row_inside = row < rows;
 
   long lane_product = 0;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
@@ -415,8 +415,8 @@ inline void int_int_forward(
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const long acc = long(row_inside ? A(acc_ptr[acc_offset]) : A(0));
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const long acc = long(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
   const long y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -456,10 +456,10 @@ inline void int_int_forward_pieces(
   long lane_product = 0;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
@@ -523,13 +523,13 @@ inline void int_int_forward_join(
   }
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const long acc = long(row_inside ? A(acc_ptr[acc_offset]) : A(0));
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const long acc = long(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
   const long y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -568,10 +568,10 @@ inline void int_float_forward(
   const bool row_inside = row < rows;
 
   long lane_product = 0;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
@@ -592,8 +592,8 @@ inline void int_float_forward(
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = float(product) + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -633,10 +633,10 @@ inline void int_float_forward_pieces(
   long lane_product = 0;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
@@ -700,13 +700,13 @@ inline void int_float_forward_join(
   }
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = float(product) + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -786,9 +786,9 @@ inline void int_float_jvp(
   const long batch = index_quotient(row, M);
   const long tangent_acc_row = strided_offset(batch, batch_axes, tangent_acc_batch_strides);
   const long m = index_remainder(row, M);
-  const long tangent_acc_offset = tangent_acc_row + m * tangent_acc_m_stride;
+  const long tangent_acc_row_2 = tangent_acc_row + m * tangent_acc_m_stride;
   float tangent_acc_items[ITEMS];
-  load_items(tangent_acc_items, tangent_acc_ptr, tangent_acc_offset, tangent_acc_n_stride, span,
+  load_items(tangent_acc_items, tangent_acc_ptr, tangent_acc_row_2, tangent_acc_n_stride, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -832,10 +832,10 @@ inline void float_int_forward_vectors(
   const bool row_inside = row < rows;
 
   float lane_product = 0.0f;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
@@ -856,8 +856,8 @@ inline void float_int_forward_vectors(
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = float(row_inside ? A(acc_ptr[acc_offset]) : A(0));
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = float(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
   const float y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = to_integer<A>(y);
 }
@@ -899,15 +899,15 @@ inline void float_int_forward(
 
   Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
   float product_items[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -918,7 +918,7 @@ inline void float_int_forward(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -926,16 +926,16 @@ inline void float_int_forward(
   }
   spill(product_items, product_so_far, team, shared);
 
-  const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
+  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask = row_inside && col_inside;
-    const long acc_offset = acc_row + row * acc_m_stride + col * acc_n_stride;
-    const float acc = float(mask ? A(acc_ptr[acc_offset]) : A(0));
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
+    const float acc = float(inside ? A(acc_ptr[acc_offset]) : A(0));
     const float y = product_items[i] + acc;
-    if (mask) y_ptr[(matrix * rows + row) * N + col] = to_integer<A>(y);
+    if (inside) y_ptr[(matrix * rows + row) * N + col] = to_integer<A>(y);
   }
 }
 
@@ -979,15 +979,15 @@ inline void float_int_forward_pieces(
   float product_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -998,7 +998,7 @@ inline void float_int_forward_pieces(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -1056,13 +1056,13 @@ inline void float_int_forward_join(
   }
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = float(row_inside ? A(acc_ptr[acc_offset]) : A(0));
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = float(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
   const float y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = to_integer<A>(y);
 }
@@ -1101,10 +1101,10 @@ inline void forward_vectors(
   const bool row_inside = row < rows;
 
   float lane_product = 0.0f;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
@@ -1125,8 +1125,8 @@ inline void forward_vectors(
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -1168,15 +1168,15 @@ inline void forward(
 
   Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
   float product_items[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -1187,7 +1187,7 @@ inline void forward(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -1195,16 +1195,16 @@ inline void forward(
   }
   spill(product_items, product_so_far, team, shared);
 
-  const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
+  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask = row_inside && col_inside;
-    const long acc_offset = acc_row + row * acc_m_stride + col * acc_n_stride;
-    const float acc = mask ? float(acc_ptr[acc_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
+    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
     const float y = product_items[i] + acc;
-    if (mask) y_ptr[(matrix * rows + row) * N + col] = A(y);
+    if (inside) y_ptr[(matrix * rows + row) * N + col] = A(y);
   }
 }
 
@@ -1248,15 +1248,15 @@ inline void forward_pieces(
   float product_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -1267,7 +1267,7 @@ inline void forward_pieces(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -1325,13 +1325,13 @@ inline void forward_join(
   }
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -1339,7 +1339,7 @@ inline void forward_join(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename A, typename BPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_1(
+inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1370,17 +1370,17 @@ inline void vjp_1(
 
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
   float grad_a_items[ITEMS];
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_acc = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_acc);
     }
     #pragma unroll
@@ -1390,7 +1390,7 @@ inline void vjp_1(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -1415,7 +1415,7 @@ inline void vjp_1(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename A, typename BPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_pieces_1(
+inline void grad_a_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1452,17 +1452,17 @@ inline void vjp_pieces_1(
   float grad_a_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(N, depth_start + width);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_acc = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_acc);
     }
     #pragma unroll
@@ -1472,7 +1472,7 @@ inline void vjp_pieces_1(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -1492,7 +1492,7 @@ inline void vjp_pieces_1(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename A, typename GradAPiecesPtr, typename Ints,
     typename Floats>
-inline void vjp_join_1(
+inline void grad_a_join(
     GradAPiecesPtr grad_a_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1534,7 +1534,7 @@ inline void vjp_join_1(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename A, typename APtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_2(
+inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1565,15 +1565,15 @@ inline void vjp_2(
 
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
   float grad_b_items[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -1584,9 +1584,9 @@ inline void vjp_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_acc = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_b_so_far, team, shared);
@@ -1610,7 +1610,7 @@ inline void vjp_2(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename A, typename APtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_pieces_2(
+inline void grad_b_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1647,15 +1647,15 @@ inline void vjp_pieces_2(
   float grad_b_items[ITEMS];
   const long depth_start = piece * width_2;
   const long depth_end = min(M, depth_start + width_2);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -1666,9 +1666,9 @@ inline void vjp_pieces_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_acc = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_b_so_far, team, shared);
@@ -1687,7 +1687,7 @@ inline void vjp_pieces_2(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename A, typename GradBPiecesPtr, typename Ints,
     typename Floats>
-inline void vjp_join_2(
+inline void grad_b_join(
     GradBPiecesPtr grad_b_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1728,7 +1728,7 @@ inline void vjp_join_2(
 
 // One tile per team.
 template <int ITEMS, typename T, typename A, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_3(
+inline void grad_acc(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -1822,12 +1822,12 @@ inline void jvp(
   float tangent_product_product_items[ITEMS];
   Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
   float tangent_product_product_items_2[ITEMS];
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -1835,9 +1835,9 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
@@ -1847,10 +1847,10 @@ inline void jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_n_stride;
-        const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_n_stride;
+        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
       }
       multiply_add(tangent_product_product_so_far, team, shared);
@@ -1861,10 +1861,10 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_k_stride;
-        const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = tangent_a_row + depth * tangent_a_k_stride;
+        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a);
       }
       #pragma unroll
@@ -1874,9 +1874,9 @@ inline void jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_product_product_so_far_2, team, shared);
@@ -1885,23 +1885,24 @@ inline void jvp(
   spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
   spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
 
-  const long tangent_acc_row = has_tangent_acc ?
+  const long tangent_acc_base = has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask_3 = row_inside && col_inside;
-    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
-        tangent_acc_m_stride : 0;
-    const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + col *
+    const bool inside = row_inside && col_inside;
+    const long tangent_acc_row = has_tangent_acc ? tangent_acc_base + row * tangent_acc_m_stride :
+        0;
+    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + col *
         tangent_acc_n_stride : 0;
     const float tangent_acc = has_tangent_acc ?
-        (mask_3 ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
-    const float t1 = has_tangent_a ? tangent_product_product_items_2[i] : 0.0f;
-    const float tangent_product = t1 + (has_tangent_b ? tangent_product_product_items[i] : 0.0f);
+        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
+    const float tangent_product_choice = has_tangent_a ? tangent_product_product_items_2[i] : 0.0f;
+    const float tangent_product_choice_2 = has_tangent_b ? tangent_product_product_items[i] : 0.0f;
+    const float tangent_product = tangent_product_choice + tangent_product_choice_2;
     const float tangent_y = has_tangent_acc ? tangent_product + tangent_acc : tangent_product;
-    if (mask_3) tangent_y_ptr[(matrix * rows + row) * N + col] = A(tangent_y);
+    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = A(tangent_y);
   }
 }
 
@@ -1960,12 +1961,12 @@ inline void jvp_pieces(
   float tangent_product_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_row = has_tangent_b ?
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_product_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -1973,9 +1974,9 @@ inline void jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
@@ -1985,13 +1986,13 @@ inline void jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
+        const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col *
             tangent_b_n_stride : 0;
         const float tangent_b = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
         set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
       }
       multiply_add(tangent_product_product_so_far, team, shared);
@@ -2002,12 +2003,12 @@ inline void jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
-            tangent_a_k_stride : 0;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_k_stride :
+            0;
         const float tangent_a = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
         set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
       }
       #pragma unroll
@@ -2017,9 +2018,9 @@ inline void jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_product_product_so_far_2, team, shared);
@@ -2032,13 +2033,13 @@ inline void jvp_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_product_product_pieces) {
-      if (mask_3) tangent_product_product_pieces_ptr[position] = tangent_product_product_items_2[i];
+      if (inside) tangent_product_product_pieces_ptr[offset] = tangent_product_product_items_2[i];
     }
     if (has_tangent_product_product_pieces_2) {
-      if (mask_3) tangent_product_product_pieces_2_ptr[position] = tangent_product_product_items[i];
+      if (inside) tangent_product_product_pieces_2_ptr[offset] = tangent_product_product_items[i];
     }
   }
 }
@@ -2109,19 +2110,19 @@ inline void jvp_join(
       team_reduce<Sum>(lane_tangent_product_product_2, team, shared) : 0.0f;
   const float tangent_product_product_2 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_b ? tangent_product_product_2 : 0.0f;
-  const float tangent_product = (has_tangent_a ? tangent_product_product : 0.0f) + t1;
-  const long t2 = has_tangent_acc ? index_quotient(row, N) : 0;
-  const long batch = has_tangent_acc ? index_quotient(t2, M) : 0;
+  const float tangent_product_product_2_masked = has_tangent_b ? tangent_product_product_2 : 0.0f;
+  const float tangent_product_product_masked = has_tangent_a ? tangent_product_product : 0.0f;
+  const float tangent_product = tangent_product_product_masked + tangent_product_product_2_masked;
+  const long batch_quotient = has_tangent_acc ? index_quotient(row, N) : 0;
+  const long batch = has_tangent_acc ? index_quotient(batch_quotient, M) : 0;
   const long tangent_acc_row = has_tangent_acc ?
       strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
-  const long m = has_tangent_acc ? index_remainder(t2, M) : 0;
+  const long m = has_tangent_acc ? index_remainder(batch_quotient, M) : 0;
   const long n = has_tangent_acc ? index_remainder(row, N) : 0;
-  const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride : 0;
-  const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + n *
+  const long tangent_acc_row_2 = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride + n *
       tangent_acc_n_stride : 0;
   const float tangent_acc = has_tangent_acc ?
-      (row_inside ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
+      (row_inside ? float(tangent_acc_ptr[tangent_acc_row_2]) : 0.0f) : 0.0f;
   const float tangent_y = has_tangent_acc ? tangent_product + tangent_acc : tangent_product;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = A(tangent_y);
 }
@@ -2353,7 +2354,7 @@ template <int ITEMS, typename T, typename A>
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const A* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2362,11 +2363,11 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_a_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const A* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2375,12 +2376,12 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
+  grad_a_pieces<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_a_join_entry(
     device const float* grad_a_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2388,11 +2389,12 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T, A>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a_join<ITEMS, T, A>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const A* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2401,11 +2403,11 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_b_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const A* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2414,12 +2416,12 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
+  grad_b_pieces<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_b_join_entry(
     device const float* grad_b_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2427,18 +2429,19 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T, A>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b_join<ITEMS, T, A>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_3_entry(
+[[kernel]] void grad_acc_entry(
     device const A* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device A* grad_acc_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_3<ITEMS, T, A>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
+  grad_acc<ITEMS, T, A>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
@@ -2538,17 +2541,17 @@ INSTANTIATE_FLOAT_INT("_float32_int32", float, int)
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_3_8" dtypes, vjp_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_8" dtypes, grad_a_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_16" dtypes, grad_a_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_8" dtypes, grad_b_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_16" dtypes, grad_b_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \

@@ -313,40 +313,42 @@ inline void forward_vectors(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  const bool holds = K == 1;
-  const bool a_is_packed = sole_stride(a_k_strides) == 1 || holds;
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, M);
+  const bool K_is_one = K == 1;
+  const bool a_is_packed = sole_stride(a_k_strides) == 1 || K_is_one;
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long a_row = strided_offset(b, b_axes, a_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long a_row_2 = strided_offset(m, m_axes, a_m_strides);
-  const bool mask = row_inside && a_is_packed;
-  const bool holds_2 = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_k_strides) == 1 || holds;
+  const bool a_mask = row_inside && a_is_packed;
+  const bool not_a_is_packed = !a_is_packed;
+  const bool b_is_packed = sole_stride(b_k_strides) == 1 || K_is_one;
   const long b_row = strided_offset(b, b_axes, b_b_strides);
   const long n = index_remainder(row, N);
   const long b_row_2 = strided_offset(n, n_axes, b_n_strides);
-  const bool mask_2 = row_inside && b_is_packed;
-  const bool holds_3 = !b_is_packed;
+  const bool b_mask = row_inside && b_is_packed;
+  const bool not_b_is_packed = !b_is_packed;
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
-    const long a_offset = a_row + a_row_2;
+    const long a_row_3 = a_row + a_row_2;
     float a_items[ITEMS];
-    load_items(a_items, a_ptr, a_offset, 1, span, mask);
-    const long b_offset = b_row + b_row_2;
+    load_items(a_items, a_ptr, a_row_3, 1, span, a_mask);
+    const long b_row_3 = b_row + b_row_2;
     float b_items[ITEMS];
-    load_items(b_items, b_ptr, b_offset, 1, span, mask_2);
+    load_items(b_items, b_ptr, b_row_3, 1, span, b_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
       const float a_packed = a_items[i];
-      const long a_offset_2 = strided_offset(col, k_axes, a_k_strides);
-      const bool mask_3 = row_inside && col_inside;
-      const float a_scattered = mask_3 && holds_2 ? float(a_ptr[a_offset + a_offset_2]) : 0.0f;
+      const long a_offset = strided_offset(col, k_axes, a_k_strides);
+      const bool inside = row_inside && col_inside;
+      const bool a_mask_2 = inside && not_a_is_packed;
+      const float a_scattered = a_mask_2 ? float(a_ptr[a_row_3 + a_offset]) : 0.0f;
       const float b_packed = b_items[i];
-      const long b_offset_2 = strided_offset(col, k_axes, b_k_strides);
-      const float b_scattered = mask_3 && holds_3 ? float(b_ptr[b_offset + b_offset_2]) : 0.0f;
+      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const bool b_mask_2 = inside && not_b_is_packed;
+      const float b_scattered = b_mask_2 ? float(b_ptr[b_row_3 + b_offset]) : 0.0f;
       const float a = a_is_packed ? a_packed : a_scattered;
       const float b_2 = b_is_packed ? b_packed : b_scattered;
       lane_y += col_inside ? a * b_2 : 0.0f;
@@ -398,18 +400,18 @@ inline void forward(
 
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
   float y_items[ITEMS];
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a = mask ? float(a_ptr[a_row + a_row_2 + a_row_3]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
@@ -418,25 +420,25 @@ inline void forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+      const long b_offset_t = b_base + b_depth_t + b_offset;
+      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(y_so_far, team, shared);
   }
   spill(y_items, y_so_far, team, shared);
 
-  const long y_row = strided_offset(matrix, b_axes, y_b_strides);
-  const long y_row_2 = strided_offset(row, m_axes, y_m_strides);
+  const long y_base = strided_offset(matrix, b_axes, y_b_strides);
+  const long y_row = strided_offset(row, m_axes, y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const long y_offset = strided_offset(col, n_axes, y_n_strides);
-    if (row_inside && col_inside) y_ptr[y_row + y_row_2 + y_offset] = T(y_items[i]);
+    if (row_inside && col_inside) y_ptr[y_base + y_row + y_offset] = T(y_items[i]);
   }
 }
 
@@ -482,18 +484,18 @@ inline void forward_pieces(
   float y_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a = mask ? float(a_ptr[a_row + a_row_2 + a_row_3]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
@@ -502,11 +504,11 @@ inline void forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+      const long b_offset_t = b_base + b_depth_t + b_offset;
+      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(y_so_far, team, shared);
@@ -563,10 +565,10 @@ inline void forward_join(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, M);
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long y_row = strided_offset(b, b_axes, y_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
   const long n = index_remainder(row, N);
   const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
@@ -575,7 +577,7 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -611,19 +613,19 @@ inline void vjp_1(
 
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
   float grad_a_items[ITEMS];
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
   for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
@@ -632,32 +634,32 @@ inline void vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+      const long b_offset_t = b_base + b_depth_t + b_offset;
+      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(grad_a_so_far, team, shared);
   }
   spill(grad_a_items, grad_a_so_far, team, shared);
 
-  const long grad_a_row = strided_offset(matrix, b_axes, grad_a_b_strides);
-  const long grad_a_row_2 = strided_offset(row, m_axes, grad_a_m_strides);
+  const long grad_a_base = strided_offset(matrix, b_axes, grad_a_b_strides);
+  const long grad_a_row = strided_offset(row, m_axes, grad_a_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
     const long grad_a_offset = strided_offset(col, k_axes, grad_a_k_strides);
-    if (row_inside && col_inside) grad_a_ptr[grad_a_row + grad_a_row_2 + grad_a_offset] =
+    if (row_inside && col_inside) grad_a_ptr[grad_a_base + grad_a_row + grad_a_offset] =
         T(grad_a_items[i]);
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_a_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -697,19 +699,19 @@ inline void vjp_pieces_1(
   float grad_a_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(N, depth_start + width);
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
@@ -718,11 +720,11 @@ inline void vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+      const long b_offset_t = b_base + b_depth_t + b_offset;
+      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(grad_a_so_far, team, shared);
@@ -740,7 +742,7 @@ inline void vjp_pieces_1(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradAPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_a_join(
     GradAPiecesPtr grad_a_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -779,10 +781,10 @@ inline void vjp_join_1(
   }
 
   const float grad_a = team_reduce<Sum>(lane_grad_a, team, shared);
-  const long t1 = index_quotient(row, K);
-  const long b = index_quotient(t1, M);
+  const long b_quotient = index_quotient(row, K);
+  const long b = index_quotient(b_quotient, M);
   const long grad_a_row = strided_offset(b, b_axes, grad_a_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long grad_a_row_2 = strided_offset(m, m_axes, grad_a_m_strides);
   const long k = index_remainder(row, K);
   const long grad_a_row_3 = strided_offset(k, k_axes, grad_a_k_strides);
@@ -792,7 +794,7 @@ inline void vjp_join_1(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -828,18 +830,18 @@ inline void vjp_2(
 
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
   float grad_b_items[ITEMS];
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, k_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a = mask ? float(a_ptr[a_row + a_row_3 + a_row_2]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a = a_mask ? float(a_ptr[a_base + a_depth + a_row]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
@@ -848,33 +850,33 @@ inline void vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset_2 = grad_y_row + grad_y_row_2 + grad_y_offset;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const long grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_so_far, team, shared);
   }
   spill(grad_b_items, grad_b_so_far, team, shared);
 
-  const long grad_b_row = strided_offset(matrix, b_axes, grad_b_b_strides);
-  const long grad_b_row_2 = strided_offset(row, k_axes, grad_b_k_strides);
+  const long grad_b_base = strided_offset(matrix, b_axes, grad_b_b_strides);
+  const long grad_b_row = strided_offset(row, k_axes, grad_b_k_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const long grad_b_offset = strided_offset(col, n_axes, grad_b_n_strides);
-    if (row_inside && col_inside) grad_b_ptr[grad_b_row + grad_b_row_2 + grad_b_offset] =
+    if (row_inside && col_inside) grad_b_ptr[grad_b_base + grad_b_row + grad_b_offset] =
         T(grad_b_items[i]);
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_b_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -914,18 +916,18 @@ inline void vjp_pieces_2(
   float grad_b_items[ITEMS];
   const long depth_start = piece * width_2;
   const long depth_end = min(M, depth_start + width_2);
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, k_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a = mask ? float(a_ptr[a_row + a_row_3 + a_row_2]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a = a_mask ? float(a_ptr[a_base + a_depth + a_row]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
@@ -934,12 +936,12 @@ inline void vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset_2 = grad_y_row + grad_y_row_2 + grad_y_offset;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const long grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_so_far, team, shared);
@@ -957,7 +959,7 @@ inline void vjp_pieces_2(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradBPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_b_join(
     GradBPiecesPtr grad_b_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -996,10 +998,10 @@ inline void vjp_join_2(
   }
 
   const float grad_b = team_reduce<Sum>(lane_grad_b, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, K);
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, K);
   const long grad_b_row = strided_offset(b, b_axes, grad_b_b_strides);
-  const long k = index_remainder(t1, K);
+  const long k = index_remainder(b_quotient, K);
   const long grad_b_row_2 = strided_offset(k, k_axes, grad_b_k_strides);
   const long n = index_remainder(row, N);
   const long grad_b_row_3 = strided_offset(n, n_axes, grad_b_n_strides);
@@ -1058,24 +1060,24 @@ inline void jvp(
   float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
   float tangent_y_product_items_2[ITEMS];
-  const long a_row = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
-  const long a_row_2 = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
-  const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+  const long a_base = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
+  const long a_row = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
       0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
       0;
-  const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a = mask ? float(a_ptr[a_row + a_row_2 + a_row_3]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
@@ -1084,12 +1086,12 @@ inline void jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
         const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = tangent_b_row + tangent_b_row_2 + tangent_b_offset;
-        const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = tangent_b_base + tangent_b_depth_t + tangent_b_offset;
+        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
       }
       multiply_add(tangent_y_product_so_far, team, shared);
@@ -1099,11 +1101,11 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset = tangent_a_row + tangent_a_row_2 + tangent_a_row_3;
-        const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth;
+        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a);
       }
       #pragma unroll
@@ -1112,11 +1114,12 @@ inline void jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset_t = b_base + b_depth_t + b_offset;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
@@ -1125,16 +1128,17 @@ inline void jvp(
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
 
-  const long tangent_y_row = strided_offset(matrix, b_axes, tangent_y_b_strides);
-  const long tangent_y_row_2 = strided_offset(row, m_axes, tangent_y_m_strides);
+  const long tangent_y_base = strided_offset(matrix, b_axes, tangent_y_b_strides);
+  const long tangent_y_row = strided_offset(row, m_axes, tangent_y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
-    const float tangent_y = t1 + (has_tangent_b ? tangent_y_product_items[i] : 0.0f);
+    const float tangent_y_choice = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_b ? tangent_y_product_items[i] : 0.0f;
+    const float tangent_y = tangent_y_choice + tangent_y_choice_2;
     const long tangent_y_offset = strided_offset(col, n_axes, tangent_y_n_strides);
-    if (row_inside && col_inside) tangent_y_ptr[tangent_y_row + tangent_y_row_2 +
+    if (row_inside && col_inside) tangent_y_ptr[tangent_y_base + tangent_y_row +
         tangent_y_offset] = T(tangent_y);
   }
 }
@@ -1197,24 +1201,24 @@ inline void jvp_pieces(
   float tangent_y_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
       0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
       0;
-  const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a = mask ? float(a_ptr[a_row + a_row_2 + a_row_3]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
@@ -1223,16 +1227,16 @@ inline void jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = has_tangent_b ?
+        const long tangent_b_depth_t = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_row + tangent_b_row_2 +
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ? tangent_b_base + tangent_b_depth_t +
             tangent_b_offset : 0;
         const float tangent_b = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
         set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
       }
       multiply_add(tangent_y_product_so_far, team, shared);
@@ -1242,14 +1246,14 @@ inline void jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row_3 = has_tangent_a ?
+        const long tangent_a_depth = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + tangent_a_row_2 +
-            tangent_a_row_3 : 0;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_base + tangent_a_row +
+            tangent_a_depth : 0;
         const float tangent_a = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
         set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
       }
       #pragma unroll
@@ -1258,11 +1262,12 @@ inline void jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset_t = b_base + b_depth_t + b_offset;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
@@ -1275,13 +1280,13 @@ inline void jvp_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * B + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * B + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_y_product_pieces) {
-      if (mask_3) tangent_y_product_pieces_ptr[position] = tangent_y_product_items_2[i];
+      if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
     }
     if (has_tangent_y_product_pieces_2) {
-      if (mask_3) tangent_y_product_pieces_2_ptr[position] = tangent_y_product_items[i];
+      if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
     }
   }
 }
@@ -1351,12 +1356,13 @@ inline void jvp_join(
       team_reduce<Sum>(lane_tangent_y_product_2, team, shared) : 0.0f;
   const float tangent_y_product_2 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_b ? tangent_y_product_2 : 0.0f;
-  const float tangent_y = (has_tangent_a ? tangent_y_product : 0.0f) + t1;
-  const long t2 = index_quotient(row, N);
-  const long b = index_quotient(t2, M);
+  const float tangent_y_product_2_masked = has_tangent_b ? tangent_y_product_2 : 0.0f;
+  const float tangent_y_product_masked = has_tangent_a ? tangent_y_product : 0.0f;
+  const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long tangent_y_row = strided_offset(b, b_axes, tangent_y_b_strides);
-  const long m = index_remainder(t2, M);
+  const long m = index_remainder(b_quotient, M);
   const long tangent_y_row_2 = strided_offset(m, m_axes, tangent_y_m_strides);
   const long n = index_remainder(row, N);
   const long tangent_y_row_3 = strided_offset(n, n_axes, tangent_y_n_strides);
@@ -1402,10 +1408,10 @@ inline void complex_forward_vectors(
   float lane_y_imag_product_2 = 0.0f;
   float lane_y_real_product = 0.0f;
   float lane_y_real_product_2 = 0.0f;
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, M);
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long a_row = strided_offset(b, b_axes, a_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long a_row_2 = strided_offset(m, m_axes, a_m_strides);
   const long b_row = strided_offset(b, b_axes, b_b_strides);
   const long n = index_remainder(row, N);
@@ -1418,13 +1424,13 @@ inline void complex_forward_vectors(
       const bool col_inside = col < K;
       const long a_offset = strided_offset(col, k_axes, a_k_strides);
       const long a_offset_2 = (a_row + a_row_2 + a_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset_2 + 1]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float a_imag = inside ? float(a_ptr[a_offset_2 + 1]) : 0.0f;
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
       const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
-      const float b_real = mask ? float(b_ptr[b_offset_2]) : 0.0f;
-      const float a_real = mask ? float(a_ptr[a_offset_2]) : 0.0f;
-      const float b_imag = mask ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const float b_real = inside ? float(b_ptr[b_offset_2]) : 0.0f;
+      const float a_real = inside ? float(a_ptr[a_offset_2]) : 0.0f;
+      const float b_imag = inside ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
       lane_y_imag_product += col_inside ? a_imag * b_real : 0.0f;
       lane_y_imag_product_2 += col_inside ? a_real * b_imag : 0.0f;
       lane_y_real_product += col_inside ? a_imag * b_imag : 0.0f;
@@ -1438,13 +1444,13 @@ inline void complex_forward_vectors(
   const long y_row = strided_offset(b, b_axes, y_b_strides);
   const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
   const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
-  const long y_offset = (y_row + y_row_2 + y_row_3) * 2;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) y_ptr[y_offset] = T(y_real);
+  const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row_4] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (mask_2) y_ptr[y_offset + 1] = T(y_imag);
+  if (y_mask) y_ptr[y_row_4 + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1491,19 +1497,19 @@ inline void complex_forward(
   float y_real_product_items[ITEMS];
   Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
   float y_real_product_items_2[ITEMS];
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1512,12 +1518,12 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_imag_product_so_far, team, shared);
@@ -1525,11 +1531,11 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1538,12 +1544,12 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_imag_product_so_far_2, team, shared);
@@ -1551,11 +1557,11 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1564,12 +1570,12 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_real_product_so_far, team, shared);
@@ -1577,11 +1583,11 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1590,12 +1596,12 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_real_product_so_far_2, team, shared);
@@ -1605,19 +1611,19 @@ inline void complex_forward(
   spill(y_real_product_items, y_real_product_so_far, team, shared);
   spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
 
-  const long y_row = strided_offset(matrix, b_axes, y_b_strides);
-  const long y_row_2 = strided_offset(row, m_axes, y_m_strides);
+  const long y_base = strided_offset(matrix, b_axes, y_b_strides);
+  const long y_row = strided_offset(row, m_axes, y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const float y_real = y_real_product_items_2[i] - y_real_product_items[i];
     const long y_offset = strided_offset(col, n_axes, y_n_strides);
-    const long y_offset_2 = (y_row + y_row_2 + y_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_ptr[y_offset_2] = T(y_real);
+    const long y_offset_2 = (y_base + y_row + y_offset) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) y_ptr[y_offset_2] = T(y_real);
     const float y_imag = y_imag_product_items_2[i] + y_imag_product_items[i];
-    if (mask_3) y_ptr[y_offset_2 + 1] = T(y_imag);
+    if (inside) y_ptr[y_offset_2 + 1] = T(y_imag);
   }
 }
 
@@ -1672,19 +1678,19 @@ inline void complex_forward_pieces(
   float y_real_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1693,12 +1699,12 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_imag_product_so_far, team, shared);
@@ -1706,11 +1712,11 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1719,12 +1725,12 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_imag_product_so_far_2, team, shared);
@@ -1732,11 +1738,11 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1745,12 +1751,12 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_real_product_so_far, team, shared);
@@ -1758,11 +1764,11 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1771,12 +1777,12 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_real_product_so_far_2, team, shared);
@@ -1790,12 +1796,12 @@ inline void complex_forward_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * B + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_real_product_pieces_ptr[position] = y_real_product_items_2[i];
-    if (mask_3) y_real_product_pieces_2_ptr[position] = y_real_product_items[i];
-    if (mask_3) y_imag_product_pieces_ptr[position] = y_imag_product_items_2[i];
-    if (mask_3) y_imag_product_pieces_2_ptr[position] = y_imag_product_items[i];
+    const long offset = ((piece * B + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) y_real_product_pieces_ptr[offset] = y_real_product_items_2[i];
+    if (inside) y_real_product_pieces_2_ptr[offset] = y_real_product_items[i];
+    if (inside) y_imag_product_pieces_ptr[offset] = y_imag_product_items_2[i];
+    if (inside) y_imag_product_pieces_2_ptr[offset] = y_imag_product_items[i];
   }
 }
 
@@ -1863,25 +1869,25 @@ inline void complex_forward_join(
   const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
   const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
   const float y_real = y_real_product - y_real_product_2;
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, M);
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long y_row = strided_offset(b, b_axes, y_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
   const long n = index_remainder(row, N);
   const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
-  const long y_offset = (y_row + y_row_2 + y_row_3) * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[y_offset] = T(y_real);
+  const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row_4] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (mask) y_ptr[y_offset + 1] = T(y_imag);
+  if (y_mask) y_ptr[y_row_4 + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1923,19 +1929,19 @@ inline void complex_vjp_1(
   float grad_a_real_product_items[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
   float grad_a_real_product_items_2[ITEMS];
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
   for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -1944,12 +1950,12 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
@@ -1957,11 +1963,11 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -1970,12 +1976,12 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
@@ -1983,11 +1989,11 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -1996,12 +2002,12 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
@@ -2009,11 +2015,11 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -2022,12 +2028,12 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
@@ -2037,25 +2043,25 @@ inline void complex_vjp_1(
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
 
-  const long grad_a_row = strided_offset(matrix, b_axes, grad_a_b_strides);
-  const long grad_a_row_2 = strided_offset(row, m_axes, grad_a_m_strides);
+  const long grad_a_base = strided_offset(matrix, b_axes, grad_a_b_strides);
+  const long grad_a_row = strided_offset(row, m_axes, grad_a_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
     const float grad_a_real = grad_a_real_product_items_2[i] + grad_a_real_product_items[i];
     const long grad_a_offset = strided_offset(col, k_axes, grad_a_k_strides);
-    const long grad_a_offset_2 = (grad_a_row + grad_a_row_2 + grad_a_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_ptr[grad_a_offset_2] = T(grad_a_real);
+    const long grad_a_offset_2 = (grad_a_base + grad_a_row + grad_a_offset) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_a_ptr[grad_a_offset_2] = T(grad_a_real);
     const float grad_a_imag = grad_a_imag_product_items_2[i] - grad_a_imag_product_items[i];
-    if (mask_3) grad_a_ptr[grad_a_offset_2 + 1] = T(grad_a_imag);
+    if (inside) grad_a_ptr[grad_a_offset_2 + 1] = T(grad_a_imag);
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_1(
+inline void complex_grad_a_real_product_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2104,19 +2110,19 @@ inline void complex_vjp_pieces_1(
   float grad_a_real_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(N, depth_start + width);
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -2125,12 +2131,12 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
@@ -2138,11 +2144,11 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -2151,12 +2157,12 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
@@ -2164,11 +2170,11 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -2177,12 +2183,12 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
@@ -2190,11 +2196,11 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -2203,12 +2209,12 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
@@ -2222,12 +2228,12 @@ inline void complex_vjp_pieces_1(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long position = ((piece * B + matrix) * rows + row) * K + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_real_product_pieces_ptr[position] = grad_a_real_product_items_2[i];
-    if (mask_3) grad_a_real_product_pieces_2_ptr[position] = grad_a_real_product_items[i];
-    if (mask_3) grad_a_imag_product_pieces_ptr[position] = grad_a_imag_product_items_2[i];
-    if (mask_3) grad_a_imag_product_pieces_2_ptr[position] = grad_a_imag_product_items[i];
+    const long offset = ((piece * B + matrix) * rows + row) * K + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_a_real_product_pieces_ptr[offset] = grad_a_real_product_items_2[i];
+    if (inside) grad_a_real_product_pieces_2_ptr[offset] = grad_a_real_product_items[i];
+    if (inside) grad_a_imag_product_pieces_ptr[offset] = grad_a_imag_product_items_2[i];
+    if (inside) grad_a_imag_product_pieces_2_ptr[offset] = grad_a_imag_product_items[i];
   }
 }
 
@@ -2235,7 +2241,7 @@ inline void complex_vjp_pieces_1(
 template <int ITEMS, typename T, typename GradARealProductPiecesPtr,
     typename GradARealProductPieces2Ptr, typename GradAImagProductPiecesPtr,
     typename GradAImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_1(
+inline void complex_grad_a_join(
     GradARealProductPiecesPtr grad_a_real_product_pieces_ptr,
     GradARealProductPieces2Ptr grad_a_real_product_pieces_2_ptr,
     GradAImagProductPiecesPtr grad_a_imag_product_pieces_ptr,
@@ -2298,25 +2304,25 @@ inline void complex_vjp_join_1(
   const float grad_a_real_product = team_reduce<Sum>(lane_grad_a_real_product_2, team, shared);
   const float grad_a_real_product_2 = team_reduce<Sum>(lane_grad_a_real_product, team, shared);
   const float grad_a_real = grad_a_real_product + grad_a_real_product_2;
-  const long t1 = index_quotient(row, K);
-  const long b = index_quotient(t1, M);
+  const long b_quotient = index_quotient(row, K);
+  const long b = index_quotient(b_quotient, M);
   const long grad_a_row = strided_offset(b, b_axes, grad_a_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long grad_a_row_2 = strided_offset(m, m_axes, grad_a_m_strides);
   const long k = index_remainder(row, K);
   const long grad_a_row_3 = strided_offset(k, k_axes, grad_a_k_strides);
-  const long grad_a_offset = (grad_a_row + grad_a_row_2 + grad_a_row_3) * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_a_ptr[grad_a_offset] = T(grad_a_real);
+  const long grad_a_row_4 = (grad_a_row + grad_a_row_2 + grad_a_row_3) * 2;
+  const bool grad_a_mask = row_inside && team.lane == 0;
+  if (grad_a_mask) grad_a_ptr[grad_a_row_4] = T(grad_a_real);
   const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
   const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
   const float grad_a_imag = grad_a_imag_product - grad_a_imag_product_2;
-  if (mask) grad_a_ptr[grad_a_offset + 1] = T(grad_a_imag);
+  if (grad_a_mask) grad_a_ptr[grad_a_row_4 + 1] = T(grad_a_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2358,19 +2364,19 @@ inline void complex_vjp_2(
   float grad_b_real_product_items[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
   float grad_b_real_product_items_2[ITEMS];
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, k_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2379,12 +2385,12 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
@@ -2392,11 +2398,11 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2405,12 +2411,12 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
@@ -2418,11 +2424,11 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2431,12 +2437,12 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
@@ -2444,11 +2450,11 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2457,12 +2463,12 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
@@ -2472,25 +2478,25 @@ inline void complex_vjp_2(
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
 
-  const long grad_b_row = strided_offset(matrix, b_axes, grad_b_b_strides);
-  const long grad_b_row_2 = strided_offset(row, k_axes, grad_b_k_strides);
+  const long grad_b_base = strided_offset(matrix, b_axes, grad_b_b_strides);
+  const long grad_b_row = strided_offset(row, k_axes, grad_b_k_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const float grad_b_real = grad_b_real_product_items_2[i] + grad_b_real_product_items[i];
     const long grad_b_offset = strided_offset(col, n_axes, grad_b_n_strides);
-    const long grad_b_offset_2 = (grad_b_row + grad_b_row_2 + grad_b_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_ptr[grad_b_offset_2] = T(grad_b_real);
+    const long grad_b_offset_2 = (grad_b_base + grad_b_row + grad_b_offset) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_b_ptr[grad_b_offset_2] = T(grad_b_real);
     const float grad_b_imag = grad_b_imag_product_items_2[i] - grad_b_imag_product_items[i];
-    if (mask_3) grad_b_ptr[grad_b_offset_2 + 1] = T(grad_b_imag);
+    if (inside) grad_b_ptr[grad_b_offset_2 + 1] = T(grad_b_imag);
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_2(
+inline void complex_grad_b_real_product_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2539,19 +2545,19 @@ inline void complex_vjp_pieces_2(
   float grad_b_real_product_items_2[ITEMS];
   const long depth_start = piece * width_2;
   const long depth_end = min(M, depth_start + width_2);
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, k_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2560,12 +2566,12 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
@@ -2573,11 +2579,11 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2586,12 +2592,12 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
@@ -2599,11 +2605,11 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2612,12 +2618,12 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
@@ -2625,11 +2631,11 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2638,12 +2644,12 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
@@ -2657,12 +2663,12 @@ inline void complex_vjp_pieces_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * B + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_real_product_pieces_ptr[position] = grad_b_real_product_items_2[i];
-    if (mask_3) grad_b_real_product_pieces_2_ptr[position] = grad_b_real_product_items[i];
-    if (mask_3) grad_b_imag_product_pieces_ptr[position] = grad_b_imag_product_items_2[i];
-    if (mask_3) grad_b_imag_product_pieces_2_ptr[position] = grad_b_imag_product_items[i];
+    const long offset = ((piece * B + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_b_real_product_pieces_ptr[offset] = grad_b_real_product_items_2[i];
+    if (inside) grad_b_real_product_pieces_2_ptr[offset] = grad_b_real_product_items[i];
+    if (inside) grad_b_imag_product_pieces_ptr[offset] = grad_b_imag_product_items_2[i];
+    if (inside) grad_b_imag_product_pieces_2_ptr[offset] = grad_b_imag_product_items[i];
   }
 }
 
@@ -2670,7 +2676,7 @@ inline void complex_vjp_pieces_2(
 template <int ITEMS, typename T, typename GradBRealProductPiecesPtr,
     typename GradBRealProductPieces2Ptr, typename GradBImagProductPiecesPtr,
     typename GradBImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_2(
+inline void complex_grad_b_join(
     GradBRealProductPiecesPtr grad_b_real_product_pieces_ptr,
     GradBRealProductPieces2Ptr grad_b_real_product_pieces_2_ptr,
     GradBImagProductPiecesPtr grad_b_imag_product_pieces_ptr,
@@ -2733,20 +2739,20 @@ inline void complex_vjp_join_2(
   const float grad_b_real_product = team_reduce<Sum>(lane_grad_b_real_product_2, team, shared);
   const float grad_b_real_product_2 = team_reduce<Sum>(lane_grad_b_real_product, team, shared);
   const float grad_b_real = grad_b_real_product + grad_b_real_product_2;
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, K);
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, K);
   const long grad_b_row = strided_offset(b, b_axes, grad_b_b_strides);
-  const long k = index_remainder(t1, K);
+  const long k = index_remainder(b_quotient, K);
   const long grad_b_row_2 = strided_offset(k, k_axes, grad_b_k_strides);
   const long n = index_remainder(row, N);
   const long grad_b_row_3 = strided_offset(n, n_axes, grad_b_n_strides);
-  const long grad_b_offset = (grad_b_row + grad_b_row_2 + grad_b_row_3) * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_b_ptr[grad_b_offset] = T(grad_b_real);
+  const long grad_b_row_4 = (grad_b_row + grad_b_row_2 + grad_b_row_3) * 2;
+  const bool grad_b_mask = row_inside && team.lane == 0;
+  if (grad_b_mask) grad_b_ptr[grad_b_row_4] = T(grad_b_real);
   const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
   const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
   const float grad_b_imag = grad_b_imag_product - grad_b_imag_product_2;
-  if (mask) grad_b_ptr[grad_b_offset + 1] = T(grad_b_imag);
+  if (grad_b_mask) grad_b_ptr[grad_b_row_4 + 1] = T(grad_b_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -2812,25 +2818,25 @@ inline void complex_jvp(
   float tangent_y_real_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
   float tangent_y_real_product_items_4[ITEMS];
-  const long a_row = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
-  const long a_row_2 = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
-  const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+  const long a_base = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
+  const long a_row = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
       0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
       0;
-  const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -2839,12 +2845,13 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
         const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
-        const long tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2;
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_y_imag_product_so_far, team, shared);
@@ -2852,11 +2859,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -2865,12 +2872,14 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
         const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
-        const long tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2;
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_2 = tangent_b_offset_t + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_2, team, shared);
@@ -2880,11 +2889,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
+        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
@@ -2893,12 +2902,12 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_imag_product_so_far_3, team, shared);
@@ -2906,11 +2915,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
+        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
@@ -2919,12 +2928,12 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_4, team, shared);
@@ -2934,11 +2943,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -2947,12 +2956,14 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
         const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
-        const long tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2;
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_2 = tangent_b_offset_t + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_y_real_product_so_far, team, shared);
@@ -2960,11 +2971,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -2973,12 +2984,13 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
         const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
-        const long tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2;
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_y_real_product_so_far_2, team, shared);
@@ -2988,11 +3000,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
+        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
@@ -3001,12 +3013,12 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_real_product_so_far_3, team, shared);
@@ -3014,11 +3026,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
+        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
@@ -3027,12 +3039,12 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
@@ -3047,27 +3059,31 @@ inline void complex_jvp(
   spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
   spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
 
-  const long tangent_y_row = strided_offset(matrix, b_axes, tangent_y_b_strides);
-  const long tangent_y_row_2 = strided_offset(row, m_axes, tangent_y_m_strides);
+  const long tangent_y_base = strided_offset(matrix, b_axes, tangent_y_b_strides);
+  const long tangent_y_row = strided_offset(row, m_axes, tangent_y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_y_real_product_items_4[i] -
+    const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product_items_4[i] -
         tangent_y_real_product_items_3[i] : 0.0f;
-    const float t2 = has_tangent_b ? tangent_y_real_product_items_2[i] -
+    const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_items_2[i] -
         tangent_y_real_product_items[i] : 0.0f;
-    const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
+    const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
+    const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
+    const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
     const long tangent_y_offset = strided_offset(col, n_axes, tangent_y_n_strides);
-    const long tangent_y_offset_2 = (tangent_y_row + tangent_y_row_2 + tangent_y_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
-    const float t3 = has_tangent_a ? tangent_y_imag_product_items_4[i] +
+    const long tangent_y_offset_2 = (tangent_y_base + tangent_y_row + tangent_y_offset) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
+    const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product_items_4[i] +
         tangent_y_imag_product_items_3[i] : 0.0f;
-    const float t4 = has_tangent_b ? tangent_y_imag_product_items_2[i] +
+    const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_items_2[i] +
         tangent_y_imag_product_items[i] : 0.0f;
-    const float tangent_y_imag = (has_tangent_a ? t3 : 0.0f) + (has_tangent_b ? t4 : 0.0f);
-    if (mask_3) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag);
+    const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
+    const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
+    const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
+    if (inside) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag);
   }
 }
 
@@ -3153,25 +3169,25 @@ inline void complex_jvp_pieces(
   float tangent_y_real_product_items_4[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
       0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
       0;
-  const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_imag_product_pieces_4) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -3180,18 +3196,18 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = has_tangent_b ?
+        const long tangent_b_depth_t = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
+        const long tangent_b_offset_t = has_tangent_b ?
+            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_y_imag_product_so_far, team, shared);
     }
@@ -3200,11 +3216,11 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -3213,19 +3229,19 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = has_tangent_b ?
+        const long tangent_b_depth_t = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
+        const long tangent_b_offset_t = has_tangent_b ?
+            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset_t + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_y_imag_product_so_far_2, team, shared);
     }
@@ -3234,16 +3250,16 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row_3 = has_tangent_a ?
+        const long tangent_a_depth = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
+            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3251,12 +3267,12 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_imag_product_so_far_3, team, shared);
@@ -3266,16 +3282,16 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row_3 = has_tangent_a ?
+        const long tangent_a_depth = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
+            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3283,12 +3299,12 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_4, team, shared);
@@ -3298,11 +3314,11 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -3311,19 +3327,19 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = has_tangent_b ?
+        const long tangent_b_depth_t = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
+        const long tangent_b_offset_t = has_tangent_b ?
+            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset_t + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_y_real_product_so_far, team, shared);
     }
@@ -3332,11 +3348,11 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -3345,18 +3361,18 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = has_tangent_b ?
+        const long tangent_b_depth_t = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
+        const long tangent_b_offset_t = has_tangent_b ?
+            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_y_real_product_so_far_2, team, shared);
     }
@@ -3365,16 +3381,16 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row_3 = has_tangent_a ?
+        const long tangent_a_depth = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
+            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3382,12 +3398,12 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_real_product_so_far_3, team, shared);
@@ -3397,16 +3413,16 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row_3 = has_tangent_a ?
+        const long tangent_a_depth = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
+            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3414,12 +3430,12 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
@@ -3438,31 +3454,31 @@ inline void complex_jvp_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * B + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * B + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_y_real_product_pieces) {
-      if (mask_3) tangent_y_real_product_pieces_ptr[position] = tangent_y_real_product_items_4[i];
+      if (inside) tangent_y_real_product_pieces_ptr[offset] = tangent_y_real_product_items_4[i];
     }
     if (has_tangent_y_real_product_pieces_2) {
-      if (mask_3) tangent_y_real_product_pieces_2_ptr[position] = tangent_y_real_product_items_3[i];
+      if (inside) tangent_y_real_product_pieces_2_ptr[offset] = tangent_y_real_product_items_3[i];
     }
     if (has_tangent_y_real_product_pieces_3) {
-      if (mask_3) tangent_y_real_product_pieces_3_ptr[position] = tangent_y_real_product_items_2[i];
+      if (inside) tangent_y_real_product_pieces_3_ptr[offset] = tangent_y_real_product_items_2[i];
     }
     if (has_tangent_y_real_product_pieces_4) {
-      if (mask_3) tangent_y_real_product_pieces_4_ptr[position] = tangent_y_real_product_items[i];
+      if (inside) tangent_y_real_product_pieces_4_ptr[offset] = tangent_y_real_product_items[i];
     }
     if (has_tangent_y_imag_product_pieces) {
-      if (mask_3) tangent_y_imag_product_pieces_ptr[position] = tangent_y_imag_product_items_4[i];
+      if (inside) tangent_y_imag_product_pieces_ptr[offset] = tangent_y_imag_product_items_4[i];
     }
     if (has_tangent_y_imag_product_pieces_2) {
-      if (mask_3) tangent_y_imag_product_pieces_2_ptr[position] = tangent_y_imag_product_items_3[i];
+      if (inside) tangent_y_imag_product_pieces_2_ptr[offset] = tangent_y_imag_product_items_3[i];
     }
     if (has_tangent_y_imag_product_pieces_3) {
-      if (mask_3) tangent_y_imag_product_pieces_3_ptr[position] = tangent_y_imag_product_items_2[i];
+      if (inside) tangent_y_imag_product_pieces_3_ptr[offset] = tangent_y_imag_product_items_2[i];
     }
     if (has_tangent_y_imag_product_pieces_4) {
-      if (mask_3) tangent_y_imag_product_pieces_4_ptr[position] = tangent_y_imag_product_items[i];
+      if (inside) tangent_y_imag_product_pieces_4_ptr[offset] = tangent_y_imag_product_items[i];
     }
   }
 }
@@ -3603,19 +3619,23 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_y_real_product_2, team, shared) : 0.0f;
   const float tangent_y_real_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_real_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_a ? tangent_y_real_product - tangent_y_real_product_2 : 0.0f;
-  const float t2 = has_tangent_b ? tangent_y_real_product_3 - tangent_y_real_product_4 : 0.0f;
-  const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
-  const long t3 = index_quotient(row, N);
-  const long b = index_quotient(t3, M);
+  const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product -
+      tangent_y_real_product_2 : 0.0f;
+  const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_3 -
+      tangent_y_real_product_4 : 0.0f;
+  const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
+  const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
+  const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long tangent_y_row = strided_offset(b, b_axes, tangent_y_b_strides);
-  const long m = index_remainder(t3, M);
+  const long m = index_remainder(b_quotient, M);
   const long tangent_y_row_2 = strided_offset(m, m_axes, tangent_y_m_strides);
   const long n = index_remainder(row, N);
   const long tangent_y_row_3 = strided_offset(n, n_axes, tangent_y_n_strides);
-  const long tangent_y_offset = (tangent_y_row + tangent_y_row_2 + tangent_y_row_3) * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
+  const long tangent_y_row_4 = (tangent_y_row + tangent_y_row_2 + tangent_y_row_3) * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_4] = T(tangent_y_real);
   const float tangent_y_imag_product = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_imag_product_4, team, shared) : 0.0f;
   const float tangent_y_imag_product_2 = has_tangent_a ?
@@ -3624,10 +3644,14 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_y_imag_product_2, team, shared) : 0.0f;
   const float tangent_y_imag_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_imag_product, team, shared) : 0.0f;
-  const float t4 = has_tangent_a ? tangent_y_imag_product + tangent_y_imag_product_2 : 0.0f;
-  const float t5 = has_tangent_b ? tangent_y_imag_product_3 + tangent_y_imag_product_4 : 0.0f;
-  const float tangent_y_imag = (has_tangent_a ? t4 : 0.0f) + (has_tangent_b ? t5 : 0.0f);
-  if (mask) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product +
+      tangent_y_imag_product_2 : 0.0f;
+  const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_3 +
+      tangent_y_imag_product_4 : 0.0f;
+  const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
+  const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
+  const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_4 + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
@@ -3685,7 +3709,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3694,11 +3718,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_a_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3707,12 +3731,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
+  grad_a_pieces<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_a_join_entry(
     device const float* grad_a_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3720,11 +3744,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a_join<ITEMS, T>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3733,11 +3757,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_b_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3746,12 +3770,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
+  grad_b_pieces<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_b_join_entry(
     device const float* grad_b_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3759,7 +3783,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b_join<ITEMS, T>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3871,7 +3895,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3880,11 +3904,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_1_entry(
+[[kernel]] void complex_grad_a_real_product_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3896,13 +3921,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
+  complex_grad_a_real_product_pieces<ITEMS,
+      T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
       grad_a_real_product_pieces_2_ptr, grad_a_imag_product_pieces_ptr,
       grad_a_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_1_entry(
+[[kernel]] void complex_grad_a_join_entry(
     device const float* grad_a_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_a_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_a_imag_product_pieces_ptr [[buffer(2)]],
@@ -3913,13 +3939,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_1<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
+  complex_grad_a_join<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
       grad_a_imag_product_pieces_ptr, grad_a_imag_product_pieces_2_ptr, ints, floats, grad_a_ptr,
       shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3928,11 +3954,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_2_entry(
+[[kernel]] void complex_grad_b_real_product_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3944,13 +3971,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
+  complex_grad_b_real_product_pieces<ITEMS,
+      T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
       grad_b_real_product_pieces_2_ptr, grad_b_imag_product_pieces_ptr,
       grad_b_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_2_entry(
+[[kernel]] void complex_grad_b_join_entry(
     device const float* grad_b_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_b_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_b_imag_product_pieces_ptr [[buffer(2)]],
@@ -3961,7 +3989,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_2<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
+  complex_grad_b_join<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
       grad_b_imag_product_pieces_ptr, grad_b_imag_product_pieces_2_ptr, ints, floats, grad_b_ptr,
       shared, group, thread_index);
 }
@@ -4044,16 +4072,16 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_8" dtypes, grad_a_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_16" dtypes, grad_a_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_8" dtypes, grad_b_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_16" dtypes, grad_b_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
@@ -4072,16 +4100,16 @@ INSTANTIATE("_float32", float)
   INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_pieces_16" dtypes, complex_forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_16" dtypes, complex_vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_8" dtypes, complex_vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_16" dtypes, complex_vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_1_8" dtypes, complex_vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_16" dtypes, complex_vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_8" dtypes, complex_vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_16" dtypes, complex_vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_2_8" dtypes, complex_vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_8" dtypes, complex_grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_16" dtypes, complex_grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_8" dtypes, complex_grad_a_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_16" dtypes, complex_grad_a_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_join_8" dtypes, complex_grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_8" dtypes, complex_grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_16" dtypes, complex_grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_8" dtypes, complex_grad_b_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_16" dtypes, complex_grad_b_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_join_8" dtypes, complex_grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_pieces_8" dtypes, complex_jvp_pieces_entry, 8, __VA_ARGS__) \

@@ -439,25 +439,30 @@ inline void int_int_forward_vectors(
   const bool row_inside = row < rows;
 
   float lane_y_product = 0.0f;
-  const long t1 = index_quotient(row, N);
-  const long m = index_remainder(t1, M);
-  const long t2 = a_format_is_e2m1 && !a_k_pack ? m & 1 : 0;
-  const bool holds = m < Ma;
-  const long batch = index_quotient(t1, M);
+  const long m_quotient = index_quotient(row, N);
+  const long m = index_remainder(m_quotient, M);
+  const long half_bits = a_format_is_e2m1 && !a_k_pack ? m & 1 : 0;
+  const bool m_below_Ma = m < Ma;
+  const long batch = index_quotient(m_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long t3 = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
-  const bool holds_2 = a_format_is_e2m1 && !a_k_pack ? t3 >= 0 : false;
-  const bool holds_3 = a_format_is_e2m1 && !a_k_pack ? t3 < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? holds_2 && holds_3 : false;
+  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
+  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+      false;
+  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
+  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
+      across_shifted_below_Ma : false;
   const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
   const long n = index_remainder(row, N);
-  const long t4 = b_format_is_e2m1 && !b_k_pack ? n & 1 : 0;
-  const bool holds_4 = n < Nb;
+  const long half_bits_2 = b_format_is_e2m1 && !b_k_pack ? n & 1 : 0;
+  const bool n_below_Nb = n < Nb;
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long t5 = b_format_is_e2m1 && !b_k_pack ? shift_right(n, long(1)) : 0;
-  const bool holds_5 = b_format_is_e2m1 && !b_k_pack ? t5 >= 0 : false;
-  const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t5 < Nb : false;
-  const bool in_range_2 = b_format_is_e2m1 && !b_k_pack ? holds_5 && holds_6 : false;
+  const long across_shifted_2 = b_format_is_e2m1 && !b_k_pack ? shift_right(n, long(1)) : 0;
+  const bool across_shifted_2_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
+      across_shifted_2 >= 0 : false;
+  const bool across_shifted_2_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted_2 < Nb :
+      false;
+  const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_2_at_least_zero &&
+      across_shifted_2_below_Nb : false;
   const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
@@ -465,103 +470,129 @@ inline void int_int_forward_vectors(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long a_offset = a_row + m * a_ma_stride;
-      const long t6 = shift_right(col, long(1));
-      const bool holds_7 = t6 >= 0;
-      const bool holds_8 = a_format_is_e2m1 && a_k_pack ? t6 < Ka : false;
-      const bool mask = a_format_is_e2m1 && a_k_pack ? holds_7 && holds_8 && holds && row_inside &&
+      const long a_row_2 = a_row + m * a_ma_stride;
+      const long along_shifted = shift_right(col, long(1));
+      const bool along_shifted_at_least_zero = along_shifted >= 0;
+      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
+      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Ka : false;
+      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && m_below_Ma && row_inside &&
           col_inside : false;
       const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask ? A(a_ptr[a_offset + t6 * a_ka_stride]) : A(0)) : A(0);
-      const long a_offset_2 = col * a_ka_stride;
-      const bool holds_9 = col < Ka;
-      const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_9 && holds_2 && holds_3 &&
-          row_inside && col_inside : false;
+          (a_mask ? A(a_ptr[a_row_2 + along_shifted * a_ka_stride]) : A(0)) : A(0);
+      const long a_offset = col * a_ka_stride;
+      const bool col_below_Ka = col < Ka;
+      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? col_below_Ka &&
+          across_shifted_at_least_zero : false;
+      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
+          across_shifted_below_Ma && row_inside : false;
+      const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_row + across_shifted *
+          a_ma_stride + a_offset : 0;
       const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_2 ? A(a_ptr[a_row + t3 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
-      const bool mask_3 = !a_format_is_e2m1 ? holds_9 && holds && row_inside && col_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+          (a_mask_2 && col_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
+      const bool a_mask_3 = !a_format_is_e2m1 ? col_below_Ka && m_below_Ma && row_inside &&
+          col_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row_2 + a_offset]) : A(0)) :
           A(0);
       const long block_2 = shift_right(col, long(5));
-      const bool in_range_3 = block_2 >= 0 && block_2 < G;
-      const bool mask_4 = in_range_3 && row_inside && col_inside;
+      const bool sa_in_range = block_2 >= 0 && block_2 < G;
+      const bool sa_mask = sa_in_range && row_inside && col_inside;
       const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long b_offset = b_row + n * b_nb_stride;
-      const bool holds_10 = b_format_is_e2m1 && b_k_pack ? t6 < Kb : false;
-      const bool mask_5 = b_format_is_e2m1 && b_k_pack ? holds_7 && holds_10 && holds_4 &&
-          row_inside && col_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long b_row_2 = b_row + n * b_nb_stride;
+      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
+      const bool b_in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Kb : false;
+      const bool b_mask = b_format_is_e2m1 && b_k_pack ? b_in_range && n_below_Nb && row_inside &&
+          col_inside : false;
       const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_5 ? B(b_ptr[b_offset + t6 * b_kb_stride]) : B(0)) : B(0);
-      const long b_offset_2 = col * b_kb_stride;
-      const bool holds_11 = col < Kb;
-      const bool mask_6 = b_format_is_e2m1 && !b_k_pack ? holds_11 && holds_5 && holds_6 &&
-          row_inside && col_inside : false;
+          (b_mask ? B(b_ptr[b_row_2 + along_shifted * b_kb_stride]) : B(0)) : B(0);
+      const long b_offset = col * b_kb_stride;
+      const bool col_below_Kb = col < Kb;
+      const bool in_range_3 = b_format_is_e2m1 && !b_k_pack ? col_below_Kb &&
+          across_shifted_2_at_least_zero : false;
+      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? in_range_3 &&
+          across_shifted_2_below_Nb && row_inside : false;
+      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted_2 *
+          b_nb_stride + b_offset : 0;
       const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_6 ? B(b_ptr[b_row + t5 * b_nb_stride + b_offset_2]) : B(0)) : B(0);
-      const bool mask_7 = !b_format_is_e2m1 ? holds_11 && holds_4 && row_inside && col_inside :
-          false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_7 ? B(b_ptr[b_offset + b_offset_2]) : B(0)) :
+          (b_mask_2 && col_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+      const bool b_mask_3 = !b_format_is_e2m1 ? col_below_Kb && n_below_Nb && row_inside &&
+          col_inside : false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row_2 + b_offset]) : B(0)) :
           B(0);
       const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long t7 = col & 1;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? t7 : t2) : 0;
+      const uchar sb = has_sb ? (sa_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_bits_3 = col & 1;
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? half_bits_3 : half_bits) : 0;
+      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? m_below_Ma &&
+          along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_7 && holds_8 ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_9 ? a_taken_2 : A(0)) :
-          A(0);
-      const A t8 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t8 : shift_right(t8, A(4))) :
-          ushort(0);
-      const ushort t9 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t10 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t9 | t10))) *
-          16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (holds && holds_9 ? a_taken_3 : A(0)) : A(0);
-      const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t11 = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t11;
-      const uchar t12 = has_sa ? (in_range_3 ? sa_taken : uchar(127)) : uchar(0);
-      const uint t13 = has_sa ? max(shift_left(uint(t12), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t13)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t12 == uchar(255) ? NAN : power)) : 0.0f;
+          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
+      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+          (in_range && col_below_Ka ? a_taken_2 : A(0)) : A(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
+      const A nibble_choice_2 = a_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
+      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const A whole = !a_format_is_e2m1 ? (m_below_Ma && col_below_Ka ? a_taken_3 : A(0)) : A(0);
+      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float a_value_choice = !a_format_is_e2m1 ?
+          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
-      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? t7 : t4) : 0;
+      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? half_bits_3 : half_bits_2) : 0;
+      const bool along_mask = b_format_is_e2m1 && b_k_pack ? n_below_Nb &&
+          along_shifted_at_least_zero : false;
       const B along_2 = b_format_is_e2m1 && b_k_pack ?
-          (holds_4 && holds_7 && holds_10 ? b_taken : B(0)) : B(0);
+          (along_mask && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
       const B across_3 = b_format_is_e2m1 && !b_k_pack ?
-          (in_range_2 && holds_11 ? b_taken_2 : B(0)) : B(0);
-      const B t14 = b_format_is_e2m1 ? (b_k_pack ? along_2 : across_3) : B(0);
+          (across_in_range && col_below_Kb ? b_taken_2 : B(0)) : B(0);
+      const B nibble_choice_3 = b_format_is_e2m1 ? (b_k_pack ? along_2 : across_3) : B(0);
+      const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice_3, B(4)) : B(0);
       const ushort nibble_2 = b_format_is_e2m1 ?
-          ushort(half_3 == 0 ? t14 : shift_right(t14, B(4))) : ushort(0);
-      const ushort t15 = b_format_is_e2m1 ? shift_left(ushort(nibble_2 & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t16 = b_format_is_e2m1 ? shift_left(ushort(nibble_2 & ushort(7)), ushort(9)) :
-          ushort(0);
+          ushort(half_3 == 0 ? nibble_choice_3 : nibble_shifted) : ushort(0);
+      const ushort decode_e2m1_out_shifted_3 = b_format_is_e2m1 ?
+          shift_left(ushort(nibble_2 & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_4 = b_format_is_e2m1 ?
+          shift_left(ushort(nibble_2 & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits_2 = b_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4) : ushort(0);
       const float decode_e2m1_out_2 = b_format_is_e2m1 ?
-          float(same_bits<half>(ushort(t15 | t16))) * 16384.0f : 0.0f;
-      const B whole_2 = !b_format_is_e2m1 ? (holds_4 && holds_11 ? b_taken_3 : B(0)) : B(0);
-      const uchar convert_whole_2 = !b_format_is_e2m1 ? uchar(whole_2) : uchar(0);
-      const float bitcast_convert_whole_2_2 = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole_2)) : 0.0f;
-      const float bitcast_convert_whole_2_3 = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole_2)) : 0.0f;
-      const float t17 = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_convert_whole_2_2 : bitcast_convert_whole_2_3) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out_2 : t17;
-      const uchar t18 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t19 = has_sb ? max(shift_left(uint(t18), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t19)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t18 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+          float(same_bits<half>(decode_e2m1_out_bits_2)) * 16384.0f : 0.0f;
+      const B whole_2 = !b_format_is_e2m1 ? (n_below_Nb && col_below_Kb ? b_taken_3 : B(0)) : B(0);
+      const uchar whole_2_cast = !b_format_is_e2m1 ? uchar(whole_2) : uchar(0);
+      const float bitcast_whole_2_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_2_cast)) : 0.0f;
+      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_2_cast)) : 0.0f;
+      const float b_value_choice = !b_format_is_e2m1 ?
+          (b_format_is_e4m3 ? bitcast_whole_2_cast : b_value_bitcast) : 0.0f;
+      const float b_value = b_format_is_e2m1 ? decode_e2m1_out_2 : b_value_choice;
+      const uchar sb_masked = has_sb ? (sa_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum_2 = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power_2 = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power_2 : (sb_masked == uchar(255) ? NAN : power_2)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       lane_y_product += col_inside ? left * right : 0.0f;
     }
@@ -569,8 +600,8 @@ inline void int_int_forward_vectors(
 
   const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = y_product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = y;
 }
@@ -634,72 +665,88 @@ inline void int_int_forward(
 
   Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
   float y_product_items[ITEMS];
-  const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long t2 = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool holds_2 = a_format_is_e2m1 && !a_k_pack ? t2 >= 0 : false;
-  const bool holds_3 = a_format_is_e2m1 && !a_k_pack ? t2 < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? holds_2 && holds_3 : false;
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+      false;
+  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
+  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
+      across_shifted_below_Ma : false;
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = a_row + row * a_ma_stride;
-      const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
-      const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
-      const bool depth_inside = depth < K;
-      const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds && row_inside &&
-          depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-      const long a_offset_2 = depth * a_ka_stride;
-      const bool holds_6 = depth < Ka;
-      const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
-          row_inside && depth_inside : false;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_2 ? A(a_ptr[a_row + t2 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
-      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+      const long a_row = a_base + row * a_ma_stride;
+      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
+      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
           false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
+      const bool depth_inside = depth < K;
+      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Ka : false;
+      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
+          row_inside && depth_inside : false;
+      const A a_taken = a_format_is_e2m1 && a_k_pack ?
+          (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
+      const long a_depth = depth * a_ka_stride;
+      const bool depth_below_Ka = depth < Ka;
+      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
+          across_shifted_at_least_zero : false;
+      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
+          across_shifted_below_Ma && row_inside : false;
+      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
+          a_depth : 0;
+      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+      const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
+          depth_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
+          along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_6 ? a_taken_2 : A(0)) :
+          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
+      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+          (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
+      const A nibble_choice_2 = a_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
+      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
           A(0);
-      const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t4 : shift_right(t4, A(4))) :
-          ushort(0);
-      const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
-          16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
-      const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t7 = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
-      const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t8 == uchar(255) ? NAN : power)) : 0.0f;
+      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float a_value_choice = !a_format_is_e2m1 ?
+          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -709,62 +756,82 @@ inline void int_int_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long t10 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
+      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
       const long b_offset = col * b_nb_stride;
-      const bool holds_7 = b_format_is_e2m1 && b_k_pack ? t10 >= 0 : false;
-      const bool holds_8 = b_format_is_e2m1 && b_k_pack ? t10 < Kb : false;
-      const bool holds_9 = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool mask_5 = b_format_is_e2m1 && b_k_pack ? holds_7 && holds_8 && holds_9 &&
-          col_inside && depth_t_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_5 ? B(b_ptr[b_row + t10 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const long t11 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_10 = depth_t < Kb;
-      const bool holds_11 = b_format_is_e2m1 && !b_k_pack ? t11 >= 0 : false;
-      const bool holds_12 = b_format_is_e2m1 && !b_k_pack ? t11 < Nb : false;
-      const bool mask_6 = b_format_is_e2m1 && !b_k_pack ? holds_10 && holds_11 && holds_12 &&
-          col_inside && depth_t_inside : false;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_6 ? B(b_ptr[b_offset_2 + t11 * b_nb_stride]) : B(0)) : B(0);
-      const bool mask_7 = !b_format_is_e2m1 ? holds_10 && holds_9 && col_inside && depth_t_inside :
+      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
           false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_7 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
+      const bool col_below_Nb = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool b_in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Kb : false;
+      const bool b_mask = b_format_is_e2m1 && b_k_pack ? b_in_range && col_below_Nb &&
+          col_inside && depth_t_inside : false;
+      const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
+          b_offset : 0;
+      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
           B(0);
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_8 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_8 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const B along_2 = b_format_is_e2m1 && b_k_pack ?
-          (holds_9 && holds_7 && holds_8 ? b_taken : B(0)) : B(0);
-      const B across_3 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_11 && holds_12 && holds_10 ? b_taken_2 : B(0)) : B(0);
-      const B t12 = b_format_is_e2m1 ? (b_k_pack ? along_2 : across_3) : B(0);
-      const ushort nibble_2 = b_format_is_e2m1 ?
-          ushort(half_3 == 0 ? t12 : shift_right(t12, B(4))) : ushort(0);
-      const ushort t13 = b_format_is_e2m1 ? shift_left(ushort(nibble_2 & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t14 = b_format_is_e2m1 ? shift_left(ushort(nibble_2 & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out_2 = b_format_is_e2m1 ?
-          float(same_bits<half>(ushort(t13 | t14))) * 16384.0f : 0.0f;
-      const B whole_2 = !b_format_is_e2m1 ? (holds_9 && holds_10 ? b_taken_3 : B(0)) : B(0);
-      const uchar convert_whole_2 = !b_format_is_e2m1 ? uchar(whole_2) : uchar(0);
-      const float bitcast_convert_whole_2_2 = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole_2)) : 0.0f;
-      const float bitcast_convert_whole_2_3 = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole_2)) : 0.0f;
-      const float t15 = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_convert_whole_2_2 : bitcast_convert_whole_2_3) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out_2 : t15;
-      const uchar t16 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t17 = has_sb ? max(shift_left(uint(t16), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t17)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t16 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const long b_depth_t = b_base + depth_t * b_kb_stride;
+      const long across_shifted_2 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool across_shifted_2_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted_2 >= 0 : false;
+      const bool across_shifted_2_below_Nb = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted_2 < Nb : false;
+      const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
+          across_shifted_2_at_least_zero : false;
+      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? b_mask_t &&
+          across_shifted_2_below_Nb && col_inside : false;
+      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted_2 *
+          b_nb_stride : 0;
+      const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
+          (b_mask_2 && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+      const bool b_mask_3 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
+          depth_t_inside : false;
+      const B b_taken_2 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) :
+          B(0);
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
+          along_shifted_at_least_zero : false;
+      const B along = b_format_is_e2m1 && b_k_pack ?
+          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
+      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted_2_at_least_zero && across_shifted_2_below_Nb : false;
+      const B across_t = b_format_is_e2m1 && !b_k_pack ?
+          (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
+      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
+      const B nibble_choice_2 = b_format_is_e2m1 ?
+          (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
+      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
+          B(0);
+      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float b_value_choice = !b_format_is_e2m1 ?
+          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
     }
@@ -772,16 +839,16 @@ inline void int_int_forward(
   }
   spill(y_product_items, y_product_so_far, team, shared);
 
-  const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
+  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask_9 = row_inside && col_inside;
-    const long acc_offset = acc_row + row * acc_m_stride + col * acc_n_stride;
-    const float acc = mask_9 ? float(acc_ptr[acc_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
+    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
     const float y = y_product_items[i] + acc;
-    if (mask_9) y_ptr[(matrix * rows + row) * N + col] = y;
+    if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
   }
 }
 
@@ -847,72 +914,88 @@ inline void int_int_forward_pieces(
   float y_product_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long t2 = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool holds_2 = a_format_is_e2m1 && !a_k_pack ? t2 >= 0 : false;
-  const bool holds_3 = a_format_is_e2m1 && !a_k_pack ? t2 < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? holds_2 && holds_3 : false;
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+      false;
+  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
+  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
+      across_shifted_below_Ma : false;
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = a_row + row * a_ma_stride;
-      const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
-      const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
-      const bool depth_inside = depth < K;
-      const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds && row_inside &&
-          depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-      const long a_offset_2 = depth * a_ka_stride;
-      const bool holds_6 = depth < Ka;
-      const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
-          row_inside && depth_inside : false;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_2 ? A(a_ptr[a_row + t2 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
-      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+      const long a_row = a_base + row * a_ma_stride;
+      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
+      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
           false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
+      const bool depth_inside = depth < K;
+      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Ka : false;
+      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
+          row_inside && depth_inside : false;
+      const A a_taken = a_format_is_e2m1 && a_k_pack ?
+          (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
+      const long a_depth = depth * a_ka_stride;
+      const bool depth_below_Ka = depth < Ka;
+      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
+          across_shifted_at_least_zero : false;
+      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
+          across_shifted_below_Ma && row_inside : false;
+      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
+          a_depth : 0;
+      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+      const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
+          depth_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
+          along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_6 ? a_taken_2 : A(0)) :
+          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
+      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+          (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
+      const A nibble_choice_2 = a_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
+      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
           A(0);
-      const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t4 : shift_right(t4, A(4))) :
-          ushort(0);
-      const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
-          16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
-      const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t7 = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
-      const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t8 == uchar(255) ? NAN : power)) : 0.0f;
+      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float a_value_choice = !a_format_is_e2m1 ?
+          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -922,62 +1005,82 @@ inline void int_int_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long t10 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
+      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
       const long b_offset = col * b_nb_stride;
-      const bool holds_7 = b_format_is_e2m1 && b_k_pack ? t10 >= 0 : false;
-      const bool holds_8 = b_format_is_e2m1 && b_k_pack ? t10 < Kb : false;
-      const bool holds_9 = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool mask_5 = b_format_is_e2m1 && b_k_pack ? holds_7 && holds_8 && holds_9 &&
-          col_inside && depth_t_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_5 ? B(b_ptr[b_row + t10 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const long t11 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_10 = depth_t < Kb;
-      const bool holds_11 = b_format_is_e2m1 && !b_k_pack ? t11 >= 0 : false;
-      const bool holds_12 = b_format_is_e2m1 && !b_k_pack ? t11 < Nb : false;
-      const bool mask_6 = b_format_is_e2m1 && !b_k_pack ? holds_10 && holds_11 && holds_12 &&
-          col_inside && depth_t_inside : false;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_6 ? B(b_ptr[b_offset_2 + t11 * b_nb_stride]) : B(0)) : B(0);
-      const bool mask_7 = !b_format_is_e2m1 ? holds_10 && holds_9 && col_inside && depth_t_inside :
+      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
           false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_7 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
+      const bool col_below_Nb = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool b_in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Kb : false;
+      const bool b_mask = b_format_is_e2m1 && b_k_pack ? b_in_range && col_below_Nb &&
+          col_inside && depth_t_inside : false;
+      const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
+          b_offset : 0;
+      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
           B(0);
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_8 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_8 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const B along_2 = b_format_is_e2m1 && b_k_pack ?
-          (holds_9 && holds_7 && holds_8 ? b_taken : B(0)) : B(0);
-      const B across_3 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_11 && holds_12 && holds_10 ? b_taken_2 : B(0)) : B(0);
-      const B t12 = b_format_is_e2m1 ? (b_k_pack ? along_2 : across_3) : B(0);
-      const ushort nibble_2 = b_format_is_e2m1 ?
-          ushort(half_3 == 0 ? t12 : shift_right(t12, B(4))) : ushort(0);
-      const ushort t13 = b_format_is_e2m1 ? shift_left(ushort(nibble_2 & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t14 = b_format_is_e2m1 ? shift_left(ushort(nibble_2 & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out_2 = b_format_is_e2m1 ?
-          float(same_bits<half>(ushort(t13 | t14))) * 16384.0f : 0.0f;
-      const B whole_2 = !b_format_is_e2m1 ? (holds_9 && holds_10 ? b_taken_3 : B(0)) : B(0);
-      const uchar convert_whole_2 = !b_format_is_e2m1 ? uchar(whole_2) : uchar(0);
-      const float bitcast_convert_whole_2_2 = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole_2)) : 0.0f;
-      const float bitcast_convert_whole_2_3 = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole_2)) : 0.0f;
-      const float t15 = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_convert_whole_2_2 : bitcast_convert_whole_2_3) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out_2 : t15;
-      const uchar t16 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t17 = has_sb ? max(shift_left(uint(t16), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t17)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t16 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const long b_depth_t = b_base + depth_t * b_kb_stride;
+      const long across_shifted_2 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool across_shifted_2_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted_2 >= 0 : false;
+      const bool across_shifted_2_below_Nb = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted_2 < Nb : false;
+      const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
+          across_shifted_2_at_least_zero : false;
+      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? b_mask_t &&
+          across_shifted_2_below_Nb && col_inside : false;
+      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted_2 *
+          b_nb_stride : 0;
+      const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
+          (b_mask_2 && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+      const bool b_mask_3 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
+          depth_t_inside : false;
+      const B b_taken_2 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) :
+          B(0);
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
+          along_shifted_at_least_zero : false;
+      const B along = b_format_is_e2m1 && b_k_pack ?
+          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
+      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted_2_at_least_zero && across_shifted_2_below_Nb : false;
+      const B across_t = b_format_is_e2m1 && !b_k_pack ?
+          (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
+      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
+      const B nibble_choice_2 = b_format_is_e2m1 ?
+          (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
+      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
+          B(0);
+      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float b_value_choice = !b_format_is_e2m1 ?
+          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
     }
@@ -1035,13 +1138,13 @@ inline void int_int_forward_join(
   }
 
   const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = y_product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = y;
 }
@@ -1121,9 +1224,9 @@ inline void int_int_jvp(
   const long batch = index_quotient(row, M);
   const long tangent_acc_row = strided_offset(batch, batch_axes, tangent_acc_batch_strides);
   const long m = index_remainder(row, M);
-  const long tangent_acc_offset = tangent_acc_row + m * tangent_acc_m_stride;
+  const long tangent_acc_row_2 = tangent_acc_row + m * tangent_acc_m_stride;
   float tangent_acc_items[ITEMS];
-  load_items(tangent_acc_items, tangent_acc_ptr, tangent_acc_offset, tangent_acc_n_stride, span,
+  load_items(tangent_acc_items, tangent_acc_ptr, tangent_acc_row_2, tangent_acc_n_stride, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -1186,19 +1289,21 @@ inline void int_float_forward_vectors(
   const bool row_inside = row < rows;
 
   float lane_y_product = 0.0f;
-  const long t1 = index_quotient(row, N);
-  const long m = index_remainder(t1, M);
-  const long t2 = a_format_is_e2m1 && !a_k_pack ? m & 1 : 0;
-  const bool holds = m < Ma;
-  const long batch = index_quotient(t1, M);
+  const long m_quotient = index_quotient(row, N);
+  const long m = index_remainder(m_quotient, M);
+  const long half_bits = a_format_is_e2m1 && !a_k_pack ? m & 1 : 0;
+  const bool m_below_Ma = m < Ma;
+  const long batch = index_quotient(m_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long t3 = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
-  const bool holds_2 = a_format_is_e2m1 && !a_k_pack ? t3 >= 0 : false;
-  const bool holds_3 = a_format_is_e2m1 && !a_k_pack ? t3 < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? holds_2 && holds_3 : false;
+  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
+  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+      false;
+  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
+  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
+      across_shifted_below_Ma : false;
   const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
   const long n = index_remainder(row, N);
-  const bool holds_4 = n < Nb;
+  const bool n_below_Nb = n < Nb;
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
@@ -1207,68 +1312,84 @@ inline void int_float_forward_vectors(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const bool holds_5 = col < Kb;
-      const bool mask = holds_5 && holds_4 && row_inside && col_inside;
+      const bool col_below_Kb = col < Kb;
+      const bool b_mask = col_below_Kb && n_below_Nb && row_inside && col_inside;
       const long b_offset = b_row + n * b_nb_stride + col * b_kb_stride;
-      const float b_taken = mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long a_offset = a_row + m * a_ma_stride;
-      const long t4 = a_format_is_e2m1 && a_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_6 = a_format_is_e2m1 && a_k_pack ? t4 >= 0 : false;
-      const bool holds_7 = a_format_is_e2m1 && a_k_pack ? t4 < Ka : false;
-      const bool mask_2 = a_format_is_e2m1 && a_k_pack ? holds_6 && holds_7 && holds &&
-          row_inside && col_inside : false;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+      const long a_row_2 = a_row + m * a_ma_stride;
+      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(col, long(1)) : 0;
+      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
+          false;
+      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
+      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Ka : false;
+      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && m_below_Ma && row_inside &&
+          col_inside : false;
       const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask_2 ? A(a_ptr[a_offset + t4 * a_ka_stride]) : A(0)) : A(0);
-      const long a_offset_2 = col * a_ka_stride;
-      const bool holds_8 = col < Ka;
-      const bool mask_3 = a_format_is_e2m1 && !a_k_pack ? holds_8 && holds_2 && holds_3 &&
-          row_inside && col_inside : false;
+          (a_mask ? A(a_ptr[a_row_2 + along_shifted * a_ka_stride]) : A(0)) : A(0);
+      const long a_offset = col * a_ka_stride;
+      const bool col_below_Ka = col < Ka;
+      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? col_below_Ka &&
+          across_shifted_at_least_zero : false;
+      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
+          across_shifted_below_Ma && row_inside : false;
+      const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_row + across_shifted *
+          a_ma_stride + a_offset : 0;
       const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_3 ? A(a_ptr[a_row + t3 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
-      const bool mask_4 = !a_format_is_e2m1 ? holds_8 && holds && row_inside && col_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_4 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+          (a_mask_2 && col_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
+      const bool a_mask_3 = !a_format_is_e2m1 ? col_below_Ka && m_below_Ma && row_inside &&
+          col_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row_2 + a_offset]) : A(0)) :
           A(0);
       const long block_2 = shift_right(col, long(5));
-      const bool in_range_2 = block_2 >= 0 && block_2 < G;
-      const bool mask_5 = in_range_2 && row_inside && col_inside;
+      const bool sa_in_range = block_2 >= 0 && block_2 < G;
+      const bool sa_mask = sa_in_range && row_inside && col_inside;
       const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ? (mask_5 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ? (mask_5 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? col & 1 : t2) : 0;
+      const uchar sb = has_sb ? (sa_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? col & 1 : half_bits) : 0;
+      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? m_below_Ma &&
+          along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_6 && holds_7 ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_8 ? a_taken_2 : A(0)) :
-          A(0);
-      const A t5 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, A(4))) :
-          ushort(0);
-      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t7 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
-          16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (holds && holds_8 ? a_taken_3 : A(0)) : A(0);
-      const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t8 = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t8;
-      const uchar t9 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
-      const uint t10 = has_sa ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t10)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t9 == uchar(255) ? NAN : power)) : 0.0f;
+          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
+      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+          (in_range && col_below_Ka ? a_taken_2 : A(0)) : A(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
+      const A nibble_choice_2 = a_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
+      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const A whole = !a_format_is_e2m1 ? (m_below_Ma && col_below_Ka ? a_taken_3 : A(0)) : A(0);
+      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float a_value_choice = !a_format_is_e2m1 ?
+          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
-      const float b_value = holds_4 && holds_5 ? b_taken : 0.0f;
-      const uchar t11 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t12 = has_sb ? max(shift_left(uint(t11), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t12)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t11 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const float b_value = n_below_Nb && col_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (sa_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum_2 = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power_2 = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power_2 : (sb_masked == uchar(255) ? NAN : power_2)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       lane_y_product += col_inside ? left * right : 0.0f;
     }
@@ -1276,8 +1397,8 @@ inline void int_float_forward_vectors(
 
   const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = y_product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = y;
 }
@@ -1339,72 +1460,88 @@ inline void int_float_forward(
   Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
   float y_product_items[ITEMS];
   const long depth_end = min(K, Kb);
-  const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long t2 = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool holds_2 = a_format_is_e2m1 && !a_k_pack ? t2 >= 0 : false;
-  const bool holds_3 = a_format_is_e2m1 && !a_k_pack ? t2 < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? holds_2 && holds_3 : false;
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+      false;
+  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
+  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
+      across_shifted_below_Ma : false;
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = a_row + row * a_ma_stride;
-      const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
-      const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
-      const bool depth_inside = depth < K;
-      const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds && row_inside &&
-          depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-      const long a_offset_2 = depth * a_ka_stride;
-      const bool holds_6 = depth < Ka;
-      const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
-          row_inside && depth_inside : false;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_2 ? A(a_ptr[a_row + t2 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
-      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+      const long a_row = a_base + row * a_ma_stride;
+      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
+      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
           false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
+      const bool depth_inside = depth < K;
+      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Ka : false;
+      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
+          row_inside && depth_inside : false;
+      const A a_taken = a_format_is_e2m1 && a_k_pack ?
+          (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
+      const long a_depth = depth * a_ka_stride;
+      const bool depth_below_Ka = depth < Ka;
+      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
+          across_shifted_at_least_zero : false;
+      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
+          across_shifted_below_Ma && row_inside : false;
+      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
+          a_depth : 0;
+      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+      const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
+          depth_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
+          along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_6 ? a_taken_2 : A(0)) :
+          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
+      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+          (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
+      const A nibble_choice_2 = a_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
+      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
           A(0);
-      const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t4 : shift_right(t4, A(4))) :
-          ushort(0);
-      const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
-          16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
-      const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t7 = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
-      const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t8 == uchar(255) ? NAN : power)) : 0.0f;
+      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float a_value_choice = !a_format_is_e2m1 ?
+          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -1414,23 +1551,24 @@ inline void int_float_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool holds_7 = depth_t < Kb;
-      const bool holds_8 = col < Nb;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_5 = holds_7 && holds_8 && col_inside && depth_t_inside;
-      const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = mask_5 ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_6 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = holds_8 && holds_7 ? b_taken : 0.0f;
-      const uchar t10 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t11 = has_sb ? max(shift_left(uint(t10), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t11)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t10 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const bool b_mask = depth_t_below_Kb && col_below_Nb && col_inside && depth_t_inside;
+      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
     }
@@ -1438,16 +1576,16 @@ inline void int_float_forward(
   }
   spill(y_product_items, y_product_so_far, team, shared);
 
-  const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
+  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask_7 = row_inside && col_inside;
-    const long acc_offset = acc_row + row * acc_m_stride + col * acc_n_stride;
-    const float acc = mask_7 ? float(acc_ptr[acc_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
+    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
     const float y = y_product_items[i] + acc;
-    if (mask_7) y_ptr[(matrix * rows + row) * N + col] = y;
+    if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
   }
 }
 
@@ -1508,75 +1646,91 @@ inline void int_float_forward_pieces(
 
   Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
   float y_product_items[ITEMS];
-  const long position = piece * width;
-  const long depth_start = max(position, long(0));
-  const long depth_end = min(min(K, position + width), Kb);
-  const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long t2 = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool holds_2 = a_format_is_e2m1 && !a_k_pack ? t2 >= 0 : false;
-  const bool holds_3 = a_format_is_e2m1 && !a_k_pack ? t2 < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? holds_2 && holds_3 : false;
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end = min(min(K, base_offset + width), Kb);
+  const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+      false;
+  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
+  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
+      across_shifted_below_Ma : false;
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = a_row + row * a_ma_stride;
-      const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
-      const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
-      const bool depth_inside = depth < K;
-      const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds && row_inside &&
-          depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-      const long a_offset_2 = depth * a_ka_stride;
-      const bool holds_6 = depth < Ka;
-      const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
-          row_inside && depth_inside : false;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_2 ? A(a_ptr[a_row + t2 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
-      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+      const long a_row = a_base + row * a_ma_stride;
+      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
+      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
           false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
+      const bool depth_inside = depth < K;
+      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Ka : false;
+      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
+          row_inside && depth_inside : false;
+      const A a_taken = a_format_is_e2m1 && a_k_pack ?
+          (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
+      const long a_depth = depth * a_ka_stride;
+      const bool depth_below_Ka = depth < Ka;
+      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
+          across_shifted_at_least_zero : false;
+      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
+          across_shifted_below_Ma && row_inside : false;
+      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
+          a_depth : 0;
+      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+      const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
+          depth_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
+          along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_6 ? a_taken_2 : A(0)) :
+          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
+      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+          (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
+      const A nibble_choice_2 = a_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
+      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
           A(0);
-      const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t4 : shift_right(t4, A(4))) :
-          ushort(0);
-      const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
-          16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
-      const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t7 = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
-      const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t8 == uchar(255) ? NAN : power)) : 0.0f;
+      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float a_value_choice = !a_format_is_e2m1 ?
+          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -1586,23 +1740,24 @@ inline void int_float_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool holds_7 = depth_t < Kb;
-      const bool holds_8 = col < Nb;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_5 = holds_7 && holds_8 && col_inside && depth_t_inside;
-      const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = mask_5 ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_6 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = holds_8 && holds_7 ? b_taken : 0.0f;
-      const uchar t10 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t11 = has_sb ? max(shift_left(uint(t10), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t11)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t10 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const bool b_mask = depth_t_below_Kb && col_below_Nb && col_inside && depth_t_inside;
+      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
     }
@@ -1660,13 +1815,13 @@ inline void int_float_forward_join(
   }
 
   const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = y_product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = y;
 }
@@ -1674,7 +1829,7 @@ inline void int_float_forward_join(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename GradYPtr,
     typename Ints, typename Floats>
-inline void int_float_vjp_1(
+inline void int_float_grad_right(
     APtr a_ptr,
     SaPtr sa_ptr,
     GradYPtr grad_y_ptr,
@@ -1717,72 +1872,89 @@ inline void int_float_vjp_1(
 
   Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
   float grad_right_items[ITEMS];
-  const long t1 = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
-  const long t2 = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool holds = a_format_is_e2m1 && a_k_pack ? t2 >= 0 : false;
-  const bool holds_2 = a_format_is_e2m1 && a_k_pack ? t2 < Ka : false;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const bool in_range = a_format_is_e2m1 && a_k_pack ? holds && holds_2 : false;
-  const bool holds_3 = row < Ka;
+  const long half_bits = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
+  const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
+  const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
+      false;
+  const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const bool in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
+      along_shifted_below_Ka : false;
+  const bool row_below_Ka = row < Ka;
   const long block_2 = has_sa ? shift_right(row, long(5)) : 0;
-  const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const bool mask = has_sa ? in_range_2 && row_inside : false;
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool sa_mask = has_sa ? sa_in_range && row_inside : false;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = a_row + depth * a_ma_stride;
-      const bool holds_4 = depth < Ma;
+      const long a_depth = a_base + depth * a_ma_stride;
+      const bool depth_below_Ma = depth < Ma;
       const bool depth_inside = depth < M;
-      const bool mask_2 = a_format_is_e2m1 && a_k_pack ? in_range && holds_4 && row_inside &&
-          depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask_2 ? A(a_ptr[a_offset + t2 * a_ka_stride]) : A(0)) : A(0);
-      const long t3 = a_format_is_e2m1 && !a_k_pack ? shift_right(depth, long(1)) : 0;
-      const long a_offset_2 = row * a_ka_stride;
-      const bool holds_5 = a_format_is_e2m1 && !a_k_pack ? t3 >= 0 : false;
-      const bool holds_6 = a_format_is_e2m1 && !a_k_pack ? t3 < Ma : false;
-      const bool mask_3 = a_format_is_e2m1 && !a_k_pack ? holds_3 && holds_5 && holds_6 &&
+      const bool a_mask = a_format_is_e2m1 && a_k_pack ? in_range && depth_below_Ma &&
           row_inside && depth_inside : false;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_3 ? A(a_ptr[a_row + t3 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
-      const bool mask_4 = !a_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
+      const A a_taken = a_format_is_e2m1 && a_k_pack ?
+          (a_mask ? A(a_ptr[a_depth + along_shifted * a_ka_stride]) : A(0)) : A(0);
+      const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(depth, long(1)) : 0;
+      const long a_row = row * a_ka_stride;
+      const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ?
+          across_shifted >= 0 : false;
+      const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma :
           false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_4 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
-      const long sa_offset = has_sa ? sa_row + depth * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ?
-          (mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? t1 : depth & 1) : 0;
+      const bool a_in_range = a_format_is_e2m1 && !a_k_pack ? row_below_Ka &&
+          across_shifted_at_least_zero : false;
+      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_in_range &&
+          across_shifted_below_Ma && row_inside : false;
+      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
+          a_row : 0;
+      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+      const bool a_mask_3 = !a_format_is_e2m1 ? row_below_Ka && depth_below_Ma && row_inside &&
+          depth_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_depth + a_row]) : A(0)) : A(0);
+      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_2 * sa_g_stride : 0;
+      const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
+          uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? half_bits : depth & 1) : 0;
+      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? depth_below_Ma &&
+          along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds_4 && holds && holds_2 ? a_taken : A(0)) : A(0);
+          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
+      const bool across_in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
+          across_shifted_below_Ma : false;
       const A across_2 = a_format_is_e2m1 && !a_k_pack ?
-          (holds_5 && holds_6 && holds_3 ? a_taken_2 : A(0)) : A(0);
-      const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t4 : shift_right(t4, A(4))) :
-          ushort(0);
-      const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
-          16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (holds_4 && holds_3 ? a_taken_3 : A(0)) : A(0);
-      const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t7 = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
-      const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t8 == uchar(255) ? NAN : power)) : 0.0f;
+          (across_in_range && row_below_Ka ? a_taken_2 : A(0)) : A(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
+      const A nibble_choice_2 = a_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
+      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const A whole = !a_format_is_e2m1 ? (depth_below_Ma && row_below_Ka ? a_taken_3 : A(0)) :
+          A(0);
+      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float a_value_choice = !a_format_is_e2m1 ?
+          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -1793,9 +1965,9 @@ inline void int_float_vjp_1(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask_5 = col_inside && depth_t_inside;
-      const float grad_acc = mask_5 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_right_so_far, team, shared);
@@ -1863,72 +2035,89 @@ inline void int_float_vjp_pieces(
   float grad_right_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(M, depth_start + width);
-  const long t1 = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
-  const long t2 = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool holds = a_format_is_e2m1 && a_k_pack ? t2 >= 0 : false;
-  const bool holds_2 = a_format_is_e2m1 && a_k_pack ? t2 < Ka : false;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const bool in_range = a_format_is_e2m1 && a_k_pack ? holds && holds_2 : false;
-  const bool holds_3 = row < Ka;
+  const long half_bits = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
+  const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
+  const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
+      false;
+  const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const bool in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
+      along_shifted_below_Ka : false;
+  const bool row_below_Ka = row < Ka;
   const long block_2 = has_sa ? shift_right(row, long(5)) : 0;
-  const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const bool mask = has_sa ? in_range_2 && row_inside : false;
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool sa_mask = has_sa ? sa_in_range && row_inside : false;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = a_row + depth * a_ma_stride;
-      const bool holds_4 = depth < Ma;
+      const long a_depth = a_base + depth * a_ma_stride;
+      const bool depth_below_Ma = depth < Ma;
       const bool depth_inside = depth < M;
-      const bool mask_2 = a_format_is_e2m1 && a_k_pack ? in_range && holds_4 && row_inside &&
-          depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask_2 ? A(a_ptr[a_offset + t2 * a_ka_stride]) : A(0)) : A(0);
-      const long t3 = a_format_is_e2m1 && !a_k_pack ? shift_right(depth, long(1)) : 0;
-      const long a_offset_2 = row * a_ka_stride;
-      const bool holds_5 = a_format_is_e2m1 && !a_k_pack ? t3 >= 0 : false;
-      const bool holds_6 = a_format_is_e2m1 && !a_k_pack ? t3 < Ma : false;
-      const bool mask_3 = a_format_is_e2m1 && !a_k_pack ? holds_3 && holds_5 && holds_6 &&
+      const bool a_mask = a_format_is_e2m1 && a_k_pack ? in_range && depth_below_Ma &&
           row_inside && depth_inside : false;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_3 ? A(a_ptr[a_row + t3 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
-      const bool mask_4 = !a_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
+      const A a_taken = a_format_is_e2m1 && a_k_pack ?
+          (a_mask ? A(a_ptr[a_depth + along_shifted * a_ka_stride]) : A(0)) : A(0);
+      const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(depth, long(1)) : 0;
+      const long a_row = row * a_ka_stride;
+      const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ?
+          across_shifted >= 0 : false;
+      const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma :
           false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_4 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
-      const long sa_offset = has_sa ? sa_row + depth * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ?
-          (mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? t1 : depth & 1) : 0;
+      const bool a_in_range = a_format_is_e2m1 && !a_k_pack ? row_below_Ka &&
+          across_shifted_at_least_zero : false;
+      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_in_range &&
+          across_shifted_below_Ma && row_inside : false;
+      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
+          a_row : 0;
+      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+      const bool a_mask_3 = !a_format_is_e2m1 ? row_below_Ka && depth_below_Ma && row_inside &&
+          depth_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_depth + a_row]) : A(0)) : A(0);
+      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_2 * sa_g_stride : 0;
+      const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
+          uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? half_bits : depth & 1) : 0;
+      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? depth_below_Ma &&
+          along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds_4 && holds && holds_2 ? a_taken : A(0)) : A(0);
+          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
+      const bool across_in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
+          across_shifted_below_Ma : false;
       const A across_2 = a_format_is_e2m1 && !a_k_pack ?
-          (holds_5 && holds_6 && holds_3 ? a_taken_2 : A(0)) : A(0);
-      const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t4 : shift_right(t4, A(4))) :
-          ushort(0);
-      const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
-          16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (holds_4 && holds_3 ? a_taken_3 : A(0)) : A(0);
-      const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t7 = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
-      const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t8 == uchar(255) ? NAN : power)) : 0.0f;
+          (across_in_range && row_below_Ka ? a_taken_2 : A(0)) : A(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
+      const A nibble_choice_2 = a_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
+      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const A whole = !a_format_is_e2m1 ? (depth_below_Ma && row_below_Ka ? a_taken_3 : A(0)) :
+          A(0);
+      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float a_value_choice = !a_format_is_e2m1 ?
+          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -1939,9 +2128,9 @@ inline void int_float_vjp_pieces(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask_5 = col_inside && depth_t_inside;
-      const float grad_acc = mask_5 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_right_so_far, team, shared);
@@ -1994,9 +2183,9 @@ inline void int_float_vjp_join(
   }
 
   const float grad_right = team_reduce<Sum>(lane_grad_right, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long k = index_remainder(t1, K);
-  const long batch_2 = index_quotient(t1, K);
+  const long k_quotient = index_quotient(row, N);
+  const long k = index_remainder(k_quotient, K);
+  const long batch_2 = index_quotient(k_quotient, K);
   const long n = index_remainder(row, N);
   if (row_inside && team.lane == 0) grad_right_ptr[(k * batch + batch_2) * N + n] = grad_right;
 }
@@ -2004,7 +2193,7 @@ inline void int_float_vjp_join(
 // One tile per team.
 template <int ITEMS, typename A, typename B, typename SbPtr, typename GradRightPtr, typename Ints,
     typename Floats>
-inline void int_float_vjp_2(
+inline void int_float_grad_b(
     SbPtr sb_ptr,
     GradRightPtr grad_right_ptr,
     Ints ints,
@@ -2037,30 +2226,32 @@ inline void int_float_vjp_2(
 
   float grad_b_items[ITEMS];
   const long kb = index_remainder(row, Kb);
-  const bool holds = kb < Kb;
-  const bool holds_2 = kb < K;
+  const bool kb_below_Kb = kb < Kb;
+  const bool kb_below_K = kb < K;
   const long batch_2 = index_quotient(row, Kb);
-  const long t1 = has_sb ? shift_right(kb, long(5)) : 0;
-  const bool in_range = has_sb ? t1 >= 0 && t1 < G : false;
+  const long block_2 = has_sb ? shift_right(kb, long(5)) : 0;
+  const bool in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
   const long sb_row = has_sb ? strided_offset(batch_2, batch_axes, sb_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < Nb;
-    const bool holds_3 = col < N;
-    const bool mask = holds_2 && holds_3 && row_inside && col_inside;
-    const long position = (kb * batch + batch_2) * N + col;
-    const float grad_right_taken = mask ? float(grad_right_ptr[position]) : 0.0f;
-    const bool mask_2 = has_sb ? in_range && holds_3 && row_inside && col_inside : false;
-    const long sb_offset = has_sb ? sb_row + t1 * sb_g_stride + col * sb_n_stride : 0;
-    const uchar sb_taken = has_sb ? (mask_2 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-    const uchar t2 = has_sb ? (in_range ? sb_taken : uchar(127)) : uchar(0);
-    const uint t3 = has_sb ? max(shift_left(uint(t2), uint(23)), uint(4194304)) : uint(0);
-    const float bitcast_t3 = has_sb ? float(same_bits<float>(t3)) : 0.0f;
-    const float t4 = has_sb ? (fast_math ? bitcast_t3 : (t2 == uchar(255) ? NAN : bitcast_t3)) :
+    const bool col_below_N = col < N;
+    const bool grad_right_mask = kb_below_K && col_below_N && row_inside && col_inside;
+    const long offset = (kb * batch + batch_2) * N + col;
+    const float grad_right_taken = grad_right_mask ? float(grad_right_ptr[offset]) : 0.0f;
+    const bool sb_mask = has_sb ? in_range && col_below_N && row_inside && col_inside : false;
+    const long sb_offset = has_sb ? sb_row + block_2 * sb_g_stride + col * sb_n_stride : 0;
+    const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+    const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+    const uint power_maximum = has_sb ? max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) :
+        uint(0);
+    const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+    const float b_scale = has_sb ? (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) :
         0.0f;
-    const float t5 = has_sb ? grad_right_taken * t4 : grad_right_taken;
-    const float grad_b = col < Nb && holds && holds_2 && holds_3 ? t5 : 0.0f;
+    const float grad_b_value = has_sb ? grad_right_taken * b_scale : grad_right_taken;
+    const bool grad_b_mask = col < Nb && kb_below_Kb && kb_below_K && col_below_N;
+    const float grad_b = grad_b_mask ? grad_b_value : 0.0f;
     grad_b_items[i] = grad_b;
   }
   if (b_is_stretched) {
@@ -2073,7 +2264,7 @@ inline void int_float_vjp_2(
 
 // One tile per team.
 template <int ITEMS, typename A, typename B, typename GradYPtr, typename Ints, typename Floats>
-inline void int_float_vjp_3(
+inline void int_float_grad_acc(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -2177,75 +2368,91 @@ inline void int_float_jvp(
   float tangent_y_product_items[ITEMS];
   if (has_tangent_b) {
     const long depth_end = min(K, Kb);
-    const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-    const bool holds = row < Ma;
-    const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-    const long t2 = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-    const bool holds_2 = a_format_is_e2m1 && !a_k_pack ? t2 >= 0 : false;
-    const bool holds_3 = a_format_is_e2m1 && !a_k_pack ? t2 < Ma : false;
-    const bool in_range = a_format_is_e2m1 && !a_k_pack ? holds_2 && holds_3 : false;
-    const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-    const long tangent_b_row = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
-    const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+    const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+    const bool row_below_Ma = row < Ma;
+    const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+    const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+    const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+        false;
+    const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma :
+        false;
+    const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
+        across_shifted_below_Ma : false;
+    const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+    const long tangent_b_base = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
+    const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
     for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = a_row + row * a_ma_stride;
-        const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-        const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
-        const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
+        const long a_row = a_base + row * a_ma_stride;
+        const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
+        const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ?
+            along_shifted >= 0 : false;
+        const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka :
+            false;
         const bool depth_inside = depth < K;
-        const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds &&
+        const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
+            along_shifted_below_Ka : false;
+        const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
             row_inside && depth_inside : false;
         const A a_taken = a_format_is_e2m1 && a_k_pack ?
-            (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-        const long a_offset_2 = depth * a_ka_stride;
-        const bool holds_6 = depth < Ka;
-        const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
-            row_inside && depth_inside : false;
-        const long a_offset_3 = a_format_is_e2m1 && !a_k_pack ? a_row + t2 * a_ma_stride +
-            a_offset_2 : 0;
+            (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
+        const long a_depth = depth * a_ka_stride;
+        const bool depth_below_Ka = depth < Ka;
+        const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
+            across_shifted_at_least_zero : false;
+        const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
+            across_shifted_below_Ma && row_inside : false;
+        const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
+            a_ma_stride + a_depth : 0;
         const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-            (mask_2 ? A(a_ptr[a_offset_3]) : A(0)) : A(0);
-        const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
-            false;
-        const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+            (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+        const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
+            depth_inside : false;
+        const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
             A(0);
         const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-        const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-        const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-        const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-        const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-        const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+        const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+        const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+        const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
+        const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+        const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+        const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
+            along_shifted_at_least_zero : false;
         const A along = a_format_is_e2m1 && a_k_pack ?
-            (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
+            (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
         const A across_2 = a_format_is_e2m1 && !a_k_pack ?
-            (in_range && holds_6 ? a_taken_2 : A(0)) : A(0);
-        const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-        const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t4 : shift_right(t4, A(4))) :
-            ushort(0);
-        const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-            ushort(0);
-        const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-            ushort(0);
-        const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
-            16384.0f : 0.0f;
-        const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
-        const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-        const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
-            float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-        const float bitcast_convert_whole_2 = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-            float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-        const float t7 = !a_format_is_e2m1 ?
-            (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-        const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-        const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
-        const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
-        const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
-        const float a_scale = has_sa ? (fast_math ? power : (t8 == uchar(255) ? NAN : power)) :
-            0.0f;
+            (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
+        const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
+        const A nibble_choice_2 = a_format_is_e2m1 ?
+            (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
+        const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+        const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+            shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+        const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+            shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+        const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+            ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+        const float decode_e2m1_out = a_format_is_e2m1 ?
+            float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+        const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
+            A(0);
+        const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+        const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+            float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+        const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+            float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+        const float a_value_choice = !a_format_is_e2m1 ?
+            (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+        const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+        const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
+        const uint power_maximum = has_sa ?
+            max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+        const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+        const float a_scale = has_sa ?
+            (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
         const float left = has_sa ? a_value * a_scale : a_value;
         set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
       }
@@ -2255,48 +2462,53 @@ inline void int_float_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool holds_7 = depth_t < Kb;
-        const bool holds_8 = col < Nb;
+        const bool depth_t_below_Kb = depth_t < Kb;
+        const bool col_below_Nb = col < Nb;
         const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_kb_stride;
-        const bool mask_5 = holds_7 && holds_8 && col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_nb_stride;
-        const float tangent_b_value = mask_5 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
-        const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-        const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
-        const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-        const bool mask_6 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
-        const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-        const uchar t10 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
-        const uint t11 = has_sb ? max(shift_left(uint(t10), uint(23)), uint(4194304)) : uint(0);
-        const float power_2 = has_sb ? float(same_bits<float>(t11)) : 0.0f;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_kb_stride;
+        const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
+        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_nb_stride;
+        const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
+        const float tangent_b_value = tangent_b_mask_t ? float(tangent_b_ptr[tangent_b_offset]) :
+            0.0f;
+        const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+        const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
+        const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+        const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
+        const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+        const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+        const uint power_maximum = has_sb ?
+            max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+        const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
         const float b_scale = has_sb ?
-            (fast_math ? power_2 : (t10 == uchar(255) ? NAN : power_2)) : 0.0f;
+            (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
         const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-        set_right<ITEMS>(shared, cell, depth_t_inside ? (holds_7 ? tangent_right : 0.0f) : 0.0f);
+        const float tangent_right_masked = depth_t_below_Kb ? tangent_right : 0.0f;
+        set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_right_masked : 0.0f);
       }
       multiply_add(tangent_y_product_so_far, team, shared);
     }
   }
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
 
-  const long tangent_acc_row = has_tangent_acc ?
+  const long tangent_acc_base = has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask_7 = row_inside && col_inside;
-    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
-        tangent_acc_m_stride : 0;
-    const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + col *
+    const bool inside = row_inside && col_inside;
+    const long tangent_acc_row = has_tangent_acc ? tangent_acc_base + row * tangent_acc_m_stride :
+        0;
+    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + col *
         tangent_acc_n_stride : 0;
     const float tangent_acc = has_tangent_acc ?
-        (mask_7 ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
-    const bool holds_8 = has_tangent_b ? col < Nb : false;
-    const float t12 = has_tangent_b ? (holds_8 ? tangent_y_product_items[i] : 0.0f) : 0.0f;
-    const float tangent_y = t12 + tangent_acc;
-    if (mask_7) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
+    const bool col_below_Nb = has_tangent_b ? col < Nb : false;
+    const float tangent_y_choice = has_tangent_b ?
+        (col_below_Nb ? tangent_y_product_items[i] : 0.0f) : 0.0f;
+    const float tangent_y = (has_tangent_b ? tangent_y_choice : 0.0f) + tangent_acc;
+    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
   }
 }
 
@@ -2358,75 +2570,91 @@ inline void int_float_jvp_pieces(
 
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
   float tangent_y_product_items[ITEMS];
-  const long position = piece * width;
-  const long depth_start = max(position, long(0));
-  const long depth_end = min(min(K, position + width), Kb);
-  const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long t2 = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool holds_2 = a_format_is_e2m1 && !a_k_pack ? t2 >= 0 : false;
-  const bool holds_3 = a_format_is_e2m1 && !a_k_pack ? t2 < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? holds_2 && holds_3 : false;
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long tangent_b_row = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end = min(min(K, base_offset + width), Kb);
+  const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+      false;
+  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
+  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
+      across_shifted_below_Ma : false;
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long tangent_b_base = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = a_row + row * a_ma_stride;
-      const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
-      const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
-      const bool depth_inside = depth < K;
-      const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds && row_inside &&
-          depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-      const long a_offset_2 = depth * a_ka_stride;
-      const bool holds_6 = depth < Ka;
-      const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
-          row_inside && depth_inside : false;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_2 ? A(a_ptr[a_row + t2 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
-      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+      const long a_row = a_base + row * a_ma_stride;
+      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
+      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
           false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
+      const bool depth_inside = depth < K;
+      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Ka : false;
+      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
+          row_inside && depth_inside : false;
+      const A a_taken = a_format_is_e2m1 && a_k_pack ?
+          (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
+      const long a_depth = depth * a_ka_stride;
+      const bool depth_below_Ka = depth < Ka;
+      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
+          across_shifted_at_least_zero : false;
+      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
+          across_shifted_below_Ma && row_inside : false;
+      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
+          a_depth : 0;
+      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+      const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
+          depth_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
+          along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_6 ? a_taken_2 : A(0)) :
+          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
+      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+          (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
+      const A nibble_choice_2 = a_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
+      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
           A(0);
-      const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t4 : shift_right(t4, A(4))) :
-          ushort(0);
-      const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
-          16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
-      const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t7 = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
-      const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t8 == uchar(255) ? NAN : power)) : 0.0f;
+      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float a_value_choice = !a_format_is_e2m1 ?
+          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
     }
@@ -2436,25 +2664,27 @@ inline void int_float_jvp_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool holds_7 = depth_t < Kb;
+      const bool depth_t_below_Kb = depth_t < Kb;
       const bool depth_t_inside = depth_t < K;
-      const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_kb_stride;
-      const bool mask_5 = holds_7 && col < Nb && col_inside && depth_t_inside;
-      const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_nb_stride;
+      const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_kb_stride;
+      const bool tangent_b_mask = depth_t_below_Kb && col < Nb && col_inside && depth_t_inside;
+      const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_nb_stride;
       const float tangent_b_value = has_tangent_b ?
-          (mask_5 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_6 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const uchar t10 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t11 = has_sb ? max(shift_left(uint(t10), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t11)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t10 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+          (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (holds_7 ? tangent_right : 0.0f) : 0.0f);
+      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t_below_Kb ? tangent_right : 0.0f) :
+          0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
   }
@@ -2518,18 +2748,17 @@ inline void int_float_jvp_join(
   const long n = index_remainder(row, N);
   const float tangent_y_product = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const long t1 = has_tangent_acc ? index_quotient(row, N) : 0;
-  const long batch = has_tangent_acc ? index_quotient(t1, M) : 0;
+  const long batch_quotient = has_tangent_acc ? index_quotient(row, N) : 0;
+  const long batch = has_tangent_acc ? index_quotient(batch_quotient, M) : 0;
   const long tangent_acc_row = has_tangent_acc ?
       strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
-  const long m = has_tangent_acc ? index_remainder(t1, M) : 0;
-  const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride : 0;
-  const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + n *
+  const long m = has_tangent_acc ? index_remainder(batch_quotient, M) : 0;
+  const long tangent_acc_row_2 = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride + n *
       tangent_acc_n_stride : 0;
   const float tangent_acc = has_tangent_acc ?
-      (row_inside ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
-  const float t2 = has_tangent_b ? (n < Nb ? tangent_y_product : 0.0f) : 0.0f;
-  const float tangent_y = t2 + tangent_acc;
+      (row_inside ? float(tangent_acc_ptr[tangent_acc_row_2]) : 0.0f) : 0.0f;
+  const float tangent_y_choice = has_tangent_b ? (n < Nb ? tangent_y_product : 0.0f) : 0.0f;
+  const float tangent_y = tangent_y_choice + tangent_acc;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
 }
 
@@ -2587,18 +2816,20 @@ inline void float_int_forward_vectors(
 
   float lane_y_product = 0.0f;
   const long n = index_remainder(row, N);
-  const long t1 = b_format_is_e2m1 && !b_k_pack ? n & 1 : 0;
-  const bool holds = n < Nb;
-  const long t2 = index_quotient(row, N);
-  const long batch = index_quotient(t2, M);
+  const long half_bits = b_format_is_e2m1 && !b_k_pack ? n & 1 : 0;
+  const bool n_below_Nb = n < Nb;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long t3 = b_format_is_e2m1 && !b_k_pack ? shift_right(n, long(1)) : 0;
-  const bool holds_2 = b_format_is_e2m1 && !b_k_pack ? t3 >= 0 : false;
-  const bool holds_3 = b_format_is_e2m1 && !b_k_pack ? t3 < Nb : false;
-  const bool in_range = b_format_is_e2m1 && !b_k_pack ? holds_2 && holds_3 : false;
+  const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(n, long(1)) : 0;
+  const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ? across_shifted >= 0 :
+      false;
+  const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb : false;
+  const bool in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
+      across_shifted_below_Nb : false;
   const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  const long m = index_remainder(t2, M);
-  const bool holds_4 = m < Ma;
+  const long m = index_remainder(batch_quotient, M);
+  const bool m_below_Ma = m < Ma;
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
@@ -2607,68 +2838,84 @@ inline void float_int_forward_vectors(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const bool holds_5 = col < Ka;
-      const bool mask = holds_5 && holds_4 && row_inside && col_inside;
+      const bool col_below_Ka = col < Ka;
+      const bool a_mask = col_below_Ka && m_below_Ma && row_inside && col_inside;
       const long a_offset = a_row + m * a_ma_stride + col * a_ka_stride;
-      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long b_offset = b_row + n * b_nb_stride;
-      const long t4 = b_format_is_e2m1 && b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_6 = b_format_is_e2m1 && b_k_pack ? t4 >= 0 : false;
-      const bool holds_7 = b_format_is_e2m1 && b_k_pack ? t4 < Kb : false;
-      const bool mask_2 = b_format_is_e2m1 && b_k_pack ? holds_6 && holds_7 && holds &&
-          row_inside && col_inside : false;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+      const long b_row_2 = b_row + n * b_nb_stride;
+      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
+          false;
+      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
+      const bool b_in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Kb : false;
+      const bool b_mask = b_format_is_e2m1 && b_k_pack ? b_in_range && n_below_Nb && row_inside &&
+          col_inside : false;
       const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_2 ? B(b_ptr[b_offset + t4 * b_kb_stride]) : B(0)) : B(0);
-      const long b_offset_2 = col * b_kb_stride;
-      const bool holds_8 = col < Kb;
-      const bool mask_3 = b_format_is_e2m1 && !b_k_pack ? holds_8 && holds_2 && holds_3 &&
-          row_inside && col_inside : false;
+          (b_mask ? B(b_ptr[b_row_2 + along_shifted * b_kb_stride]) : B(0)) : B(0);
+      const long b_offset = col * b_kb_stride;
+      const bool col_below_Kb = col < Kb;
+      const bool in_range_2 = b_format_is_e2m1 && !b_k_pack ? col_below_Kb &&
+          across_shifted_at_least_zero : false;
+      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? in_range_2 &&
+          across_shifted_below_Nb && row_inside : false;
+      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
+          b_nb_stride + b_offset : 0;
       const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_3 ? B(b_ptr[b_row + t3 * b_nb_stride + b_offset_2]) : B(0)) : B(0);
-      const bool mask_4 = !b_format_is_e2m1 ? holds_8 && holds && row_inside && col_inside : false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_4 ? B(b_ptr[b_offset + b_offset_2]) : B(0)) :
+          (b_mask_2 && col_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+      const bool b_mask_3 = !b_format_is_e2m1 ? col_below_Kb && n_below_Nb && row_inside &&
+          col_inside : false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row_2 + b_offset]) : B(0)) :
           B(0);
       const long block_2 = shift_right(col, long(5));
-      const bool in_range_2 = block_2 >= 0 && block_2 < G;
-      const bool mask_5 = in_range_2 && row_inside && col_inside;
+      const bool sb_in_range = block_2 >= 0 && block_2 < G;
+      const bool sb_mask = sb_in_range && row_inside && col_inside;
       const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ? (mask_5 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ? (mask_5 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? col & 1 : t1) : 0;
+      const uchar sa = has_sa ? (sb_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? col & 1 : half_bits) : 0;
+      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? n_below_Nb &&
+          along_shifted_at_least_zero : false;
       const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds && holds_6 && holds_7 ? b_taken : B(0)) : B(0);
-      const B across_2 = b_format_is_e2m1 && !b_k_pack ? (in_range && holds_8 ? b_taken_2 : B(0)) :
-          B(0);
-      const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
-          ushort(0);
-      const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t7 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
-          16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (holds && holds_8 ? b_taken_3 : B(0)) : B(0);
-      const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t8 = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t8;
-      const uchar t9 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t10 = has_sb ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(t10)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power : (t9 == uchar(255) ? NAN : power)) : 0.0f;
+          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
+      const B across_2 = b_format_is_e2m1 && !b_k_pack ?
+          (in_range && col_below_Kb ? b_taken_2 : B(0)) : B(0);
+      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
+      const B nibble_choice_2 = b_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
+      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (n_below_Nb && col_below_Kb ? b_taken_3 : B(0)) : B(0);
+      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float b_value_choice = !b_format_is_e2m1 ?
+          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
-      const float a_value = holds_4 && holds_5 ? a_taken : 0.0f;
-      const uchar t11 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
-      const uint t12 = has_sa ? max(shift_left(uint(t11), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sa ? float(same_bits<float>(t12)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power_2 : (t11 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const float a_value = m_below_Ma && col_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (sb_in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum_2 = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power_2 = has_sa ? float(same_bits<float>(power_maximum_2)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power_2 : (sa_masked == uchar(255) ? NAN : power_2)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       lane_y_product += col_inside ? right * left : 0.0f;
     }
@@ -2676,8 +2923,8 @@ inline void float_int_forward_vectors(
 
   const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = y_product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = y;
 }
@@ -2739,31 +2986,33 @@ inline void float_int_forward(
   Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
   float y_product_items[ITEMS];
   const long depth_end = min(K, Ka);
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ka;
+      const bool depth_below_Ka = depth < Ka;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
-      const bool mask = holds_2 && holds && row_inside && depth_inside;
-      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -2773,62 +3022,82 @@ inline void float_int_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long t3 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
+      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
       const long b_offset = col * b_nb_stride;
-      const bool holds_3 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
-      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
-      const bool holds_5 = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_3 && holds_4 && holds_5 &&
-          col_inside && depth_t_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_3 ? B(b_ptr[b_row + t3 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_6 = depth_t < Kb;
-      const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
-      const bool holds_8 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
-      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_6 && holds_7 && holds_8 &&
-          col_inside && depth_t_inside : false;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_4 ? B(b_ptr[b_offset_2 + t4 * b_nb_stride]) : B(0)) : B(0);
-      const bool mask_5 = !b_format_is_e2m1 ? holds_6 && holds_5 && col_inside && depth_t_inside :
+      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
           false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
+      const bool col_below_Nb = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Kb : false;
+      const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && col_below_Nb && col_inside &&
+          depth_t_inside : false;
+      const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
+          b_offset : 0;
+      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
           B(0);
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const long b_depth_t = b_base + depth_t * b_kb_stride;
+      const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted >= 0 : false;
+      const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
+          false;
+      const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
+          across_shifted_at_least_zero : false;
+      const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
+          across_shifted_below_Nb && col_inside : false;
+      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
+          b_nb_stride : 0;
+      const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
+          (b_mask_t && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+      const bool b_mask_2 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
+          depth_t_inside : false;
+      const B b_taken_2 = !b_format_is_e2m1 ? (b_mask_2 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) :
+          B(0);
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
+          along_shifted_at_least_zero : false;
       const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_5 && holds_3 && holds_4 ? b_taken : B(0)) : B(0);
-      const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_7 && holds_8 && holds_6 ? b_taken_2 : B(0)) : B(0);
-      const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
-          ushort(0);
-      const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t7 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
-          16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (holds_5 && holds_6 ? b_taken_3 : B(0)) : B(0);
-      const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t8 = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t8;
-      const uchar t9 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t10 = has_sb ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t10)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t9 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
+      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
+          across_shifted_below_Nb : false;
+      const B across_t = b_format_is_e2m1 && !b_k_pack ?
+          (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
+      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
+      const B nibble_choice_2 = b_format_is_e2m1 ?
+          (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
+      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
+          B(0);
+      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float b_value_choice = !b_format_is_e2m1 ?
+          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
     }
@@ -2836,16 +3105,16 @@ inline void float_int_forward(
   }
   spill(y_product_items, y_product_so_far, team, shared);
 
-  const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
+  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask_7 = row_inside && col_inside;
-    const long acc_offset = acc_row + row * acc_m_stride + col * acc_n_stride;
-    const float acc = mask_7 ? float(acc_ptr[acc_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
+    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
     const float y = y_product_items[i] + acc;
-    if (mask_7) y_ptr[(matrix * rows + row) * N + col] = y;
+    if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
   }
 }
 
@@ -2906,34 +3175,36 @@ inline void float_int_forward_pieces(
 
   Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
   float y_product_items[ITEMS];
-  const long position = piece * width;
-  const long depth_start = max(position, long(0));
-  const long depth_end = min(min(K, position + width), Ka);
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end = min(min(K, base_offset + width), Ka);
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ka;
+      const bool depth_below_Ka = depth < Ka;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
-      const bool mask = holds_2 && holds && row_inside && depth_inside;
-      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -2943,62 +3214,82 @@ inline void float_int_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long t3 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
+      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
       const long b_offset = col * b_nb_stride;
-      const bool holds_3 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
-      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
-      const bool holds_5 = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_3 && holds_4 && holds_5 &&
-          col_inside && depth_t_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_3 ? B(b_ptr[b_row + t3 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_6 = depth_t < Kb;
-      const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
-      const bool holds_8 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
-      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_6 && holds_7 && holds_8 &&
-          col_inside && depth_t_inside : false;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_4 ? B(b_ptr[b_offset_2 + t4 * b_nb_stride]) : B(0)) : B(0);
-      const bool mask_5 = !b_format_is_e2m1 ? holds_6 && holds_5 && col_inside && depth_t_inside :
+      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
           false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
+      const bool col_below_Nb = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Kb : false;
+      const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && col_below_Nb && col_inside &&
+          depth_t_inside : false;
+      const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
+          b_offset : 0;
+      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
           B(0);
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const long b_depth_t = b_base + depth_t * b_kb_stride;
+      const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted >= 0 : false;
+      const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
+          false;
+      const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
+          across_shifted_at_least_zero : false;
+      const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
+          across_shifted_below_Nb && col_inside : false;
+      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
+          b_nb_stride : 0;
+      const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
+          (b_mask_t && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+      const bool b_mask_2 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
+          depth_t_inside : false;
+      const B b_taken_2 = !b_format_is_e2m1 ? (b_mask_2 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) :
+          B(0);
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
+          along_shifted_at_least_zero : false;
       const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_5 && holds_3 && holds_4 ? b_taken : B(0)) : B(0);
-      const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_7 && holds_8 && holds_6 ? b_taken_2 : B(0)) : B(0);
-      const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
-          ushort(0);
-      const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t7 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
-          16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (holds_5 && holds_6 ? b_taken_3 : B(0)) : B(0);
-      const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t8 = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t8;
-      const uchar t9 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t10 = has_sb ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t10)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t9 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
+      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
+          across_shifted_below_Nb : false;
+      const B across_t = b_format_is_e2m1 && !b_k_pack ?
+          (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
+      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
+      const B nibble_choice_2 = b_format_is_e2m1 ?
+          (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
+      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
+          B(0);
+      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float b_value_choice = !b_format_is_e2m1 ?
+          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
     }
@@ -3056,13 +3347,13 @@ inline void float_int_forward_join(
   }
 
   const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = y_product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = y;
 }
@@ -3070,7 +3361,7 @@ inline void float_int_forward_join(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename A, typename B, typename BPtr, typename SbPtr, typename GradYPtr,
     typename Ints, typename Floats>
-inline void float_int_vjp_1(
+inline void float_int_grad_left(
     BPtr b_ptr,
     SbPtr sb_ptr,
     GradYPtr grad_y_ptr,
@@ -3113,72 +3404,90 @@ inline void float_int_vjp_1(
 
   Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
   float grad_left_items[ITEMS];
-  const long t1 = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
-  const long t2 = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
-  const bool holds = b_format_is_e2m1 && b_k_pack ? t2 >= 0 : false;
-  const bool holds_2 = b_format_is_e2m1 && b_k_pack ? t2 < Kb : false;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const bool in_range = b_format_is_e2m1 && b_k_pack ? holds && holds_2 : false;
-  const bool holds_3 = row < Kb;
+  const long half_bits = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
+  const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
+  const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
+      false;
+  const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
+      along_shifted_below_Kb : false;
+  const bool row_below_Kb = row < Kb;
   const long block_2 = has_sb ? shift_right(row, long(5)) : 0;
-  const bool in_range_2 = has_sb ? block_2 >= 0 && block_2 < G : false;
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const bool mask = has_sb ? in_range_2 && row_inside : false;
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const bool sb_in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const bool sb_mask = has_sb ? sb_in_range && row_inside : false;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long b_offset = depth * b_nb_stride;
-      const bool holds_4 = depth < Nb;
+      const long b_depth = depth * b_nb_stride;
+      const bool depth_below_Nb = depth < Nb;
       const bool depth_inside = depth < N;
-      const bool mask_2 = b_format_is_e2m1 && b_k_pack ? in_range && holds_4 && row_inside &&
-          depth_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_2 ? B(b_ptr[b_row + t2 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const long b_offset_2 = b_row + row * b_kb_stride;
-      const long t3 = b_format_is_e2m1 && !b_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool holds_5 = b_format_is_e2m1 && !b_k_pack ? t3 >= 0 : false;
-      const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t3 < Nb : false;
-      const bool mask_3 = b_format_is_e2m1 && !b_k_pack ? holds_3 && holds_5 && holds_6 &&
+      const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && depth_below_Nb &&
           row_inside && depth_inside : false;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_3 ? B(b_ptr[b_offset_2 + t3 * b_nb_stride]) : B(0)) : B(0);
-      const bool mask_4 = !b_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
+      const long b_offset = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
+          b_depth : 0;
+      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset]) : B(0)) : B(0);
+      const long b_row = b_base + row * b_kb_stride;
+      const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(depth, long(1)) : 0;
+      const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted >= 0 : false;
+      const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
           false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_4 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
-          B(0);
-      const long sb_offset = has_sb ? sb_row + depth * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ?
-          (mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? t1 : depth & 1) : 0;
+      const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? row_below_Kb &&
+          across_shifted_at_least_zero : false;
+      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
+          across_shifted_below_Nb && row_inside : false;
+      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
+          b_nb_stride : 0;
+      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
+          (b_mask_2 && depth_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+      const bool b_mask_3 = !b_format_is_e2m1 ? row_below_Kb && depth_below_Nb && row_inside &&
+          depth_inside : false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row + b_depth]) : B(0)) : B(0);
+      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_2 * sb_g_stride : 0;
+      const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
+          uchar(0);
+      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? half_bits : depth & 1) : 0;
+      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? depth_below_Nb &&
+          along_shifted_at_least_zero : false;
       const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_4 && holds && holds_2 ? b_taken : B(0)) : B(0);
+          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
+      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
+          across_shifted_below_Nb : false;
       const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_5 && holds_6 && holds_3 ? b_taken_2 : B(0)) : B(0);
-      const B t4 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t4 : shift_right(t4, B(4))) :
-          ushort(0);
-      const ushort t5 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
-          16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (holds_4 && holds_3 ? b_taken_3 : B(0)) : B(0);
-      const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t7 = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t7;
-      const uchar t8 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t9 = has_sb ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(t9)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power : (t8 == uchar(255) ? NAN : power)) : 0.0f;
+          (across_in_range && row_below_Kb ? b_taken_2 : B(0)) : B(0);
+      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
+      const B nibble_choice_2 = b_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
+      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (depth_below_Nb && row_below_Kb ? b_taken_3 : B(0)) :
+          B(0);
+      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float b_value_choice = !b_format_is_e2m1 ?
+          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_left(shared, team, i, depth_inside ? right : 0.0f);
     }
@@ -3189,9 +3498,9 @@ inline void float_int_vjp_1(
       const long col = first_col + cell.across;
       const bool col_inside = col < M;
       const bool depth_t_inside = depth_t < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_n_stride + col * grad_y_m_stride;
-      const bool mask_5 = col_inside && depth_t_inside;
-      const float grad_acc = mask_5 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_left_so_far, team, shared);
@@ -3259,72 +3568,90 @@ inline void float_int_vjp_pieces(
   float grad_left_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(N, depth_start + width);
-  const long t1 = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
-  const long t2 = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
-  const bool holds = b_format_is_e2m1 && b_k_pack ? t2 >= 0 : false;
-  const bool holds_2 = b_format_is_e2m1 && b_k_pack ? t2 < Kb : false;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const bool in_range = b_format_is_e2m1 && b_k_pack ? holds && holds_2 : false;
-  const bool holds_3 = row < Kb;
+  const long half_bits = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
+  const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
+  const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
+      false;
+  const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
+      along_shifted_below_Kb : false;
+  const bool row_below_Kb = row < Kb;
   const long block_2 = has_sb ? shift_right(row, long(5)) : 0;
-  const bool in_range_2 = has_sb ? block_2 >= 0 && block_2 < G : false;
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const bool mask = has_sb ? in_range_2 && row_inside : false;
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const bool sb_in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const bool sb_mask = has_sb ? sb_in_range && row_inside : false;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long b_offset = depth * b_nb_stride;
-      const bool holds_4 = depth < Nb;
+      const long b_depth = depth * b_nb_stride;
+      const bool depth_below_Nb = depth < Nb;
       const bool depth_inside = depth < N;
-      const bool mask_2 = b_format_is_e2m1 && b_k_pack ? in_range && holds_4 && row_inside &&
-          depth_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_2 ? B(b_ptr[b_row + t2 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const long b_offset_2 = b_row + row * b_kb_stride;
-      const long t3 = b_format_is_e2m1 && !b_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool holds_5 = b_format_is_e2m1 && !b_k_pack ? t3 >= 0 : false;
-      const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t3 < Nb : false;
-      const bool mask_3 = b_format_is_e2m1 && !b_k_pack ? holds_3 && holds_5 && holds_6 &&
+      const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && depth_below_Nb &&
           row_inside && depth_inside : false;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_3 ? B(b_ptr[b_offset_2 + t3 * b_nb_stride]) : B(0)) : B(0);
-      const bool mask_4 = !b_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
+      const long b_offset = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
+          b_depth : 0;
+      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset]) : B(0)) : B(0);
+      const long b_row = b_base + row * b_kb_stride;
+      const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(depth, long(1)) : 0;
+      const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted >= 0 : false;
+      const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
           false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_4 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
-          B(0);
-      const long sb_offset = has_sb ? sb_row + depth * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ?
-          (mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? t1 : depth & 1) : 0;
+      const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? row_below_Kb &&
+          across_shifted_at_least_zero : false;
+      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
+          across_shifted_below_Nb && row_inside : false;
+      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
+          b_nb_stride : 0;
+      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
+          (b_mask_2 && depth_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+      const bool b_mask_3 = !b_format_is_e2m1 ? row_below_Kb && depth_below_Nb && row_inside &&
+          depth_inside : false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row + b_depth]) : B(0)) : B(0);
+      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_2 * sb_g_stride : 0;
+      const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
+          uchar(0);
+      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? half_bits : depth & 1) : 0;
+      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? depth_below_Nb &&
+          along_shifted_at_least_zero : false;
       const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_4 && holds && holds_2 ? b_taken : B(0)) : B(0);
+          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
+      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
+          across_shifted_below_Nb : false;
       const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_5 && holds_6 && holds_3 ? b_taken_2 : B(0)) : B(0);
-      const B t4 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t4 : shift_right(t4, B(4))) :
-          ushort(0);
-      const ushort t5 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
-          16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (holds_4 && holds_3 ? b_taken_3 : B(0)) : B(0);
-      const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t7 = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t7;
-      const uchar t8 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t9 = has_sb ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(t9)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power : (t8 == uchar(255) ? NAN : power)) : 0.0f;
+          (across_in_range && row_below_Kb ? b_taken_2 : B(0)) : B(0);
+      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
+      const B nibble_choice_2 = b_format_is_e2m1 ?
+          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
+      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (depth_below_Nb && row_below_Kb ? b_taken_3 : B(0)) :
+          B(0);
+      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float b_value_choice = !b_format_is_e2m1 ?
+          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_left(shared, team, i, depth_inside ? right : 0.0f);
     }
@@ -3335,9 +3662,9 @@ inline void float_int_vjp_pieces(
       const long col = first_col + cell.across;
       const bool col_inside = col < M;
       const bool depth_t_inside = depth_t < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_n_stride + col * grad_y_m_stride;
-      const bool mask_5 = col_inside && depth_t_inside;
-      const float grad_acc = mask_5 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_left_so_far, team, shared);
@@ -3390,9 +3717,9 @@ inline void float_int_vjp_join(
   }
 
   const float grad_left = team_reduce<Sum>(lane_grad_left, team, shared);
-  const long t1 = index_quotient(row, M);
-  const long k = index_remainder(t1, K);
-  const long batch_2 = index_quotient(t1, K);
+  const long k_quotient = index_quotient(row, M);
+  const long k = index_remainder(k_quotient, K);
+  const long batch_2 = index_quotient(k_quotient, K);
   const long m = index_remainder(row, M);
   if (row_inside && team.lane == 0) grad_left_ptr[(k * batch + batch_2) * M + m] = grad_left;
 }
@@ -3400,7 +3727,7 @@ inline void float_int_vjp_join(
 // One tile per team.
 template <int ITEMS, typename A, typename B, typename SaPtr, typename GradLeftPtr, typename Ints,
     typename Floats>
-inline void float_int_vjp_2(
+inline void float_int_grad_a(
     SaPtr sa_ptr,
     GradLeftPtr grad_left_ptr,
     Ints ints,
@@ -3433,30 +3760,32 @@ inline void float_int_vjp_2(
 
   float grad_a_items[ITEMS];
   const long ma = index_remainder(row, Ma);
-  const bool holds = ma < Ma;
-  const bool holds_2 = ma < M;
+  const bool ma_below_Ma = ma < Ma;
+  const bool ma_below_M = ma < M;
   const long batch_2 = index_quotient(row, Ma);
   const long sa_row = has_sa ? strided_offset(batch_2, batch_axes, sa_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < Ka;
-    const bool holds_3 = col < K;
-    const bool mask = holds_3 && holds_2 && row_inside && col_inside;
-    const long position = (col * batch + batch_2) * M + ma;
-    const float grad_left_taken = mask ? float(grad_left_ptr[position]) : 0.0f;
-    const long t1 = has_sa ? shift_right(col, long(5)) : 0;
-    const bool in_range = has_sa ? t1 >= 0 && t1 < G : false;
-    const bool mask_2 = has_sa ? in_range && holds_2 && row_inside && col_inside : false;
-    const long sa_offset = has_sa ? sa_row + ma * sa_m_stride + t1 * sa_g_stride : 0;
-    const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-    const uchar t2 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-    const uint t3 = has_sa ? max(shift_left(uint(t2), uint(23)), uint(4194304)) : uint(0);
-    const float bitcast_t3 = has_sa ? float(same_bits<float>(t3)) : 0.0f;
-    const float t4 = has_sa ? (fast_math ? bitcast_t3 : (t2 == uchar(255) ? NAN : bitcast_t3)) :
+    const bool col_below_K = col < K;
+    const bool grad_left_mask = col_below_K && ma_below_M && row_inside && col_inside;
+    const long offset = (col * batch + batch_2) * M + ma;
+    const float grad_left_taken = grad_left_mask ? float(grad_left_ptr[offset]) : 0.0f;
+    const long block_2 = has_sa ? shift_right(col, long(5)) : 0;
+    const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+    const bool sa_mask = has_sa ? in_range && ma_below_M && row_inside && col_inside : false;
+    const long sa_offset = has_sa ? sa_row + ma * sa_m_stride + block_2 * sa_g_stride : 0;
+    const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+    const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+    const uint power_maximum = has_sa ? max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) :
+        uint(0);
+    const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+    const float a_scale = has_sa ? (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) :
         0.0f;
-    const float t5 = has_sa ? grad_left_taken * t4 : grad_left_taken;
-    const float grad_a = holds && col < Ka && holds_3 && holds_2 ? t5 : 0.0f;
+    const float grad_a_value = has_sa ? grad_left_taken * a_scale : grad_left_taken;
+    const bool grad_a_mask = ma_below_Ma && col < Ka && col_below_K && ma_below_M;
+    const float grad_a = grad_a_mask ? grad_a_value : 0.0f;
     grad_a_items[i] = grad_a;
   }
   if (a_is_stretched) {
@@ -3469,7 +3798,7 @@ inline void float_int_vjp_2(
 
 // One tile per team.
 template <int ITEMS, typename A, typename B, typename GradYPtr, typename Ints, typename Floats>
-inline void float_int_vjp_3(
+inline void float_int_grad_acc(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -3571,36 +3900,39 @@ inline void float_int_jvp(
 
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
   float tangent_y_product_items[ITEMS];
-  const bool holds = has_tangent_a ? row < Ma : false;
+  const bool row_below_Ma = has_tangent_a ? row < Ma : false;
   if (has_tangent_a) {
     const long depth_end = min(K, Ka);
-    const long tangent_a_row = strided_offset(matrix, batch_axes, tangent_a_batch_strides);
-    const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-    const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-    const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+    const long tangent_a_base = strided_offset(matrix, batch_axes, tangent_a_batch_strides);
+    const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+    const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+    const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
     for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const bool holds_2 = depth < Ka;
+        const bool depth_below_Ka = depth < Ka;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_ma_stride;
-        const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_ka_stride;
-        const bool mask = holds_2 && holds && row_inside && depth_inside;
-        const float tangent_a_value = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_ma_stride;
+        const bool tangent_a_mask = depth_below_Ka && row_below_Ma && row_inside;
+        const long tangent_a_offset = tangent_a_row + depth * tangent_a_ka_stride;
+        const bool tangent_a_mask_2 = tangent_a_mask && depth_inside;
+        const float tangent_a_value = tangent_a_mask_2 ? float(tangent_a_ptr[tangent_a_offset]) :
+            0.0f;
         const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
         const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-        const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-        const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
-        const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-        const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-        const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-        const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-        const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) :
-            0.0f;
+        const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+        const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+        const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+        const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+        const uint power_maximum = has_sa ?
+            max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+        const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+        const float a_scale = has_sa ?
+            (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
         const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-        set_left(shared, team, i, depth_inside ? (holds_2 ? tangent_left : 0.0f) : 0.0f);
+        set_left(shared, team, i, depth_inside ? (depth_below_Ka ? tangent_left : 0.0f) : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3608,62 +3940,84 @@ inline void float_int_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long t3 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
+        const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
         const long b_offset = col * b_nb_stride;
-        const bool holds_3 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
-        const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
-        const bool holds_5 = col < Nb;
+        const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ?
+            along_shifted >= 0 : false;
+        const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb :
+            false;
+        const bool col_below_Nb = col < Nb;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_3 && holds_4 && holds_5 &&
+        const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
+            along_shifted_below_Kb : false;
+        const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && col_below_Nb &&
             col_inside && depth_t_inside : false;
-        const B b_taken = b_format_is_e2m1 && b_k_pack ?
-            (mask_3 ? B(b_ptr[b_row + t3 * b_kb_stride + b_offset]) : B(0)) : B(0);
-        const long b_offset_2 = b_row + depth_t * b_kb_stride;
-        const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-        const bool holds_6 = depth_t < Kb;
-        const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
-        const bool holds_8 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
-        const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_6 && holds_7 && holds_8 &&
-            col_inside && depth_t_inside : false;
-        const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-            (mask_4 ? B(b_ptr[b_offset_2 + t4 * b_nb_stride]) : B(0)) : B(0);
-        const bool mask_5 = !b_format_is_e2m1 ? holds_6 && holds_5 && col_inside &&
-            depth_t_inside : false;
-        const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+        const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted *
+            b_kb_stride + b_offset : 0;
+        const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
             B(0);
-        const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-        const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-        const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-        const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-        const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-        const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+        const long b_depth_t = b_base + depth_t * b_kb_stride;
+        const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+        const bool depth_t_below_Kb = depth_t < Kb;
+        const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
+            across_shifted >= 0 : false;
+        const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
+            false;
+        const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
+            across_shifted_at_least_zero : false;
+        const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
+            across_shifted_below_Nb && col_inside : false;
+        const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
+            b_nb_stride : 0;
+        const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
+            (b_mask_t && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+        const bool b_mask_2 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside :
+            false;
+        const bool b_mask_3 = !b_format_is_e2m1 ? b_mask_2 && depth_t_inside : false;
+        const B b_taken_2 = !b_format_is_e2m1 ?
+            (b_mask_3 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) : B(0);
+        const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+        const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
+        const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+        const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
+        const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+        const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+        const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
+            along_shifted_at_least_zero : false;
         const B along = b_format_is_e2m1 && b_k_pack ?
-            (holds_5 && holds_3 && holds_4 ? b_taken : B(0)) : B(0);
-        const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-            (holds_7 && holds_8 && holds_6 ? b_taken_2 : B(0)) : B(0);
-        const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
-        const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
-            ushort(0);
-        const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-            ushort(0);
-        const ushort t7 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-            ushort(0);
-        const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
-            16384.0f : 0.0f;
-        const B whole = !b_format_is_e2m1 ? (holds_5 && holds_6 ? b_taken_3 : B(0)) : B(0);
-        const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-        const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
-            float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-        const float bitcast_convert_whole_2 = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-            float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-        const float t8 = !b_format_is_e2m1 ?
-            (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-        const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t8;
-        const uchar t9 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-        const uint t10 = has_sb ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
-        const float power_2 = has_sb ? float(same_bits<float>(t10)) : 0.0f;
-        const float b_scale = has_sb ? (fast_math ? power_2 : (t9 == uchar(255) ? NAN : power_2)) :
-            0.0f;
+            (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
+        const bool across_in_range = b_format_is_e2m1 && !b_k_pack ?
+            across_shifted_at_least_zero && across_shifted_below_Nb : false;
+        const B across_t = b_format_is_e2m1 && !b_k_pack ?
+            (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
+        const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
+        const B nibble_choice_2 = b_format_is_e2m1 ?
+            (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
+        const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+        const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+            shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+        const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+            shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+        const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+            ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+        const float decode_e2m1_out = b_format_is_e2m1 ?
+            float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+        const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
+            B(0);
+        const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+        const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+            float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+        const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+            float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+        const float b_value_choice = !b_format_is_e2m1 ?
+            (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+        const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+        const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+        const uint power_maximum = has_sb ?
+            max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+        const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+        const float b_scale = has_sb ?
+            (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
         const float right = has_sb ? b_value * b_scale : b_value;
         set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
       }
@@ -3672,22 +4026,23 @@ inline void float_int_jvp(
   }
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
 
-  const long tangent_acc_row = has_tangent_acc ?
+  const long tangent_acc_base = has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask_7 = row_inside && col_inside;
-    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
-        tangent_acc_m_stride : 0;
-    const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + col *
+    const bool inside = row_inside && col_inside;
+    const long tangent_acc_row = has_tangent_acc ? tangent_acc_base + row * tangent_acc_m_stride :
+        0;
+    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + col *
         tangent_acc_n_stride : 0;
     const float tangent_acc = has_tangent_acc ?
-        (mask_7 ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
-    const float t11 = has_tangent_a ? (holds ? tangent_y_product_items[i] : 0.0f) : 0.0f;
-    const float tangent_y = t11 + tangent_acc;
-    if (mask_7) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
+    const float tangent_y_choice = has_tangent_a ?
+        (row_below_Ma ? tangent_y_product_items[i] : 0.0f) : 0.0f;
+    const float tangent_y = (has_tangent_a ? tangent_y_choice : 0.0f) + tangent_acc;
+    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
   }
 }
 
@@ -3749,37 +4104,39 @@ inline void float_int_jvp_pieces(
 
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
   float tangent_y_product_items[ITEMS];
-  const long position = piece * width;
-  const long depth_start = max(position, long(0));
-  const long depth_end = min(min(K, position + width), Ka);
-  const long tangent_a_row = strided_offset(matrix, batch_axes, tangent_a_batch_strides);
-  const bool holds = row < Ma;
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end = min(min(K, base_offset + width), Ka);
+  const long tangent_a_base = strided_offset(matrix, batch_axes, tangent_a_batch_strides);
+  const bool row_below_Ma = row < Ma;
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ka;
+      const bool depth_below_Ka = depth < Ka;
       const bool depth_inside = depth < K;
-      const long tangent_a_offset = tangent_a_row + row * tangent_a_ma_stride;
-      const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_ka_stride;
-      const bool mask = holds_2 && holds && row_inside && depth_inside;
+      const long tangent_a_row = tangent_a_base + row * tangent_a_ma_stride;
+      const bool tangent_a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long tangent_a_offset = tangent_a_row + depth * tangent_a_ka_stride;
       const float tangent_a_value = has_tangent_a ?
-          (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
+          (tangent_a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-      set_left(shared, team, i, depth_inside ? (holds_2 ? tangent_left : 0.0f) : 0.0f);
+      set_left(shared, team, i, depth_inside ? (depth_below_Ka ? tangent_left : 0.0f) : 0.0f);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -3787,62 +4144,82 @@ inline void float_int_jvp_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long t3 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
+      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
       const long b_offset = col * b_nb_stride;
-      const bool holds_3 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
-      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
-      const bool holds_5 = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_3 && holds_4 && holds_5 &&
-          col_inside && depth_t_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_3 ? B(b_ptr[b_row + t3 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_6 = depth_t < Kb;
-      const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
-      const bool holds_8 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
-      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_6 && holds_7 && holds_8 &&
-          col_inside && depth_t_inside : false;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_4 ? B(b_ptr[b_offset_2 + t4 * b_nb_stride]) : B(0)) : B(0);
-      const bool mask_5 = !b_format_is_e2m1 ? holds_6 && holds_5 && col_inside && depth_t_inside :
+      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
           false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
+      const bool col_below_Nb = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
+          along_shifted_below_Kb : false;
+      const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && col_below_Nb && col_inside &&
+          depth_t_inside : false;
+      const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
+          b_offset : 0;
+      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
           B(0);
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const long b_depth_t = b_base + depth_t * b_kb_stride;
+      const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
+          across_shifted >= 0 : false;
+      const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
+          false;
+      const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
+          across_shifted_at_least_zero : false;
+      const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
+          across_shifted_below_Nb && col_inside : false;
+      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
+          b_nb_stride : 0;
+      const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
+          (b_mask_t && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+      const bool b_mask_2 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
+          depth_t_inside : false;
+      const B b_taken_2 = !b_format_is_e2m1 ? (b_mask_2 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) :
+          B(0);
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
+          along_shifted_at_least_zero : false;
       const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_5 && holds_3 && holds_4 ? b_taken : B(0)) : B(0);
-      const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_7 && holds_8 && holds_6 ? b_taken_2 : B(0)) : B(0);
-      const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
-          ushort(0);
-      const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
-          ushort(0);
-      const ushort t7 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
-          ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
-          16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (holds_5 && holds_6 ? b_taken_3 : B(0)) : B(0);
-      const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
-      const float bitcast_convert_whole_2 = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(convert_whole)) : 0.0f;
-      const float t8 = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t8;
-      const uchar t9 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t10 = has_sb ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t10)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t9 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
+      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
+          across_shifted_below_Nb : false;
+      const B across_t = b_format_is_e2m1 && !b_k_pack ?
+          (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
+      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
+      const B nibble_choice_2 = b_format_is_e2m1 ?
+          (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
+      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ?
+          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
+          B(0);
+      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+      const float b_value_choice = !b_format_is_e2m1 ?
+          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
     }
@@ -3905,21 +4282,20 @@ inline void float_int_jvp_join(
     }
   }
 
-  const long t1 = index_quotient(row, N);
-  const long m = index_remainder(t1, M);
+  const long m_quotient = index_quotient(row, N);
+  const long m = index_remainder(m_quotient, M);
   const float tangent_y_product = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const long batch = has_tangent_acc ? index_quotient(t1, M) : 0;
+  const long batch = has_tangent_acc ? index_quotient(m_quotient, M) : 0;
   const long tangent_acc_row = has_tangent_acc ?
       strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
   const long n = has_tangent_acc ? index_remainder(row, N) : 0;
-  const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride : 0;
-  const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + n *
+  const long tangent_acc_row_2 = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride + n *
       tangent_acc_n_stride : 0;
   const float tangent_acc = has_tangent_acc ?
-      (row_inside ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
-  const float t2 = has_tangent_a ? (m < Ma ? tangent_y_product : 0.0f) : 0.0f;
-  const float tangent_y = t2 + tangent_acc;
+      (row_inside ? float(tangent_acc_ptr[tangent_acc_row_2]) : 0.0f) : 0.0f;
+  const float tangent_y_choice = has_tangent_a ? (m < Ma ? tangent_y_product : 0.0f) : 0.0f;
+  const float tangent_y = tangent_y_choice + tangent_acc;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
 }
 
@@ -3973,14 +4349,14 @@ inline void forward_vectors(
   const bool row_inside = row < rows;
 
   float lane_y_product = 0.0f;
-  const long t1 = index_quotient(row, N);
-  const long m = index_remainder(t1, M);
-  const bool holds = m < Ma;
-  const long batch = index_quotient(t1, M);
+  const long m_quotient = index_quotient(row, N);
+  const long m = index_remainder(m_quotient, M);
+  const bool m_below_Ma = m < Ma;
+  const long batch = index_quotient(m_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
   const long n = index_remainder(row, N);
-  const bool holds_2 = n < Nb;
+  const bool n_below_Nb = n < Nb;
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
@@ -3989,33 +4365,36 @@ inline void forward_vectors(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const bool holds_3 = col < Ka;
-      const bool mask = holds_3 && holds && row_inside && col_inside;
+      const bool col_below_Ka = col < Ka;
+      const bool a_mask = col_below_Ka && m_below_Ma && row_inside && col_inside;
       const long a_offset = a_row + m * a_ma_stride + col * a_ka_stride;
-      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
-      const bool holds_4 = col < Kb;
-      const bool mask_2 = holds_4 && holds_2 && row_inside && col_inside;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool col_below_Kb = col < Kb;
+      const bool b_mask = col_below_Kb && n_below_Nb && row_inside && col_inside;
       const long b_offset = b_row + n * b_nb_stride + col * b_kb_stride;
-      const float b_taken = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       const long block_2 = shift_right(col, long(5));
       const bool in_range = block_2 >= 0 && block_2 < G;
-      const bool mask_3 = in_range && row_inside && col_inside;
+      const bool sa_mask = in_range && row_inside && col_inside;
       const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ? (mask_3 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ? (mask_3 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float a_value = holds && holds_3 ? a_taken : 0.0f;
-      const uchar t2 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t3 = has_sa ? max(shift_left(uint(t2), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t3)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t2 == uchar(255) ? NAN : power)) : 0.0f;
+      const uchar sb = has_sb ? (sa_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float a_value = m_below_Ma && col_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
-      const float b_value = holds_2 && holds_4 ? b_taken : 0.0f;
-      const uchar t4 = has_sb ? (in_range ? sb_taken : uchar(127)) : uchar(0);
-      const uint t5 = has_sb ? max(shift_left(uint(t4), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t5)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t4 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const float b_value = n_below_Nb && col_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum_2 = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power_2 = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power_2 : (sb_masked == uchar(255) ? NAN : power_2)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       lane_y_product += col_inside ? left * right : 0.0f;
     }
@@ -4023,8 +4402,8 @@ inline void forward_vectors(
 
   const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = y_product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = y;
 }
@@ -4083,31 +4462,33 @@ inline void forward(
   Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
   float y_product_items[ITEMS];
   const long depth_end = min(min(K, Ka), Kb);
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ka;
+      const bool depth_below_Ka = depth < Ka;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
-      const bool mask = holds_2 && holds && row_inside && depth_inside;
-      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -4117,23 +4498,24 @@ inline void forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool holds_3 = depth_t < Kb;
-      const bool holds_4 = col < Nb;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
-      const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
-      const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t3 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const bool b_mask = depth_t_below_Kb && col_below_Nb && col_inside && depth_t_inside;
+      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
     }
@@ -4141,16 +4523,16 @@ inline void forward(
   }
   spill(y_product_items, y_product_so_far, team, shared);
 
-  const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
+  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask_5 = row_inside && col_inside;
-    const long acc_offset = acc_row + row * acc_m_stride + col * acc_n_stride;
-    const float acc = mask_5 ? float(acc_ptr[acc_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
+    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
     const float y = y_product_items[i] + acc;
-    if (mask_5) y_ptr[(matrix * rows + row) * N + col] = y;
+    if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
   }
 }
 
@@ -4208,34 +4590,36 @@ inline void forward_pieces(
 
   Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
   float y_product_items[ITEMS];
-  const long position = piece * width;
-  const long depth_start = max(position, long(0));
-  const long depth_end = min(min(min(K, position + width), Ka), Kb);
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end = min(min(min(K, base_offset + width), Ka), Kb);
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ka;
+      const bool depth_below_Ka = depth < Ka;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
-      const bool mask = holds_2 && holds && row_inside && depth_inside;
-      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -4245,23 +4629,24 @@ inline void forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool holds_3 = depth_t < Kb;
-      const bool holds_4 = col < Nb;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
-      const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
-      const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t3 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const bool b_mask = depth_t_below_Kb && col_below_Nb && col_inside && depth_t_inside;
+      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
     }
@@ -4319,13 +4704,13 @@ inline void forward_join(
   }
 
   const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = y_product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = y;
 }
@@ -4333,7 +4718,7 @@ inline void forward_join(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename A, typename B, typename BPtr, typename SbPtr, typename GradYPtr,
     typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_left(
     BPtr b_ptr,
     SbPtr sb_ptr,
     GradYPtr grad_y_ptr,
@@ -4374,31 +4759,33 @@ inline void vjp_1(
   Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
   float grad_left_items[ITEMS];
   const long depth_end = min(N, Nb);
-  const bool holds = row < Kb;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const bool row_below_Kb = row < Kb;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long block_2 = has_sb ? shift_right(row, long(5)) : 0;
   const bool in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const bool mask = has_sb ? in_range && row_inside : false;
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const bool sb_mask = has_sb ? in_range && row_inside : false;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Nb;
+      const bool depth_below_Nb = depth < Nb;
       const bool depth_inside = depth < N;
-      const long b_offset = b_row + row * b_kb_stride + depth * b_nb_stride;
-      const bool mask_2 = holds && holds_2 && row_inside && depth_inside;
-      const float b_taken = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
-      const long sb_offset = has_sb ? sb_row + depth * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ?
-          (mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = holds_2 && holds ? b_taken : 0.0f;
-      const uchar t1 = has_sb ? (in_range ? sb_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sb ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(t2)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const bool b_mask = row_below_Kb && depth_below_Nb && row_inside && depth_inside;
+      const long b_offset = b_base + row * b_kb_stride + depth * b_nb_stride;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_2 * sb_g_stride : 0;
+      const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
+          uchar(0);
+      const float b_value = depth_below_Nb && row_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_left(shared, team, i, depth_inside ? right : 0.0f);
     }
@@ -4409,9 +4796,9 @@ inline void vjp_1(
       const long col = first_col + cell.across;
       const bool col_inside = col < M;
       const bool depth_t_inside = depth_t < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_n_stride + col * grad_y_m_stride;
-      const bool mask_3 = col_inside && depth_t_inside;
-      const float grad_acc = mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_left_so_far, team, shared);
@@ -4430,7 +4817,7 @@ inline void vjp_1(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename A, typename B, typename BPtr, typename SbPtr, typename GradYPtr,
     typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_left_pieces(
     BPtr b_ptr,
     SbPtr sb_ptr,
     GradYPtr grad_y_ptr,
@@ -4474,34 +4861,36 @@ inline void vjp_pieces_1(
 
   Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
   float grad_left_items[ITEMS];
-  const long position = piece * width;
-  const long depth_start = max(position, long(0));
-  const long depth_end = min(min(N, position + width), Nb);
-  const bool holds = row < Kb;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end = min(min(N, base_offset + width), Nb);
+  const bool row_below_Kb = row < Kb;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   const long block_2 = has_sb ? shift_right(row, long(5)) : 0;
   const bool in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const bool mask = has_sb ? in_range && row_inside : false;
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const bool sb_mask = has_sb ? in_range && row_inside : false;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Nb;
+      const bool depth_below_Nb = depth < Nb;
       const bool depth_inside = depth < N;
-      const long b_offset = b_row + row * b_kb_stride + depth * b_nb_stride;
-      const bool mask_2 = holds && holds_2 && row_inside && depth_inside;
-      const float b_taken = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
-      const long sb_offset = has_sb ? sb_row + depth * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ?
-          (mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = holds_2 && holds ? b_taken : 0.0f;
-      const uchar t1 = has_sb ? (in_range ? sb_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sb ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(t2)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const bool b_mask = row_below_Kb && depth_below_Nb && row_inside && depth_inside;
+      const long b_offset = b_base + row * b_kb_stride + depth * b_nb_stride;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_2 * sb_g_stride : 0;
+      const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
+          uchar(0);
+      const float b_value = depth_below_Nb && row_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_left(shared, team, i, depth_inside ? right : 0.0f);
     }
@@ -4512,9 +4901,9 @@ inline void vjp_pieces_1(
       const long col = first_col + cell.across;
       const bool col_inside = col < M;
       const bool depth_t_inside = depth_t < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_n_stride + col * grad_y_m_stride;
-      const bool mask_3 = col_inside && depth_t_inside;
-      const float grad_acc = mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_left_so_far, team, shared);
@@ -4533,7 +4922,7 @@ inline void vjp_pieces_1(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename A, typename B, typename GradLeftPiecesPtr, typename Ints,
     typename Floats>
-inline void vjp_join_1(
+inline void grad_left_join(
     GradLeftPiecesPtr grad_left_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -4567,9 +4956,9 @@ inline void vjp_join_1(
   }
 
   const float grad_left = team_reduce<Sum>(lane_grad_left, team, shared);
-  const long t1 = index_quotient(row, M);
-  const long k = index_remainder(t1, K);
-  const long batch_2 = index_quotient(t1, K);
+  const long k_quotient = index_quotient(row, M);
+  const long k = index_remainder(k_quotient, K);
+  const long batch_2 = index_quotient(k_quotient, K);
   const long m = index_remainder(row, M);
   if (row_inside && team.lane == 0) grad_left_ptr[(k * batch + batch_2) * M + m] = grad_left;
 }
@@ -4577,7 +4966,7 @@ inline void vjp_join_1(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename GradYPtr,
     typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_right(
     APtr a_ptr,
     SaPtr sa_ptr,
     GradYPtr grad_y_ptr,
@@ -4618,31 +5007,33 @@ inline void vjp_2(
   Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
   float grad_right_items[ITEMS];
   const long depth_end = min(M, Ma);
-  const bool holds = row < Ka;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
+  const bool row_below_Ka = row < Ka;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long block_2 = has_sa ? shift_right(row, long(5)) : 0;
   const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const bool mask = has_sa ? in_range && row_inside : false;
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool sa_mask = has_sa ? in_range && row_inside : false;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ma;
+      const bool depth_below_Ma = depth < Ma;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_ma_stride + row * a_ka_stride;
-      const bool mask_2 = holds && holds_2 && row_inside && depth_inside;
-      const float a_taken = mask_2 ? float(a_ptr[a_offset]) : 0.0f;
-      const long sa_offset = has_sa ? sa_row + depth * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ?
-          (mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = holds_2 && holds ? a_taken : 0.0f;
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const bool a_mask = row_below_Ka && depth_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + depth * a_ma_stride + row * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_2 * sa_g_stride : 0;
+      const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
+          uchar(0);
+      const float a_value = depth_below_Ma && row_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -4653,9 +5044,9 @@ inline void vjp_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask_3 = col_inside && depth_t_inside;
-      const float grad_acc = mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_right_so_far, team, shared);
@@ -4674,7 +5065,7 @@ inline void vjp_2(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename GradYPtr,
     typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_right_pieces(
     APtr a_ptr,
     SaPtr sa_ptr,
     GradYPtr grad_y_ptr,
@@ -4718,34 +5109,36 @@ inline void vjp_pieces_2(
 
   Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
   float grad_right_items[ITEMS];
-  const long position = piece * width_2;
-  const long depth_start = max(position, long(0));
-  const long depth_end = min(min(M, position + width_2), Ma);
-  const bool holds = row < Ka;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long base_offset = piece * width_2;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end = min(min(M, base_offset + width_2), Ma);
+  const bool row_below_Ka = row < Ka;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long block_2 = has_sa ? shift_right(row, long(5)) : 0;
   const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const bool mask = has_sa ? in_range && row_inside : false;
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool sa_mask = has_sa ? in_range && row_inside : false;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ma;
+      const bool depth_below_Ma = depth < Ma;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_ma_stride + row * a_ka_stride;
-      const bool mask_2 = holds && holds_2 && row_inside && depth_inside;
-      const float a_taken = mask_2 ? float(a_ptr[a_offset]) : 0.0f;
-      const long sa_offset = has_sa ? sa_row + depth * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ?
-          (mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = holds_2 && holds ? a_taken : 0.0f;
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const bool a_mask = row_below_Ka && depth_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + depth * a_ma_stride + row * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_2 * sa_g_stride : 0;
+      const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
+          uchar(0);
+      const float a_value = depth_below_Ma && row_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? left : 0.0f);
     }
@@ -4756,9 +5149,9 @@ inline void vjp_pieces_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask_3 = col_inside && depth_t_inside;
-      const float grad_acc = mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_right_so_far, team, shared);
@@ -4777,7 +5170,7 @@ inline void vjp_pieces_2(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename A, typename B, typename GradRightPiecesPtr, typename Ints,
     typename Floats>
-inline void vjp_join_2(
+inline void grad_right_join(
     GradRightPiecesPtr grad_right_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -4811,9 +5204,9 @@ inline void vjp_join_2(
   }
 
   const float grad_right = team_reduce<Sum>(lane_grad_right, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long k = index_remainder(t1, K);
-  const long batch_2 = index_quotient(t1, K);
+  const long k_quotient = index_quotient(row, N);
+  const long k = index_remainder(k_quotient, K);
+  const long batch_2 = index_quotient(k_quotient, K);
   const long n = index_remainder(row, N);
   if (row_inside && team.lane == 0) grad_right_ptr[(k * batch + batch_2) * N + n] = grad_right;
 }
@@ -4821,7 +5214,7 @@ inline void vjp_join_2(
 // One tile per team.
 template <int ITEMS, typename A, typename B, typename SaPtr, typename GradLeftPtr, typename Ints,
     typename Floats>
-inline void vjp_3(
+inline void grad_a(
     SaPtr sa_ptr,
     GradLeftPtr grad_left_ptr,
     Ints ints,
@@ -4854,30 +5247,32 @@ inline void vjp_3(
 
   float grad_a_items[ITEMS];
   const long ma = index_remainder(row, Ma);
-  const bool holds = ma < Ma;
-  const bool holds_2 = ma < M;
+  const bool ma_below_Ma = ma < Ma;
+  const bool ma_below_M = ma < M;
   const long batch_2 = index_quotient(row, Ma);
   const long sa_row = has_sa ? strided_offset(batch_2, batch_axes, sa_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < Ka;
-    const bool holds_3 = col < K;
-    const bool mask = holds_3 && holds_2 && row_inside && col_inside;
-    const long position = (col * batch + batch_2) * M + ma;
-    const float grad_left_taken = mask ? float(grad_left_ptr[position]) : 0.0f;
-    const long t1 = has_sa ? shift_right(col, long(5)) : 0;
-    const bool in_range = has_sa ? t1 >= 0 && t1 < G : false;
-    const bool mask_2 = has_sa ? in_range && holds_2 && row_inside && col_inside : false;
-    const long sa_offset = has_sa ? sa_row + ma * sa_m_stride + t1 * sa_g_stride : 0;
-    const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-    const uchar t2 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-    const uint t3 = has_sa ? max(shift_left(uint(t2), uint(23)), uint(4194304)) : uint(0);
-    const float bitcast_t3 = has_sa ? float(same_bits<float>(t3)) : 0.0f;
-    const float t4 = has_sa ? (fast_math ? bitcast_t3 : (t2 == uchar(255) ? NAN : bitcast_t3)) :
+    const bool col_below_K = col < K;
+    const bool grad_left_mask = col_below_K && ma_below_M && row_inside && col_inside;
+    const long offset = (col * batch + batch_2) * M + ma;
+    const float grad_left_taken = grad_left_mask ? float(grad_left_ptr[offset]) : 0.0f;
+    const long block_2 = has_sa ? shift_right(col, long(5)) : 0;
+    const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+    const bool sa_mask = has_sa ? in_range && ma_below_M && row_inside && col_inside : false;
+    const long sa_offset = has_sa ? sa_row + ma * sa_m_stride + block_2 * sa_g_stride : 0;
+    const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+    const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+    const uint power_maximum = has_sa ? max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) :
+        uint(0);
+    const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+    const float a_scale = has_sa ? (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) :
         0.0f;
-    const float t5 = has_sa ? grad_left_taken * t4 : grad_left_taken;
-    const float grad_a = holds && col < Ka && holds_3 && holds_2 ? t5 : 0.0f;
+    const float grad_a_value = has_sa ? grad_left_taken * a_scale : grad_left_taken;
+    const bool grad_a_mask = ma_below_Ma && col < Ka && col_below_K && ma_below_M;
+    const float grad_a = grad_a_mask ? grad_a_value : 0.0f;
     grad_a_items[i] = grad_a;
   }
   if (a_is_stretched) {
@@ -4891,7 +5286,7 @@ inline void vjp_3(
 // One tile per team.
 template <int ITEMS, typename A, typename B, typename SbPtr, typename GradRightPtr, typename Ints,
     typename Floats>
-inline void vjp_4(
+inline void grad_b(
     SbPtr sb_ptr,
     GradRightPtr grad_right_ptr,
     Ints ints,
@@ -4924,30 +5319,32 @@ inline void vjp_4(
 
   float grad_b_items[ITEMS];
   const long kb = index_remainder(row, Kb);
-  const bool holds = kb < Kb;
-  const bool holds_2 = kb < K;
+  const bool kb_below_Kb = kb < Kb;
+  const bool kb_below_K = kb < K;
   const long batch_2 = index_quotient(row, Kb);
-  const long t1 = has_sb ? shift_right(kb, long(5)) : 0;
-  const bool in_range = has_sb ? t1 >= 0 && t1 < G : false;
+  const long block_2 = has_sb ? shift_right(kb, long(5)) : 0;
+  const bool in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
   const long sb_row = has_sb ? strided_offset(batch_2, batch_axes, sb_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < Nb;
-    const bool holds_3 = col < N;
-    const bool mask = holds_2 && holds_3 && row_inside && col_inside;
-    const long position = (kb * batch + batch_2) * N + col;
-    const float grad_right_taken = mask ? float(grad_right_ptr[position]) : 0.0f;
-    const bool mask_2 = has_sb ? in_range && holds_3 && row_inside && col_inside : false;
-    const long sb_offset = has_sb ? sb_row + t1 * sb_g_stride + col * sb_n_stride : 0;
-    const uchar sb_taken = has_sb ? (mask_2 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-    const uchar t2 = has_sb ? (in_range ? sb_taken : uchar(127)) : uchar(0);
-    const uint t3 = has_sb ? max(shift_left(uint(t2), uint(23)), uint(4194304)) : uint(0);
-    const float bitcast_t3 = has_sb ? float(same_bits<float>(t3)) : 0.0f;
-    const float t4 = has_sb ? (fast_math ? bitcast_t3 : (t2 == uchar(255) ? NAN : bitcast_t3)) :
+    const bool col_below_N = col < N;
+    const bool grad_right_mask = kb_below_K && col_below_N && row_inside && col_inside;
+    const long offset = (kb * batch + batch_2) * N + col;
+    const float grad_right_taken = grad_right_mask ? float(grad_right_ptr[offset]) : 0.0f;
+    const bool sb_mask = has_sb ? in_range && col_below_N && row_inside && col_inside : false;
+    const long sb_offset = has_sb ? sb_row + block_2 * sb_g_stride + col * sb_n_stride : 0;
+    const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+    const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+    const uint power_maximum = has_sb ? max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) :
+        uint(0);
+    const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+    const float b_scale = has_sb ? (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) :
         0.0f;
-    const float t5 = has_sb ? grad_right_taken * t4 : grad_right_taken;
-    const float grad_b = col < Nb && holds && holds_2 && holds_3 ? t5 : 0.0f;
+    const float grad_b_value = has_sb ? grad_right_taken * b_scale : grad_right_taken;
+    const bool grad_b_mask = col < Nb && kb_below_Kb && kb_below_K && col_below_N;
+    const float grad_b = grad_b_mask ? grad_b_value : 0.0f;
     grad_b_items[i] = grad_b;
   }
   if (b_is_stretched) {
@@ -4960,7 +5357,7 @@ inline void vjp_4(
 
 // One tile per team.
 template <int ITEMS, typename A, typename B, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_5(
+inline void grad_acc(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -5072,35 +5469,37 @@ inline void jvp(
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
   float tangent_y_product_items_2[ITEMS];
   const long depth_end = min(min(K, Ka), Kb);
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ka;
+      const bool depth_below_Ka = depth < Ka;
       const bool depth_inside = depth < K;
-      const bool mask = holds_2 && holds && row_inside && depth_inside;
-      const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
-      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
     }
@@ -5110,53 +5509,57 @@ inline void jvp(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool holds_3 = depth_t < Kb;
-      const bool holds_4 = col < Nb;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
-      const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t * tangent_b_kb_stride :
+      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
+      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
+      const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
+          tangent_b_kb_stride : 0;
+      const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col * tangent_b_nb_stride :
           0;
-      const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
-          tangent_b_nb_stride : 0;
       const float tangent_b_value = has_tangent_b ?
-          (mask_3 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t3 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+          (tangent_b_mask_t ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (holds_3 ? tangent_right : 0.0f) : 0.0f);
+      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t_below_Kb ? tangent_right : 0.0f) :
+          0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ka;
+      const bool depth_below_Ka = depth < Ka;
       const bool depth_inside = depth < K;
-      const bool mask = holds_2 && holds && row_inside && depth_inside;
-      const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_ma_stride : 0;
-      const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
-          tangent_a_ka_stride : 0;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_ma_stride : 0;
+      const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_ka_stride : 0;
       const float tangent_a_value = has_tangent_a ?
-          (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
+          (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-      set_left(shared, team, i, depth_inside ? (holds_2 ? tangent_left : 0.0f) : 0.0f);
+      set_left(shared, team, i, depth_inside ? (depth_below_Ka ? tangent_left : 0.0f) : 0.0f);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -5164,23 +5567,25 @@ inline void jvp(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool holds_3 = depth_t < Kb;
-      const bool holds_4 = col < Nb;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
-      const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
-      const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t3 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
+      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
+      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+      const float b_taken = tangent_b_mask_t ? float(b_ptr[b_offset]) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
     }
@@ -5189,25 +5594,27 @@ inline void jvp(
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
 
-  const bool holds_5 = holds && has_tangent_a;
-  const long tangent_acc_row = has_tangent_acc ?
+  const bool tangent_y_mask = row_below_Ma && has_tangent_a;
+  const long tangent_acc_base = has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask_5 = row_inside && col_inside;
-    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
-        tangent_acc_m_stride : 0;
-    const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + col *
+    const bool inside = row_inside && col_inside;
+    const long tangent_acc_row = has_tangent_acc ? tangent_acc_base + row * tangent_acc_m_stride :
+        0;
+    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + col *
         tangent_acc_n_stride : 0;
     const float tangent_acc = has_tangent_acc ?
-        (mask_5 ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
-    const bool holds_4 = col < Nb;
-    const float t5 = holds_4 && has_tangent_b ? tangent_y_product_items[i] : 0.0f;
-    const float t6 = (holds_5 ? tangent_y_product_items_2[i] : 0.0f) + t5;
-    const float tangent_y = has_tangent_acc ? t6 + tangent_acc : t6;
-    if (mask_5) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
+    const bool col_below_Nb = col < Nb;
+    const float tangent_y_choice = col_below_Nb && has_tangent_b ? tangent_y_product_items[i] :
+        0.0f;
+    const float tangent_y_choice_2 = tangent_y_mask ? tangent_y_product_items_2[i] : 0.0f;
+    const float tangent_y_sum = tangent_y_choice_2 + tangent_y_choice;
+    const float tangent_y = has_tangent_acc ? tangent_y_sum + tangent_acc : tangent_y_sum;
+    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
   }
 }
 
@@ -5278,38 +5685,40 @@ inline void jvp_pieces(
   float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
   float tangent_y_product_items_2[ITEMS];
-  const long position = piece * width;
-  const long depth_start = max(position, long(0));
-  const long depth_end = min(min(min(K, position + width), Ka), Kb);
-  const bool holds = row < Ma;
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end = min(min(min(K, base_offset + width), Ka), Kb);
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ka;
+      const bool depth_below_Ka = depth < Ka;
       const bool depth_inside = depth < K;
-      const bool mask = holds_2 && holds && row_inside && depth_inside;
-      const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
-      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
     }
@@ -5319,53 +5728,57 @@ inline void jvp_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool holds_3 = depth_t < Kb;
-      const bool holds_4 = col < Nb;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
-      const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t * tangent_b_kb_stride :
+      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
+      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
+      const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
+          tangent_b_kb_stride : 0;
+      const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col * tangent_b_nb_stride :
           0;
-      const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
-          tangent_b_nb_stride : 0;
       const float tangent_b_value = has_tangent_b ?
-          (mask_3 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t3 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+          (tangent_b_mask_t ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (holds_3 ? tangent_right : 0.0f) : 0.0f);
+      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t_below_Kb ? tangent_right : 0.0f) :
+          0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const bool holds_2 = depth < Ka;
+      const bool depth_below_Ka = depth < Ka;
       const bool depth_inside = depth < K;
-      const bool mask = holds_2 && holds && row_inside && depth_inside;
-      const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_ma_stride : 0;
-      const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
-          tangent_a_ka_stride : 0;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_ma_stride : 0;
+      const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_ka_stride : 0;
       const float tangent_a_value = has_tangent_a ?
-          (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
+          (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-      set_left(shared, team, i, depth_inside ? (holds_2 ? tangent_left : 0.0f) : 0.0f);
+      set_left(shared, team, i, depth_inside ? (depth_below_Ka ? tangent_left : 0.0f) : 0.0f);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -5373,23 +5786,25 @@ inline void jvp_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool holds_3 = depth_t < Kb;
-      const bool holds_4 = col < Nb;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
-      const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
-      const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
-      const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t3 == uchar(255) ? NAN : power_2)) :
-          0.0f;
+      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
+      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
+      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+      const float b_taken = tangent_b_mask_t ? float(b_ptr[b_offset]) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
     }
@@ -5402,10 +5817,10 @@ inline void jvp_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_5 = row_inside && col_inside;
-    if (mask_5) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
-    if (mask_5) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
+    if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
   }
 }
 
@@ -5463,22 +5878,22 @@ inline void jvp_join(
     }
   }
 
-  const long t1 = index_quotient(row, N);
-  const long m = index_remainder(t1, M);
+  const long m_quotient = index_quotient(row, N);
+  const long m = index_remainder(m_quotient, M);
   const float tangent_y_product = team_reduce<Sum>(lane_tangent_y_product_2, team, shared);
   const long n = index_remainder(row, N);
   const float tangent_y_product_2 = team_reduce<Sum>(lane_tangent_y_product, team, shared);
-  const float t2 = n < Nb && has_tangent_b ? tangent_y_product_2 : 0.0f;
-  const float t3 = (m < Ma && has_tangent_a ? tangent_y_product : 0.0f) + t2;
-  const long batch = has_tangent_acc ? index_quotient(t1, M) : 0;
+  const float tangent_y_product_2_masked = n < Nb && has_tangent_b ? tangent_y_product_2 : 0.0f;
+  const float tangent_y_product_masked = m < Ma && has_tangent_a ? tangent_y_product : 0.0f;
+  const float tangent_y_sum = tangent_y_product_masked + tangent_y_product_2_masked;
+  const long batch = has_tangent_acc ? index_quotient(m_quotient, M) : 0;
   const long tangent_acc_row = has_tangent_acc ?
       strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
-  const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride : 0;
-  const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + n *
+  const long tangent_acc_row_2 = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride + n *
       tangent_acc_n_stride : 0;
   const float tangent_acc = has_tangent_acc ?
-      (row_inside ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
-  const float tangent_y = has_tangent_acc ? t3 + tangent_acc : t3;
+      (row_inside ? float(tangent_acc_ptr[tangent_acc_row_2]) : 0.0f) : 0.0f;
+  const float tangent_y = has_tangent_acc ? tangent_y_sum + tangent_acc : tangent_y_sum;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
 }
 
@@ -5638,7 +6053,7 @@ template <int ITEMS, typename A, typename B>
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_vjp_1_entry(
+[[kernel]] void int_float_grad_right_entry(
     device const A* a_ptr [[buffer(0)]],
     device const uchar* sa_ptr [[buffer(1)]],
     device const float* grad_y_ptr [[buffer(2)]],
@@ -5648,8 +6063,8 @@ template <int ITEMS, typename A, typename B>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  int_float_vjp_1<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_ptr, shared,
-      group, thread_index);
+  int_float_grad_right<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -5681,7 +6096,7 @@ template <int ITEMS, typename A, typename B>
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_vjp_2_entry(
+[[kernel]] void int_float_grad_b_entry(
     device const uchar* sb_ptr [[buffer(0)]],
     device const float* grad_right_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -5689,19 +6104,19 @@ template <int ITEMS, typename A, typename B>
     device B* grad_b_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_float_vjp_2<ITEMS, A, B>(sb_ptr, grad_right_ptr, ints, floats, grad_b_ptr, group,
+  int_float_grad_b<ITEMS, A, B>(sb_ptr, grad_right_ptr, ints, floats, grad_b_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_vjp_3_entry(
+[[kernel]] void int_float_grad_acc_entry(
     device const float* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_acc_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  int_float_vjp_3<ITEMS, A, B>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
+  int_float_grad_acc<ITEMS, A, B>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -5817,7 +6232,7 @@ template <int ITEMS, typename A, typename B>
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_vjp_1_entry(
+[[kernel]] void float_int_grad_left_entry(
     device const B* b_ptr [[buffer(0)]],
     device const uchar* sb_ptr [[buffer(1)]],
     device const float* grad_y_ptr [[buffer(2)]],
@@ -5827,7 +6242,7 @@ template <int ITEMS, typename A, typename B>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  float_int_vjp_1<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_ptr, shared,
+  float_int_grad_left<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_ptr, shared,
       group, thread_index);
 }
 
@@ -5860,7 +6275,7 @@ template <int ITEMS, typename A, typename B>
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_vjp_2_entry(
+[[kernel]] void float_int_grad_a_entry(
     device const uchar* sa_ptr [[buffer(0)]],
     device const float* grad_left_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -5868,19 +6283,19 @@ template <int ITEMS, typename A, typename B>
     device A* grad_a_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  float_int_vjp_2<ITEMS, A, B>(sa_ptr, grad_left_ptr, ints, floats, grad_a_ptr, group,
+  float_int_grad_a<ITEMS, A, B>(sa_ptr, grad_left_ptr, ints, floats, grad_a_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_vjp_3_entry(
+[[kernel]] void float_int_grad_acc_entry(
     device const float* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_acc_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  float_int_vjp_3<ITEMS, A, B>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
+  float_int_grad_acc<ITEMS, A, B>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -5995,7 +6410,7 @@ template <int ITEMS, typename A, typename B>
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_left_entry(
     device const B* b_ptr [[buffer(0)]],
     device const uchar* sb_ptr [[buffer(1)]],
     device const float* grad_y_ptr [[buffer(2)]],
@@ -6005,12 +6420,12 @@ template <int ITEMS, typename A, typename B>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_ptr, shared, group,
+  grad_left<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_left_pieces_entry(
     device const B* b_ptr [[buffer(0)]],
     device const uchar* sb_ptr [[buffer(1)]],
     device const float* grad_y_ptr [[buffer(2)]],
@@ -6020,12 +6435,12 @@ template <int ITEMS, typename A, typename B>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_pieces_ptr, shared,
-      group, thread_index);
+  grad_left_pieces<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_left_join_entry(
     device const float* grad_left_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -6033,12 +6448,12 @@ template <int ITEMS, typename A, typename B>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, A, B>(grad_left_pieces_ptr, ints, floats, grad_left_ptr, shared, group,
+  grad_left_join<ITEMS, A, B>(grad_left_pieces_ptr, ints, floats, grad_left_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_right_entry(
     device const A* a_ptr [[buffer(0)]],
     device const uchar* sa_ptr [[buffer(1)]],
     device const float* grad_y_ptr [[buffer(2)]],
@@ -6048,12 +6463,12 @@ template <int ITEMS, typename A, typename B>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_ptr, shared, group,
+  grad_right<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_right_pieces_entry(
     device const A* a_ptr [[buffer(0)]],
     device const uchar* sa_ptr [[buffer(1)]],
     device const float* grad_y_ptr [[buffer(2)]],
@@ -6063,12 +6478,12 @@ template <int ITEMS, typename A, typename B>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_pieces_ptr, shared,
-      group, thread_index);
+  grad_right_pieces<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_right_join_entry(
     device const float* grad_right_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -6076,12 +6491,12 @@ template <int ITEMS, typename A, typename B>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, A, B>(grad_right_pieces_ptr, ints, floats, grad_right_ptr, shared, group,
+  grad_right_join<ITEMS, A, B>(grad_right_pieces_ptr, ints, floats, grad_right_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void vjp_3_entry(
+[[kernel]] void grad_a_entry(
     device const uchar* sa_ptr [[buffer(0)]],
     device const float* grad_left_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -6089,11 +6504,11 @@ template <int ITEMS, typename A, typename B>
     device A* grad_a_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_3<ITEMS, A, B>(sa_ptr, grad_left_ptr, ints, floats, grad_a_ptr, group, thread_index);
+  grad_a<ITEMS, A, B>(sa_ptr, grad_left_ptr, ints, floats, grad_a_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void vjp_4_entry(
+[[kernel]] void grad_b_entry(
     device const uchar* sb_ptr [[buffer(0)]],
     device const float* grad_right_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -6101,18 +6516,18 @@ template <int ITEMS, typename A, typename B>
     device B* grad_b_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_4<ITEMS, A, B>(sb_ptr, grad_right_ptr, ints, floats, grad_b_ptr, group, thread_index);
+  grad_b<ITEMS, A, B>(sb_ptr, grad_right_ptr, ints, floats, grad_b_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
-[[kernel]] void vjp_5_entry(
+[[kernel]] void grad_acc_entry(
     device const float* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_acc_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_5<ITEMS, A, B>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
+  grad_acc<ITEMS, A, B>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -6192,13 +6607,13 @@ INSTANTIATE_INT_INT("_uint8_uint8", uchar, uchar)
   INSTANTIATE_ENTRY("int_float_forward_pieces_8" dtypes, int_float_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_forward_pieces_16" dtypes, int_float_forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_forward_join_8" dtypes, int_float_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_vjp_1_8" dtypes, int_float_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_vjp_1_16" dtypes, int_float_vjp_1_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_grad_right_8" dtypes, int_float_grad_right_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_grad_right_16" dtypes, int_float_grad_right_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_vjp_pieces_8" dtypes, int_float_vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_vjp_pieces_16" dtypes, int_float_vjp_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_vjp_join_8" dtypes, int_float_vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_vjp_2_8" dtypes, int_float_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_vjp_3_8" dtypes, int_float_vjp_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_grad_b_8" dtypes, int_float_grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_grad_acc_8" dtypes, int_float_grad_acc_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_jvp_8" dtypes, int_float_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_jvp_16" dtypes, int_float_jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_jvp_pieces_8" dtypes, int_float_jvp_pieces_entry, 8, __VA_ARGS__) \
@@ -6218,13 +6633,13 @@ INSTANTIATE_INT_FLOAT("_uint8_bfloat16", uchar, bfloat)
   INSTANTIATE_ENTRY("float_int_forward_pieces_8" dtypes, float_int_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_forward_pieces_16" dtypes, float_int_forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_forward_join_8" dtypes, float_int_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_vjp_1_8" dtypes, float_int_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_vjp_1_16" dtypes, float_int_vjp_1_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_grad_left_8" dtypes, float_int_grad_left_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_grad_left_16" dtypes, float_int_grad_left_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_vjp_pieces_8" dtypes, float_int_vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_vjp_pieces_16" dtypes, float_int_vjp_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_vjp_join_8" dtypes, float_int_vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_vjp_2_8" dtypes, float_int_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_vjp_3_8" dtypes, float_int_vjp_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_grad_a_8" dtypes, float_int_grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_grad_acc_8" dtypes, float_int_grad_acc_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_jvp_8" dtypes, float_int_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_jvp_16" dtypes, float_int_jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_jvp_pieces_8" dtypes, float_int_jvp_pieces_entry, 8, __VA_ARGS__) \
@@ -6244,19 +6659,19 @@ INSTANTIATE_FLOAT_INT("_bfloat16_uint8", bfloat, uchar)
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_3_8" dtypes, vjp_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_4_8" dtypes, vjp_4_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_5_8" dtypes, vjp_5_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_left_8" dtypes, grad_left_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_left_16" dtypes, grad_left_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_left_pieces_8" dtypes, grad_left_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_left_pieces_16" dtypes, grad_left_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_left_join_8" dtypes, grad_left_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_right_8" dtypes, grad_right_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_right_16" dtypes, grad_right_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_right_pieces_8" dtypes, grad_right_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_right_pieces_16" dtypes, grad_right_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_right_join_8" dtypes, grad_right_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \

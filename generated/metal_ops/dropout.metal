@@ -210,23 +210,23 @@ inline void forward(
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  const float t1 = 1.0f / (1.0f - p);
+  const float y_ratio = 1.0f / (1.0f - p);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float x = x_items[i];
-    const long position = row * cols;
-    const long random_words = threefry2x32(seed, position + col);
+    const long row_offset = row * cols;
+    const long random_words = threefry2x32(seed, row_offset + col);
     const long random_word = random_words ^ shift_right(random_words, long(32));
     const uint mantissa = shift_right(uint(random_word), uint(9));
     const float random = float(mantissa) * 1.1920929e-07f;
     const bool is_kept = random >= p;
-    const float y = is_kept ? x * t1 : 0.0f;
+    const float y = is_kept ? x * y_ratio : 0.0f;
     y_items[i] = y;
   }
 
-  const long position = row * cols;
-  store_items(y_items, y_ptr, position, 1, span, row_inside);
+  const long row_offset = row * cols;
+  store_items(y_items, y_ptr, row_offset, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -258,23 +258,23 @@ inline void vjp(
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  const float t1 = 1.0f / (1.0f - p);
+  const float grad_x_ratio = 1.0f / (1.0f - p);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float grad_y = grad_y_items[i];
-    const long position = row * cols;
-    const long random_words = threefry2x32(seed, position + col);
+    const long row_offset = row * cols;
+    const long random_words = threefry2x32(seed, row_offset + col);
     const long random_word = random_words ^ shift_right(random_words, long(32));
     const uint mantissa = shift_right(uint(random_word), uint(9));
     const float random = float(mantissa) * 1.1920929e-07f;
     const bool is_kept = random >= p;
-    const float grad_x = is_kept ? grad_y * t1 : 0.0f;
+    const float grad_x = is_kept ? grad_y * grad_x_ratio : 0.0f;
     grad_x_items[i] = grad_x;
   }
 
-  const long position = row * cols;
-  store_items(grad_x_items, grad_x_ptr, position, 1, span, row_inside);
+  const long row_offset = row * cols;
+  store_items(grad_x_items, grad_x_ptr, row_offset, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -307,24 +307,24 @@ inline void jvp(
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
-  const float t1 = 1.0f / (1.0f - p);
+  const float tangent_y_ratio = 1.0f / (1.0f - p);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float tangent_x = tangent_x_items[i];
-    const long position = row * cols;
-    const long random_words = threefry2x32(seed, position + col);
+    const long row_offset = row * cols;
+    const long random_words = threefry2x32(seed, row_offset + col);
     const long random_word = random_words ^ shift_right(random_words, long(32));
     const uint mantissa = shift_right(uint(random_word), uint(9));
     const float random = float(mantissa) * 1.1920929e-07f;
     const bool is_kept = random >= p;
-    const float tangent_y = tangent_x * t1;
+    const float tangent_y = tangent_x * tangent_y_ratio;
     const float tangent_y_2 = is_kept ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
 
-  const long position = row * cols;
-  store_items(tangent_y_items, tangent_y_ptr, position, 1, span, row_inside);
+  const long row_offset = row * cols;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset, 1, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

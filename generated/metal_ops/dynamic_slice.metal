@@ -164,17 +164,18 @@ inline void bool_forward(
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start + index_remainder(t2, b_shape[1 + r]);
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -225,17 +226,18 @@ inline void int_forward(
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start + index_remainder(t2, b_shape[1 + r]);
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -286,17 +288,18 @@ inline void forward(
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start + index_remainder(t2, b_shape[1 + r]);
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -347,17 +350,18 @@ inline void vjp(
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, a_pitch[1 + r]);
-      const long t3 = index_remainder(t2, a_shape[1 + r]) - start;
-      b += t3 * b_pitch[1 + r];
-      b_inside = b_inside && (t3 >= 0 && t3 < b_shape[1 + r]);
+      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long b_difference = index_remainder(b_quotient, a_shape[1 + r]) - start;
+      b += b_difference * b_pitch[1 + r];
+      b_inside = b_inside && (b_difference >= 0 && b_difference < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -408,21 +412,22 @@ inline void jvp(
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start + index_remainder(t2, b_shape[1 + r]);
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
-    const bool mask = a_inside && col_inside;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
@@ -471,26 +476,27 @@ inline void complex_forward(
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start + index_remainder(t2, b_shape[1 + r]);
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_real = a_inside ? x_taken : 0.0f;
+    const bool x_mask = a_inside && col_inside;
+    const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float y_real = a_inside ? x_real : 0.0f;
     y_items[i] = y_real;
-    const float y_imag = a_inside ? x_taken_2 : 0.0f;
+    const float y_imag = a_inside ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -539,27 +545,28 @@ inline void complex_vjp(
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, a_pitch[1 + r]);
-      const long t3 = index_remainder(t2, a_shape[1 + r]) - start;
-      b += t3 * b_pitch[1 + r];
-      b_inside = b_inside && (t3 >= 0 && t3 < b_shape[1 + r]);
+      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long b_difference = index_remainder(b_quotient, a_shape[1 + r]) - start;
+      b += b_difference * b_pitch[1 + r];
+      b_inside = b_inside && (b_difference >= 0 && b_difference < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool mask = b_inside && col_inside;
-    const float grad_x_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_x_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_x_real_2 = b_inside ? grad_x_real : 0.0f;
-    grad_x_items[i] = grad_x_real_2;
-    const float grad_x_imag_2 = b_inside ? grad_x_imag : 0.0f;
-    grad_x_items_2[i] = grad_x_imag_2;
+    const bool grad_y_mask = b_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const float grad_x_real = b_inside ? grad_y_real : 0.0f;
+    grad_x_items[i] = grad_x_real;
+    const float grad_x_imag = b_inside ? grad_y_imag : 0.0f;
+    grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, 1, 2, span, row_inside);
@@ -607,27 +614,29 @@ inline void complex_jvp(
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start + index_remainder(t2, b_shape[1 + r]);
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    const float tangent_y_real_2 = a_inside ? tangent_y_real : 0.0f;
-    tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag_2 = a_inside ? tangent_y_imag : 0.0f;
-    tangent_y_items_2[i] = tangent_y_imag_2;
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
+    const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_y_real = a_inside ? tangent_x_real : 0.0f;
+    tangent_y_items[i] = tangent_y_real;
+    const float tangent_y_imag = a_inside ? tangent_x_imag : 0.0f;
+    tangent_y_items_2[i] = tangent_y_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, 1, 2, span, row_inside);

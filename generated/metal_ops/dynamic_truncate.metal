@@ -150,10 +150,10 @@ inline void bool_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const bool holds = col < N;
-    const bool mask = holds && row_inside && col_inside;
-    const bool x_taken = mask ? bool(x_ptr[x_row + col * x_n_stride]) : false;
-    const bool y = holds && x_taken;
+    const bool col_below_N = col < N;
+    const bool x_mask = col_below_N && row_inside && col_inside;
+    const bool x_taken = x_mask ? bool(x_ptr[x_row + col * x_n_stride]) : false;
+    const bool y = col_below_N && x_taken;
     y_items[i] = y;
   }
 
@@ -193,10 +193,10 @@ inline void int_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const bool holds = col < N;
-    const bool mask = holds && row_inside && col_inside;
-    const T x_taken = mask ? T(x_ptr[x_row + col * x_n_stride]) : T(0);
-    const T y = holds ? x_taken : T(0);
+    const bool col_below_N = col < N;
+    const bool x_mask = col_below_N && row_inside && col_inside;
+    const T x_taken = x_mask ? T(x_ptr[x_row + col * x_n_stride]) : T(0);
+    const T y = col_below_N ? x_taken : T(0);
     y_items[i] = y;
   }
 
@@ -236,10 +236,10 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const bool holds = col < N;
-    const bool mask = holds && row_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_row + col * x_n_stride]) : 0.0f;
-    const float y = holds ? x_taken : 0.0f;
+    const bool col_below_N = col < N;
+    const bool x_mask = col_below_N && row_inside && col_inside;
+    const float x_taken = x_mask ? float(x_ptr[x_row + col * x_n_stride]) : 0.0f;
+    const float y = col_below_N ? x_taken : 0.0f;
     y_items[i] = y;
   }
 
@@ -279,11 +279,11 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const bool holds = col < M;
+    const bool col_below_M = col < M;
+    const bool grad_y_mask = col_below_M && row_inside && col_inside;
     const long grad_y_offset = grad_y_row + col * grad_y_m_stride;
-    const bool mask = holds && row_inside && col_inside;
-    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_x = col < N && holds ? grad_y_taken : 0.0f;
+    const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_x = col < N && col_below_M ? grad_y_taken : 0.0f;
     grad_x_items[i] = grad_x;
   }
 
@@ -323,11 +323,11 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const bool holds = col < N;
+    const bool col_below_N = col < N;
     const long tangent_x_offset = tangent_x_row + col * tangent_x_n_stride;
-    const bool mask = holds && row_inside && col_inside;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    const float tangent_y_2 = holds ? tangent_y : 0.0f;
+    const bool tangent_x_mask = col_below_N && row_inside && col_inside;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const float tangent_y_2 = col_below_N ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
 
@@ -369,21 +369,21 @@ inline void complex_forward(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const long x_offset = (x_row + col * x_n_stride) * 2;
-    const bool holds = col < N;
-    const bool mask = holds && row_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
-    const float y_real = holds ? x_taken : 0.0f;
+    const bool col_below_N = col < N;
+    const bool x_mask = col_below_N && row_inside && col_inside;
+    const float x_real = x_mask ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_imag = x_mask ? float(x_ptr[x_offset + 1]) : 0.0f;
+    const float y_real = col_below_N ? x_real : 0.0f;
     y_items[i] = y_real;
-    const float y_imag = holds ? x_taken_2 : 0.0f;
+    const float y_imag = col_below_N ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
 
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_m_stride * 2;
-  store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-  store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+  const long y_row_2 = y_row * 2;
+  const long y_base = y_m_stride * 2;
+  store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+  store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
 }
 
 // One tile per team.
@@ -420,22 +420,22 @@ inline void complex_vjp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long grad_y_offset = (grad_y_row + col * grad_y_m_stride) * 2;
-    const bool holds = col < M;
-    const bool mask = holds && row_inside && col_inside;
-    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_y_taken_2 = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-    const bool holds_2 = col < N && holds;
-    const float grad_x_real = holds_2 ? grad_y_taken : 0.0f;
+    const bool col_below_M = col < M;
+    const bool grad_y_mask = col_below_M && row_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+    const bool grad_x_real_mask = col < N && col_below_M;
+    const float grad_x_real = grad_x_real_mask ? grad_y_real : 0.0f;
     grad_x_items[i] = grad_x_real;
-    const float grad_x_imag = holds_2 ? grad_y_taken_2 : 0.0f;
+    const float grad_x_imag = grad_x_real_mask ? grad_y_imag : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
 
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
-  store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+  const long grad_x_row_2 = grad_x_row * 2;
+  const long grad_x_base = grad_x_n_stride * 2;
+  store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
 }
 
 // One tile per team.
@@ -472,22 +472,22 @@ inline void complex_jvp(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const long tangent_x_offset = (tangent_x_row + col * tangent_x_n_stride) * 2;
-    const bool holds = col < N;
-    const bool mask = holds && row_inside && col_inside;
-    const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset + 1]) : 0.0f;
-    const float tangent_y_real_2 = holds ? tangent_y_real : 0.0f;
-    tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag_2 = holds ? tangent_y_imag : 0.0f;
-    tangent_y_items_2[i] = tangent_y_imag_2;
+    const bool col_below_N = col < N;
+    const bool tangent_x_mask = col_below_N && row_inside && col_inside;
+    const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const long tangent_x_offset_2 = tangent_x_offset + 1;
+    const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_y_real = col_below_N ? tangent_x_real : 0.0f;
+    tangent_y_items[i] = tangent_y_real;
+    const float tangent_y_imag = col_below_N ? tangent_x_imag : 0.0f;
+    tangent_y_items_2[i] = tangent_y_imag;
   }
 
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_m_stride * 2;
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-      row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const long tangent_y_base = tangent_y_m_stride * 2;
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
       row_inside);
 }
 

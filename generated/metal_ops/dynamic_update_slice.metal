@@ -195,7 +195,7 @@ inline void bool_forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -204,15 +204,16 @@ inline void bool_forward(
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(t2, a_shape[1 + r]) - start;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -220,8 +221,8 @@ inline void bool_forward(
     const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
     const bool x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const bool x_scattered = col_inside && holds ? bool(x_ptr[x_offset]) : false;
-    const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
+    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
+    const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     const bool y = (b_inside && u_taken) || ((b_inside ? b : -1) < 0 && x);
     y_items[i] = y;
   }
@@ -267,7 +268,7 @@ inline void int_forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -276,15 +277,16 @@ inline void int_forward(
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(t2, a_shape[1 + r]) - start;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -292,7 +294,7 @@ inline void int_forward(
     const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const T x_scattered = col_inside && holds ? T(x_ptr[x_offset]) : T(0);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     const T y = b_inside ? u_taken : x;
     y_items[i] = y;
@@ -339,7 +341,7 @@ inline void forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -348,15 +350,16 @@ inline void forward(
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(t2, a_shape[1 + r]) - start;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -364,7 +367,7 @@ inline void forward(
     const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const float x_scattered = col_inside && holds ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float y = b_inside ? u_taken : x;
     y_items[i] = y;
@@ -375,7 +378,7 @@ inline void forward(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_1(
+inline void grad_x(
     StartsPtr starts_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -407,30 +410,32 @@ inline void vjp_1(
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  const bool holds = !grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    bool all_hold = true;
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    bool total_test = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(t2, a_shape[1 + r]) - start;
-      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
     }
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    const float grad_x_2 = all_hold ? 0.0f : grad_x;
+    const float grad_x_2 = total_test ? 0.0f : grad_x;
     grad_x_items[i] = grad_x_2;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
@@ -439,7 +444,7 @@ inline void vjp_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_2(
+inline void grad_u(
     StartsPtr starts_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -477,17 +482,18 @@ inline void vjp_2(
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start + index_remainder(t2, b_shape[1 + r]);
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -541,7 +547,7 @@ inline void jvp(
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
   }
-  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
+  const bool not_tangent_x_is_packed = has_tangent_x ? !tangent_x_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -550,15 +556,16 @@ inline void jvp(
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
         const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-        const long convert_t1 = long(t1);
-        const bool has_top_bit = convert_t1 < 0;
-        const bool is_natural = t1 >= I(0);
+        const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+        const long starts_taken_masked_cast = long(starts_taken_masked);
+        const bool has_top_bit = starts_taken_masked_cast < 0;
+        const bool is_natural = starts_taken_masked >= I(0);
         const bool is_huge = has_top_bit && is_natural;
-        const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+        const long raised_maximum = max(starts_taken_masked_cast, long(0));
+        const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
         const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-        const long t2 = index_quotient(col, a_pitch[1 + r]);
-        const long source = index_remainder(t2, a_shape[1 + r]) - start;
+        const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+        const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
         b += source * b_pitch[1 + r];
       }
     }
@@ -567,29 +574,31 @@ inline void jvp(
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(t2, a_shape[1 + r]) - start;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const bool mask = has_tangent_u ? b_inside && col_inside : false;
+    const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_taken = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
         strided_offset(col, a_axes, tangent_x_a_strides) : 0;
-    const bool mask_2 = has_tangent_x ? col_inside && holds : false;
+    const bool tangent_x_mask = has_tangent_x ? col_inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
-        (mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
-    const float t3 = has_tangent_x ?
+        (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
+    const float tangent_y_choice = has_tangent_x ?
         (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
-    const float tangent_y = b_inside ? tangent_u_taken : (has_tangent_x ? t3 : 0.0f);
+    const float tangent_y_masked = has_tangent_x ? tangent_y_choice : 0.0f;
+    const float tangent_y = b_inside ? tangent_u_taken : tangent_y_masked;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
@@ -640,30 +649,31 @@ inline void complex_forward(
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(t2, a_shape[1 + r]) - start;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const long u_offset_2 = u_offset * 2;
-    const bool mask = b_inside && col_inside;
-    const float u_taken = mask ? float(u_ptr[u_offset_2]) : 0.0f;
+    const bool u_mask = b_inside && col_inside;
+    const float u_real = u_mask ? float(u_ptr[u_offset_2]) : 0.0f;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float u_taken_2 = mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
+    const float u_imag = u_mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_real = b_inside ? u_taken : x_real;
+    const float y_real = b_inside ? u_real : x_real;
     y_items[i] = y_real;
-    const float y_imag = b_inside ? u_taken_2 : x_imag;
+    const float y_imag = b_inside ? u_imag : x_imag;
     y_items_2[i] = y_imag;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -673,7 +683,7 @@ inline void complex_forward(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_x(
     StartsPtr starts_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -711,23 +721,24 @@ inline void complex_vjp_1(
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    bool all_hold = true;
+    bool total_test = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(t2, a_shape[1 + r]) - start;
-      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
     }
-    const float grad_x_real = all_hold ? 0.0f : grad_y_real;
+    const float grad_x_real = total_test ? 0.0f : grad_y_real;
     grad_x_items[i] = grad_x_real;
-    const float grad_x_imag = all_hold ? 0.0f : grad_y_imag;
+    const float grad_x_imag = total_test ? 0.0f : grad_y_imag;
     grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
@@ -737,7 +748,7 @@ inline void complex_vjp_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_u(
     StartsPtr starts_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -776,27 +787,28 @@ inline void complex_vjp_2(
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start + index_remainder(t2, b_shape[1 + r]);
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_u_real_2 = a_inside ? grad_u_real : 0.0f;
-    grad_u_items[i] = grad_u_real_2;
-    const float grad_u_imag_2 = a_inside ? grad_u_imag : 0.0f;
-    grad_u_items_2[i] = grad_u_imag_2;
+    const bool grad_y_mask = a_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const float grad_u_real = a_inside ? grad_y_real : 0.0f;
+    grad_u_items[i] = grad_u_real;
+    const float grad_u_imag = a_inside ? grad_y_imag : 0.0f;
+    grad_u_items_2[i] = grad_u_imag;
   }
   store_items(grad_u_items, grad_u_ptr, 0, 2, span, row_inside);
   store_items(grad_u_items_2, grad_u_ptr, 1, 2, span, row_inside);
@@ -849,15 +861,16 @@ inline void complex_jvp(
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
         const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-        const long convert_t1 = long(t1);
-        const bool has_top_bit = convert_t1 < 0;
-        const bool is_natural = t1 >= I(0);
+        const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+        const long starts_taken_masked_cast = long(starts_taken_masked);
+        const bool has_top_bit = starts_taken_masked_cast < 0;
+        const bool is_natural = starts_taken_masked >= I(0);
         const bool is_huge = has_top_bit && is_natural;
-        const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+        const long raised_maximum = max(starts_taken_masked_cast, long(0));
+        const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
         const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-        const long t2 = index_quotient(col, a_pitch[1 + r]);
-        const long source = index_remainder(t2, a_shape[1 + r]) - start;
+        const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+        const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
         b += source * b_pitch[1 + r];
       }
     }
@@ -867,33 +880,35 @@ inline void complex_jvp(
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
       const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(t2, a_shape[1 + r]) - start;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const bool mask = has_tangent_u ? b_inside && col_inside : false;
-    const float tangent_u_taken = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
+    const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
+    const float tangent_u_real = has_tangent_u ?
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
         strided_offset(col, a_axes, tangent_x_a_strides) : 0;
     const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset * 2 : 0;
     const float tangent_x_real = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
-    const float tangent_u_taken_2 = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset_2 + 1]) : 0.0f) : 0.0f;
+    const long tangent_u_offset_3 = has_tangent_u ? tangent_u_offset_2 + 1 : 0;
+    const float tangent_u_imag = has_tangent_u ?
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset_3]) : 0.0f) : 0.0f;
     const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset_2 + 1 : 0;
     const float tangent_x_imag = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
-    const float tangent_y_real = b_inside ? tangent_u_taken : tangent_x_real;
+    const float tangent_y_real = b_inside ? tangent_u_real : tangent_x_real;
     tangent_y_items[i] = tangent_y_real;
-    const float tangent_y_imag = b_inside ? tangent_u_taken_2 : tangent_x_imag;
+    const float tangent_y_imag = b_inside ? tangent_u_imag : tangent_x_imag;
     tangent_y_items_2[i] = tangent_y_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);
@@ -943,7 +958,7 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_x_entry(
     device const I* starts_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -951,11 +966,11 @@ template <int ITEMS, typename T, typename I>
     device T* grad_x_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_1<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  grad_x<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_u_entry(
     device const I* starts_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -963,7 +978,7 @@ template <int ITEMS, typename T, typename I>
     device T* grad_u_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_2<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  grad_u<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -994,7 +1009,7 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_x_entry(
     device const I* starts_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1002,11 +1017,12 @@ template <int ITEMS, typename T, typename I>
     device T* grad_x_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_1<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  complex_grad_x<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_x_ptr, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_u_entry(
     device const I* starts_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1014,7 +1030,8 @@ template <int ITEMS, typename T, typename I>
     device T* grad_u_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_2<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  complex_grad_u<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1119,8 +1136,8 @@ INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16_int8", half, char)
@@ -1151,8 +1168,8 @@ INSTANTIATE("_float32_uint64", float, ulong)
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_8" dtypes, complex_grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_u_8" dtypes, complex_grad_u_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64_int8", float, char)

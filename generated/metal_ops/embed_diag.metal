@@ -153,11 +153,11 @@ inline void bool_forward(
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const bool x = row_inside ? bool(x_ptr[x_row + m * x_m_stride]) : false;
-  const long t1 = x ? 1 : 0;
+  const long one_masked = x ? 1 : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const long y = m == col ? t1 : 0;
+    const long y = m == col ? one_masked : 0;
     y_items[i] = y != 0;
   }
 
@@ -284,11 +284,11 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const bool holds = col < N;
+    const bool col_below_N = col < N;
     const long grad_y_offset = grad_y_row + col * grad_y_m_stride + col * grad_y_n_stride;
-    const bool mask = holds && row_inside && col_inside;
-    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_x = holds ? grad_y_taken : 0.0f;
+    const bool grad_y_mask = col_below_N && row_inside && col_inside;
+    const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_x = col_below_N ? grad_y_taken : 0.0f;
     grad_x_items[i] = grad_x;
   }
 
@@ -327,8 +327,8 @@ inline void jvp(
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
-  const long tangent_x_offset = tangent_x_row + m * tangent_x_m_stride;
-  const float tangent_y = row_inside ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+  const long tangent_x_row_2 = tangent_x_row + m * tangent_x_m_stride;
+  const float tangent_y = row_inside ? float(tangent_x_ptr[tangent_x_row_2]) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -373,24 +373,24 @@ inline void complex_forward(
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long x_offset = (x_row + m * x_m_stride) * 2;
-  const float x_real = row_inside ? float(x_ptr[x_offset]) : 0.0f;
-  const float x_imag = row_inside ? float(x_ptr[x_offset + 1]) : 0.0f;
+  const long x_row_2 = (x_row + m * x_m_stride) * 2;
+  const float x_real = row_inside ? float(x_ptr[x_row_2]) : 0.0f;
+  const float x_imag = row_inside ? float(x_ptr[x_row_2 + 1]) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool holds = m == col;
-    const float y_real = holds ? x_real : 0.0f;
+    const bool m_is_col = m == col;
+    const float y_real = m_is_col ? x_real : 0.0f;
     y_items[i] = y_real;
-    const float y_imag = holds ? x_imag : 0.0f;
+    const float y_imag = m_is_col ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
 
   const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
-  const long y_offset = (y_row + m * y_m_stride) * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-  store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+  const long y_row_2 = (y_row + m * y_m_stride) * 2;
+  const long y_base = y_n_stride * 2;
+  store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+  store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
 }
 
 // One tile per team.
@@ -428,21 +428,21 @@ inline void complex_vjp(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const long grad_y_offset = (grad_y_row + col * grad_y_m_stride + col * grad_y_n_stride) * 2;
-    const bool holds = col < N;
-    const bool mask = holds && row_inside && col_inside;
-    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_y_taken_2 = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-    const float grad_x_real = holds ? grad_y_taken : 0.0f;
+    const bool col_below_N = col < N;
+    const bool grad_y_mask = col_below_N && row_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+    const float grad_x_real = col_below_N ? grad_y_real : 0.0f;
     grad_x_items[i] = grad_x_real;
-    const float grad_x_imag = holds ? grad_y_taken_2 : 0.0f;
+    const float grad_x_imag = col_below_N ? grad_y_imag : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
 
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_m_stride * 2;
-  store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+  const long grad_x_row_2 = grad_x_row * 2;
+  const long grad_x_base = grad_x_m_stride * 2;
+  store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
 }
 
 // One tile per team.
@@ -477,25 +477,24 @@ inline void complex_jvp(
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
-  const long tangent_x_offset = (tangent_x_row + m * tangent_x_m_stride) * 2;
-  const float tangent_x_real = row_inside ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-  const float tangent_x_imag = row_inside ? float(tangent_x_ptr[tangent_x_offset + 1]) : 0.0f;
+  const long tangent_x_row_2 = (tangent_x_row + m * tangent_x_m_stride) * 2;
+  const float tangent_x_real = row_inside ? float(tangent_x_ptr[tangent_x_row_2]) : 0.0f;
+  const float tangent_x_imag = row_inside ? float(tangent_x_ptr[tangent_x_row_2 + 1]) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool holds = m == col;
-    const float tangent_y_real = holds ? tangent_x_real : 0.0f;
+    const bool m_is_col = m == col;
+    const float tangent_y_real = m_is_col ? tangent_x_real : 0.0f;
     tangent_y_items[i] = tangent_y_real;
-    const float tangent_y_imag = holds ? tangent_x_imag : 0.0f;
+    const float tangent_y_imag = m_is_col ? tangent_x_imag : 0.0f;
     tangent_y_items_2[i] = tangent_y_imag;
   }
 
   const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = (tangent_y_row + m * tangent_y_m_stride) * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-      row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+  const long tangent_y_row_2 = (tangent_y_row + m * tangent_y_m_stride) * 2;
+  const long tangent_y_base = tangent_y_n_stride * 2;
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
       row_inside);
 }
 

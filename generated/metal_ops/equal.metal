@@ -297,19 +297,19 @@ inline void complex_forward(
 
   bool y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long a_offset = a_row * 2;
-  const long a_offset_2 = a_inner_stride * 2;
+  const long a_row_2 = a_row * 2;
+  const long a_base = a_inner_stride * 2;
   float a_items[ITEMS];
-  load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  load_items(a_items, a_ptr, a_row_2, a_base, span, row_inside);
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long b_offset = b_row * 2;
-  const long b_offset_2 = b_inner_stride * 2;
+  const long b_row_2 = b_row * 2;
+  const long b_base = b_inner_stride * 2;
   float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+  load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
   float a_items_2[ITEMS];
-  load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
+  load_items(a_items_2, a_ptr, a_row_2 + 1, a_base, span, row_inside);
   float b_items_2[ITEMS];
-  load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a_real = a_items[i];

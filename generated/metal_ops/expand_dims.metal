@@ -437,12 +437,12 @@ inline void complex_forward(
   float y_items_2[ITEMS];
   const long outer = index_remainder(row, rows);
   const long x_row = strided_offset(outer, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -453,10 +453,10 @@ inline void complex_forward(
 
   const long size1 = index_quotient(row, rows);
   const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
-  const long y_offset = (size1 * y_size1_stride + y_row) * 2;
-  const long y_offset_2 = y_inner_stride * 2;
-  store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-  store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+  const long y_row_2 = (size1 * y_size1_stride + y_row) * 2;
+  const long y_base = y_inner_stride * 2;
+  store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+  store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
 }
 
 // Rows of any width, a tile at a time.
@@ -489,12 +489,12 @@ inline void complex_vjp(
   const long inner_2 = index_remainder(row, inner);
   for (long first_col = 0; first_col < 1; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, 1);
-    const long grad_y_offset = (grad_y_row + inner_2 * grad_y_inner_stride) * 2;
-    const long grad_y_offset_2 = grad_y_size1_stride * 2;
+    const long grad_y_row_2 = (grad_y_row + inner_2 * grad_y_inner_stride) * 2;
+    const long grad_y_base = grad_y_size1_stride * 2;
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+    load_items(grad_y_items, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
     float grad_y_items_2[ITEMS];
-    load_items(grad_y_items_2, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+    load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -507,11 +507,11 @@ inline void complex_vjp(
   }
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_x_ptr[position] = T(grad_x_real);
+  const long row_offset = row * 2;
+  const bool grad_x_mask = row_inside && team.lane == 0;
+  if (grad_x_mask) grad_x_ptr[row_offset] = T(grad_x_real);
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
-  if (mask) grad_x_ptr[position + 1] = T(grad_x_imag);
+  if (grad_x_mask) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
 }
 
 // One tile per team.
@@ -544,13 +544,12 @@ inline void complex_jvp(
   float tangent_y_items_2[ITEMS];
   const long outer = index_remainder(row, rows);
   const long tangent_x_row = strided_offset(outer, outer_axes, tangent_x_outer_strides);
-  const long tangent_x_offset = tangent_x_row * 2;
-  const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
+  const long tangent_x_row_2 = tangent_x_row * 2;
+  const long tangent_x_base = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-      row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
   float tangent_x_items_2[ITEMS];
-  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -562,11 +561,10 @@ inline void complex_jvp(
 
   const long size1 = index_quotient(row, rows);
   const long tangent_y_row = strided_offset(outer, outer_axes, tangent_y_outer_strides);
-  const long tangent_y_offset = (size1 * tangent_y_size1_stride + tangent_y_row) * 2;
-  const long tangent_y_offset_2 = tangent_y_inner_stride * 2;
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-      row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+  const long tangent_y_row_2 = (size1 * tangent_y_size1_stride + tangent_y_row) * 2;
+  const long tangent_y_base = tangent_y_inner_stride * 2;
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
       row_inside);
 }
 

@@ -155,10 +155,10 @@ inline void bool_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < D;
-    const bool holds = col < M && col < N;
+    const bool x_mask = col < M && col < N;
     const long x_offset = x_row + col * x_m_stride + col * x_n_stride;
-    const bool x_taken = holds && row_inside && col_inside ? bool(x_ptr[x_offset]) : false;
-    const bool y = holds && x_taken;
+    const bool x_taken = x_mask && row_inside && col_inside ? bool(x_ptr[x_offset]) : false;
+    const bool y = x_mask && x_taken;
     y_items[i] = y;
   }
 
@@ -200,10 +200,10 @@ inline void int_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < D;
-    const bool holds = col < M && col < N;
+    const bool x_mask = col < M && col < N;
     const long x_offset = x_row + col * x_m_stride + col * x_n_stride;
-    const T x_taken = holds && row_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
-    const T y = holds ? x_taken : T(0);
+    const T x_taken = x_mask && row_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
+    const T y = x_mask ? x_taken : T(0);
     y_items[i] = y;
   }
 
@@ -245,10 +245,10 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < D;
-    const bool holds = col < M && col < N;
+    const bool x_mask = col < M && col < N;
     const long x_offset = x_row + col * x_m_stride + col * x_n_stride;
-    const float x_taken = holds && row_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
-    const float y = holds ? x_taken : 0.0f;
+    const float x_taken = x_mask && row_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
+    const float y = x_mask ? x_taken : 0.0f;
     y_items[i] = y;
   }
 
@@ -286,16 +286,16 @@ inline void vjp(
 
   float grad_x_items[ITEMS];
   const long m = index_remainder(row, M);
-  const bool holds = m < D;
+  const bool m_below_D = m < D;
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = grad_y_row + m * grad_y_d_stride;
-  const float grad_x = holds && row_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-  const float t1 = holds ? grad_x : 0.0f;
+  const long grad_y_row_2 = grad_y_row + m * grad_y_d_stride;
+  const float grad_x = m_below_D && row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
+  const float grad_x_masked = m_below_D ? grad_x : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const float grad_x_2 = m == col ? t1 : 0.0f;
+    const float grad_x_2 = m == col ? grad_x_masked : 0.0f;
     grad_x_items[i] = grad_x_2;
   }
 
@@ -338,12 +338,12 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < D;
-    const bool holds = col < M && col < N;
+    const bool tangent_x_mask = col < M && col < N;
     const long tangent_x_offset = tangent_x_row + col * tangent_x_m_stride + col *
         tangent_x_n_stride;
-    const bool mask = holds && row_inside && col_inside;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    const float tangent_y_2 = holds ? tangent_y : 0.0f;
+    const bool tangent_x_mask_2 = tangent_x_mask && row_inside && col_inside;
+    const float tangent_y = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const float tangent_y_2 = tangent_x_mask ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
 
@@ -387,21 +387,21 @@ inline void complex_forward(
     const long col = column(span, i);
     const bool col_inside = col < D;
     const long x_offset = (x_row + col * x_m_stride + col * x_n_stride) * 2;
-    const bool holds = col < M && col < N;
-    const bool mask = holds && row_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
-    const float y_real = holds ? x_taken : 0.0f;
+    const bool x_mask = col < M && col < N;
+    const bool x_mask_2 = x_mask && row_inside && col_inside;
+    const float x_real = x_mask_2 ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_imag = x_mask_2 ? float(x_ptr[x_offset + 1]) : 0.0f;
+    const float y_real = x_mask ? x_real : 0.0f;
     y_items[i] = y_real;
-    const float y_imag = holds ? x_taken_2 : 0.0f;
+    const float y_imag = x_mask ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
 
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_d_stride * 2;
-  store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-  store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+  const long y_row_2 = y_row * 2;
+  const long y_base = y_d_stride * 2;
+  store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+  store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
 }
 
 // One tile per team.
@@ -435,30 +435,30 @@ inline void complex_vjp(
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
   const long m = index_remainder(row, M);
-  const bool holds = m < D;
+  const bool m_below_D = m < D;
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = (grad_y_row + m * grad_y_d_stride) * 2;
-  const bool mask = holds && row_inside;
-  const float grad_x_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-  const float t1 = holds ? grad_x_real : 0.0f;
-  const float grad_x_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-  const float t2 = holds ? grad_x_imag : 0.0f;
+  const long grad_y_row_2 = (grad_y_row + m * grad_y_d_stride) * 2;
+  const bool grad_y_mask = m_below_D && row_inside;
+  const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
+  const float grad_y_real_masked = m_below_D ? grad_y_real : 0.0f;
+  const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
+  const float grad_y_imag_masked = m_below_D ? grad_y_imag : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool holds_2 = m == col;
-    const float grad_x_real_2 = holds_2 ? t1 : 0.0f;
-    grad_x_items[i] = grad_x_real_2;
-    const float grad_x_imag_2 = holds_2 ? t2 : 0.0f;
-    grad_x_items_2[i] = grad_x_imag_2;
+    const bool m_is_col = m == col;
+    const float grad_x_real = m_is_col ? grad_y_real_masked : 0.0f;
+    grad_x_items[i] = grad_x_real;
+    const float grad_x_imag = m_is_col ? grad_y_imag_masked : 0.0f;
+    grad_x_items_2[i] = grad_x_imag;
   }
 
   const long grad_x_row = strided_offset(batch, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = (grad_x_row + m * grad_x_m_stride) * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
-  store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+  const long grad_x_row_2 = (grad_x_row + m * grad_x_m_stride) * 2;
+  const long grad_x_base = grad_x_n_stride * 2;
+  store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
 }
 
 // One tile per team.
@@ -496,24 +496,25 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < D;
-    const long tangent_x_offset = tangent_x_row + col * tangent_x_m_stride;
-    const long tangent_x_offset_2 = (tangent_x_offset + col * tangent_x_n_stride) * 2;
-    const bool holds = col < M && col < N;
-    const bool mask = holds && row_inside && col_inside;
-    const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    const float tangent_y_real_2 = holds ? tangent_y_real : 0.0f;
-    tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag_2 = holds ? tangent_y_imag : 0.0f;
-    tangent_y_items_2[i] = tangent_y_imag_2;
+    const long tangent_x_offset = col * tangent_x_n_stride;
+    const long tangent_x_offset_2 = (tangent_x_row + col * tangent_x_m_stride + tangent_x_offset) *
+        2;
+    const bool tangent_x_mask = col < M && col < N;
+    const bool tangent_x_mask_2 = tangent_x_mask && row_inside && col_inside;
+    const float tangent_x_real = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
+    const float tangent_x_imag = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_y_real = tangent_x_mask ? tangent_x_real : 0.0f;
+    tangent_y_items[i] = tangent_y_real;
+    const float tangent_y_imag = tangent_x_mask ? tangent_x_imag : 0.0f;
+    tangent_y_items_2[i] = tangent_y_imag;
   }
 
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_d_stride * 2;
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-      row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const long tangent_y_base = tangent_y_d_stride * 2;
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
       row_inside);
 }
 

@@ -356,9 +356,9 @@ inline void jvp(
     const float a = has_tangent_b ? a_items[i] : 0.0f;
     const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const float tangent_c = has_tangent_c ? tangent_c_items[i] : 0.0f;
-    const float t1 = has_tangent_a ? tangent_a * b : 0.0f;
-    const float t2 = t1 + (has_tangent_b ? a * tangent_b : 0.0f);
-    const float tangent_y = has_tangent_c ? t2 + tangent_c : t2;
+    const float tangent_y_choice = has_tangent_a ? tangent_a * b : 0.0f;
+    const float tangent_y_sum = tangent_y_choice + (has_tangent_b ? a * tangent_b : 0.0f);
+    const float tangent_y = has_tangent_c ? tangent_y_sum + tangent_c : tangent_y_sum;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);

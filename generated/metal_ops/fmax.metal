@@ -250,18 +250,18 @@ inline void vjp(
     const float a = a_items[i];
     const float b = b_items[i];
     const float grad_y = grad_y_items[i];
-    const bool holds = is_nan(b);
-    const bool holds_2 = is_nan(a);
+    const bool b_isnan = is_nan(b);
+    const bool a_isnan = is_nan(a);
     const float share = a == b ? 0.5f : 1.0f;
-    const float t1 = grad_y * share;
+    const float grad_a_term = grad_y * share;
     if (has_grad_a) {
-      const bool to_a = a >= b || (holds && !holds_2);
-      const float grad_a = to_a ? t1 : 0.0f;
+      const bool to_a = a >= b || (b_isnan && !a_isnan);
+      const float grad_a = to_a ? grad_a_term : 0.0f;
       grad_a_items[i] = grad_a;
     }
     if (has_grad_b) {
-      const bool to_b = b >= a || (holds_2 && !holds);
-      const float grad_b = to_b ? t1 : 0.0f;
+      const bool to_b = b >= a || (a_isnan && !b_isnan);
+      const float grad_b = to_b ? grad_a_term : 0.0f;
       grad_b_items[i] = grad_b;
     }
   }
@@ -345,15 +345,16 @@ inline void jvp(
     const float b = b_items[i];
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
     const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
-    const bool holds = is_nan(b);
-    const bool holds_2 = is_nan(a);
-    const bool to_a = a >= b || (holds && !holds_2);
-    const bool to_b = b >= a || (holds_2 && !holds);
+    const bool b_isnan = is_nan(b);
+    const bool a_isnan = is_nan(a);
+    const bool to_a = a >= b || (b_isnan && !a_isnan);
+    const bool to_b = b >= a || (a_isnan && !b_isnan);
     const float share = a == b ? 0.5f : 1.0f;
-    const float t1 = has_tangent_a ? (to_a ? tangent_a : 0.0f) : 0.0f;
-    const float tangent_y = (t1 + (has_tangent_b ? (to_b ? tangent_b : 0.0f) : 0.0f)) * share;
-    const bool holds_3 = (has_tangent_a && to_a) || (has_tangent_b && to_b);
-    const float tangent_y_2 = holds_3 ? tangent_y : 0.0f;
+    const float tangent_y_choice = has_tangent_a ? (to_a ? tangent_a : 0.0f) : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_b ? (to_b ? tangent_b : 0.0f) : 0.0f;
+    const float tangent_y = (tangent_y_choice + tangent_y_choice_2) * share;
+    const bool tangent_y_test = (has_tangent_a && to_a) || (has_tangent_b && to_b);
+    const float tangent_y_2 = tangent_y_test ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);

@@ -303,16 +303,17 @@ inline void vjp(
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  const bool holds = !grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float t1 = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    lane_grad_v += col_inside ? t1 : 0.0f;
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_v_choice = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+    lane_grad_v += col_inside ? grad_v_choice : 0.0f;
   }
 
   const float grad_v = team_reduce<Sum>(lane_grad_v, team, shared);
@@ -341,7 +342,7 @@ inline void vjp_wide(
 
   float lane_grad_v = 0.0f;
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   for (long first_col = 0; first_col < A; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, A);
     float grad_y_items[ITEMS];
@@ -352,10 +353,10 @@ inline void vjp_wide(
       const bool col_inside = col < A;
       const float grad_y_packed = grad_y_items[i];
       const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-      const bool mask = col_inside && holds;
-      const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      const float t1 = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-      lane_grad_v += col_inside ? t1 : 0.0f;
+      const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+      const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const float grad_v_choice = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+      lane_grad_v += col_inside ? grad_v_choice : 0.0f;
     }
   }
 
@@ -389,7 +390,7 @@ inline void vjp_pieces(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, A);
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
@@ -400,10 +401,10 @@ inline void vjp_pieces(
       const bool col_inside = col < piece_end;
       const float grad_y_packed = grad_y_items[i];
       const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-      const bool mask = col_inside && holds;
-      const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      const float t1 = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-      lane_grad_v += col_inside ? t1 : 0.0f;
+      const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+      const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const float grad_v_choice = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+      lane_grad_v += col_inside ? grad_v_choice : 0.0f;
     }
   }
 
@@ -543,10 +544,10 @@ inline void complex_vjp(
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_v_ptr[0] = T(grad_v_real);
+  const bool grad_v_mask = row_inside && team.lane == 0;
+  if (grad_v_mask) grad_v_ptr[0] = T(grad_v_real);
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (mask) grad_v_ptr[1] = T(grad_v_imag);
+  if (grad_v_mask) grad_v_ptr[1] = T(grad_v_imag);
 }
 
 // Rows of any width, a tile at a time.
@@ -587,10 +588,10 @@ inline void complex_vjp_wide(
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_v_ptr[0] = T(grad_v_real);
+  const bool grad_v_mask = row_inside && team.lane == 0;
+  if (grad_v_mask) grad_v_ptr[0] = T(grad_v_real);
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (mask) grad_v_ptr[1] = T(grad_v_imag);
+  if (grad_v_mask) grad_v_ptr[1] = T(grad_v_imag);
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -636,10 +637,10 @@ inline void complex_vjp_pieces(
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_v_real_pieces_ptr[piece] = grad_v_real;
+  const bool grad_v_real_pieces_mask = row_inside && team.lane == 0;
+  if (grad_v_real_pieces_mask) grad_v_real_pieces_ptr[piece] = grad_v_real;
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (mask) grad_v_imag_pieces_ptr[piece] = grad_v_imag;
+  if (grad_v_real_pieces_mask) grad_v_imag_pieces_ptr[piece] = grad_v_imag;
 }
 
 // Rows of any width, a tile at a time.
@@ -682,10 +683,10 @@ inline void complex_vjp_join(
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_v_ptr[0] = T(grad_v_real);
+  const bool grad_v_mask = row_inside && team.lane == 0;
+  if (grad_v_mask) grad_v_ptr[0] = T(grad_v_real);
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (mask) grad_v_ptr[1] = T(grad_v_imag);
+  if (grad_v_mask) grad_v_ptr[1] = T(grad_v_imag);
 }
 
 // One tile per team.

@@ -226,22 +226,23 @@ inline void bool_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const bool x_taken = a_inside && row_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -301,22 +302,23 @@ inline void int_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const T x_taken = a_inside && row_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -376,22 +378,23 @@ inline void forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const float x_taken = a_inside && row_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -445,38 +448,40 @@ inline void vjp_scatter(
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, row_inside && grad_y_is_packed);
-  const bool holds = !grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, w_axes, grad_y_w_strides);
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
+    const bool grad_y_mask = inside && not_grad_y_is_packed;
     const long grad_y_offset_2 = grad_y_row + grad_y_offset;
-    const float grad_y_scattered = mask && holds ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     bool a_inside = true;
     long a = 0;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
     }
     const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    if (mask && a_inside) scatter_add(grad_x_2_ptr + a, a_inside ? grad_y : 0.0f);
+    if (inside && a_inside) scatter_add(grad_x_2_ptr + a, a_inside ? grad_y : 0.0f);
   }
 }
 
@@ -560,26 +565,27 @@ inline void jvp(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
-    const bool mask_2 = a_inside && row_inside && col_inside;
-    const float tangent_y = mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const bool tangent_x_mask = a_inside && row_inside && col_inside;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
     const long tangent_y_offset = strided_offset(col, w_axes, tangent_y_w_strides);
     if (row_inside && col_inside) tangent_y_ptr[tangent_y_row + tangent_y_offset] = T(tangent_y_2);
@@ -636,42 +642,43 @@ inline void complex_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
-    const bool mask_2 = a_inside && row_inside && col_inside;
-    const float x_taken = mask_2 ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float x_taken_2 = mask_2 ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_real = a_inside ? x_taken : 0.0f;
+    const bool x_mask = a_inside && row_inside && col_inside;
+    const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float y_real = a_inside ? x_real : 0.0f;
     const long y_offset = strided_offset(col, w_axes, y_w_strides);
     const long y_offset_2 = (y_row + y_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_ptr[y_offset_2] = T(y_real);
-    const float y_imag = a_inside ? x_taken_2 : 0.0f;
-    if (mask_3) y_ptr[y_offset_2 + 1] = T(y_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) y_ptr[y_offset_2] = T(y_real);
+    const float y_imag = a_inside ? x_imag : 0.0f;
+    if (inside) y_ptr[y_offset_2 + 1] = T(y_imag);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_scatter_1(
+inline void complex_grad_x_real_scatter(
     IdxPtr idx_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -714,36 +721,37 @@ inline void complex_vjp_scatter_1(
     const long col = column(span, i);
     const bool col_inside = col < W;
     const long grad_y_offset = strided_offset(col, w_axes, grad_y_w_strides);
-    const bool mask = row_inside && col_inside;
-    const float grad_y_real = mask ? float(grad_y_ptr[(grad_y_row + grad_y_offset) * 2]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float grad_y_real = inside ? float(grad_y_ptr[(grad_y_row + grad_y_offset) * 2]) : 0.0f;
     bool a_inside = true;
     long a = 0;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
     }
-    if (mask && a_inside) scatter_add(grad_x_real_ptr + a, a_inside ? grad_y_real : 0.0f);
+    if (inside && a_inside) scatter_add(grad_x_real_ptr + a, a_inside ? grad_y_real : 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_scatter_2(
+inline void complex_grad_x_imag_scatter(
     IdxPtr idx_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -786,30 +794,31 @@ inline void complex_vjp_scatter_2(
     const long col = column(span, i);
     const bool col_inside = col < W;
     const long grad_y_offset = strided_offset(col, w_axes, grad_y_w_strides);
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2 + 1;
-    const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     bool a_inside = true;
     long a = 0;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
     }
-    if (mask && a_inside) scatter_add(grad_x_imag_ptr + a, a_inside ? grad_y_imag : 0.0f);
+    if (inside && a_inside) scatter_add(grad_x_imag_ptr + a, a_inside ? grad_y_imag : 0.0f);
   }
 }
 
@@ -901,35 +910,37 @@ inline void complex_jvp(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
-    const bool mask_2 = a_inside && row_inside && col_inside;
-    const float tangent_y_real = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float tangent_y_imag = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    const float tangent_y_real_2 = a_inside ? tangent_y_real : 0.0f;
+    const bool tangent_x_mask = a_inside && row_inside && col_inside;
+    const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
+    const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_y_real = a_inside ? tangent_x_real : 0.0f;
     const long tangent_y_offset = strided_offset(col, w_axes, tangent_y_w_strides);
     const long tangent_y_offset_2 = (tangent_y_row + tangent_y_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real_2);
-    const float tangent_y_imag_2 = a_inside ? tangent_y_imag : 0.0f;
-    if (mask_3) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag_2);
+    const bool inside = row_inside && col_inside;
+    if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
+    const float tangent_y_imag = a_inside ? tangent_x_imag : 0.0f;
+    if (inside) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag);
   }
 }
 
@@ -1020,7 +1031,7 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_scatter_1_entry(
+[[kernel]] void complex_grad_x_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1028,12 +1039,12 @@ template <int ITEMS, typename T, typename I>
     device float* grad_x_real_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_scatter_1<ITEMS, T,
+  complex_grad_x_real_scatter<ITEMS, T,
       I>(idx_ptr, grad_y_ptr, ints, floats, grad_x_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_scatter_2_entry(
+[[kernel]] void complex_grad_x_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1041,7 +1052,7 @@ template <int ITEMS, typename T, typename I>
     device float* grad_x_imag_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_scatter_2<ITEMS, T,
+  complex_grad_x_imag_scatter<ITEMS, T,
       I>(idx_ptr, grad_y_ptr, ints, floats, grad_x_imag_ptr, group, thread_index);
 }
 
@@ -1191,8 +1202,8 @@ INSTANTIATE("_float32_uint64", float, ulong)
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scatter_1_8" dtypes, complex_vjp_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scatter_2_8" dtypes, complex_vjp_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scatter_8" dtypes, complex_grad_x_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_imag_scatter_8" dtypes, complex_grad_x_imag_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_vjp_8" dtypes, complex_vjp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 

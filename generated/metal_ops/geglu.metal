@@ -368,11 +368,14 @@ inline void jvp(
     const float weight = sigmoid(logit);
     const float growth = has_tangent_gate ? logit + 0.14270963f * (square_bounded * bounded) : 0.0f;
     const float lower = has_tangent_gate ? sigmoid(-precise::fabs(logit)) : 0.0f;
-    const float t1 = has_tangent_gate ? weight + growth * (lower - lower * lower) : 0.0f;
-    const float tangent_gelu_tanh_out = has_tangent_gate ? tangent_gate * t1 : 0.0f;
+    const float tangent_gelu_tanh_out_sum = has_tangent_gate ? weight + growth *
+        (lower - lower * lower) : 0.0f;
+    const float tangent_gelu_tanh_out = has_tangent_gate ? tangent_gate *
+        tangent_gelu_tanh_out_sum : 0.0f;
     const float gelu_tanh_out = has_tangent_up ? raised * weight : 0.0f;
-    const float t2 = has_tangent_gate ? tangent_gelu_tanh_out * up : 0.0f;
-    const float tangent_y = t2 + (has_tangent_up ? gelu_tanh_out * tangent_up : 0.0f);
+    const float tangent_y_choice = has_tangent_gate ? tangent_gelu_tanh_out * up : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_up ? gelu_tanh_out * tangent_up : 0.0f;
+    const float tangent_y = tangent_y_choice + tangent_y_choice_2;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);

@@ -252,29 +252,30 @@ inline void forward(
   const Span span = find_span(team, 0, cols);
 
   float lane_sum_x = 0.0f;
-  const bool holds = x_c_stride == outer * inner || C == 1;
-  const bool holds_2 = sole_stride(x_outer_strides) == inner || outer == 1;
-  const bool holds_3 = x_inner_stride == 1 || inner == 1;
-  const bool x_is_packed = holds && holds_2 && holds_3;
+  const bool x_is_packed_test = x_c_stride == outer * inner || C == 1;
+  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer == 1;
+  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner == 1;
+  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
   const long b = index_quotient(row, G);
   const long g = index_remainder(row, G);
-  const long x_offset = b * x_b_stride + g * x_g_stride;
+  const long x_row = b * x_b_stride + g * x_g_stride;
+  const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, 1, span, row_inside && holds && holds_2 && holds_3);
-  const bool holds_4 = !x_is_packed;
+  load_items(x_items, x_ptr, x_row, 1, span, x_mask && x_is_packed_test_3);
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const float x_packed = x_items[i];
-    const long t1 = index_quotient(col, inner);
-    const long c = index_quotient(t1, outer);
-    const long outer_2 = index_remainder(t1, outer);
-    const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+    const long c_quotient = index_quotient(col, inner);
+    const long c = index_quotient(c_quotient, outer);
+    const long outer_2 = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
     const long inner_2 = index_remainder(col, inner);
-    const bool mask = row_inside && col_inside;
-    const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_sum_x += col_inside ? x : 0.0f;
   }
@@ -287,14 +288,14 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const float x_packed = x_items[i];
-    const long t1 = index_quotient(col, inner);
-    const long c = index_quotient(t1, outer);
-    const long outer_2 = index_remainder(t1, outer);
-    const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+    const long c_quotient = index_quotient(col, inner);
+    const long c = index_quotient(c_quotient, outer);
+    const long outer_2 = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
     const long inner_2 = index_remainder(col, inner);
-    const bool mask = row_inside && col_inside;
-    const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float centered = x - center;
     lane_variance_sum += col_inside ? centered * centered : 0.0f;
@@ -309,18 +310,18 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const float x_packed = x_items[i];
-    const long t1 = index_quotient(col, inner);
-    const long c = index_quotient(t1, outer);
-    const long outer_2 = index_remainder(t1, outer);
-    const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+    const long c_quotient = index_quotient(col, inner);
+    const long c = index_quotient(c_quotient, outer);
+    const long outer_2 = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
     const long inner_2 = index_remainder(col, inner);
-    const bool mask = row_inside && col_inside;
-    const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
-    const float weight = has_weight ? (mask ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
+    const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
     const long bias_offset = has_bias ? g * bias_g_stride + c * bias_c_stride : 0;
-    const float bias = has_bias ? (mask ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
+    const float bias = has_bias ? (inside ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float centered = x - center;
     const float normed = centered * rstd;
@@ -329,12 +330,12 @@ inline void forward(
   }
   store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
 
-  const bool mask_2 = row_inside && team.lane == 0;
+  const bool variance_mask = row_inside && team.lane == 0;
   if (has_variance) {
-    if (mask_2) variance_ptr[row] = variance;
+    if (variance_mask) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (mask_2) center_ptr[row] = center;
+    if (variance_mask) center_ptr[row] = center;
   }
 }
 
@@ -385,32 +386,33 @@ inline void forward_wide(
   float lane_mean = 0.0f;
   float lane_count = 0.0f;
   float lane_sum_x = 0.0f;
-  const bool holds = x_c_stride == outer * inner || C == 1;
-  const bool holds_2 = sole_stride(x_outer_strides) == inner || outer == 1;
-  const bool holds_3 = x_inner_stride == 1 || inner == 1;
-  const bool x_is_packed = holds && holds_2 && holds_3;
+  const bool x_is_packed_test = x_c_stride == outer * inner || C == 1;
+  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer == 1;
+  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner == 1;
+  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
   const long b = index_quotient(row, G);
   const long g = index_remainder(row, G);
-  const bool mask = row_inside && holds && holds_2 && holds_3;
-  const bool holds_4 = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
+  const bool x_mask_2 = x_mask && x_is_packed_test_3;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    const long x_offset = b * x_b_stride + g * x_g_stride;
+    const long x_row = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float x_packed = x_items[i];
-      const long t1 = index_quotient(col, inner);
-      const long c = index_quotient(t1, outer);
-      const long outer_2 = index_remainder(t1, outer);
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+      const long c_quotient = index_quotient(col, inner);
+      const long c = index_quotient(c_quotient, outer);
+      const long outer_2 = index_remainder(c_quotient, outer);
+      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const bool mask_2 = row_inside && col_inside;
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float deviation = x - lane_mean;
       const float counted = lane_count + 1.0f;
@@ -425,33 +427,33 @@ inline void forward_wide(
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const float center = sum_x / float(C * batch);
   const float lane_offset = lane_mean - center;
-  const float t2 = lane_squares + lane_count * lane_offset * lane_offset;
-  const float variance_sum = team_reduce<Sum>(t2, team, shared);
+  const float variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
+  const float variance_sum = team_reduce<Sum>(variance_sum_sum, team, shared);
   const float variance = variance_sum / float(C * batch) + eps;
   const float rstd = precise::rsqrt(variance);
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
     float y_items[ITEMS];
-    const long x_offset = b * x_b_stride + g * x_g_stride;
+    const long x_row = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float x_packed = x_items[i];
-      const long t1 = index_quotient(col, inner);
-      const long c = index_quotient(t1, outer);
-      const long outer_2 = index_remainder(t1, outer);
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+      const long c_quotient = index_quotient(col, inner);
+      const long c = index_quotient(c_quotient, outer);
+      const long outer_2 = index_remainder(c_quotient, outer);
+      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const bool mask_2 = row_inside && col_inside;
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
-      const float weight = has_weight ? (mask_2 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
+      const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
       const long bias_offset = has_bias ? g * bias_g_stride + c * bias_c_stride : 0;
-      const float bias = has_bias ? (mask_2 ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
+      const float bias = has_bias ? (inside ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float centered = x - center;
       const float normed = centered * rstd;
@@ -461,12 +463,12 @@ inline void forward_wide(
     store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
   }
 
-  const bool mask_3 = row_inside && team.lane == 0;
+  const bool variance_mask = row_inside && team.lane == 0;
   if (has_variance) {
-    if (mask_3) variance_ptr[row] = variance;
+    if (variance_mask) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (mask_3) center_ptr[row] = center;
+    if (variance_mask) center_ptr[row] = center;
   }
 }
 
@@ -508,32 +510,33 @@ inline void forward_pieces(
   float lane_sum_x = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, cols);
-  const bool holds = x_c_stride == outer * inner || C == 1;
-  const bool holds_2 = sole_stride(x_outer_strides) == inner || outer == 1;
-  const bool holds_3 = x_inner_stride == 1 || inner == 1;
-  const bool x_is_packed = holds && holds_2 && holds_3;
+  const bool x_is_packed_test = x_c_stride == outer * inner || C == 1;
+  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer == 1;
+  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner == 1;
+  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
   const long b = index_quotient(row, G);
   const long g = index_remainder(row, G);
-  const bool mask = row_inside && holds && holds_2 && holds_3;
-  const bool holds_4 = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
+  const bool x_mask_2 = x_mask && x_is_packed_test_3;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
-    const long x_offset = b * x_b_stride + g * x_g_stride;
+    const long x_row = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long t1 = index_quotient(col, inner);
-      const long c = index_quotient(t1, outer);
-      const long outer_2 = index_remainder(t1, outer);
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+      const long c_quotient = index_quotient(col, inner);
+      const long c = index_quotient(c_quotient, outer);
+      const long outer_2 = index_remainder(c_quotient, outer);
+      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const bool mask_2 = row_inside && col_inside && holds_4;
-      const float x_scattered = mask_2 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const bool x_mask_3 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_3 ? float(x_ptr[x_offset_2]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float deviation = x - lane_mean;
       const float counted = lane_count + 1.0f;
@@ -546,13 +549,13 @@ inline void forward_pieces(
   }
 
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) sum_x_pieces_ptr[position] = sum_x;
+  const long row_offset = row * pieces + piece;
+  const bool sum_x_pieces_mask = row_inside && team.lane == 0;
+  if (sum_x_pieces_mask) sum_x_pieces_ptr[row_offset] = sum_x;
   const float lane_offset = lane_mean - sum_x / float(min(cols - piece_start, width));
-  const float t2 = lane_squares + lane_count * lane_offset * lane_offset;
-  const float piece_variance_sum = team_reduce<Sum>(t2, team, shared);
-  if (mask_3) variance_sum_pieces_ptr[position] = piece_variance_sum;
+  const float piece_variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
+  const float piece_variance_sum = team_reduce<Sum>(piece_variance_sum_sum, team, shared);
+  if (sum_x_pieces_mask) variance_sum_pieces_ptr[row_offset] = piece_variance_sum;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -633,48 +636,52 @@ inline void forward_join(
       const bool col_inside = col < pieces;
       const float variance_sum_pieces = variance_sum_pieces_items[i];
       const float sum_x_pieces = sum_x_pieces_items[i];
-      const float t1 = float(min(cols - col * width, width));
-      const float t2 = sum_x_pieces / t1 - center;
-      lane_variance_sum += col_inside ? variance_sum_pieces + t1 * (t2 * t2) : 0.0f;
+      const float variance_sum_cast = float(min(cols - col * width, width));
+      const float variance_sum_difference = sum_x_pieces / variance_sum_cast - center;
+      const float square_variance_sum_difference = variance_sum_difference *
+          variance_sum_difference;
+      const float variance_sum_term = variance_sum_cast * square_variance_sum_difference;
+      lane_variance_sum += col_inside ? variance_sum_pieces + variance_sum_term : 0.0f;
     }
   }
 
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, cols);
-  const bool holds = x_c_stride == outer * inner || C == 1;
-  const bool holds_2 = sole_stride(x_outer_strides) == inner || outer == 1;
-  const bool holds_3 = x_inner_stride == 1 || inner == 1;
-  const bool x_is_packed = holds && holds_2 && holds_3;
+  const bool x_is_packed_test = x_c_stride == outer * inner || C == 1;
+  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer == 1;
+  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner == 1;
+  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
   const long b = index_quotient(row, G);
   const long g = index_remainder(row, G);
-  const bool mask = row_inside && holds && holds_2 && holds_3;
-  const bool holds_4 = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
+  const bool x_mask_2 = x_mask && x_is_packed_test_3;
+  const bool not_x_is_packed = !x_is_packed;
   const float variance_sum = team_reduce<Sum>(lane_variance_sum, team, shared);
   const float variance = variance_sum / float(C * batch) + eps;
   const float rstd = precise::rsqrt(variance);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float y_items[ITEMS];
-    const long x_offset = b * x_b_stride + g * x_g_stride;
+    const long x_row = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long t3 = index_quotient(col, inner);
-      const long c = index_quotient(t3, outer);
-      const long outer_2 = index_remainder(t3, outer);
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+      const long c_quotient = index_quotient(col, inner);
+      const long c = index_quotient(c_quotient, outer);
+      const long outer_2 = index_remainder(c_quotient, outer);
+      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const bool mask_2 = row_inside && col_inside;
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
-      const float weight = has_weight ? (mask_2 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
+      const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
       const long bias_offset = has_bias ? g * bias_g_stride + c * bias_c_stride : 0;
-      const float bias = has_bias ? (mask_2 ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
+      const float bias = has_bias ? (inside ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float centered = x - center;
       const float normed = centered * rstd;
@@ -684,12 +691,12 @@ inline void forward_join(
     store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
   }
 
-  const bool mask_3 = row_inside && piece == 0 && team.lane == 0;
+  const bool variance_mask = row_inside && piece == 0 && team.lane == 0;
   if (has_variance) {
-    if (mask_3) variance_ptr[row] = variance;
+    if (variance_mask) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (mask_3) center_ptr[row] = center;
+    if (variance_mask) center_ptr[row] = center;
   }
 }
 
@@ -745,37 +752,39 @@ inline void vjp(
 
   float grad_weight_sum_items[ITEMS] = {};
   float grad_bias_sum_items[ITEMS] = {};
-  const long position = outer * inner;
-  const bool holds = C == 1;
-  const bool holds_2 = grad_y_c_stride == position || holds;
-  const bool holds_3 = outer == 1;
-  const bool holds_4 = sole_stride(grad_y_outer_strides) == inner || holds_3;
-  const bool holds_5 = inner == 1;
-  const bool holds_6 = grad_y_inner_stride == 1 || holds_5;
-  const bool grad_y_is_packed = holds_2 && holds_4 && holds_6;
-  const bool holds_7 = !grad_y_is_packed;
-  const bool holds_8 = x_c_stride == position || holds;
-  const bool holds_9 = sole_stride(x_outer_strides) == inner || holds_3;
-  const bool holds_10 = x_inner_stride == 1 || holds_5;
-  const bool x_is_packed = holds_8 && holds_9 && holds_10;
-  const bool holds_11 = !x_is_packed;
+  const long base_offset = outer * inner;
+  const bool C_is_one = C == 1;
+  const bool grad_y_is_packed_test = grad_y_c_stride == base_offset || C_is_one;
+  const bool outer_is_one = outer == 1;
+  const bool grad_y_is_packed_test_2 = sole_stride(grad_y_outer_strides) == inner || outer_is_one;
+  const bool inner_is_one = inner == 1;
+  const bool grad_y_is_packed_test_3 = grad_y_inner_stride == 1 || inner_is_one;
+  const bool grad_y_is_packed_mask = grad_y_is_packed_test && grad_y_is_packed_test_2;
+  const bool grad_y_is_packed = grad_y_is_packed_mask && grad_y_is_packed_test_3;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
+  const bool x_is_packed_test = x_c_stride == base_offset || C_is_one;
+  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer_is_one;
+  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner_is_one;
+  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
+  const bool not_x_is_packed = !x_is_packed;
   // Every team takes the same number of turns, so that all of them reach each barrier.
   for (long first_row = 0; first_row < rows; first_row += strips) {
     const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
     float lane_grad_rstd = 0.0f;
     float lane_grad_x_sum = 0.0f;
-    const long grad_y_offset = row * grad_y_b_stride + kept * grad_y_g_stride;
-    const bool mask = row_inside && holds_2 && holds_4 && holds_6;
+    const long grad_y_row = row * grad_y_b_stride + kept * grad_y_g_stride;
+    const bool grad_y_mask = row_inside && grad_y_is_packed_test && grad_y_is_packed_test_2;
+    const bool grad_y_mask_2 = grad_y_mask && grad_y_is_packed_test_3;
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
-    const long x_offset = row * x_b_stride + kept * x_g_stride;
-    const bool mask_2 = row_inside && holds_8 && holds_9 && holds_10;
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask_2);
+    const long x_row = row * x_b_stride + kept * x_g_stride;
+    const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask_2);
-    const long position_2 = row * kept_rows + kept;
-    const float center = row_inside ? float(center_ptr[position_2]) : 0.0f;
-    const float variance = row_inside ? float(variance_ptr[position_2]) : 0.0f;
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask && x_is_packed_test_3);
+    const long row_offset = row * kept_rows + kept;
+    const float center = row_inside ? float(center_ptr[row_offset]) : 0.0f;
+    const float variance = row_inside ? float(variance_ptr[row_offset]) : 0.0f;
     const float rstd = precise::rsqrt(variance);
     if (has_grad_x) {
       #pragma unroll
@@ -783,57 +792,58 @@ inline void vjp(
         const long col = column(span, i);
         const bool col_inside = col < cols;
         const float grad_y_packed = grad_y_items[i];
-        const long t1 = index_quotient(col, inner);
-        const long c = index_quotient(t1, outer);
-        const long outer_2 = index_remainder(t1, outer);
-        const long grad_y_offset_2 = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
+        const long c_quotient = index_quotient(col, inner);
+        const long c = index_quotient(c_quotient, outer);
+        const long outer_2 = index_remainder(c_quotient, outer);
+        const long grad_y_offset = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
         const long inner_2 = index_remainder(col, inner);
-        const bool mask_3 = row_inside && col_inside;
-        const long grad_y_offset_3 = grad_y_offset + c * grad_y_c_stride + grad_y_offset_2;
-        const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
-        const bool mask_4 = mask_3 && holds_7;
-        const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
+        const bool inside = row_inside && col_inside;
+        const long grad_y_offset_2 = inner_2 * grad_y_inner_stride;
+        const long grad_y_offset_3 = grad_y_row + c * grad_y_c_stride + grad_y_offset +
+            grad_y_offset_2;
+        const bool grad_y_mask_3 = inside && not_grad_y_is_packed;
+        const float grad_y_scattered = grad_y_mask_3 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f;
         const long weight_offset = has_weight ? kept * weight_g_stride + c * weight_c_stride : 0;
         const float weight = has_weight ? (col_inside ? float(weight_ptr[weight_offset]) : 0.0f) :
             1.0f;
         const float x_packed = x_items[i];
-        const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-        const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
-        const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
-        const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_4]) : 0.0f;
+        const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
+        const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+        const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
         const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
         const float grad_normed = grad_y * weight;
         const float x = x_is_packed ? x_packed : x_scattered;
         const float centered = x - center;
         lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
-        const float t2 = grad_normed * rstd;
-        lane_grad_x_sum += col_inside ? t2 : 0.0f;
+        const float grad_x_sum_term = grad_normed * rstd;
+        lane_grad_x_sum += col_inside ? grad_x_sum_term : 0.0f;
       }
     }
     float grad_x_items[ITEMS];
     const float grad_x_sum = has_grad_x ? team_reduce<Sum>(lane_grad_x_sum, team, shared) : 0.0f;
-    const float t3 = grad_x_sum / float(C * batch);
+    const float grad_x_ratio = grad_x_sum / float(C * batch);
     const float grad_rstd = has_grad_x ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
-    const float t4 = grad_rstd / float(C * batch) / variance;
+    const float grad_x_ratio_2 = grad_rstd / float(C * batch) / variance;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_y_packed = grad_y_items[i];
-      const long t1 = index_quotient(col, inner);
-      const long c = index_quotient(t1, outer);
-      const long outer_2 = index_remainder(t1, outer);
-      const long grad_y_offset_2 = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
+      const long c_quotient = index_quotient(col, inner);
+      const long c = index_quotient(c_quotient, outer);
+      const long outer_2 = index_remainder(c_quotient, outer);
+      const long grad_y_offset = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const bool mask_3 = row_inside && col_inside;
-      const long grad_y_offset_3 = grad_y_offset + c * grad_y_c_stride + grad_y_offset_2;
-      const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
-      const bool mask_4 = mask_3 && holds_7;
-      const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const long grad_y_offset_2 = inner_2 * grad_y_inner_stride;
+      const long grad_y_offset_3 = grad_y_row + c * grad_y_c_stride + grad_y_offset +
+          grad_y_offset_2;
+      const bool grad_y_mask_3 = inside && not_grad_y_is_packed;
+      const float grad_y_scattered = grad_y_mask_3 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f;
       const float x_packed = x_items[i];
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_4 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_4]) : 0.0f;
+      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const long weight_offset = has_grad_x && has_weight ? kept * weight_g_stride + c *
           weight_c_stride : 0;
       const float weight = has_grad_x ?
@@ -844,8 +854,8 @@ inline void vjp(
       const float normed = centered * rstd;
       if (has_grad_x) {
         const float grad_normed = grad_y * weight;
-        const float t2 = grad_normed * rstd;
-        const float grad_x = t2 - t3 - t4 * normed;
+        const float grad_x_sum_term = grad_normed * rstd;
+        const float grad_x = grad_x_sum_term - grad_x_ratio - grad_x_ratio_2 * normed;
         grad_x_items[i] = grad_x;
       }
       if (has_grad_weight_partial) {
@@ -854,7 +864,7 @@ inline void vjp(
       if (has_grad_bias_partial) grad_bias_sum_items[i] += row_inside ? grad_y : 0.0f;
     }
     if (has_grad_x) {
-      store_items(grad_x_items, grad_x_ptr, position_2 * cols, 1, span, row_inside);
+      store_items(grad_x_items, grad_x_ptr, row_offset * cols, 1, span, row_inside);
     }
   }
   if (has_grad_weight_partial) {
@@ -911,56 +921,60 @@ inline void vjp_statistics(
 
   float lane_grad_rstd = 0.0f;
   float lane_grad_x_sum = 0.0f;
-  const long position = outer * inner;
-  const bool holds = C == 1;
-  const bool holds_2 = grad_y_c_stride == position || holds;
-  const bool holds_3 = outer == 1;
-  const bool holds_4 = sole_stride(grad_y_outer_strides) == inner || holds_3;
-  const bool holds_5 = inner == 1;
-  const bool holds_6 = grad_y_inner_stride == 1 || holds_5;
-  const bool grad_y_is_packed = holds_2 && holds_4 && holds_6;
+  const long base_offset = outer * inner;
+  const bool C_is_one = C == 1;
+  const bool grad_y_is_packed_test = grad_y_c_stride == base_offset || C_is_one;
+  const bool outer_is_one = outer == 1;
+  const bool grad_y_is_packed_test_2 = sole_stride(grad_y_outer_strides) == inner || outer_is_one;
+  const bool inner_is_one = inner == 1;
+  const bool grad_y_is_packed_test_3 = grad_y_inner_stride == 1 || inner_is_one;
+  const bool grad_y_is_packed_mask = grad_y_is_packed_test && grad_y_is_packed_test_2;
+  const bool grad_y_is_packed = grad_y_is_packed_mask && grad_y_is_packed_test_3;
   const long b = index_quotient(row, G);
   const long g = index_remainder(row, G);
-  const bool mask = row_inside && holds_2 && holds_4 && holds_6;
-  const bool holds_7 = !grad_y_is_packed;
-  const bool holds_8 = x_c_stride == position || holds;
-  const bool holds_9 = sole_stride(x_outer_strides) == inner || holds_3;
-  const bool holds_10 = x_inner_stride == 1 || holds_5;
-  const bool x_is_packed = holds_8 && holds_9 && holds_10;
-  const bool mask_2 = row_inside && holds_8 && holds_9 && holds_10;
-  const bool holds_11 = !x_is_packed;
+  const bool grad_y_mask = row_inside && grad_y_is_packed_test && grad_y_is_packed_test_2;
+  const bool grad_y_mask_2 = grad_y_mask && grad_y_is_packed_test_3;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
+  const bool x_is_packed_test = x_c_stride == base_offset || C_is_one;
+  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer_is_one;
+  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner_is_one;
+  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
+  const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
+  const bool x_mask_2 = x_mask && x_is_packed_test_3;
+  const bool not_x_is_packed = !x_is_packed;
   const float center = row_inside ? float(center_ptr[row]) : 0.0f;
   const float variance = row_inside ? float(variance_ptr[row]) : 0.0f;
   const float rstd = precise::rsqrt(variance);
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    const long grad_y_offset = b * grad_y_b_stride + g * grad_y_g_stride;
+    const long grad_y_row = b * grad_y_b_stride + g * grad_y_g_stride;
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
-    const long x_offset = b * x_b_stride + g * x_g_stride;
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask_2);
+    const long x_row = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask_2);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_y_packed = grad_y_items[i];
-      const long t1 = index_quotient(col, inner);
-      const long c = index_quotient(t1, outer);
-      const long outer_2 = index_remainder(t1, outer);
-      const long grad_y_offset_2 = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
+      const long c_quotient = index_quotient(col, inner);
+      const long c = index_quotient(c_quotient, outer);
+      const long outer_2 = index_remainder(c_quotient, outer);
+      const long grad_y_offset = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const bool mask_3 = row_inside && col_inside;
-      const long grad_y_offset_3 = grad_y_offset + c * grad_y_c_stride + grad_y_offset_2;
-      const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
-      const bool mask_4 = mask_3 && holds_7;
-      const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const long grad_y_offset_2 = inner_2 * grad_y_inner_stride;
+      const long grad_y_offset_3 = grad_y_row + c * grad_y_c_stride + grad_y_offset +
+          grad_y_offset_2;
+      const bool grad_y_mask_3 = inside && not_grad_y_is_packed;
+      const float grad_y_scattered = grad_y_mask_3 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f;
       const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
-      const float weight = has_weight ? (mask_3 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
+      const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
       const float x_packed = x_items[i];
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
       const float grad_normed = grad_y * weight;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -971,10 +985,10 @@ inline void vjp_statistics(
   }
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  const bool mask_5 = row_inside && team.lane == 0;
-  if (mask_5) grad_x_sum_ptr[row] = grad_x_sum;
+  const bool grad_x_sum_mask = row_inside && team.lane == 0;
+  if (grad_x_sum_mask) grad_x_sum_ptr[row] = grad_x_sum;
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (mask_5) grad_rstd_ptr[row] = grad_rstd;
+  if (grad_x_sum_mask) grad_rstd_ptr[row] = grad_rstd;
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -1028,60 +1042,64 @@ inline void vjp_pieces(
   float lane_grad_x_sum = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, cols);
-  const long position = outer * inner;
-  const bool holds = C == 1;
-  const bool holds_2 = grad_y_c_stride == position || holds;
-  const bool holds_3 = outer == 1;
-  const bool holds_4 = sole_stride(grad_y_outer_strides) == inner || holds_3;
-  const bool holds_5 = inner == 1;
-  const bool holds_6 = grad_y_inner_stride == 1 || holds_5;
-  const bool grad_y_is_packed = holds_2 && holds_4 && holds_6;
+  const long base_offset = outer * inner;
+  const bool C_is_one = C == 1;
+  const bool grad_y_is_packed_test = grad_y_c_stride == base_offset || C_is_one;
+  const bool outer_is_one = outer == 1;
+  const bool grad_y_is_packed_test_2 = sole_stride(grad_y_outer_strides) == inner || outer_is_one;
+  const bool inner_is_one = inner == 1;
+  const bool grad_y_is_packed_test_3 = grad_y_inner_stride == 1 || inner_is_one;
+  const bool grad_y_is_packed_mask = grad_y_is_packed_test && grad_y_is_packed_test_2;
+  const bool grad_y_is_packed = grad_y_is_packed_mask && grad_y_is_packed_test_3;
   const long b = index_quotient(row, G);
   const long g = index_remainder(row, G);
-  const bool mask = row_inside && holds_2 && holds_4 && holds_6;
-  const bool holds_7 = !grad_y_is_packed;
-  const bool holds_8 = x_c_stride == position || holds;
-  const bool holds_9 = sole_stride(x_outer_strides) == inner || holds_3;
-  const bool holds_10 = x_inner_stride == 1 || holds_5;
-  const bool x_is_packed = holds_8 && holds_9 && holds_10;
-  const bool mask_2 = row_inside && holds_8 && holds_9 && holds_10;
-  const bool holds_11 = !x_is_packed;
+  const bool grad_y_mask = row_inside && grad_y_is_packed_test && grad_y_is_packed_test_2;
+  const bool grad_y_mask_2 = grad_y_mask && grad_y_is_packed_test_3;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
+  const bool x_is_packed_test = x_c_stride == base_offset || C_is_one;
+  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer_is_one;
+  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner_is_one;
+  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
+  const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
+  const bool x_mask_2 = x_mask && x_is_packed_test_3;
+  const bool not_x_is_packed = !x_is_packed;
   const float center = has_grad_rstd_pieces ? (row_inside ? float(center_ptr[row]) : 0.0f) : 0.0f;
   const float variance = has_grad_x_sum_pieces ? (row_inside ? float(variance_ptr[row]) : 0.0f) :
       0.0f;
   const float rstd = precise::rsqrt(variance);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
-    const long grad_y_offset = b * grad_y_b_stride + g * grad_y_g_stride;
+    const long grad_y_row = b * grad_y_b_stride + g * grad_y_g_stride;
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
-    const long x_offset = b * x_b_stride + g * x_g_stride;
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask_2);
+    const long x_row = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
-    if (has_grad_rstd_pieces) load_items(x_items, x_ptr, x_offset, 1, span, mask_2);
+    if (has_grad_rstd_pieces) load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y_packed = grad_y_items[i];
-      const long t1 = index_quotient(col, inner);
-      const long c = index_quotient(t1, outer);
-      const long outer_2 = index_remainder(t1, outer);
-      const long grad_y_offset_2 = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
+      const long c_quotient = index_quotient(col, inner);
+      const long c = index_quotient(c_quotient, outer);
+      const long outer_2 = index_remainder(c_quotient, outer);
+      const long grad_y_offset = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const bool mask_3 = row_inside && col_inside;
-      const long grad_y_offset_3 = grad_y_offset + c * grad_y_c_stride + grad_y_offset_2;
-      const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
-      const bool mask_4 = mask_3 && holds_7;
-      const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const long grad_y_offset_2 = inner_2 * grad_y_inner_stride;
+      const long grad_y_offset_3 = grad_y_row + c * grad_y_c_stride + grad_y_offset +
+          grad_y_offset_2;
+      const bool grad_y_mask_3 = inside && not_grad_y_is_packed;
+      const float grad_y_scattered = grad_y_mask_3 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f;
       const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
-      const float weight = has_weight ? (mask_3 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
+      const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
       const float x_packed = has_grad_rstd_pieces ? x_items[i] : 0.0f;
-      const long x_offset_2 = has_grad_rstd_pieces ?
+      const long x_offset = has_grad_rstd_pieces ?
           strided_offset(outer_2, outer_axes, x_outer_strides) : 0;
-      const long x_offset_3 = has_grad_rstd_pieces ? x_offset + c * x_c_stride + x_offset_2 : 0;
-      const long x_offset_4 = has_grad_rstd_pieces ? x_offset_3 + inner_2 * x_inner_stride : 0;
+      const long x_offset_2 = has_grad_rstd_pieces ? x_row + c * x_c_stride + x_offset + inner_2 *
+          x_inner_stride : 0;
       const float x_scattered = has_grad_rstd_pieces ?
-          (mask_3 && holds_11 ? float(x_ptr[x_offset_4]) : 0.0f) : 0.0f;
+          (inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f) : 0.0f;
       const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
       const float grad_normed = grad_y * weight;
       if (has_grad_rstd_pieces) {
@@ -1093,15 +1111,15 @@ inline void vjp_pieces(
     }
   }
 
-  const long position_2 = row * pieces + piece;
-  const bool mask_5 = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool grad_x_sum_pieces_mask = row_inside && team.lane == 0;
   if (has_grad_x_sum_pieces) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (mask_5) grad_x_sum_pieces_ptr[position_2] = grad_x_sum;
+    if (grad_x_sum_pieces_mask) grad_x_sum_pieces_ptr[row_offset] = grad_x_sum;
   }
   if (has_grad_rstd_pieces) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (mask_5) grad_rstd_pieces_ptr[position_2] = grad_rstd;
+    if (grad_x_sum_pieces_mask) grad_rstd_pieces_ptr[row_offset] = grad_rstd;
   }
 }
 
@@ -1146,10 +1164,10 @@ inline void vjp_join(
   }
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_x_sum_ptr[row] = grad_x_sum;
+  const bool grad_x_sum_mask = row_inside && team.lane == 0;
+  if (grad_x_sum_mask) grad_x_sum_ptr[row] = grad_x_sum;
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (mask) grad_rstd_ptr[row] = grad_rstd;
+  if (grad_x_sum_mask) grad_rstd_ptr[row] = grad_rstd;
 }
 
 // One tile per team. Each team also sums over a strip of rows.
@@ -1209,62 +1227,65 @@ inline void vjp_wide(
 
   float grad_weight_sum_items[ITEMS] = {};
   float grad_bias_sum_items[ITEMS] = {};
-  const long position = outer * inner;
-  const bool holds = C == 1;
-  const bool holds_2 = grad_y_c_stride == position || holds;
-  const bool holds_3 = outer == 1;
-  const bool holds_4 = sole_stride(grad_y_outer_strides) == inner || holds_3;
-  const bool holds_5 = inner == 1;
-  const bool holds_6 = grad_y_inner_stride == 1 || holds_5;
-  const bool grad_y_is_packed = holds_2 && holds_4 && holds_6;
-  const bool holds_7 = !grad_y_is_packed;
-  const bool holds_8 = x_c_stride == position || holds;
-  const bool holds_9 = sole_stride(x_outer_strides) == inner || holds_3;
-  const bool holds_10 = x_inner_stride == 1 || holds_5;
-  const bool x_is_packed = holds_8 && holds_9 && holds_10;
-  const bool holds_11 = !x_is_packed;
+  const long base_offset = outer * inner;
+  const bool C_is_one = C == 1;
+  const bool grad_y_is_packed_test = grad_y_c_stride == base_offset || C_is_one;
+  const bool outer_is_one = outer == 1;
+  const bool grad_y_is_packed_test_2 = sole_stride(grad_y_outer_strides) == inner || outer_is_one;
+  const bool inner_is_one = inner == 1;
+  const bool grad_y_is_packed_test_3 = grad_y_inner_stride == 1 || inner_is_one;
+  const bool grad_y_is_packed_mask = grad_y_is_packed_test && grad_y_is_packed_test_2;
+  const bool grad_y_is_packed = grad_y_is_packed_mask && grad_y_is_packed_test_3;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
+  const bool x_is_packed_test = x_c_stride == base_offset || C_is_one;
+  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer_is_one;
+  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner_is_one;
+  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
+  const bool not_x_is_packed = !x_is_packed;
   // Every team takes the same number of turns, so that all of them reach each barrier.
   for (long first_row = 0; first_row < rows; first_row += strips) {
     const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
     float grad_x_items[ITEMS];
-    const long grad_y_offset = row * grad_y_b_stride + kept * grad_y_g_stride;
-    const bool mask = row_inside && holds_2 && holds_4 && holds_6;
+    const long grad_y_row = row * grad_y_b_stride + kept * grad_y_g_stride;
+    const bool grad_y_mask = row_inside && grad_y_is_packed_test && grad_y_is_packed_test_2;
+    const bool grad_y_mask_2 = grad_y_mask && grad_y_is_packed_test_3;
     float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
-    const long position_2 = row * kept_rows + kept;
-    const float variance = row_inside ? float(variance_ptr[position_2]) : 0.0f;
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask_2);
+    const long row_offset = row * kept_rows + kept;
+    const float variance = row_inside ? float(variance_ptr[row_offset]) : 0.0f;
     const float rstd = precise::rsqrt(variance);
-    const float grad_x_sum = has_grad_x ? (row_inside ? float(grad_x_sum_ptr[position_2]) : 0.0f) :
+    const float grad_x_sum = has_grad_x ? (row_inside ? float(grad_x_sum_ptr[row_offset]) : 0.0f) :
         0.0f;
-    const float t1 = grad_x_sum / float(C * batch);
-    const float grad_rstd = has_grad_x ? (row_inside ? float(grad_rstd_ptr[position_2]) : 0.0f) :
+    const float grad_x_ratio = grad_x_sum / float(C * batch);
+    const float grad_rstd = has_grad_x ? (row_inside ? float(grad_rstd_ptr[row_offset]) : 0.0f) :
         0.0f;
-    const float t2 = grad_rstd / float(C * batch) / variance;
-    const long x_offset = row * x_b_stride + kept * x_g_stride;
-    const bool mask_2 = row_inside && holds_8 && holds_9 && holds_10;
+    const float grad_x_ratio_2 = grad_rstd / float(C * batch) / variance;
+    const long x_row = row * x_b_stride + kept * x_g_stride;
+    const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask_2);
-    const float center = row_inside ? float(center_ptr[position_2]) : 0.0f;
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask && x_is_packed_test_3);
+    const float center = row_inside ? float(center_ptr[row_offset]) : 0.0f;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_y_packed = grad_y_items[i];
-      const long t3 = index_quotient(col, inner);
-      const long c = index_quotient(t3, outer);
-      const long outer_2 = index_remainder(t3, outer);
-      const long grad_y_offset_2 = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
+      const long c_quotient = index_quotient(col, inner);
+      const long c = index_quotient(c_quotient, outer);
+      const long outer_2 = index_remainder(c_quotient, outer);
+      const long grad_y_offset = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const bool mask_3 = row_inside && col_inside;
-      const long grad_y_offset_3 = grad_y_offset + c * grad_y_c_stride + grad_y_offset_2;
-      const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
-      const bool mask_4 = mask_3 && holds_7;
-      const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const long grad_y_offset_2 = inner_2 * grad_y_inner_stride;
+      const long grad_y_offset_3 = grad_y_row + c * grad_y_c_stride + grad_y_offset +
+          grad_y_offset_2;
+      const bool grad_y_mask_3 = inside && not_grad_y_is_packed;
+      const float grad_y_scattered = grad_y_mask_3 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f;
       const float x_packed = x_items[i];
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const long weight_offset = has_grad_x && has_weight ? kept * weight_g_stride + c *
           weight_c_stride : 0;
       const float weight = has_grad_x ?
@@ -1275,7 +1296,7 @@ inline void vjp_wide(
       const float normed = centered * rstd;
       if (has_grad_x) {
         const float grad_normed = grad_y * weight;
-        const float grad_x = grad_normed * rstd - t1 - t2 * normed;
+        const float grad_x = grad_normed * rstd - grad_x_ratio - grad_x_ratio_2 * normed;
         grad_x_items[i] = grad_x;
       }
       if (has_grad_weight_partial) {
@@ -1284,7 +1305,7 @@ inline void vjp_wide(
       if (has_grad_bias_partial) grad_bias_sum_items[i] += row_inside ? grad_y : 0.0f;
     }
     if (has_grad_x) {
-      store_items(grad_x_items, grad_x_ptr, position_2 * cols, 1, span, row_inside);
+      store_items(grad_x_items, grad_x_ptr, row_offset * cols, 1, span, row_inside);
     }
   }
   if (has_grad_weight_partial) {
@@ -1330,29 +1351,29 @@ inline void vjp_finish(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const long t1 = index_quotient(col, inner);
-      const long strips_2 = index_quotient(t1, outer);
-      const long outer_2 = index_remainder(t1, outer);
+      const long strips_quotient = index_quotient(col, inner);
+      const long strips_2 = index_quotient(strips_quotient, outer);
+      const long outer_2 = index_remainder(strips_quotient, outer);
       const long inner_2 = index_remainder(col, inner);
-      const long position = ((strips_2 * rows + row) * outer + outer_2) * inner + inner_2;
-      const bool mask = row_inside && col_inside;
+      const long offset = ((strips_2 * rows + row) * outer + outer_2) * inner + inner_2;
+      const bool inside = row_inside && col_inside;
       const float grad_bias_partial = has_grad_bias ?
-          (mask ? float(grad_bias_partial_ptr[position]) : 0.0f) : 0.0f;
+          (inside ? float(grad_bias_partial_ptr[offset]) : 0.0f) : 0.0f;
       const float grad_weight_partial = has_grad_weight ?
-          (mask ? float(grad_weight_partial_ptr[position]) : 0.0f) : 0.0f;
+          (inside ? float(grad_weight_partial_ptr[offset]) : 0.0f) : 0.0f;
       if (has_grad_bias) lane_grad_bias += col_inside ? grad_bias_partial : 0.0f;
       if (has_grad_weight) lane_grad_weight += col_inside ? grad_weight_partial : 0.0f;
     }
   }
 
-  const bool mask_2 = row_inside && team.lane == 0;
+  const bool grad_weight_mask = row_inside && team.lane == 0;
   if (has_grad_weight) {
     const float grad_weight = team_reduce<Sum>(lane_grad_weight, team, shared);
-    if (mask_2) grad_weight_ptr[row] = W(grad_weight);
+    if (grad_weight_mask) grad_weight_ptr[row] = W(grad_weight);
   }
   if (has_grad_bias) {
     const float grad_bias = team_reduce<Sum>(lane_grad_bias, team, shared);
-    if (mask_2) grad_bias_ptr[row] = W(grad_bias);
+    if (grad_weight_mask) grad_bias_ptr[row] = W(grad_bias);
   }
 }
 
@@ -1410,60 +1431,72 @@ inline void jvp(
 
   float lane_sum_x = 0.0f;
   float lane_tangent_center_sum = 0.0f;
-  const long position = outer * inner;
-  const bool holds = C == 1;
-  const bool holds_2 = x_c_stride == position || holds;
-  const bool holds_3 = outer == 1;
-  const bool holds_4 = sole_stride(x_outer_strides) == inner || holds_3;
-  const bool holds_5 = inner == 1;
-  const bool holds_6 = x_inner_stride == 1 || holds_5;
-  const bool x_is_packed = holds_2 && holds_4 && holds_6;
+  const long base_offset = outer * inner;
+  const bool C_is_one = C == 1;
+  const bool x_is_packed_test = x_c_stride == base_offset || C_is_one;
+  const bool outer_is_one = outer == 1;
+  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer_is_one;
+  const bool inner_is_one = inner == 1;
+  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner_is_one;
+  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
   const long b = index_quotient(row, G);
   const long g = index_remainder(row, G);
-  const long x_offset = b * x_b_stride + g * x_g_stride;
+  const long x_row = b * x_b_stride + g * x_g_stride;
+  const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, 1, span, row_inside && holds_2 && holds_4 && holds_6);
-  const bool holds_7 = !x_is_packed;
-  const bool holds_8 = has_tangent_x ? tangent_x_c_stride == position || holds : false;
-  const bool holds_9 = has_tangent_x ? sole_stride(tangent_x_outer_strides) == inner || holds_3 :
+  load_items(x_items, x_ptr, x_row, 1, span, x_mask && x_is_packed_test_3);
+  const bool not_x_is_packed = !x_is_packed;
+  const bool tangent_x_is_packed_test = has_tangent_x ? tangent_x_c_stride == base_offset ||
+      C_is_one : false;
+  const bool tangent_x_is_packed_test_2 = has_tangent_x ?
+      sole_stride(tangent_x_outer_strides) == inner : false;
+  const bool tangent_x_is_packed_test_3 = has_tangent_x ? tangent_x_is_packed_test_2 ||
+      outer_is_one : false;
+  const bool tangent_x_is_packed_test_4 = has_tangent_x ? tangent_x_inner_stride == 1 ||
+      inner_is_one : false;
+  const bool tangent_x_is_packed_mask = has_tangent_x ? tangent_x_is_packed_test &&
+      tangent_x_is_packed_test_3 : false;
+  const bool tangent_x_is_packed = has_tangent_x ? tangent_x_is_packed_mask &&
+      tangent_x_is_packed_test_4 : false;
+  const long tangent_x_row = has_tangent_x ? b * tangent_x_b_stride + g * tangent_x_g_stride : 0;
+  const bool tangent_x_mask = has_tangent_x ? row_inside && tangent_x_is_packed_test : false;
+  const bool tangent_x_mask_2 = has_tangent_x ? tangent_x_mask && tangent_x_is_packed_test_3 :
       false;
-  const bool holds_10 = has_tangent_x ? tangent_x_inner_stride == 1 || holds_5 : false;
-  const bool tangent_x_is_packed = has_tangent_x ? holds_8 && holds_9 && holds_10 : false;
-  const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + g * tangent_x_g_stride : 0;
-  const bool mask = has_tangent_x ? row_inside && holds_8 && holds_9 && holds_10 : false;
+  const bool tangent_x_mask_3 = has_tangent_x ? tangent_x_mask_2 && tangent_x_is_packed_test_4 :
+      false;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, 1, span, mask);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask_3);
   }
-  const bool holds_11 = has_tangent_x ? !tangent_x_is_packed : false;
+  const bool not_tangent_x_is_packed = has_tangent_x ? !tangent_x_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const float x_packed = x_items[i];
-    const long t1 = index_quotient(col, inner);
-    const long c = index_quotient(t1, outer);
-    const long outer_2 = index_remainder(t1, outer);
-    const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+    const long c_quotient = index_quotient(col, inner);
+    const long c = index_quotient(c_quotient, outer);
+    const long outer_2 = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
     const long inner_2 = index_remainder(col, inner);
-    const bool mask_2 = row_inside && col_inside;
-    const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask_2 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
-    const long tangent_x_offset_2 = has_tangent_x ?
+    const long tangent_x_offset = has_tangent_x ?
         strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-    const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride : 0;
-    const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + tangent_x_offset_2 : 0;
-    const long tangent_x_offset_5 = has_tangent_x ? tangent_x_offset_4 + inner_2 *
-        tangent_x_inner_stride : 0;
-    const bool mask_3 = has_tangent_x ? mask_2 && holds_11 : false;
+    const long tangent_x_offset_2 = has_tangent_x ? inner_2 * tangent_x_inner_stride : 0;
+    const long tangent_x_offset_3 = has_tangent_x ? tangent_x_row + c * tangent_x_c_stride +
+        tangent_x_offset + tangent_x_offset_2 : 0;
+    const bool tangent_x_mask_4 = has_tangent_x ? inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
-        (mask_3 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f) : 0.0f;
+        (tangent_x_mask_4 ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_sum_x += col_inside ? x : 0.0f;
     if (has_tangent_x) {
-      const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_center_sum += col_inside ? t2 : 0.0f;
+      const float tangent_center_sum_choice = tangent_x_is_packed ? tangent_x_packed :
+          tangent_x_scattered;
+      lane_tangent_center_sum += col_inside ? tangent_center_sum_choice : 0.0f;
     }
   }
 
@@ -1476,29 +1509,29 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const float x_packed = x_items[i];
-    const long t1 = index_quotient(col, inner);
-    const long c = index_quotient(t1, outer);
-    const long outer_2 = index_remainder(t1, outer);
-    const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+    const long c_quotient = index_quotient(col, inner);
+    const long c = index_quotient(c_quotient, outer);
+    const long outer_2 = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
     const long inner_2 = index_remainder(col, inner);
-    const bool mask_2 = row_inside && col_inside;
-    const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask_2 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
-    const long tangent_x_offset_2 = has_tangent_x ?
+    const long tangent_x_offset = has_tangent_x ?
         strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-    const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride : 0;
-    const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + tangent_x_offset_2 : 0;
-    const long tangent_x_offset_5 = has_tangent_x ? tangent_x_offset_4 + inner_2 *
-        tangent_x_inner_stride : 0;
-    const bool mask_3 = has_tangent_x ? mask_2 && holds_11 : false;
+    const long tangent_x_offset_2 = has_tangent_x ? inner_2 * tangent_x_inner_stride : 0;
+    const long tangent_x_offset_3 = has_tangent_x ? tangent_x_row + c * tangent_x_c_stride +
+        tangent_x_offset + tangent_x_offset_2 : 0;
+    const bool tangent_x_mask_4 = has_tangent_x ? inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
-        (mask_3 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f) : 0.0f;
+        (tangent_x_mask_4 ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float centered = x - center;
     if (has_tangent_x) {
-      const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y_sum += col_inside ? t2 * centered : 0.0f;
+      const float tangent_center_sum_choice = tangent_x_is_packed ? tangent_x_packed :
+          tangent_x_scattered;
+      lane_tangent_y_sum += col_inside ? tangent_center_sum_choice * centered : 0.0f;
     }
     lane_variance_sum += col_inside ? centered * centered : 0.0f;
   }
@@ -1510,56 +1543,63 @@ inline void jvp(
   const float tangent_center_sum = has_tangent_x ?
       team_reduce<Sum>(lane_tangent_center_sum, team, shared) : 0.0f;
   const float tangent_center = has_tangent_x ? tangent_center_sum / float(C * batch) : 0.0f;
-  const float t3 = has_tangent_x ? tangent_center * rstd : 0.0f;
+  const float tangent_y_term = has_tangent_x ? tangent_center * rstd : 0.0f;
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
-  const float t4 = has_tangent_x ? tangent_y_sum / float(C * batch) / variance : 0.0f;
+  const float tangent_y_ratio = has_tangent_x ? tangent_y_sum / float(C * batch) / variance : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
-    const long t1 = index_quotient(col, inner);
-    const long c = index_quotient(t1, outer);
-    const bool mask_2 = row_inside && col_inside;
+    const long c_quotient = index_quotient(col, inner);
+    const long c = index_quotient(c_quotient, outer);
+    const bool inside = row_inside && col_inside;
     const long tangent_bias_offset = has_tangent_bias ? g * tangent_bias_g_stride + c *
         tangent_bias_c_stride : 0;
     const float tangent_bias = has_tangent_bias ?
-        (mask_2 ? float(tangent_bias_ptr[tangent_bias_offset]) : 0.0f) : 0.0f;
+        (inside ? float(tangent_bias_ptr[tangent_bias_offset]) : 0.0f) : 0.0f;
     const float x_packed = x_items[i];
-    const long outer_2 = index_remainder(t1, outer);
-    const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+    const long outer_2 = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
     const long inner_2 = index_remainder(col, inner);
-    const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask_2 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const long weight_offset = has_tangent_x && has_weight ? g * weight_g_stride + c *
         weight_c_stride : 0;
     const float weight = has_tangent_x ?
-        (has_weight ? (mask_2 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
+        (has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
     const long tangent_weight_offset = has_tangent_weight ? g * tangent_weight_g_stride + c *
         tangent_weight_c_stride : 0;
     const float tangent_weight = has_tangent_weight || has_tangent_x ?
-        (has_tangent_weight ? (mask_2 ? float(tangent_weight_ptr[tangent_weight_offset]) : 0.0f) :
+        (has_tangent_weight ? (inside ? float(tangent_weight_ptr[tangent_weight_offset]) : 0.0f) :
         0.0f) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
-    const long tangent_x_offset_2 = has_tangent_x ?
+    const long tangent_x_offset = has_tangent_x ?
         strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-    const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride : 0;
-    const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + tangent_x_offset_2 : 0;
-    const long tangent_x_offset_5 = has_tangent_x ? tangent_x_offset_4 + inner_2 *
-        tangent_x_inner_stride : 0;
-    const bool mask_3 = has_tangent_x ? mask_2 && holds_11 : false;
+    const long tangent_x_offset_2 = has_tangent_x ? inner_2 * tangent_x_inner_stride : 0;
+    const long tangent_x_offset_3 = has_tangent_x ? tangent_x_row + c * tangent_x_c_stride +
+        tangent_x_offset + tangent_x_offset_2 : 0;
+    const bool tangent_x_mask_4 = has_tangent_x ? inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
-        (mask_3 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f) : 0.0f;
-    const float t5 = tangent_bias - (has_tangent_x ? t3 * weight : 0.0f);
+        (tangent_x_mask_4 ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
+    const float tangent_y_choice = has_tangent_x ? tangent_y_term * weight : 0.0f;
+    const float tangent_y_difference = tangent_bias - tangent_y_choice;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float centered = x - center;
     const float normed = has_tangent_weight || has_tangent_x ? centered * rstd : 0.0f;
-    const float t6 = has_tangent_weight || has_tangent_x ?
-        (tangent_weight - (has_tangent_x ? t4 * weight : 0.0f)) * normed : 0.0f;
-    const float t7 = has_tangent_weight || has_tangent_x ? t5 + t6 : t5;
-    const float t2 = has_tangent_x ?
+    const float tangent_y_choice_2 = has_tangent_weight || has_tangent_x ?
+        (has_tangent_x ? tangent_y_ratio * weight : 0.0f) : 0.0f;
+    const float tangent_y_term_2 = has_tangent_weight || has_tangent_x ?
+        (tangent_weight - tangent_y_choice_2) * normed : 0.0f;
+    const float tangent_y_sum_2 = has_tangent_weight || has_tangent_x ? tangent_y_difference +
+        tangent_y_term_2 : 0.0f;
+    const float tangent_y_choice_3 = has_tangent_weight || has_tangent_x ? tangent_y_sum_2 :
+        tangent_y_difference;
+    const float tangent_center_sum_choice = has_tangent_x ?
         (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
-    const float tangent_y = has_tangent_x ? t7 + rstd * weight * t2 : t7;
+    const float tangent_y_sum_3 = has_tangent_x ? tangent_y_choice_3 + rstd * weight *
+        tangent_center_sum_choice : 0.0f;
+    const float tangent_y = has_tangent_x ? tangent_y_sum_3 : tangent_y_choice_3;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
@@ -1621,59 +1661,69 @@ inline void jvp_wide(
   float lane_count = 0.0f;
   float lane_sum_x = 0.0f;
   float lane_tangent_center_sum = 0.0f;
-  const long position = outer * inner;
-  const bool holds = C == 1;
-  const bool holds_2 = x_c_stride == position || holds;
-  const bool holds_3 = outer == 1;
-  const bool holds_4 = sole_stride(x_outer_strides) == inner || holds_3;
-  const bool holds_5 = inner == 1;
-  const bool holds_6 = x_inner_stride == 1 || holds_5;
-  const bool x_is_packed = holds_2 && holds_4 && holds_6;
+  const long base_offset = outer * inner;
+  const bool C_is_one = C == 1;
+  const bool x_is_packed_test = x_c_stride == base_offset || C_is_one;
+  const bool outer_is_one = outer == 1;
+  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer_is_one;
+  const bool inner_is_one = inner == 1;
+  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner_is_one;
+  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
   const long b = index_quotient(row, G);
   const long g = index_remainder(row, G);
-  const bool mask = row_inside && holds_2 && holds_4 && holds_6;
-  const bool holds_7 = !x_is_packed;
-  const bool holds_8 = has_tangent_x ? tangent_x_c_stride == position || holds : false;
-  const bool holds_9 = has_tangent_x ? sole_stride(tangent_x_outer_strides) == inner || holds_3 :
+  const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
+  const bool x_mask_2 = x_mask && x_is_packed_test_3;
+  const bool not_x_is_packed = !x_is_packed;
+  const bool tangent_x_is_packed_test = has_tangent_x ? tangent_x_c_stride == base_offset ||
+      C_is_one : false;
+  const bool tangent_x_is_packed_test_2 = has_tangent_x ?
+      sole_stride(tangent_x_outer_strides) == inner : false;
+  const bool tangent_x_is_packed_test_3 = has_tangent_x ? tangent_x_is_packed_test_2 ||
+      outer_is_one : false;
+  const bool tangent_x_is_packed_test_4 = has_tangent_x ? tangent_x_inner_stride == 1 ||
+      inner_is_one : false;
+  const bool tangent_x_is_packed_mask = has_tangent_x ? tangent_x_is_packed_test &&
+      tangent_x_is_packed_test_3 : false;
+  const bool tangent_x_is_packed = has_tangent_x ? tangent_x_is_packed_mask &&
+      tangent_x_is_packed_test_4 : false;
+  const bool tangent_x_mask = has_tangent_x ? row_inside && tangent_x_is_packed_test : false;
+  const bool tangent_x_mask_2 = has_tangent_x ? tangent_x_mask && tangent_x_is_packed_test_3 :
       false;
-  const bool holds_10 = has_tangent_x ? tangent_x_inner_stride == 1 || holds_5 : false;
-  const bool tangent_x_is_packed = has_tangent_x ? holds_8 && holds_9 && holds_10 : false;
-  const bool mask_2 = has_tangent_x ? row_inside && holds_8 && holds_9 && holds_10 : false;
-  const bool holds_11 = has_tangent_x ? !tangent_x_is_packed : false;
+  const bool tangent_x_mask_3 = has_tangent_x ? tangent_x_mask_2 && tangent_x_is_packed_test_4 :
+      false;
+  const bool not_tangent_x_is_packed = has_tangent_x ? !tangent_x_is_packed : false;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    const long x_offset = b * x_b_stride + g * x_g_stride;
+    const long x_row = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask);
-    const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + g * tangent_x_g_stride :
-        0;
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
+    const long tangent_x_row = has_tangent_x ? b * tangent_x_b_stride + g * tangent_x_g_stride : 0;
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, 1, span, mask_2);
+      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask_3);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float x_packed = x_items[i];
-      const long t1 = index_quotient(col, inner);
-      const long c = index_quotient(t1, outer);
-      const long outer_2 = index_remainder(t1, outer);
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+      const long c_quotient = index_quotient(col, inner);
+      const long c = index_quotient(c_quotient, outer);
+      const long outer_2 = index_remainder(c_quotient, outer);
+      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const bool mask_3 = row_inside && col_inside;
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const long tangent_x_offset_2 = has_tangent_x ?
+      const long tangent_x_offset = has_tangent_x ?
           strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-      const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride : 0;
-      const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + tangent_x_offset_2 : 0;
-      const long tangent_x_offset_5 = has_tangent_x ? tangent_x_offset_4 + inner_2 *
-          tangent_x_inner_stride : 0;
-      const bool mask_4 = has_tangent_x ? mask_3 && holds_11 : false;
+      const long tangent_x_offset_2 = has_tangent_x ? inner_2 * tangent_x_inner_stride : 0;
+      const long tangent_x_offset_3 = has_tangent_x ? tangent_x_row + c * tangent_x_c_stride +
+          tangent_x_offset + tangent_x_offset_2 : 0;
+      const bool tangent_x_mask_4 = has_tangent_x ? inside && not_tangent_x_is_packed : false;
       const float tangent_x_scattered = has_tangent_x ?
-          (mask_4 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f) : 0.0f;
+          (tangent_x_mask_4 ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float deviation = x - lane_mean;
       const float counted = lane_count + 1.0f;
@@ -1683,121 +1733,129 @@ inline void jvp_wide(
       if (col_inside) lane_count = counted;
       lane_sum_x += col_inside ? x : 0.0f;
       if (has_tangent_x) {
-        const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-        lane_tangent_center_sum += col_inside ? t2 : 0.0f;
+        const float tangent_center_sum_choice = tangent_x_is_packed ? tangent_x_packed :
+            tangent_x_scattered;
+        lane_tangent_center_sum += col_inside ? tangent_center_sum_choice : 0.0f;
       }
     }
   }
 
   float lane_tangent_y_sum = 0.0f;
-  const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + g * tangent_x_g_stride : 0;
-  const long x_offset = b * x_b_stride + g * x_g_stride;
+  const long tangent_x_row = has_tangent_x ? b * tangent_x_b_stride + g * tangent_x_g_stride : 0;
+  const long x_row = b * x_b_stride + g * x_g_stride;
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const float center = sum_x / float(C * batch);
   if (has_tangent_x) {
     for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, cols);
       float tangent_x_items[ITEMS];
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, 1, span, mask_2);
+      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask_3);
       float x_items[ITEMS];
-      load_items(x_items, x_ptr, x_offset, 1, span, mask);
+      load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < cols;
         const float tangent_x_packed = tangent_x_items[i];
-        const long t1 = index_quotient(col, inner);
-        const long c = index_quotient(t1, outer);
-        const long outer_2 = index_remainder(t1, outer);
-        const long tangent_x_offset_2 =
-            strided_offset(outer_2, outer_axes, tangent_x_outer_strides);
+        const long c_quotient = index_quotient(col, inner);
+        const long c = index_quotient(c_quotient, outer);
+        const long outer_2 = index_remainder(c_quotient, outer);
+        const long tangent_x_offset = strided_offset(outer_2, outer_axes, tangent_x_outer_strides);
         const long inner_2 = index_remainder(col, inner);
-        const bool mask_3 = row_inside && col_inside;
-        const long tangent_x_offset_3 = tangent_x_offset + c * tangent_x_c_stride;
-        const long tangent_x_offset_4 = tangent_x_offset_3 + tangent_x_offset_2;
-        const long tangent_x_offset_5 = tangent_x_offset_4 + inner_2 * tangent_x_inner_stride;
-        const bool mask_4 = mask_3 && holds_11;
-        const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f;
+        const bool inside = row_inside && col_inside;
+        const long tangent_x_offset_2 = inner_2 * tangent_x_inner_stride;
+        const long tangent_x_offset_3 = tangent_x_row + c * tangent_x_c_stride + tangent_x_offset +
+            tangent_x_offset_2;
+        const bool tangent_x_mask_4 = inside && not_tangent_x_is_packed;
+        const float tangent_x_scattered = tangent_x_mask_4 ?
+            float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
         const float x_packed = x_items[i];
-        const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-        const long x_offset_4 = x_offset + c * x_c_stride + x_offset_2;
-        const long x_offset_3 = x_offset_4 + inner_2 * x_inner_stride;
-        const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
-        const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+        const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
+        const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+        const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
+        const float tangent_center_sum_choice = tangent_x_is_packed ? tangent_x_packed :
+            tangent_x_scattered;
         const float x = x_is_packed ? x_packed : x_scattered;
         const float centered = x - center;
-        lane_tangent_y_sum += col_inside ? t2 * centered : 0.0f;
+        lane_tangent_y_sum += col_inside ? tangent_center_sum_choice * centered : 0.0f;
       }
     }
   }
 
   const float lane_offset = lane_mean - center;
-  const float t3 = lane_squares + lane_count * lane_offset * lane_offset;
-  const float variance_sum = team_reduce<Sum>(t3, team, shared);
+  const float variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
+  const float variance_sum = team_reduce<Sum>(variance_sum_sum, team, shared);
   const float variance = variance_sum / float(C * batch) + eps;
   const float rstd = precise::rsqrt(variance);
   const float tangent_center_sum = has_tangent_x ?
       team_reduce<Sum>(lane_tangent_center_sum, team, shared) : 0.0f;
   const float tangent_center = has_tangent_x ? tangent_center_sum / float(C * batch) : 0.0f;
-  const float t4 = has_tangent_x ? tangent_center * rstd : 0.0f;
+  const float tangent_y_term = has_tangent_x ? tangent_center * rstd : 0.0f;
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
-  const float t5 = has_tangent_x ? tangent_y_sum / float(C * batch) / variance : 0.0f;
+  const float tangent_y_ratio = has_tangent_x ? tangent_y_sum / float(C * batch) / variance : 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
     float tangent_y_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, 1, span, mask_2);
+      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask_3);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const long t1 = index_quotient(col, inner);
-      const long c = index_quotient(t1, outer);
-      const bool mask_3 = row_inside && col_inside;
+      const long c_quotient = index_quotient(col, inner);
+      const long c = index_quotient(c_quotient, outer);
+      const bool inside = row_inside && col_inside;
       const long tangent_bias_offset = has_tangent_bias ? g * tangent_bias_g_stride + c *
           tangent_bias_c_stride : 0;
       const float tangent_bias = has_tangent_bias ?
-          (mask_3 ? float(tangent_bias_ptr[tangent_bias_offset]) : 0.0f) : 0.0f;
+          (inside ? float(tangent_bias_ptr[tangent_bias_offset]) : 0.0f) : 0.0f;
       const float x_packed = x_items[i];
-      const long outer_2 = index_remainder(t1, outer);
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+      const long outer_2 = index_remainder(c_quotient, outer);
+      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const long weight_offset = has_tangent_x && has_weight ? g * weight_g_stride + c *
           weight_c_stride : 0;
       const float weight = has_tangent_x ?
-          (has_weight ? (mask_3 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
+          (has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
       const long tangent_weight_offset = has_tangent_weight ? g * tangent_weight_g_stride + c *
           tangent_weight_c_stride : 0;
       const float tangent_weight = has_tangent_weight || has_tangent_x ?
-          (has_tangent_weight ? (mask_3 ? float(tangent_weight_ptr[tangent_weight_offset]) :
+          (has_tangent_weight ? (inside ? float(tangent_weight_ptr[tangent_weight_offset]) :
           0.0f) : 0.0f) : 0.0f;
       const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const long tangent_x_offset_2 = has_tangent_x ?
+      const long tangent_x_offset = has_tangent_x ?
           strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-      const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride : 0;
-      const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + tangent_x_offset_2 : 0;
-      const long tangent_x_offset_5 = has_tangent_x ? tangent_x_offset_4 + inner_2 *
-          tangent_x_inner_stride : 0;
-      const bool mask_4 = has_tangent_x ? mask_3 && holds_11 : false;
+      const long tangent_x_offset_2 = has_tangent_x ? inner_2 * tangent_x_inner_stride : 0;
+      const long tangent_x_offset_3 = has_tangent_x ? tangent_x_row + c * tangent_x_c_stride +
+          tangent_x_offset + tangent_x_offset_2 : 0;
+      const bool tangent_x_mask_4 = has_tangent_x ? inside && not_tangent_x_is_packed : false;
       const float tangent_x_scattered = has_tangent_x ?
-          (mask_4 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f) : 0.0f;
-      const float t6 = tangent_bias - (has_tangent_x ? t4 * weight : 0.0f);
+          (tangent_x_mask_4 ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
+      const float tangent_y_choice = has_tangent_x ? tangent_y_term * weight : 0.0f;
+      const float tangent_y_difference = tangent_bias - tangent_y_choice;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float centered = x - center;
       const float normed = has_tangent_weight || has_tangent_x ? centered * rstd : 0.0f;
-      const float t7 = has_tangent_weight || has_tangent_x ?
-          (tangent_weight - (has_tangent_x ? t5 * weight : 0.0f)) * normed : 0.0f;
-      const float t8 = has_tangent_weight || has_tangent_x ? t6 + t7 : t6;
-      const float t2 = has_tangent_x ?
+      const float tangent_y_choice_2 = has_tangent_weight || has_tangent_x ?
+          (has_tangent_x ? tangent_y_ratio * weight : 0.0f) : 0.0f;
+      const float tangent_y_term_2 = has_tangent_weight || has_tangent_x ?
+          (tangent_weight - tangent_y_choice_2) * normed : 0.0f;
+      const float tangent_y_sum_2 = has_tangent_weight || has_tangent_x ? tangent_y_difference +
+          tangent_y_term_2 : 0.0f;
+      const float tangent_y_choice_3 = has_tangent_weight || has_tangent_x ? tangent_y_sum_2 :
+          tangent_y_difference;
+      const float tangent_center_sum_choice = has_tangent_x ?
           (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
-      const float tangent_y = has_tangent_x ? t8 + rstd * weight * t2 : t8;
+      const float tangent_y_sum_3 = has_tangent_x ? tangent_y_choice_3 + rstd * weight *
+          tangent_center_sum_choice : 0.0f;
+      const float tangent_y = has_tangent_x ? tangent_y_sum_3 : tangent_y_choice_3;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);

@@ -137,10 +137,10 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const bool holds = A > 0;
-  const long x_row = strided_offset(0, a_axes, x_a_strides);
-  const bool x_taken = holds ? bool(x_ptr[x_row]) : false;
-  const bool y = holds && x_taken;
+  const bool zero_below_A = A > 0;
+  const long x_base = strided_offset(0, a_axes, x_a_strides);
+  const bool x_taken = zero_below_A ? bool(x_ptr[x_base]) : false;
+  const bool y = zero_below_A && x_taken;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -171,10 +171,10 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const bool holds = A > 0;
-  const long x_row = strided_offset(0, a_axes, x_a_strides);
-  const T x_taken = holds ? T(x_ptr[x_row]) : T(0);
-  const T y = holds ? x_taken : T(0);
+  const bool zero_below_A = A > 0;
+  const long x_base = strided_offset(0, a_axes, x_a_strides);
+  const T x_taken = zero_below_A ? T(x_ptr[x_base]) : T(0);
+  const T y = zero_below_A ? x_taken : T(0);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -205,10 +205,10 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const bool holds = A > 0;
-  const long x_row = strided_offset(0, a_axes, x_a_strides);
-  const float x_taken = holds ? float(x_ptr[x_row]) : 0.0f;
-  const float y = holds ? x_taken : 0.0f;
+  const bool zero_below_A = A > 0;
+  const long x_base = strided_offset(0, a_axes, x_a_strides);
+  const float x_taken = zero_below_A ? float(x_ptr[x_base]) : 0.0f;
+  const float y = zero_below_A ? x_taken : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -238,11 +238,11 @@ inline void vjp(
 
   float grad_x_items[ITEMS];
   const float grad_y = float(grad_y_ptr[0]);
-  const float t1 = A > 0 ? grad_y : 0.0f;
+  const float grad_y_masked = A > 0 ? grad_y : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const float grad_x = col == 0 ? t1 : 0.0f;
+    const float grad_x = col == 0 ? grad_y_masked : 0.0f;
     grad_x_items[i] = grad_x;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
@@ -270,10 +270,10 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const bool holds = A > 0;
-  const long tangent_x_row = strided_offset(0, a_axes, tangent_x_a_strides);
-  const float tangent_y = holds ? float(tangent_x_ptr[tangent_x_row]) : 0.0f;
-  const float tangent_y_2 = holds ? tangent_y : 0.0f;
+  const bool zero_below_A = A > 0;
+  const long tangent_x_base = strided_offset(0, a_axes, tangent_x_a_strides);
+  const float tangent_y = zero_below_A ? float(tangent_x_ptr[tangent_x_base]) : 0.0f;
+  const float tangent_y_2 = zero_below_A ? tangent_y : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -304,20 +304,20 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const bool holds = A > 0;
-  const long x_row = strided_offset(0, a_axes, x_a_strides);
-  const long x_offset = x_row * 2;
-  const float x_taken = holds ? float(x_ptr[x_offset]) : 0.0f;
-  const float y_real = holds ? x_taken : 0.0f;
-  const float x_taken_2 = holds ? float(x_ptr[x_offset + 1]) : 0.0f;
-  const float y_imag = holds ? x_taken_2 : 0.0f;
+  const bool zero_below_A = A > 0;
+  const long x_base = strided_offset(0, a_axes, x_a_strides);
+  const long x_base_2 = x_base * 2;
+  const float x_real = zero_below_A ? float(x_ptr[x_base_2]) : 0.0f;
+  const float y_real = zero_below_A ? x_real : 0.0f;
+  const float x_imag = zero_below_A ? float(x_ptr[x_base_2 + 1]) : 0.0f;
+  const float y_imag = zero_below_A ? x_imag : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
-    const bool mask = row_inside && col_inside;
-    if (mask) y_ptr[0] = T(y_real);
-    if (mask) y_ptr[1] = T(y_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) y_ptr[0] = T(y_real);
+    if (inside) y_ptr[1] = T(y_imag);
   }
 }
 
@@ -342,18 +342,18 @@ inline void complex_vjp(
 
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
-  const bool holds = A > 0;
+  const bool zero_below_A = A > 0;
   const float grad_y_real = float(grad_y_ptr[0]);
-  const float t1 = holds ? grad_y_real : 0.0f;
+  const float grad_y_real_masked = zero_below_A ? grad_y_real : 0.0f;
   const float grad_y_imag = float(grad_y_ptr[1]);
-  const float t2 = holds ? grad_y_imag : 0.0f;
+  const float grad_y_imag_masked = zero_below_A ? grad_y_imag : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool holds_2 = col == 0;
-    const float grad_x_real = holds_2 ? t1 : 0.0f;
+    const bool col_is_zero = col == 0;
+    const float grad_x_real = col_is_zero ? grad_y_real_masked : 0.0f;
     grad_x_items[i] = grad_x_real;
-    const float grad_x_imag = holds_2 ? t2 : 0.0f;
+    const float grad_x_imag = col_is_zero ? grad_y_imag_masked : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
@@ -382,20 +382,20 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const bool holds = A > 0;
-  const long tangent_x_row = strided_offset(0, a_axes, tangent_x_a_strides);
-  const long tangent_x_offset = tangent_x_row * 2;
-  const float tangent_y_real = holds ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-  const float tangent_y_real_2 = holds ? tangent_y_real : 0.0f;
-  const float tangent_y_imag = holds ? float(tangent_x_ptr[tangent_x_offset + 1]) : 0.0f;
-  const float tangent_y_imag_2 = holds ? tangent_y_imag : 0.0f;
+  const bool zero_below_A = A > 0;
+  const long tangent_x_base = strided_offset(0, a_axes, tangent_x_a_strides);
+  const long tangent_x_base_2 = tangent_x_base * 2;
+  const float tangent_x_real = zero_below_A ? float(tangent_x_ptr[tangent_x_base_2]) : 0.0f;
+  const float tangent_y_real = zero_below_A ? tangent_x_real : 0.0f;
+  const float tangent_x_imag = zero_below_A ? float(tangent_x_ptr[tangent_x_base_2 + 1]) : 0.0f;
+  const float tangent_y_imag = zero_below_A ? tangent_x_imag : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
-    const bool mask = row_inside && col_inside;
-    if (mask) tangent_y_ptr[0] = T(tangent_y_real_2);
-    if (mask) tangent_y_ptr[1] = T(tangent_y_imag_2);
+    const bool inside = row_inside && col_inside;
+    if (inside) tangent_y_ptr[0] = T(tangent_y_real);
+    if (inside) tangent_y_ptr[1] = T(tangent_y_imag);
   }
 }
 

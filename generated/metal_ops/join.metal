@@ -173,28 +173,28 @@ inline void bool_forward(
 
   bool y_items[ITEMS];
   bool y_items_2[ITEMS];
-  const bool holds = cols == 1;
-  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || holds;
+  const bool cols_is_one = cols == 1;
+  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || cols_is_one;
   bool a_items[ITEMS];
   load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
-  const bool holds_2 = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || holds;
+  const bool not_a_is_packed = !a_is_packed;
+  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || cols_is_one;
   bool b_items[ITEMS];
   load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
-  const bool holds_3 = !b_is_packed;
+  const bool not_b_is_packed = !b_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const bool a_packed = a_items[i];
     const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
-    const bool a_scattered = col_inside && holds_2 ? bool(a_ptr[a_offset]) : false;
+    const bool a_scattered = col_inside && not_a_is_packed ? bool(a_ptr[a_offset]) : false;
     const bool b_packed = b_items[i];
     const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
-    const bool b_scattered = col_inside && holds_3 ? bool(b_ptr[b_offset]) : false;
-    const bool a = (a_is_packed && a_packed) || (holds_2 && a_scattered);
+    const bool b_scattered = col_inside && not_b_is_packed ? bool(b_ptr[b_offset]) : false;
+    const bool a = (a_is_packed && a_packed) || (not_a_is_packed && a_scattered);
     y_items[i] = a;
-    const bool b = (b_is_packed && b_packed) || (holds_3 && b_scattered);
+    const bool b = (b_is_packed && b_packed) || (not_b_is_packed && b_scattered);
     y_items_2[i] = b;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -226,25 +226,25 @@ inline void int_forward(
 
   T y_items[ITEMS];
   T y_items_2[ITEMS];
-  const bool holds = cols == 1;
-  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || holds;
+  const bool cols_is_one = cols == 1;
+  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || cols_is_one;
   T a_items[ITEMS];
   load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
-  const bool holds_2 = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || holds;
+  const bool not_a_is_packed = !a_is_packed;
+  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || cols_is_one;
   T b_items[ITEMS];
   load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
-  const bool holds_3 = !b_is_packed;
+  const bool not_b_is_packed = !b_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const T a_packed = a_items[i];
     const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
-    const T a_scattered = col_inside && holds_2 ? T(a_ptr[a_offset]) : T(0);
+    const T a_scattered = col_inside && not_a_is_packed ? T(a_ptr[a_offset]) : T(0);
     const T b_packed = b_items[i];
     const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
-    const T b_scattered = col_inside && holds_3 ? T(b_ptr[b_offset]) : T(0);
+    const T b_scattered = col_inside && not_b_is_packed ? T(b_ptr[b_offset]) : T(0);
     const T a = a_is_packed ? a_packed : a_scattered;
     y_items[i] = a;
     const T b = b_is_packed ? b_packed : b_scattered;
@@ -279,25 +279,25 @@ inline void forward(
 
   float y_items[ITEMS];
   float y_items_2[ITEMS];
-  const bool holds = cols == 1;
-  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || holds;
+  const bool cols_is_one = cols == 1;
+  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || cols_is_one;
   float a_items[ITEMS];
   load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
-  const bool holds_2 = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || holds;
+  const bool not_a_is_packed = !a_is_packed;
+  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || cols_is_one;
   float b_items[ITEMS];
   load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
-  const bool holds_3 = !b_is_packed;
+  const bool not_b_is_packed = !b_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const float a_packed = a_items[i];
     const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
-    const float a_scattered = col_inside && holds_2 ? float(a_ptr[a_offset]) : 0.0f;
+    const float a_scattered = col_inside && not_a_is_packed ? float(a_ptr[a_offset]) : 0.0f;
     const float b_packed = b_items[i];
     const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
-    const float b_scattered = col_inside && holds_3 ? float(b_ptr[b_offset]) : 0.0f;
+    const float b_scattered = col_inside && not_b_is_packed ? float(b_ptr[b_offset]) : 0.0f;
     const float a = a_is_packed ? a_packed : a_scattered;
     y_items[i] = a;
     const float b = b_is_packed ? b_packed : b_scattered;
@@ -394,21 +394,21 @@ inline void jvp(
 
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
-  const bool holds = cols == 1;
+  const bool cols_is_one = cols == 1;
   const bool tangent_a_is_packed = has_tangent_a ? sole_stride(tangent_a_batch_strides) == 1 ||
-      holds : false;
+      cols_is_one : false;
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
     load_items(tangent_a_items, tangent_a_ptr, 0, 1, span, tangent_a_is_packed);
   }
-  const bool holds_2 = has_tangent_a ? !tangent_a_is_packed : false;
+  const bool not_tangent_a_is_packed = has_tangent_a ? !tangent_a_is_packed : false;
   const bool tangent_b_is_packed = has_tangent_b ? sole_stride(tangent_b_batch_strides) == 1 ||
-      holds : false;
+      cols_is_one : false;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
     load_items(tangent_b_items, tangent_b_ptr, 0, 1, span, tangent_b_is_packed);
   }
-  const bool holds_3 = has_tangent_b ? !tangent_b_is_packed : false;
+  const bool not_tangent_b_is_packed = has_tangent_b ? !tangent_b_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -416,21 +416,21 @@ inline void jvp(
     const float tangent_a_packed = has_tangent_a ? tangent_a_items[i] : 0.0f;
     const long tangent_a_offset = has_tangent_a ?
         strided_offset(col, batch_axes, tangent_a_batch_strides) : 0;
-    const bool mask = has_tangent_a ? col_inside && holds_2 : false;
+    const bool tangent_a_mask = has_tangent_a ? col_inside && not_tangent_a_is_packed : false;
     const float tangent_a_scattered = has_tangent_a ?
-        (mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        (tangent_a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
     const float tangent_b_packed = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const long tangent_b_offset = has_tangent_b ?
         strided_offset(col, batch_axes, tangent_b_batch_strides) : 0;
-    const bool mask_2 = has_tangent_b ? col_inside && holds_3 : false;
+    const bool tangent_b_mask = has_tangent_b ? col_inside && not_tangent_b_is_packed : false;
     const float tangent_b_scattered = has_tangent_b ?
-        (mask_2 ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
-    const float t1 = has_tangent_a ?
+        (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+    const float total_choice = has_tangent_a ?
         (tangent_a_is_packed ? tangent_a_packed : tangent_a_scattered) : 0.0f;
-    tangent_y_items[i] = has_tangent_a ? t1 : 0.0f;
-    const float t2 = has_tangent_b ?
+    tangent_y_items[i] = has_tangent_a ? total_choice : 0.0f;
+    const float total_choice_2 = has_tangent_b ?
         (tangent_b_is_packed ? tangent_b_packed : tangent_b_scattered) : 0.0f;
-    tangent_y_items_2[i] = has_tangent_b ? t2 : 0.0f;
+    tangent_y_items_2[i] = has_tangent_b ? total_choice_2 : 0.0f;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, 1, 2, span, row_inside);
@@ -523,22 +523,22 @@ inline void complex_vjp(
     const bool col_inside = col < cols;
     const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
     const long grad_y_offset_2 = has_grad_a ? grad_y_offset * 2 : 0;
-    const float grad_a_real = has_grad_a ?
+    const float grad_y_real = has_grad_a ?
         (col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f) : 0.0f;
-    const float grad_a_imag = has_grad_a ?
+    const float grad_y_imag = has_grad_a ?
         (col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f) : 0.0f;
     const long grad_y_offset_3 = has_grad_b ? (grad_y_p_stride + grad_y_offset) * 2 : 0;
-    const float grad_b_real = has_grad_b ?
+    const float grad_y_real_2 = has_grad_b ?
         (col_inside ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f) : 0.0f;
-    const float grad_b_imag = has_grad_b ?
+    const float grad_y_imag_2 = has_grad_b ?
         (col_inside ? float(grad_y_ptr[grad_y_offset_3 + 1]) : 0.0f) : 0.0f;
     if (has_grad_a) {
-      grad_a_items[i] = grad_a_real;
-      grad_a_items_2[i] = grad_a_imag;
+      grad_a_items[i] = grad_y_real;
+      grad_a_items_2[i] = grad_y_imag;
     }
     if (has_grad_b) {
-      grad_b_items[i] = grad_b_real;
-      grad_b_items_2[i] = grad_b_imag;
+      grad_b_items[i] = grad_y_real_2;
+      grad_b_items_2[i] = grad_y_imag_2;
     }
   }
   if (has_grad_a) {

@@ -240,12 +240,13 @@ inline void forward(
     const bool col_inside = col < V;
     const float target = target_items[i];
     const float log_probs = log_probs_items[i];
-    const float t1 = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
-    const float from_logs = log_target ? (target == -INFINITY ? 0.0f : t1) : 0.0f;
-    const bool holds = !log_target ? target == 0.0f : false;
-    const float xlogy_out = !log_target ?
-        (holds && !is_nan(target) ? 0.0f : target * precise::log(target)) : 0.0f;
-    const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
+    const float from_logs_term = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
+    const float from_logs = log_target ? (target == -INFINITY ? 0.0f : from_logs_term) : 0.0f;
+    const bool target_is_zero = !log_target ? target == 0.0f : false;
+    const bool xlogy_out_mask = !log_target ? target_is_zero && !is_nan(target) : false;
+    const float xlogy_out = !log_target ? (xlogy_out_mask ? 0.0f : target * precise::log(target)) :
+        0.0f;
+    const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
     const float from_probabilities = !log_target ? xlogy_out - target *
         (is_ruled_out ? 0.0f : log_probs) : 0.0f;
     lane_loss += col_inside ? (log_target ? from_logs : from_probabilities) : 0.0f;
@@ -296,12 +297,13 @@ inline void forward_wide(
       const bool col_inside = col < V;
       const float target = target_items[i];
       const float log_probs = log_probs_items[i];
-      const float t1 = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
-      const float from_logs = log_target ? (target == -INFINITY ? 0.0f : t1) : 0.0f;
-      const bool holds = !log_target ? target == 0.0f : false;
+      const float from_logs_term = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
+      const float from_logs = log_target ? (target == -INFINITY ? 0.0f : from_logs_term) : 0.0f;
+      const bool target_is_zero = !log_target ? target == 0.0f : false;
+      const bool xlogy_out_mask = !log_target ? target_is_zero && !is_nan(target) : false;
       const float xlogy_out = !log_target ?
-          (holds && !is_nan(target) ? 0.0f : target * precise::log(target)) : 0.0f;
-      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
+          (xlogy_out_mask ? 0.0f : target * precise::log(target)) : 0.0f;
+      const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
       const float from_probabilities = !log_target ? xlogy_out - target *
           (is_ruled_out ? 0.0f : log_probs) : 0.0f;
       lane_loss += col_inside ? (log_target ? from_logs : from_probabilities) : 0.0f;
@@ -358,12 +360,13 @@ inline void forward_pieces(
       const bool col_inside = col < piece_end;
       const float target = target_items[i];
       const float log_probs = log_probs_items[i];
-      const float t1 = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
-      const float from_logs = log_target ? (target == -INFINITY ? 0.0f : t1) : 0.0f;
-      const bool holds = !log_target ? target == 0.0f : false;
+      const float from_logs_term = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
+      const float from_logs = log_target ? (target == -INFINITY ? 0.0f : from_logs_term) : 0.0f;
+      const bool target_is_zero = !log_target ? target == 0.0f : false;
+      const bool xlogy_out_mask = !log_target ? target_is_zero && !is_nan(target) : false;
       const float xlogy_out = !log_target ?
-          (holds && !is_nan(target) ? 0.0f : target * precise::log(target)) : 0.0f;
-      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
+          (xlogy_out_mask ? 0.0f : target * precise::log(target)) : 0.0f;
+      const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
       const float from_probabilities = !log_target ? xlogy_out - target *
           (is_ruled_out ? 0.0f : log_probs) : 0.0f;
       lane_loss += col_inside ? (log_target ? from_logs : from_probabilities) : 0.0f;
@@ -459,23 +462,31 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const float target = target_items[i];
     const float log_probs = log_probs_items[i];
-    const bool holds = log_target ? target != -INFINITY : false;
-    const float t1 = log_target ? grad_loss * precise::exp(target) : 0.0f;
-    const float t2 = log_target ? (holds ? t1 : 0.0f) : 0.0f;
-    const bool holds_2 = !log_target ? target == 0.0f : false;
-    const bool is_ruled_out = !log_target ? holds_2 && log_probs == -INFINITY : false;
+    const bool grad_log_probs_test = log_target ? target != -INFINITY : false;
+    const float grad_log_probs_term = log_target ? grad_loss * precise::exp(target) : 0.0f;
+    const bool target_is_zero = !log_target ? target == 0.0f : false;
+    const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
     if (has_grad_log_probs) {
-      const float t3 = !log_target ? (is_ruled_out ? 0.0f : -(grad_loss * target)) : 0.0f;
-      const float grad_log_probs = log_target ? 0.0f - t2 : t3;
+      const float grad_log_probs_choice = log_target ?
+          (grad_log_probs_test ? -grad_log_probs_term : 0.0f) : 0.0f;
+      const float grad_log_probs_choice_2 = !log_target ?
+          (is_ruled_out ? 0.0f : -(grad_loss * target)) : 0.0f;
+      const float grad_log_probs = log_target ? grad_log_probs_choice : grad_log_probs_choice_2;
       grad_log_probs_items[i] = grad_log_probs;
     }
     if (has_grad_target) {
-      const bool flat = !log_target ? holds_2 && target <= 0.0f : false;
-      const float t4 = !log_target ? grad_loss * precise::log(target) : 0.0f;
-      const float t5 = !log_target ? (flat ? 0.0f : grad_loss * (target / target) + t4) : 0.0f;
-      const float t6 = log_target ? t2 + (holds ? (target - log_probs) * t1 : 0.0f) : t5;
-      const float t7 = log_target ? 0.0f : grad_loss * (is_ruled_out ? 0.0f : log_probs);
-      const float grad_target = t6 - t7;
+      const bool flat = !log_target ? target_is_zero && target <= 0.0f : false;
+      const float grad_target_term = log_target ? (target - log_probs) * grad_log_probs_term : 0.0f;
+      const float grad_target_sum = log_target ? grad_log_probs_term + grad_target_term : 0.0f;
+      const float grad_target_choice = !log_target ?
+          (flat ? 0.0f : grad_loss + grad_loss * precise::log(target)) : 0.0f;
+      const float grad_target_term_2 = !log_target ? grad_loss *
+          (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+      const float grad_target_sum_masked = log_target ?
+          (grad_log_probs_test ? grad_target_sum : 0.0f) : 0.0f;
+      const float grad_target_difference = !log_target ? grad_target_choice - grad_target_term_2 :
+          0.0f;
+      const float grad_target = log_target ? grad_target_sum_masked : grad_target_difference;
       grad_target_items[i] = grad_target;
     }
   }
@@ -561,27 +572,39 @@ inline void jvp(
     const float log_probs = log_probs_items[i];
     const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
     const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
-    const float t1 = log_target && has_tangent_target ? tangent_target + (target - log_probs) *
-        tangent_target : 0.0f;
+    const float tangent_from_logs_sum = log_target && has_tangent_target ? tangent_target +
+        (target - log_probs) * tangent_target : 0.0f;
+    const float tangent_from_logs_sum_masked = log_target ?
+        (has_tangent_target ? tangent_from_logs_sum : 0.0f) : 0.0f;
     const float tangent_log_probs_2 = log_target ?
         (has_tangent_log_probs ? tangent_log_probs : 0.0f) : 0.0f;
-    const float t2 = log_target ? (has_tangent_target ? t1 : 0.0f) - tangent_log_probs_2 : 0.0f;
-    const float tangent_from_logs = log_target ? t2 * precise::exp(target) : 0.0f;
-    const bool holds = !log_target ? target == 0.0f : false;
-    const bool flat = !log_target && has_tangent_target ? holds && target <= 0.0f : false;
-    const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
-    const float t3 = !log_target && has_tangent_target ? tangent_target + precise::log(target) *
-        tangent_target : 0.0f;
-    const float t4 = !log_target && has_tangent_log_probs ?
+    const float tangent_from_logs_difference = log_target ? tangent_from_logs_sum_masked -
+        tangent_log_probs_2 : 0.0f;
+    const float tangent_from_logs = log_target ? tangent_from_logs_difference *
+        precise::exp(target) : 0.0f;
+    const bool target_is_zero = !log_target ? target == 0.0f : false;
+    const bool flat = !log_target && has_tangent_target ? target_is_zero && target <= 0.0f : false;
+    const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
+    const float tangent_from_probabilities_sum = !log_target && has_tangent_target ?
+        tangent_target + precise::log(target) * tangent_target : 0.0f;
+    const float choice = !log_target && has_tangent_target ?
+        (flat ? 0.0f : tangent_from_probabilities_sum) : 0.0f;
+    const float choice_2 = !log_target && has_tangent_log_probs ?
         (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
-    const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) : 0.0f;
-    const float t6 = !log_target ? t5 - (has_tangent_log_probs ? t4 : 0.0f) : 0.0f;
-    const float t7 = !log_target && has_tangent_target ? (is_ruled_out ? 0.0f : log_probs) *
-        tangent_target : 0.0f;
-    const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t6 - t7 : t6) :
+    const float choice_2_masked = !log_target ? (has_tangent_log_probs ? choice_2 : 0.0f) : 0.0f;
+    const float difference = !log_target ? (has_tangent_target ? choice : 0.0f) - choice_2_masked :
         0.0f;
-    const float t8 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
-    lane_tangent_loss += col_inside ? (log_target ? t8 : tangent_from_probabilities) : 0.0f;
+    const float tangent_from_probabilities_term = !log_target && has_tangent_target ?
+        (is_ruled_out ? 0.0f : log_probs) * tangent_target : 0.0f;
+    const float difference_2 = !log_target && has_tangent_target ? difference -
+        tangent_from_probabilities_term : 0.0f;
+    const float tangent_from_probabilities = !log_target ?
+        (has_tangent_target ? difference_2 : difference) : 0.0f;
+    const float tangent_from_logs_masked = log_target ?
+        (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
+    const float tangent_loss_choice = log_target ? tangent_from_logs_masked :
+        tangent_from_probabilities;
+    lane_tangent_loss += col_inside ? tangent_loss_choice : 0.0f;
   }
 
   const float tangent_loss = team_reduce<Sum>(lane_tangent_loss, team, shared);
@@ -653,26 +676,40 @@ inline void jvp_wide(
       const float log_probs = log_probs_items[i];
       const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
       const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
-      const float t1 = log_target && has_tangent_target ? tangent_target + (target - log_probs) *
-          tangent_target : 0.0f;
+      const float tangent_from_logs_sum = log_target && has_tangent_target ? tangent_target +
+          (target - log_probs) * tangent_target : 0.0f;
+      const float tangent_from_logs_sum_masked = log_target ?
+          (has_tangent_target ? tangent_from_logs_sum : 0.0f) : 0.0f;
       const float tangent_log_probs_2 = log_target ?
           (has_tangent_log_probs ? tangent_log_probs : 0.0f) : 0.0f;
-      const float t2 = log_target ? (has_tangent_target ? t1 : 0.0f) - tangent_log_probs_2 : 0.0f;
-      const float tangent_from_logs = log_target ? t2 * precise::exp(target) : 0.0f;
-      const bool holds = !log_target ? target == 0.0f : false;
-      const bool flat = !log_target && has_tangent_target ? holds && target <= 0.0f : false;
-      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
-      const float t3 = !log_target && has_tangent_target ? tangent_target + precise::log(target) *
-          tangent_target : 0.0f;
-      const float t4 = !log_target && has_tangent_log_probs ?
+      const float tangent_from_logs_difference = log_target ? tangent_from_logs_sum_masked -
+          tangent_log_probs_2 : 0.0f;
+      const float tangent_from_logs = log_target ? tangent_from_logs_difference *
+          precise::exp(target) : 0.0f;
+      const bool target_is_zero = !log_target ? target == 0.0f : false;
+      const bool flat = !log_target && has_tangent_target ? target_is_zero && target <= 0.0f :
+          false;
+      const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
+      const float tangent_from_probabilities_sum = !log_target && has_tangent_target ?
+          tangent_target + precise::log(target) * tangent_target : 0.0f;
+      const float choice = !log_target && has_tangent_target ?
+          (flat ? 0.0f : tangent_from_probabilities_sum) : 0.0f;
+      const float choice_2 = !log_target && has_tangent_log_probs ?
           (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
-      const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) : 0.0f;
-      const float t6 = !log_target ? t5 - (has_tangent_log_probs ? t4 : 0.0f) : 0.0f;
-      const float t7 = !log_target && has_tangent_target ? (is_ruled_out ? 0.0f : log_probs) : 0.0f;
-      const float t8 = !log_target && has_tangent_target ? t6 - t7 * tangent_target : 0.0f;
-      const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t8 : t6) : 0.0f;
-      const float t9 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
-      lane_tangent_loss += col_inside ? (log_target ? t9 : tangent_from_probabilities) : 0.0f;
+      const float choice_2_masked = !log_target ? (has_tangent_log_probs ? choice_2 : 0.0f) : 0.0f;
+      const float difference = !log_target ? (has_tangent_target ? choice : 0.0f) -
+          choice_2_masked : 0.0f;
+      const float choice_3 = !log_target && has_tangent_target ?
+          (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+      const float difference_2 = !log_target && has_tangent_target ? difference - choice_3 *
+          tangent_target : 0.0f;
+      const float tangent_from_probabilities = !log_target ?
+          (has_tangent_target ? difference_2 : difference) : 0.0f;
+      const float tangent_from_logs_masked = log_target ?
+          (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
+      const float tangent_loss_choice = log_target ? tangent_from_logs_masked :
+          tangent_from_probabilities;
+      lane_tangent_loss += col_inside ? tangent_loss_choice : 0.0f;
     }
   }
 
@@ -750,26 +787,40 @@ inline void jvp_pieces(
       const float log_probs = log_probs_items[i];
       const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
       const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
-      const float t1 = log_target && has_tangent_target ? tangent_target + (target - log_probs) *
-          tangent_target : 0.0f;
+      const float tangent_from_logs_sum = log_target && has_tangent_target ? tangent_target +
+          (target - log_probs) * tangent_target : 0.0f;
+      const float tangent_from_logs_sum_masked = log_target ?
+          (has_tangent_target ? tangent_from_logs_sum : 0.0f) : 0.0f;
       const float tangent_log_probs_2 = log_target ?
           (has_tangent_log_probs ? tangent_log_probs : 0.0f) : 0.0f;
-      const float t2 = log_target ? (has_tangent_target ? t1 : 0.0f) - tangent_log_probs_2 : 0.0f;
-      const float tangent_from_logs = log_target ? t2 * precise::exp(target) : 0.0f;
-      const bool holds = !log_target ? target == 0.0f : false;
-      const bool flat = !log_target && has_tangent_target ? holds && target <= 0.0f : false;
-      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
-      const float t3 = !log_target && has_tangent_target ? tangent_target + precise::log(target) *
-          tangent_target : 0.0f;
-      const float t4 = !log_target && has_tangent_log_probs ?
+      const float tangent_from_logs_difference = log_target ? tangent_from_logs_sum_masked -
+          tangent_log_probs_2 : 0.0f;
+      const float tangent_from_logs = log_target ? tangent_from_logs_difference *
+          precise::exp(target) : 0.0f;
+      const bool target_is_zero = !log_target ? target == 0.0f : false;
+      const bool flat = !log_target && has_tangent_target ? target_is_zero && target <= 0.0f :
+          false;
+      const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
+      const float tangent_from_probabilities_sum = !log_target && has_tangent_target ?
+          tangent_target + precise::log(target) * tangent_target : 0.0f;
+      const float choice = !log_target && has_tangent_target ?
+          (flat ? 0.0f : tangent_from_probabilities_sum) : 0.0f;
+      const float choice_2 = !log_target && has_tangent_log_probs ?
           (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
-      const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) : 0.0f;
-      const float t6 = !log_target ? t5 - (has_tangent_log_probs ? t4 : 0.0f) : 0.0f;
-      const float t7 = !log_target && has_tangent_target ? (is_ruled_out ? 0.0f : log_probs) : 0.0f;
-      const float t8 = !log_target && has_tangent_target ? t6 - t7 * tangent_target : 0.0f;
-      const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t8 : t6) : 0.0f;
-      const float t9 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
-      lane_tangent_loss += col_inside ? (log_target ? t9 : tangent_from_probabilities) : 0.0f;
+      const float choice_2_masked = !log_target ? (has_tangent_log_probs ? choice_2 : 0.0f) : 0.0f;
+      const float difference = !log_target ? (has_tangent_target ? choice : 0.0f) -
+          choice_2_masked : 0.0f;
+      const float choice_3 = !log_target && has_tangent_target ?
+          (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+      const float difference_2 = !log_target && has_tangent_target ? difference - choice_3 *
+          tangent_target : 0.0f;
+      const float tangent_from_probabilities = !log_target ?
+          (has_tangent_target ? difference_2 : difference) : 0.0f;
+      const float tangent_from_logs_masked = log_target ?
+          (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
+      const float tangent_loss_choice = log_target ? tangent_from_logs_masked :
+          tangent_from_probabilities;
+      lane_tangent_loss += col_inside ? tangent_loss_choice : 0.0f;
     }
   }
 

@@ -273,12 +273,12 @@ inline void forward(
   }
   store_items(y_items, y_ptr, row * N, 1, span, row_inside);
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool variance_mask = row_inside && team.lane == 0;
   if (has_variance) {
-    if (mask) variance_ptr[row] = variance;
+    if (variance_mask) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (mask) center_ptr[row] = center;
+    if (variance_mask) center_ptr[row] = center;
   }
 }
 
@@ -342,8 +342,8 @@ inline void forward_wide(
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const float center = sum_x / float(N);
   const float lane_offset = lane_mean - center;
-  const float t1 = lane_squares + lane_count * lane_offset * lane_offset;
-  const float variance_sum = team_reduce<Sum>(t1, team, shared);
+  const float variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
+  const float variance_sum = team_reduce<Sum>(variance_sum_sum, team, shared);
   const float variance = variance_sum / float(N) + eps;
   const float rstd = precise::rsqrt(variance);
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
@@ -368,12 +368,12 @@ inline void forward_wide(
     store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool variance_mask = row_inside && team.lane == 0;
   if (has_variance) {
-    if (mask) variance_ptr[row] = variance;
+    if (variance_mask) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (mask) center_ptr[row] = center;
+    if (variance_mask) center_ptr[row] = center;
   }
 }
 
@@ -429,13 +429,13 @@ inline void forward_pieces(
   }
 
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) sum_x_pieces_ptr[position] = sum_x;
+  const long row_offset = row * pieces + piece;
+  const bool sum_x_pieces_mask = row_inside && team.lane == 0;
+  if (sum_x_pieces_mask) sum_x_pieces_ptr[row_offset] = sum_x;
   const float lane_offset = lane_mean - sum_x / float(min(N - piece_start, width));
-  const float t1 = lane_squares + lane_count * lane_offset * lane_offset;
-  const float piece_variance_sum = team_reduce<Sum>(t1, team, shared);
-  if (mask) variance_sum_pieces_ptr[position] = piece_variance_sum;
+  const float piece_variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
+  const float piece_variance_sum = team_reduce<Sum>(piece_variance_sum_sum, team, shared);
+  if (sum_x_pieces_mask) variance_sum_pieces_ptr[row_offset] = piece_variance_sum;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -506,9 +506,12 @@ inline void forward_join(
       const bool col_inside = col < pieces;
       const float variance_sum_pieces = variance_sum_pieces_items[i];
       const float sum_x_pieces = sum_x_pieces_items[i];
-      const float t1 = float(min(N - col * width, width));
-      const float t2 = sum_x_pieces / t1 - center;
-      lane_variance_sum += col_inside ? variance_sum_pieces + t1 * (t2 * t2) : 0.0f;
+      const float variance_sum_cast = float(min(N - col * width, width));
+      const float variance_sum_difference = sum_x_pieces / variance_sum_cast - center;
+      const float square_variance_sum_difference = variance_sum_difference *
+          variance_sum_difference;
+      const float variance_sum_term = variance_sum_cast * square_variance_sum_difference;
+      lane_variance_sum += col_inside ? variance_sum_pieces + variance_sum_term : 0.0f;
     }
   }
 
@@ -540,12 +543,12 @@ inline void forward_join(
     store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
 
-  const bool mask = row_inside && piece == 0 && team.lane == 0;
+  const bool variance_mask = row_inside && piece == 0 && team.lane == 0;
   if (has_variance) {
-    if (mask) variance_ptr[row] = variance;
+    if (variance_mask) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (mask) center_ptr[row] = center;
+    if (variance_mask) center_ptr[row] = center;
   }
 }
 
@@ -618,15 +621,15 @@ inline void vjp(
         const float grad_normed = grad_y * weight;
         const float centered = x - center;
         lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
-        const float t1 = grad_normed * rstd;
-        lane_grad_x_sum += col_inside ? t1 : 0.0f;
+        const float grad_x_sum_term = grad_normed * rstd;
+        lane_grad_x_sum += col_inside ? grad_x_sum_term : 0.0f;
       }
     }
     float grad_x_items[ITEMS];
     const float grad_x_sum = has_grad_x ? team_reduce<Sum>(lane_grad_x_sum, team, shared) : 0.0f;
-    const float t2 = grad_x_sum / float(N);
+    const float grad_x_ratio = grad_x_sum / float(N);
     const float grad_rstd = has_grad_x ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
-    const float t3 = grad_rstd / float(N) / variance;
+    const float grad_x_ratio_2 = grad_rstd / float(N) / variance;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_y = grad_y_items[i];
@@ -636,8 +639,8 @@ inline void vjp(
       const float normed = centered * rstd;
       if (has_grad_x) {
         const float grad_normed = grad_y * weight;
-        const float t1 = grad_normed * rstd;
-        const float grad_x = t1 - t2 - t3 * normed;
+        const float grad_x_sum_term = grad_normed * rstd;
+        const float grad_x = grad_x_sum_term - grad_x_ratio - grad_x_ratio_2 * normed;
         grad_x_items[i] = grad_x;
       }
       if (has_grad_weight_partial) {
@@ -716,10 +719,10 @@ inline void vjp_statistics(
   }
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_x_sum_ptr[row] = grad_x_sum;
+  const bool grad_x_sum_mask = row_inside && team.lane == 0;
+  if (grad_x_sum_mask) grad_x_sum_ptr[row] = grad_x_sum;
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (mask) grad_rstd_ptr[row] = grad_rstd;
+  if (grad_x_sum_mask) grad_rstd_ptr[row] = grad_rstd;
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -792,15 +795,15 @@ inline void vjp_pieces(
     }
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool grad_x_sum_pieces_mask = row_inside && team.lane == 0;
   if (has_grad_x_sum_pieces) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (mask) grad_x_sum_pieces_ptr[position] = grad_x_sum;
+    if (grad_x_sum_pieces_mask) grad_x_sum_pieces_ptr[row_offset] = grad_x_sum;
   }
   if (has_grad_rstd_pieces) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (mask) grad_rstd_pieces_ptr[position] = grad_rstd;
+    if (grad_x_sum_pieces_mask) grad_rstd_pieces_ptr[row_offset] = grad_rstd;
   }
 }
 
@@ -845,10 +848,10 @@ inline void vjp_join(
   }
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_x_sum_ptr[row] = grad_x_sum;
+  const bool grad_x_sum_mask = row_inside && team.lane == 0;
+  if (grad_x_sum_mask) grad_x_sum_ptr[row] = grad_x_sum;
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (mask) grad_rstd_ptr[row] = grad_rstd;
+  if (grad_x_sum_mask) grad_rstd_ptr[row] = grad_rstd;
 }
 
 // One tile per team. Each team also sums over a strip of rows.
@@ -910,9 +913,9 @@ inline void vjp_wide(
     const float variance = row_inside ? float(variance_ptr[row]) : 0.0f;
     const float rstd = precise::rsqrt(variance);
     const float grad_x_sum = has_grad_x ? (row_inside ? float(grad_x_sum_ptr[row]) : 0.0f) : 0.0f;
-    const float t1 = grad_x_sum / float(N);
+    const float grad_x_ratio = grad_x_sum / float(N);
     const float grad_rstd = has_grad_x ? (row_inside ? float(grad_rstd_ptr[row]) : 0.0f) : 0.0f;
-    const float t2 = grad_rstd / float(N) / variance;
+    const float grad_x_ratio_2 = grad_rstd / float(N) / variance;
     const long x_row = strided_offset(row, batch_axes, x_batch_strides);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
@@ -926,7 +929,7 @@ inline void vjp_wide(
       const float normed = centered * rstd;
       if (has_grad_x) {
         const float grad_normed = grad_y * weight;
-        const float grad_x = grad_normed * rstd - t1 - t2 * normed;
+        const float grad_x = grad_normed * rstd - grad_x_ratio - grad_x_ratio_2 * normed;
         grad_x_items[i] = grad_x;
       }
       if (has_grad_weight_partial) {
@@ -990,14 +993,14 @@ inline void vjp_finish(
     }
   }
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool grad_weight_mask = row_inside && team.lane == 0;
   if (has_grad_weight) {
     const float grad_weight = team_reduce<Sum>(lane_grad_weight, team, shared);
-    if (mask) grad_weight_ptr[row] = W(grad_weight);
+    if (grad_weight_mask) grad_weight_ptr[row] = W(grad_weight);
   }
   if (has_grad_bias) {
     const float grad_bias = team_reduce<Sum>(lane_grad_bias, team, shared);
-    if (mask) grad_bias_ptr[row] = W(grad_bias);
+    if (grad_weight_mask) grad_bias_ptr[row] = W(grad_bias);
   }
 }
 
@@ -1092,7 +1095,7 @@ inline void jvp(
   const float tangent_center = has_tangent_x ? tangent_center_sum / float(N) : 0.0f;
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
-  const float t1 = has_tangent_x ? tangent_y_sum / float(N) / variance : 0.0f;
+  const float tangent_y_ratio = has_tangent_x ? tangent_y_sum / float(N) / variance : 0.0f;
   float tangent_weight_items[ITEMS];
   if (has_tangent_weight) {
     load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
@@ -1107,9 +1110,12 @@ inline void jvp(
     const float tangent_centered = has_tangent_x ? tangent_x - tangent_center : 0.0f;
     const float centered = x - center;
     const float normed = centered * rstd;
-    const float t2 = has_tangent_x ? weight * (rstd * tangent_centered - t1 * normed) : 0.0f;
-    const float t3 = tangent_bias + (has_tangent_x ? t2 : 0.0f);
-    const float tangent_y = has_tangent_weight ? t3 + tangent_weight * normed : t3;
+    const float tangent_y_term = has_tangent_x ? weight *
+        (rstd * tangent_centered - tangent_y_ratio * normed) : 0.0f;
+    const float tangent_y_sum_2 = tangent_bias + (has_tangent_x ? tangent_y_term : 0.0f);
+    const float tangent_y_sum_3 = has_tangent_weight ? tangent_y_sum_2 + tangent_weight * normed :
+        0.0f;
+    const float tangent_y = has_tangent_weight ? tangent_y_sum_3 : tangent_y_sum_2;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
@@ -1210,8 +1216,8 @@ inline void jvp_wide(
   }
 
   const float lane_offset = lane_mean - center;
-  const float t1 = lane_squares + lane_count * lane_offset * lane_offset;
-  const float variance_sum = team_reduce<Sum>(t1, team, shared);
+  const float variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
+  const float variance_sum = team_reduce<Sum>(variance_sum_sum, team, shared);
   const float variance = variance_sum / float(N) + eps;
   const float rstd = precise::rsqrt(variance);
   const float tangent_center_sum = has_tangent_x ?
@@ -1219,7 +1225,7 @@ inline void jvp_wide(
   const float tangent_center = has_tangent_x ? tangent_center_sum / float(N) : 0.0f;
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
-  const float t2 = has_tangent_x ? tangent_y_sum / float(N) / variance : 0.0f;
+  const float tangent_y_ratio = has_tangent_x ? tangent_y_sum / float(N) / variance : 0.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float tangent_y_items[ITEMS];
@@ -1252,9 +1258,12 @@ inline void jvp_wide(
       const float tangent_centered = has_tangent_x ? tangent_x - tangent_center : 0.0f;
       const float centered = x - center;
       const float normed = centered * rstd;
-      const float t3 = has_tangent_x ? weight * (rstd * tangent_centered - t2 * normed) : 0.0f;
-      const float t4 = tangent_bias + (has_tangent_x ? t3 : 0.0f);
-      const float tangent_y = has_tangent_weight ? t4 + tangent_weight * normed : t4;
+      const float tangent_y_term = has_tangent_x ? weight *
+          (rstd * tangent_centered - tangent_y_ratio * normed) : 0.0f;
+      const float tangent_y_sum_2 = tangent_bias + (has_tangent_x ? tangent_y_term : 0.0f);
+      const float tangent_y_sum_3 = has_tangent_weight ? tangent_y_sum_2 + tangent_weight *
+          normed : 0.0f;
+      const float tangent_y = has_tangent_weight ? tangent_y_sum_3 : tangent_y_sum_2;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);

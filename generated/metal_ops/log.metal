@@ -327,12 +327,12 @@ inline void complex_forward(
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -341,17 +341,17 @@ inline void complex_forward(
     const float abs_x_imag = precise::fabs(x_imag);
     const float larger = maximum(abs_x_real, abs_x_imag);
     const float smaller = minimum(abs_x_real, abs_x_imag);
-    const float t1 = larger == 0.0f ? 0.0f : 1.0f;
-    const float ratio = smaller == larger ? t1 : smaller / larger;
+    const float zero_masked = larger == 0.0f ? 0.0f : 1.0f;
+    const float ratio = smaller == larger ? zero_masked : smaller / larger;
     const float y_real = precise::log(larger) + 0.5f * log1p(ratio * ratio);
     y_items[i] = y_real;
     const float y_imag = angle_of(x_imag, x_real);
     y_items_2[i] = y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(y_items, y_ptr, position, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(y_items, y_ptr, row_offset, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -383,19 +383,19 @@ inline void complex_vjp(
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_inner_stride * 2;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -407,20 +407,20 @@ inline void complex_vjp(
     const float larger = is_wide ? x_real : negative_x_imag;
     const float smaller = is_wide ? negative_x_imag : x_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
-    const float t1 = grad_y_imag * ratio;
-    const float t2 = grad_y_real * ratio;
-    const float along = is_wide ? grad_y_real + t1 : t2 + grad_y_imag;
+    const float along_term = grad_y_imag * ratio;
+    const float along_term_2 = grad_y_real * ratio;
+    const float along = is_wide ? grad_y_real + along_term : along_term_2 + grad_y_imag;
     const float norm = larger + smaller * ratio;
     const float grad_x_real = along / norm;
     grad_x_items[i] = grad_x_real;
-    const float across_2 = is_wide ? grad_y_imag - t2 : t1 - grad_y_real;
+    const float across_2 = is_wide ? grad_y_imag - along_term_2 : along_term - grad_y_real;
     const float grad_x_imag = across_2 / norm;
     grad_x_items_2[i] = grad_x_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(grad_x_items, grad_x_ptr, row_offset, 2, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -453,20 +453,19 @@ inline void complex_jvp(
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long tangent_x_offset = tangent_x_row * 2;
-  const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
+  const long tangent_x_row_2 = tangent_x_row * 2;
+  const long tangent_x_base = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-      row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
   float tangent_x_items_2[ITEMS];
-  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -478,20 +477,22 @@ inline void complex_jvp(
     const float larger = is_wide ? x_real : x_imag;
     const float smaller = is_wide ? x_imag : x_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
-    const float t1 = tangent_x_imag * ratio;
-    const float t2 = tangent_x_real * ratio;
-    const float along = is_wide ? tangent_x_real + t1 : t2 + tangent_x_imag;
+    const float along_term = tangent_x_imag * ratio;
+    const float along_term_2 = tangent_x_real * ratio;
+    const float along_sum = along_term_2 + tangent_x_imag;
+    const float along = is_wide ? tangent_x_real + along_term : along_sum;
     const float norm = larger + smaller * ratio;
     const float tangent_y_real = along / norm;
     tangent_y_items[i] = tangent_y_real;
-    const float across_2 = is_wide ? tangent_x_imag - t2 : t1 - tangent_x_real;
+    const float across_difference = tangent_x_imag - along_term_2;
+    const float across_2 = is_wide ? across_difference : along_term - tangent_x_real;
     const float tangent_y_imag = across_2 / norm;
     tangent_y_items_2[i] = tangent_y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset, 2, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -328,34 +328,34 @@ inline void complex_forward(
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float abs_x_imag = precise::fabs(x_imag);
     const float near_zero = 0.5f * log1p(x_real * (2.0f + x_real) + x_imag * x_imag);
-    const float t1 = 1.0f + x_real;
-    const float abs_t1 = precise::fabs(t1);
-    const float larger = maximum(abs_t1, abs_x_imag);
-    const float smaller = minimum(abs_t1, abs_x_imag);
-    const float t2 = larger == 0.0f ? 0.0f : 1.0f;
-    const float ratio = smaller == larger ? t2 : smaller / larger;
+    const float larger_sum = 1.0f + x_real;
+    const float abs_larger_sum = precise::fabs(larger_sum);
+    const float larger = maximum(abs_larger_sum, abs_x_imag);
+    const float smaller = minimum(abs_larger_sum, abs_x_imag);
+    const float zero_masked = larger == 0.0f ? 0.0f : 1.0f;
+    const float ratio = smaller == larger ? zero_masked : smaller / larger;
     const float plain_real = precise::log(larger) + 0.5f * log1p(ratio * ratio);
     const float y_real = precise::fabs(x_real) + abs_x_imag < 0.5f ? near_zero : plain_real;
     y_items[i] = y_real;
-    const float plain_imag = angle_of(x_imag, t1);
+    const float plain_imag = angle_of(x_imag, larger_sum);
     y_items_2[i] = plain_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(y_items, y_ptr, position, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(y_items, y_ptr, row_offset, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -387,45 +387,45 @@ inline void complex_vjp(
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_inner_stride * 2;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float grad_y_real = grad_y_items[i];
     const float grad_y_imag = grad_y_items_2[i];
-    const float t1 = 1.0f + x_real;
+    const float is_wide_sum = 1.0f + x_real;
     const float negative_x_imag = -x_imag;
-    const bool is_wide = precise::fabs(t1) >= precise::fabs(negative_x_imag);
-    const float larger = is_wide ? t1 : negative_x_imag;
-    const float smaller = is_wide ? negative_x_imag : t1;
+    const bool is_wide = precise::fabs(is_wide_sum) >= precise::fabs(negative_x_imag);
+    const float larger = is_wide ? is_wide_sum : negative_x_imag;
+    const float smaller = is_wide ? negative_x_imag : is_wide_sum;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
-    const float t2 = grad_y_imag * ratio;
-    const float t3 = grad_y_real * ratio;
-    const float along = is_wide ? grad_y_real + t2 : t3 + grad_y_imag;
+    const float along_term = grad_y_imag * ratio;
+    const float along_term_2 = grad_y_real * ratio;
+    const float along = is_wide ? grad_y_real + along_term : along_term_2 + grad_y_imag;
     const float norm = larger + smaller * ratio;
     const float grad_x_real = along / norm;
     grad_x_items[i] = grad_x_real;
-    const float across_2 = is_wide ? grad_y_imag - t3 : t2 - grad_y_real;
+    const float across_2 = is_wide ? grad_y_imag - along_term_2 : along_term - grad_y_real;
     const float grad_x_imag = across_2 / norm;
     grad_x_items_2[i] = grad_x_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(grad_x_items, grad_x_ptr, row_offset, 2, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -458,20 +458,19 @@ inline void complex_jvp(
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long tangent_x_offset = tangent_x_row * 2;
-  const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
+  const long tangent_x_row_2 = tangent_x_row * 2;
+  const long tangent_x_base = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-      row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
   float tangent_x_items_2[ITEMS];
-  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -479,25 +478,27 @@ inline void complex_jvp(
     const float x_imag = x_items_2[i];
     const float tangent_x_real = tangent_x_items[i];
     const float tangent_x_imag = tangent_x_items_2[i];
-    const float t1 = 1.0f + x_real;
-    const bool is_wide = precise::fabs(t1) >= precise::fabs(x_imag);
-    const float larger = is_wide ? t1 : x_imag;
-    const float smaller = is_wide ? x_imag : t1;
+    const float is_wide_sum = 1.0f + x_real;
+    const bool is_wide = precise::fabs(is_wide_sum) >= precise::fabs(x_imag);
+    const float larger = is_wide ? is_wide_sum : x_imag;
+    const float smaller = is_wide ? x_imag : is_wide_sum;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
-    const float t2 = tangent_x_imag * ratio;
-    const float t3 = tangent_x_real * ratio;
-    const float along = is_wide ? tangent_x_real + t2 : t3 + tangent_x_imag;
+    const float along_term = tangent_x_imag * ratio;
+    const float along_term_2 = tangent_x_real * ratio;
+    const float along_sum = along_term_2 + tangent_x_imag;
+    const float along = is_wide ? tangent_x_real + along_term : along_sum;
     const float norm = larger + smaller * ratio;
     const float tangent_y_real = along / norm;
     tangent_y_items[i] = tangent_y_real;
-    const float across_2 = is_wide ? tangent_x_imag - t3 : t2 - tangent_x_real;
+    const float across_difference = tangent_x_imag - along_term_2;
+    const float across_2 = is_wide ? across_difference : along_term - tangent_x_real;
     const float tangent_y_imag = across_2 / norm;
     tangent_y_items_2[i] = tangent_y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset, 2, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -276,12 +276,12 @@ inline void forward(
 
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  const bool mask = row_inside && team.lane == 0;
+  const bool total_mask = row_inside && team.lane == 0;
   if (has_total) {
-    if (mask) total_ptr[row] = total;
+    if (total_mask) total_ptr[row] = total;
   }
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (total_mask) peak_ptr[row] = peak;
   }
 }
 
@@ -324,8 +324,8 @@ inline void forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
       const float rescaled = x > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
       if (col_inside) lane_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, x);
@@ -333,8 +333,8 @@ inline void forward_wide(
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t2 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t2, team, shared);
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
   const float log_total = precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
@@ -352,12 +352,12 @@ inline void forward_wide(
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
   }
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool total_mask = row_inside && team.lane == 0;
   if (has_total) {
-    if (mask) total_ptr[row] = total;
+    if (total_mask) total_ptr[row] = total;
   }
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (total_mask) peak_ptr[row] = peak;
   }
 }
 
@@ -400,22 +400,22 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
-      const float t2 = lane_piece_total * decay + 1.0f;
-      const float rescaled = x > lane_peak ? t2 : lane_piece_total + decay;
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
+      const float rescaled_sum = lane_piece_total * decay + 1.0f;
+      const float rescaled = x > lane_peak ? rescaled_sum : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, x);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) peak_pieces_ptr[position] = peak;
-  const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
-  if (mask) total_pieces_ptr[position] = piece_total;
+  const long row_offset = row * pieces + piece;
+  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
+  const float piece_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_total = team_reduce<Sum>(lane_piece_total * piece_total_exp, team, shared);
+  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -465,10 +465,11 @@ inline void forward_join(
       const bool col_inside = col < pieces;
       const float peak_pieces = peak_pieces_items[i];
       const float total_pieces = total_pieces_items[i];
-      const float t1 = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float t2 = lane_total * decay + total_pieces;
-      const float rescaled = peak_pieces > lane_peak ? t2 : lane_total + total_pieces * decay;
+      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_total * decay + total_pieces;
+      const float rescaled_sum_2 = lane_total + total_pieces * decay;
+      const float rescaled = peak_pieces > lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
     }
@@ -478,8 +479,8 @@ inline void forward_join(
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t3 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t3, team, shared);
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
   const float log_total = precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
@@ -497,12 +498,12 @@ inline void forward_join(
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
   }
 
-  const bool mask = row_inside && piece == 0 && team.lane == 0;
+  const bool total_mask = row_inside && piece == 0 && team.lane == 0;
   if (has_total) {
-    if (mask) total_ptr[row] = total;
+    if (total_mask) total_ptr[row] = total;
   }
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (total_mask) peak_ptr[row] = peak;
   }
 }
 
@@ -551,7 +552,7 @@ inline void vjp(
   float grad_x_items[ITEMS];
   const float sum_grad_y = team_reduce<Sum>(lane_sum_grad_y, team, shared);
   const float total = row_inside ? float(total_ptr[row]) : 0.0f;
-  const float t1 = sum_grad_y / total;
+  const float grad_x_ratio = sum_grad_y / total;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
@@ -561,7 +562,7 @@ inline void vjp(
     const float grad_y = grad_y_items[i];
     const float x = x_items[i];
     const float shifted = x - peak;
-    const float grad_x = grad_y - t1 * precise::exp(shifted);
+    const float grad_x = grad_y - grad_x_ratio * precise::exp(shifted);
     grad_x_items[i] = grad_x;
   }
 
@@ -615,7 +616,7 @@ inline void vjp_wide(
 
   const float sum_grad_y = team_reduce<Sum>(lane_sum_grad_y, team, shared);
   const float total = row_inside ? float(total_ptr[row]) : 0.0f;
-  const float t1 = sum_grad_y / total;
+  const float grad_x_ratio = sum_grad_y / total;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
@@ -631,7 +632,7 @@ inline void vjp_wide(
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
       const float shifted = x - peak;
-      const float grad_x = grad_y - t1 * precise::exp(shifted);
+      const float grad_x = grad_y - grad_x_ratio * precise::exp(shifted);
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -735,7 +736,7 @@ inline void vjp_join(
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float sum_grad_y = team_reduce<Sum>(lane_sum_grad_y, team, shared);
   const float total = row_inside ? float(total_ptr[row]) : 0.0f;
-  const float t1 = sum_grad_y / total;
+  const float grad_x_ratio = sum_grad_y / total;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
@@ -751,7 +752,7 @@ inline void vjp_join(
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
       const float shifted = x - peak;
-      const float grad_x = grad_y - t1 * precise::exp(shifted);
+      const float grad_x = grad_y - grad_x_ratio * precise::exp(shifted);
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -819,11 +820,11 @@ inline void jvp(
   float tangent_y_items[ITEMS];
   const float tangent_total = team_reduce<Sum>(lane_tangent_total, team, shared);
   const float total = team_reduce<Sum>(lane_total, team, shared);
-  const float t1 = tangent_total / total;
+  const float tangent_y_ratio = tangent_total / total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_shifted = tangent_x_items[i];
-    const float tangent_y = tangent_shifted - t1;
+    const float tangent_y = tangent_shifted - tangent_y_ratio;
     tangent_y_items[i] = tangent_y;
   }
 
@@ -875,23 +876,25 @@ inline void jvp_wide(
       const bool col_inside = col < N;
       const float x = x_items[i];
       const float tangent_shifted = tangent_x_items[i];
-      const bool holds = x > lane_peak;
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
-      const float rescaled = holds ? lane_total * decay + 1.0f : lane_total + decay;
+      const bool x_above_lane_peak = x > lane_peak;
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
+      const float rescaled = x_above_lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
       if (col_inside) lane_total = rescaled;
-      const float t2 = lane_tangent_total * decay + tangent_shifted;
-      const float rescaled_2 = holds ? t2 : lane_tangent_total + tangent_shifted * decay;
+      const float rescaled_sum = lane_tangent_total * decay + tangent_shifted;
+      const float rescaled_sum_2 = lane_tangent_total + tangent_shifted * decay;
+      const float rescaled_2 = x_above_lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, x);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t3 = precise::exp(lane_peak - peak);
-  const float tangent_total = team_reduce<Sum>(lane_tangent_total * t3, team, shared);
-  const float total = team_reduce<Sum>(lane_total * t3, team, shared);
-  const float t4 = tangent_total / total;
+  const float tangent_total_exp = precise::exp(lane_peak - peak);
+  const float tangent_total_term = lane_tangent_total * tangent_total_exp;
+  const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
+  const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
+  const float tangent_y_ratio = tangent_total / total;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
@@ -901,7 +904,7 @@ inline void jvp_wide(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float tangent_shifted = tangent_x_items[i];
-      const float tangent_y = tangent_shifted - t4;
+      const float tangent_y = tangent_shifted - tangent_y_ratio;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
@@ -958,27 +961,31 @@ inline void jvp_pieces(
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
       const float tangent_shifted = tangent_x_items[i];
-      const bool holds = x > lane_peak;
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
-      const float rescaled = holds ? lane_piece_total * decay + 1.0f : lane_piece_total + decay;
+      const bool x_above_lane_peak = x > lane_peak;
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
+      const float rescaled_sum = lane_piece_total * decay + 1.0f;
+      const float rescaled = x_above_lane_peak ? rescaled_sum : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
-      const float t2 = lane_piece_tangent_total * decay + tangent_shifted;
-      const float rescaled_2 = holds ? t2 : lane_piece_tangent_total + tangent_shifted * decay;
+      const float rescaled_sum_2 = lane_piece_tangent_total * decay + tangent_shifted;
+      const float rescaled_sum_3 = lane_piece_tangent_total + tangent_shifted * decay;
+      const float rescaled_2 = x_above_lane_peak ? rescaled_sum_2 : rescaled_sum_3;
       if (col_inside) lane_piece_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, x);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) peak_pieces_ptr[position] = peak;
-  const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_tangent_total = team_reduce<Sum>(lane_piece_tangent_total * t3, team, shared);
-  if (mask) tangent_total_pieces_ptr[position] = piece_tangent_total;
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
-  if (mask) total_pieces_ptr[position] = piece_total;
+  const long row_offset = row * pieces + piece;
+  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
+  const float piece_tangent_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp;
+  const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
+  if (peak_pieces_mask) tangent_total_pieces_ptr[row_offset] = piece_tangent_total;
+  const float piece_total_term = lane_piece_total * piece_tangent_total_exp;
+  const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
+  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -1030,14 +1037,16 @@ inline void jvp_join(
       const float peak_pieces = peak_pieces_items[i];
       const float total_pieces = total_pieces_items[i];
       const float tangent_total_pieces = tangent_total_pieces_items[i];
-      const bool holds = peak_pieces > lane_peak;
-      const float t1 = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float t2 = lane_total * decay + total_pieces;
-      const float rescaled = holds ? t2 : lane_total + total_pieces * decay;
+      const bool peak_pieces_above_lane_peak = peak_pieces > lane_peak;
+      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_total * decay + total_pieces;
+      const float rescaled_sum_2 = lane_total + total_pieces * decay;
+      const float rescaled = peak_pieces_above_lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_total = rescaled;
-      const float t3 = lane_tangent_total * decay + tangent_total_pieces;
-      const float rescaled_2 = holds ? t3 : lane_tangent_total + tangent_total_pieces * decay;
+      const float rescaled_sum_3 = lane_tangent_total * decay + tangent_total_pieces;
+      const float rescaled_sum_4 = lane_tangent_total + tangent_total_pieces * decay;
+      const float rescaled_2 = peak_pieces_above_lane_peak ? rescaled_sum_3 : rescaled_sum_4;
       if (col_inside) lane_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
     }
@@ -1047,10 +1056,11 @@ inline void jvp_join(
   const long piece_end = min(piece_start + width, N);
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t4 = precise::exp(lane_peak - peak);
-  const float tangent_total = team_reduce<Sum>(lane_tangent_total * t4, team, shared);
-  const float total = team_reduce<Sum>(lane_total * t4, team, shared);
-  const float t5 = tangent_total / total;
+  const float tangent_total_exp = precise::exp(lane_peak - peak);
+  const float tangent_total_term = lane_tangent_total * tangent_total_exp;
+  const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
+  const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
+  const float tangent_y_ratio = tangent_total / total;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
@@ -1060,7 +1070,7 @@ inline void jvp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float tangent_shifted = tangent_x_items[i];
-      const float tangent_y = tangent_shifted - t5;
+      const float tangent_y = tangent_shifted - tangent_y_ratio;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,

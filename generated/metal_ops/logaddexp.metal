@@ -367,8 +367,8 @@ inline void jvp(
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
     const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const float gap = a == b && is_inf(a) ? 0.0f : a - b;
-    const float t1 = has_tangent_b ? tangent_b * sigmoid(-gap) : 0.0f;
-    const float tangent_y = (has_tangent_a ? tangent_a * sigmoid(gap) : 0.0f) + t1;
+    const float tangent_y_choice = has_tangent_b ? tangent_b * sigmoid(-gap) : 0.0f;
+    const float tangent_y = (has_tangent_a ? tangent_a * sigmoid(gap) : 0.0f) + tangent_y_choice;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);

@@ -257,8 +257,8 @@ struct LogaddexpOfFloat {
   float v0;
 
   static LogaddexpOfFloat join(LogaddexpOfFloat a, LogaddexpOfFloat b) {
-    const float t1 = -precise::fabs(a.v0 == b.v0 && is_inf(a.v0) ? 0.0f : a.v0 - b.v0);
-    return LogaddexpOfFloat{maximum(a.v0, b.v0) + softplus(t1)};
+    const float value_negative = -precise::fabs(a.v0 == b.v0 && is_inf(a.v0) ? 0.0f : a.v0 - b.v0);
+    return LogaddexpOfFloat{maximum(a.v0, b.v0) + softplus(value_negative)};
   }
 
   static LogaddexpOfFloat exchanged(LogaddexpOfFloat a, uint distance) {
@@ -271,10 +271,11 @@ struct LogaddexpExclusiveOfFloat {
   float v1;
 
   static LogaddexpExclusiveOfFloat join(LogaddexpExclusiveOfFloat a, LogaddexpExclusiveOfFloat b) {
-    const bool holds = is_inf(a.v0);
-    const float t1 = softplus(-precise::fabs(a.v0 == b.v0 && holds ? 0.0f : a.v0 - b.v0));
-    const float t2 = softplus(-precise::fabs(a.v0 == b.v1 && holds ? 0.0f : a.v0 - b.v1));
-    return LogaddexpExclusiveOfFloat{maximum(a.v0, b.v0) + t1, maximum(a.v0, b.v1) + t2};
+    const bool value_test = is_inf(a.v0);
+    const float value_negative = -precise::fabs(a.v0 == b.v0 && value_test ? 0.0f : a.v0 - b.v0);
+    const float value_negative_2 = -precise::fabs(a.v0 == b.v1 && value_test ? 0.0f : a.v0 - b.v1);
+    return LogaddexpExclusiveOfFloat{maximum(a.v0, b.v0) + softplus(value_negative),
+        maximum(a.v0, b.v1) + softplus(value_negative_2)};
   }
 
   static LogaddexpExclusiveOfFloat exchanged(LogaddexpExclusiveOfFloat a, uint distance) {
@@ -352,9 +353,9 @@ struct AffineExclusiveOfFloat {
   float v3;
 
   static AffineExclusiveOfFloat join(AffineExclusiveOfFloat a, AffineExclusiveOfFloat b) {
-    const bool holds = a.v1 == 0.0f;
-    return AffineExclusiveOfFloat{a.v0 * b.v0, (holds && is_inf(b.v0) ? 0.0f : b.v0 * a.v1) + b.v1,
-        a.v0 * b.v2, (holds && is_inf(b.v2) ? 0.0f : b.v2 * a.v1) + b.v3};
+    const bool value_test = a.v1 == 0.0f;
+    return AffineExclusiveOfFloat{a.v0 * b.v0, (value_test && is_inf(b.v0) ? 0.0f : b.v0 * a.v1) +
+        b.v1, a.v0 * b.v2, (value_test && is_inf(b.v2) ? 0.0f : b.v2 * a.v1) + b.v3};
   }
 
   static AffineExclusiveOfFloat exchanged(AffineExclusiveOfFloat a, uint distance) {
@@ -391,7 +392,7 @@ inline void forward_scan(
   LogaddexpOfFloat y_scan_so_far = LogaddexpOfFloat{-INFINITY};
   LogaddexpExclusiveOfFloat y_scan_so_far_2 = LogaddexpExclusiveOfFloat{-INFINITY, -INFINITY};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
@@ -405,8 +406,8 @@ inline void forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const float t2 = col_inside ? x : -INFINITY;
-        y_scan_items[i] = LogaddexpOfFloat{t2};
+        const float x_masked = col_inside ? x : -INFINITY;
+        y_scan_items[i] = LogaddexpOfFloat{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -417,8 +418,8 @@ inline void forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const float t2 = col_inside ? x : -INFINITY;
-        y_scan_items_2[i] = LogaddexpExclusiveOfFloat{t2, -INFINITY};
+        const float x_masked = col_inside ? x : -INFINITY;
+        y_scan_items_2[i] = LogaddexpExclusiveOfFloat{x_masked, -INFINITY};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -426,10 +427,10 @@ inline void forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const float t3 = !inclusive ?
-          (position >= 0 && position < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t3;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -483,8 +484,8 @@ inline void forward_pieces(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t1 = col_inside ? x : -INFINITY;
-        scan_items[i] = LogaddexpOfFloat{t1};
+        const float x_masked = col_inside ? x : -INFINITY;
+        scan_items[i] = LogaddexpOfFloat{x_masked};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -494,22 +495,22 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = col_inside ? x : -INFINITY;
-      scan_items_2[i] = LogaddexpExclusiveOfFloat{t1, -INFINITY};
+      const float x_masked = col_inside ? x : -INFINITY;
+      scan_items_2[i] = LogaddexpExclusiveOfFloat{x_masked, -INFINITY};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -577,9 +578,10 @@ inline void forward_join(
         const bool col_inside = col < end_piece;
         const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const float t1 = col_inside ? y_scan_pieces_2 : -INFINITY;
-        const float t2 = col_inside ? y_scan_pieces_3 : -INFINITY;
-        y_scan_past_items_2[i] = LogaddexpExclusiveOfFloat{t1, t2};
+        const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : -INFINITY;
+        const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : -INFINITY;
+        y_scan_past_items_2[i] = LogaddexpExclusiveOfFloat{y_scan_pieces_2_masked,
+            y_scan_pieces_3_masked};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -588,7 +590,7 @@ inline void forward_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
@@ -602,8 +604,8 @@ inline void forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t4 = col_inside ? x : -INFINITY;
-        y_scan_items[i] = LogaddexpOfFloat{t4};
+        const float x_masked = col_inside ? x : -INFINITY;
+        y_scan_items[i] = LogaddexpOfFloat{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -614,8 +616,8 @@ inline void forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t4 = col_inside ? x : -INFINITY;
-        y_scan_items_2[i] = LogaddexpExclusiveOfFloat{t4, -INFINITY};
+        const float x_masked = col_inside ? x : -INFINITY;
+        y_scan_items_2[i] = LogaddexpExclusiveOfFloat{x_masked, -INFINITY};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -623,10 +625,10 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t3 : 0;
-      const float t5 = !inclusive ?
-          (position >= 0 && position < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t5;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -635,7 +637,7 @@ inline void forward_join(
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void vjp_scan_1(
+inline void grad_x_scan(
     Ints ints,
     Floats floats,
     device float* grad_x_scan_ptr,
@@ -655,7 +657,7 @@ inline void vjp_scan_1(
 
   AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long t1 = reverse ? 1 : -1;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, N);
@@ -664,11 +666,12 @@ inline void vjp_scan_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{t3};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
@@ -676,11 +679,12 @@ inline void vjp_scan_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     float grad_x_scan_items_3[ITEMS];
@@ -697,7 +701,7 @@ inline void vjp_scan_1(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_x_scan_pieces(
     Ints ints,
     Floats floats,
     device float* grad_x_scan_pieces_ptr,
@@ -722,7 +726,7 @@ inline void vjp_pieces_1(
   AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  const long t1 = reverse ? 1 : -1;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, piece_end);
@@ -731,11 +735,12 @@ inline void vjp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      scan_items[i] = AddOfFloat{t3};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat scan_items_2[ITEMS];
@@ -743,25 +748,26 @@ inline void vjp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (mask) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (mask) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
+  const bool grad_x_scan_pieces_mask = row_inside && team.lane == 0;
+  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
+  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
+  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradXScanPiecesPtr, typename GradXScanPieces2Ptr,
     typename GradXScanPieces3Ptr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_x_scan_join(
     GradXScanPiecesPtr grad_x_scan_pieces_ptr,
     GradXScanPieces2Ptr grad_x_scan_pieces_2_ptr,
     GradXScanPieces3Ptr grad_x_scan_pieces_3_ptr,
@@ -813,16 +819,17 @@ inline void vjp_join_1(
       const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
       const float grad_x_scan_pieces_3 = grad_x_scan_pieces_3_items[i];
-      const float t1 = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+      const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+      const float grad_x_scan_pieces_3_masked = col_inside ? grad_x_scan_pieces_3 : 0.0f;
       grad_x_scan_past_items_2[i] =
-          AddExclusiveOfFloat{t1, col_inside ? grad_x_scan_pieces_3 : 0.0f};
+          AddExclusiveOfFloat{grad_x_scan_pieces_2_masked, grad_x_scan_pieces_3_masked};
     }
     team_scan(grad_x_scan_past_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
   }
 
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  const long t2 = reverse ? 1 : -1;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
     const Span span = find_span(team, first_col, piece_end);
@@ -831,11 +838,12 @@ inline void vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t3 = col - t2;
-      const long position = t3 + t2;
-      const bool holds = inclusive || (position >= 0 && position < N && t3 >= 0 && t3 < N);
-      const float t4 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{t4};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
@@ -843,11 +851,12 @@ inline void vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t3 = col - t2;
-      const long position = t3 + t2;
-      const bool holds = inclusive || (position >= 0 && position < N && t3 >= 0 && t3 < N);
-      const float t4 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{t4, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     float grad_x_scan_items_3[ITEMS];
@@ -864,7 +873,7 @@ inline void vjp_join_1(
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_scan_2(
+inline void vjp_peak_scan(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -889,8 +898,8 @@ inline void vjp_scan_2(
   MaximumExclusiveOfFloat before_scan_so_far = MaximumExclusiveOfFloat{-INFINITY, -INFINITY};
   AffineOfFloat mass_scan_so_far = AffineOfFloat{1.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = reverse ? N - 1 : 0;
-  const long t2 = reverse ? 1 : -1;
+  const long total_choice = reverse ? N - 1 : 0;
+  const long one_masked = reverse ? 1 : -1;
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
     const Span span = find_span(team, first_col, N);
@@ -902,8 +911,8 @@ inline void vjp_scan_2(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t3 = col_inside ? x : -INFINITY;
-      peak_items[i] = MaximumOfFloat{t3};
+      const float x_masked = col_inside ? x : -INFINITY;
+      peak_items[i] = MaximumOfFloat{x_masked};
     }
     team_scan(peak_items, peak_so_far, reverse, team, shared);
     MaximumExclusiveOfFloat before_scan_items[ITEMS];
@@ -912,8 +921,8 @@ inline void vjp_scan_2(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t3 = col_inside ? x : -INFINITY;
-      before_scan_items[i] = MaximumExclusiveOfFloat{t3, -INFINITY};
+      const float x_masked = col_inside ? x : -INFINITY;
+      before_scan_items[i] = MaximumExclusiveOfFloat{x_masked, -INFINITY};
     }
     team_scan(before_scan_items, before_scan_so_far, reverse, team, shared);
     AffineOfFloat mass_scan_items[ITEMS];
@@ -922,14 +931,13 @@ inline void vjp_scan_2(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const long position = col + t2;
-      const bool in_range = position >= 0 && position < N;
-      const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-      const float t4 = precise::exp(before - peak_items[i].v0);
-      const float kept_2 = before == -INFINITY ? 0.0f : t4;
+      const long offset = col + one_masked;
+      const float before = offset >= 0 && offset < N ? before_scan_items[i].v1 : -INFINITY;
+      const float kept_exp = precise::exp(before - peak_items[i].v0);
+      const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
       const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-      const float t5 = col_inside ? (col == t1 ? 0.0f : kept_2) : 1.0f;
-      mass_scan_items[i] = AffineOfFloat{t5, col_inside ? weight : 0.0f};
+      const float total_choice_2 = col_inside ? (col == total_choice ? 0.0f : kept_2) : 1.0f;
+      mass_scan_items[i] = AffineOfFloat{total_choice_2, col_inside ? weight : 0.0f};
     }
     team_scan(mass_scan_items, mass_scan_so_far, reverse, team, shared);
     float peak_items_2[ITEMS];
@@ -947,7 +955,7 @@ inline void vjp_scan_2(
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXScanPtr,
     typename GradXScan2Ptr, typename PeakPtr, typename MassScanPtr, typename Ints, typename Floats>
-inline void vjp_scan_3(
+inline void grad_x_scan_2(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     GradXScanPtr grad_x_scan_ptr,
@@ -978,9 +986,9 @@ inline void vjp_scan_3(
   const bool row_inside = row < rows;
 
   AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
-  const long t1 = reverse ? 0 : N - 1;
-  const long t2 = reverse ? -1 : 1;
-  const long t3 = reverse ? 1 : -1;
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
+  const long one_masked = reverse ? 1 : -1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
@@ -994,40 +1002,48 @@ inline void vjp_scan_3(
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    const long position = row * N;
+    const long row_offset = row * N;
     float mass_scan_items[ITEMS];
-    load_items(mass_scan_items, mass_scan_ptr, position, 1, span, row_inside);
+    load_items(mass_scan_items, mass_scan_ptr, row_offset, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float grad_x_scan = grad_x_scan_2_items[i];
-      const long position_2 = col + t2;
-      const long position_3 = position_2 + t3;
-      const bool in_range = position_3 >= 0 && position_3 < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float peak_taken = mask ? float(peak_ptr[position + position_3]) : 0.0f;
-      const bool in_range_2 = position_2 >= 0 && position_2 < N;
-      const bool mask_2 = in_range_2 && row_inside && col_inside;
-      const float peak_taken_2 = mask_2 ? float(peak_ptr[position + position_2]) : 0.0f;
+      const long offset = col + total_choice_2;
+      const long peak_offset = offset + one_masked;
+      const bool in_range = peak_offset >= 0 && peak_offset < N;
+      const bool peak_mask = in_range && row_inside && col_inside;
+      const float peak_taken = peak_mask ? float(peak_ptr[row_offset + peak_offset]) : 0.0f;
+      const bool total_in_range = offset >= 0 && offset < N;
+      const bool peak_mask_2 = total_in_range && row_inside && col_inside;
+      const float peak_taken_2 = peak_mask_2 ? float(peak_ptr[row_offset + offset]) : 0.0f;
       const float mass_scan = mass_scan_items[i];
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long t4 = col - t3;
-      const bool holds = t4 >= 0;
-      const bool holds_2 = t4 < N;
-      const bool mask_3 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t4 * grad_y_n_stride : 0;
-      const float grad_y_taken = !inclusive ? (mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
-          0.0f;
-      const float t5 = in_range ? peak_taken : -INFINITY;
-      const long position_4 = t4 + t3;
-      const bool in_range_3 = position_4 >= 0 && position_4 < N && holds && holds_2;
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_taken = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
+      const float before = in_range ? peak_taken : -INFINITY;
+      const float kept_2 = before == -INFINITY ? 0.0f : precise::exp(before - peak_taken_2);
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_mask = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_mask && total_difference_at_least_zero : false;
+      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
       const float mass = maximum(mass_scan, 1.0f);
-      const float t6 = t5 == -INFINITY ? 0.0f : precise::exp(t5 - peak_taken_2);
-      const float t7 = in_range_2 && grad_x_scan > 0.0f ? (in_range_2 ? t6 : 0.0f) : 0.0f;
-      const float t8 = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      const float t9 = col_inside ? (inclusive || in_range_3 ? t8 : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AffineOfFloat{col_inside ? (col == t1 ? 0.0f : t7) : 1.0f, t9};
+      const bool total_mask_2 = total_in_range && grad_x_scan > 0.0f;
+      const float total_choice_3 = total_mask_2 ? (total_in_range ? kept_2 : 0.0f) : 0.0f;
+      const float total_ratio = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
+      const float total_ratio_masked = (inclusive ? true : in_range_3) ? total_ratio : 0.0f;
+      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_ratio_masked_masked = col_inside ? total_ratio_masked : 0.0f;
+      grad_x_scan_items[i] = AffineOfFloat{total_choice_4, total_ratio_masked_masked};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     float grad_x_items[ITEMS];
@@ -1036,15 +1052,15 @@ inline void vjp_scan_3(
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float peak_items[ITEMS];
-    load_items(peak_items, peak_ptr, position, 1, span, row_inside);
+    load_items(peak_items, peak_ptr, row_offset, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
-      const float grad_x_scan_2 = grad_x_scan_items_2[i];
+      const float grad_x_scan = grad_x_scan_items_2[i];
       const float x = x_items[i];
       const float peak = peak_items[i];
       const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak);
-      const bool holds_3 = grad_x_scan_2 > 0.0f && x != -INFINITY;
-      const float grad_x = holds_3 ? grad_x_scan_items[i].v1 * weight : 0.0f;
+      const bool grad_x_mask = grad_x_scan > 0.0f && x != -INFINITY;
+      const float grad_x = grad_x_mask ? grad_x_scan_items[i].v1 * weight : 0.0f;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -1054,7 +1070,7 @@ inline void vjp_scan_3(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename GradYPtr, typename GradXScan2Ptr, typename PeakPtr,
     typename MassScanPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_x_scan_pieces_4_pieces(
     GradYPtr grad_y_ptr,
     GradXScan2Ptr grad_x_scan_2_ptr,
     PeakPtr peak_ptr,
@@ -1085,9 +1101,9 @@ inline void vjp_pieces_2(
   AffineOfFloat scan_so_far = AffineOfFloat{1.0f, 0.0f};
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  const long t1 = reverse ? 0 : N - 1;
-  const long t2 = reverse ? -1 : 1;
-  const long t3 = reverse ? 1 : -1;
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
+  const long one_masked = reverse ? 1 : -1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
@@ -1099,55 +1115,63 @@ inline void vjp_pieces_2(
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    const long position = row * N;
+    const long row_offset = row * N;
     float mass_scan_items[ITEMS];
-    load_items(mass_scan_items, mass_scan_ptr, position, 1, span, row_inside);
+    load_items(mass_scan_items, mass_scan_ptr, row_offset, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_scan = grad_x_scan_2_items[i];
-      const long position_2 = col + t2;
-      const long position_3 = position_2 + t3;
-      const bool in_range = position_3 >= 0 && position_3 < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float peak_taken = mask ? float(peak_ptr[position + position_3]) : 0.0f;
-      const bool in_range_2 = position_2 >= 0 && position_2 < N;
-      const bool mask_2 = in_range_2 && row_inside && col_inside;
-      const float peak_taken_2 = mask_2 ? float(peak_ptr[position + position_2]) : 0.0f;
+      const long offset = col + total_choice_2;
+      const long peak_offset = offset + one_masked;
+      const bool in_range = peak_offset >= 0 && peak_offset < N;
+      const bool peak_mask = in_range && row_inside && col_inside;
+      const float peak_taken = peak_mask ? float(peak_ptr[row_offset + peak_offset]) : 0.0f;
+      const bool total_in_range = offset >= 0 && offset < N;
+      const bool peak_mask_2 = total_in_range && row_inside && col_inside;
+      const float peak_taken_2 = peak_mask_2 ? float(peak_ptr[row_offset + offset]) : 0.0f;
       const float mass_scan = mass_scan_items[i];
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long t4 = col - t3;
-      const bool holds = t4 >= 0;
-      const bool holds_2 = t4 < N;
-      const bool mask_3 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t4 * grad_y_n_stride : 0;
-      const float grad_y_taken = !inclusive ? (mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
-          0.0f;
-      const float t5 = in_range ? peak_taken : -INFINITY;
-      const long position_4 = t4 + t3;
-      const bool in_range_3 = position_4 >= 0 && position_4 < N && holds && holds_2;
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_taken = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
+      const float before = in_range ? peak_taken : -INFINITY;
+      const float kept_2 = before == -INFINITY ? 0.0f : precise::exp(before - peak_taken_2);
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_mask = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_mask && total_difference_at_least_zero : false;
+      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
       const float mass = maximum(mass_scan, 1.0f);
-      const float t6 = t5 == -INFINITY ? 0.0f : precise::exp(t5 - peak_taken_2);
-      const float t7 = in_range_2 && grad_x_scan > 0.0f ? (in_range_2 ? t6 : 0.0f) : 0.0f;
-      const float t8 = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      const float t9 = col_inside ? (inclusive || in_range_3 ? t8 : 0.0f) : 0.0f;
-      scan_items[i] = AffineOfFloat{col_inside ? (col == t1 ? 0.0f : t7) : 1.0f, t9};
+      const bool total_mask_2 = total_in_range && grad_x_scan > 0.0f;
+      const float total_choice_3 = total_mask_2 ? (total_in_range ? kept_2 : 0.0f) : 0.0f;
+      const float total_ratio = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
+      const float total_ratio_masked = (inclusive ? true : in_range_3) ? total_ratio : 0.0f;
+      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_ratio_masked_masked = col_inside ? total_ratio_masked : 0.0f;
+      scan_items[i] = AffineOfFloat{total_choice_4, total_ratio_masked_masked};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
   }
 
-  const long position_5 = row * pieces + piece;
-  const bool mask_4 = row_inside && team.lane == 0;
-  if (mask_4) grad_x_scan_pieces_4_ptr[position_5] = scan_so_far.v0;
-  if (mask_4) grad_x_scan_pieces_5_ptr[position_5] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool grad_x_scan_pieces_4_mask = row_inside && team.lane == 0;
+  if (grad_x_scan_pieces_4_mask) grad_x_scan_pieces_4_ptr[row_offset] = scan_so_far.v0;
+  if (grad_x_scan_pieces_4_mask) grad_x_scan_pieces_5_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXScanPtr,
     typename GradXScan2Ptr, typename PeakPtr, typename MassScanPtr, typename GradXScanPieces4Ptr,
     typename GradXScanPieces5Ptr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_x_join(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     GradXScanPtr grad_x_scan_ptr,
@@ -1201,17 +1225,19 @@ inline void vjp_join_2(
       const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces_4 = grad_x_scan_pieces_4_items[i];
       const float grad_x_scan_pieces_5 = grad_x_scan_pieces_5_items[i];
-      const float t1 = col_inside ? grad_x_scan_pieces_4 : 1.0f;
-      grad_x_scan_past_items[i] = AffineOfFloat{t1, col_inside ? grad_x_scan_pieces_5 : 0.0f};
+      const float grad_x_scan_pieces_4_masked = col_inside ? grad_x_scan_pieces_4 : 1.0f;
+      const float grad_x_scan_pieces_5_masked = col_inside ? grad_x_scan_pieces_5 : 0.0f;
+      grad_x_scan_past_items[i] =
+          AffineOfFloat{grad_x_scan_pieces_4_masked, grad_x_scan_pieces_5_masked};
     }
     team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
   }
 
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  const long t2 = reverse ? 0 : N - 1;
-  const long t3 = reverse ? -1 : 1;
-  const long t4 = reverse ? 1 : -1;
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
+  const long one_masked = reverse ? 1 : -1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
@@ -1225,40 +1251,48 @@ inline void vjp_join_2(
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    const long position = row * N;
+    const long row_offset = row * N;
     float mass_scan_items[ITEMS];
-    load_items(mass_scan_items, mass_scan_ptr, position, 1, span, row_inside);
+    load_items(mass_scan_items, mass_scan_ptr, row_offset, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_scan = grad_x_scan_2_items[i];
-      const long position_2 = col + t3;
-      const long position_3 = position_2 + t4;
-      const bool in_range = position_3 >= 0 && position_3 < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float peak_taken = mask ? float(peak_ptr[position + position_3]) : 0.0f;
-      const bool in_range_2 = position_2 >= 0 && position_2 < N;
-      const bool mask_2 = in_range_2 && row_inside && col_inside;
-      const float peak_taken_2 = mask_2 ? float(peak_ptr[position + position_2]) : 0.0f;
+      const long offset = col + total_choice_2;
+      const long peak_offset = offset + one_masked;
+      const bool in_range = peak_offset >= 0 && peak_offset < N;
+      const bool peak_mask = in_range && row_inside && col_inside;
+      const float peak_taken = peak_mask ? float(peak_ptr[row_offset + peak_offset]) : 0.0f;
+      const bool total_in_range = offset >= 0 && offset < N;
+      const bool peak_mask_2 = total_in_range && row_inside && col_inside;
+      const float peak_taken_2 = peak_mask_2 ? float(peak_ptr[row_offset + offset]) : 0.0f;
       const float mass_scan = mass_scan_items[i];
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long t5 = col - t4;
-      const bool holds = t5 >= 0;
-      const bool holds_2 = t5 < N;
-      const bool mask_3 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t5 * grad_y_n_stride : 0;
-      const float grad_y_taken = !inclusive ? (mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
-          0.0f;
-      const float t6 = in_range ? peak_taken : -INFINITY;
-      const long position_4 = t5 + t4;
-      const bool in_range_3 = position_4 >= 0 && position_4 < N && holds && holds_2;
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_taken = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
+      const float before = in_range ? peak_taken : -INFINITY;
+      const float kept_2 = before == -INFINITY ? 0.0f : precise::exp(before - peak_taken_2);
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_mask = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_mask && total_difference_at_least_zero : false;
+      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
       const float mass = maximum(mass_scan, 1.0f);
-      const float t7 = t6 == -INFINITY ? 0.0f : precise::exp(t6 - peak_taken_2);
-      const float t8 = in_range_2 && grad_x_scan > 0.0f ? (in_range_2 ? t7 : 0.0f) : 0.0f;
-      const float t9 = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      const float t10 = col_inside ? (inclusive || in_range_3 ? t9 : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AffineOfFloat{col_inside ? (col == t2 ? 0.0f : t8) : 1.0f, t10};
+      const bool total_mask_2 = total_in_range && grad_x_scan > 0.0f;
+      const float total_choice_3 = total_mask_2 ? (total_in_range ? kept_2 : 0.0f) : 0.0f;
+      const float total_ratio = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
+      const float total_ratio_masked = (inclusive ? true : in_range_3) ? total_ratio : 0.0f;
+      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_ratio_masked_masked = col_inside ? total_ratio_masked : 0.0f;
+      grad_x_scan_items[i] = AffineOfFloat{total_choice_4, total_ratio_masked_masked};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     float grad_x_items[ITEMS];
@@ -1267,15 +1301,15 @@ inline void vjp_join_2(
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float peak_items[ITEMS];
-    load_items(peak_items, peak_ptr, position, 1, span, row_inside);
+    load_items(peak_items, peak_ptr, row_offset, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
-      const float grad_x_scan_2 = grad_x_scan_items_2[i];
+      const float grad_x_scan = grad_x_scan_items_2[i];
       const float x = x_items[i];
       const float peak = peak_items[i];
       const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak);
-      const bool holds_3 = grad_x_scan_2 > 0.0f && x != -INFINITY;
-      const float grad_x = holds_3 ? grad_x_scan_items[i].v1 * weight : 0.0f;
+      const bool grad_x_mask = grad_x_scan > 0.0f && x != -INFINITY;
+      const float grad_x = grad_x_mask ? grad_x_scan_items[i].v1 * weight : 0.0f;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -1315,15 +1349,15 @@ inline void jvp_scan(
   AddExclusiveOfFloat total_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
   MaximumExclusiveOfFloat before_scan_so_far = MaximumExclusiveOfFloat{-INFINITY, -INFINITY};
   MaximumOfFloat peak_so_far = MaximumOfFloat{-INFINITY};
-  const AffineOfFloat t1 = AffineOfFloat{1.0f, 0.0f};
-  AffineOfFloat total_scan_so_far_2 = t1;
-  AffineOfFloat mass_scan_so_far = t1;
-  const AffineExclusiveOfFloat t2 = AffineExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
-  AffineExclusiveOfFloat tangent_y_scan_so_far_2 = t2;
-  AffineExclusiveOfFloat tangent_y_scan_so_far_3 = t2;
+  const AffineOfFloat value_tuple = AffineOfFloat{1.0f, 0.0f};
+  AffineOfFloat total_scan_so_far_2 = value_tuple;
+  AffineOfFloat mass_scan_so_far = value_tuple;
+  const AffineExclusiveOfFloat value_tuple_2 = AffineExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
+  AffineExclusiveOfFloat total_scan_so_far_3 = value_tuple_2;
+  AffineExclusiveOfFloat mass_scan_so_far_2 = value_tuple_2;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = reverse ? N - 1 : 0;
-  const long t4 = reverse ? 1 : -1;
+  const long total_choice = reverse ? N - 1 : 0;
+  const long one_masked = reverse ? 1 : -1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
@@ -1338,9 +1372,9 @@ inline void jvp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const bool holds = x != -INFINITY;
-        const float t5 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-        tangent_y_scan_items[i] = AddOfFloat{t5};
+        const bool total_test = x != -INFINITY;
+        const float total_choice_2 = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        tangent_y_scan_items[i] = AddOfFloat{total_choice_2};
       }
       team_scan(tangent_y_scan_items, tangent_y_scan_so_far, reverse, team, shared);
     }
@@ -1350,9 +1384,9 @@ inline void jvp_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const bool holds = x != -INFINITY;
-      const float t5 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      total_scan_items[i] = AddExclusiveOfFloat{t5, 0.0f};
+      const bool total_test = x != -INFINITY;
+      const float total_choice_2 = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      total_scan_items[i] = AddExclusiveOfFloat{total_choice_2, 0.0f};
     }
     team_scan(total_scan_items, total_scan_so_far, reverse, team, shared);
     MaximumExclusiveOfFloat before_scan_items[ITEMS];
@@ -1361,8 +1395,8 @@ inline void jvp_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t6 = col_inside ? x : -INFINITY;
-      before_scan_items[i] = MaximumExclusiveOfFloat{t6, -INFINITY};
+      const float x_masked = col_inside ? x : -INFINITY;
+      before_scan_items[i] = MaximumExclusiveOfFloat{x_masked, -INFINITY};
     }
     team_scan(before_scan_items, before_scan_so_far, reverse, team, shared);
     MaximumOfFloat peak_items[ITEMS];
@@ -1371,8 +1405,8 @@ inline void jvp_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t6 = col_inside ? x : -INFINITY;
-      peak_items[i] = MaximumOfFloat{t6};
+      const float x_masked = col_inside ? x : -INFINITY;
+      peak_items[i] = MaximumOfFloat{x_masked};
     }
     team_scan(peak_items, peak_so_far, reverse, team, shared);
     AffineOfFloat total_scan_items_2[ITEMS];
@@ -1385,21 +1419,22 @@ inline void jvp_scan(
         const bool col_inside = col < N;
         const float x = x_items[i];
         const float tangent_x = tangent_x_items[i];
-        const bool holds_2 = col == t3;
-        const long position = col + t4;
-        const bool holds_3 = position >= 0;
-        const bool holds_4 = position < N;
-        const bool in_range = holds_3 && holds_4;
-        const bool holds_5 = total_scan_items[i].v1 > 0.0f;
+        const bool col_is_total_choice = col == total_choice;
+        const long offset = col + one_masked;
+        const bool offset_at_least_zero = offset >= 0;
+        const bool offset_below_N = offset < N;
+        const bool in_range = offset_at_least_zero && offset_below_N;
+        const bool total_test = total_scan_items[i].v1 > 0.0f;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t7 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t7;
-        const float t8 = holds_2 ? 0.0f : (in_range && holds_5 ? kept_2 : 0.0f);
-        const float t9 = col_inside ? t8 : 1.0f;
-        const bool holds = x != -INFINITY;
+        const float kept_exp = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
+        const float kept_2_masked = in_range && total_test ? kept_2 : 0.0f;
+        const float total_choice_2 = col_is_total_choice ? 0.0f : kept_2_masked;
+        const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
+        const bool total_test_2 = x != -INFINITY;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t10 = col_inside ? (holds ? tangent_x * weight : 0.0f) : 0.0f;
-        total_scan_items_2[i] = AffineOfFloat{t9, t10};
+        const float total_choice_3 = col_inside ? (total_test_2 ? tangent_x * weight : 0.0f) : 0.0f;
+        total_scan_items_2[i] = AffineOfFloat{total_choice_2_masked, total_choice_3};
       }
       team_scan(total_scan_items_2, total_scan_so_far_2, reverse, team, shared);
     }
@@ -1410,22 +1445,22 @@ inline void jvp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const bool holds_2 = col == t3;
-        const long position = col + t4;
-        const bool holds_3 = position >= 0;
-        const bool holds_4 = position < N;
-        const bool in_range = holds_3 && holds_4;
+        const bool col_is_total_choice = col == total_choice;
+        const long offset = col + one_masked;
+        const bool offset_at_least_zero = offset >= 0;
+        const bool offset_below_N = offset < N;
+        const bool in_range = offset_at_least_zero && offset_below_N;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t7 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t7;
-        const float t11 = col_inside ? (holds_2 ? 0.0f : kept_2) : 1.0f;
+        const float kept_exp = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
+        const float total_choice_2 = col_inside ? (col_is_total_choice ? 0.0f : kept_2) : 1.0f;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t12 = col_inside ? weight : 0.0f;
-        mass_scan_items[i] = AffineOfFloat{t11, t12};
+        const float weight_masked = col_inside ? weight : 0.0f;
+        mass_scan_items[i] = AffineOfFloat{total_choice_2, weight_masked};
       }
       team_scan(mass_scan_items, mass_scan_so_far, reverse, team, shared);
     }
-    AffineExclusiveOfFloat tangent_y_scan_items_2[ITEMS];
+    AffineExclusiveOfFloat total_scan_items_3[ITEMS];
     if (!inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1433,45 +1468,47 @@ inline void jvp_scan(
         const bool col_inside = col < N;
         const float x = x_items[i];
         const float tangent_x = tangent_x_items[i];
-        const bool holds_2 = col == t3;
-        const long position = col + t4;
-        const bool holds_3 = position >= 0;
-        const bool holds_4 = position < N;
-        const bool in_range = holds_3 && holds_4;
-        const bool holds_5 = total_scan_items[i].v1 > 0.0f;
+        const bool col_is_total_choice = col == total_choice;
+        const long offset = col + one_masked;
+        const bool offset_at_least_zero = offset >= 0;
+        const bool offset_below_N = offset < N;
+        const bool in_range = offset_at_least_zero && offset_below_N;
+        const bool total_test = total_scan_items[i].v1 > 0.0f;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t7 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t7;
-        const float t8 = holds_2 ? 0.0f : (in_range && holds_5 ? kept_2 : 0.0f);
-        const float t9 = col_inside ? t8 : 1.0f;
-        const bool holds = x != -INFINITY;
+        const float kept_exp = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
+        const float kept_2_masked = in_range && total_test ? kept_2 : 0.0f;
+        const float total_choice_2 = col_is_total_choice ? 0.0f : kept_2_masked;
+        const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
+        const bool total_test_2 = x != -INFINITY;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t10 = col_inside ? (holds ? tangent_x * weight : 0.0f) : 0.0f;
-        tangent_y_scan_items_2[i] = AffineExclusiveOfFloat{t9, t10, 1.0f, 0.0f};
+        const float total_choice_3 = col_inside ? (total_test_2 ? tangent_x * weight : 0.0f) : 0.0f;
+        total_scan_items_3[i] = AffineExclusiveOfFloat{total_choice_2_masked, total_choice_3, 1.0f,
+            0.0f};
       }
-      team_scan(tangent_y_scan_items_2, tangent_y_scan_so_far_2, reverse, team, shared);
+      team_scan(total_scan_items_3, total_scan_so_far_3, reverse, team, shared);
     }
-    AffineExclusiveOfFloat tangent_y_scan_items_3[ITEMS];
+    AffineExclusiveOfFloat mass_scan_items_2[ITEMS];
     if (!inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const bool holds_2 = col == t3;
-        const long position = col + t4;
-        const bool holds_3 = position >= 0;
-        const bool holds_4 = position < N;
-        const bool in_range = holds_3 && holds_4;
+        const bool col_is_total_choice = col == total_choice;
+        const long offset = col + one_masked;
+        const bool offset_at_least_zero = offset >= 0;
+        const bool offset_below_N = offset < N;
+        const bool in_range = offset_at_least_zero && offset_below_N;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t7 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t7;
-        const float t11 = col_inside ? (holds_2 ? 0.0f : kept_2) : 1.0f;
+        const float kept_exp = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
+        const float total_choice_2 = col_inside ? (col_is_total_choice ? 0.0f : kept_2) : 1.0f;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t12 = col_inside ? weight : 0.0f;
-        tangent_y_scan_items_3[i] = AffineExclusiveOfFloat{t11, t12, 1.0f, 0.0f};
+        const float weight_masked = col_inside ? weight : 0.0f;
+        mass_scan_items_2[i] = AffineExclusiveOfFloat{total_choice_2, weight_masked, 1.0f, 0.0f};
       }
-      team_scan(tangent_y_scan_items_3, tangent_y_scan_so_far_3, reverse, team, shared);
+      team_scan(mass_scan_items_2, mass_scan_so_far_2, reverse, team, shared);
     }
     float tangent_y_items[ITEMS];
     #pragma unroll
@@ -1479,14 +1516,17 @@ inline void jvp_scan(
       const long col = column(span, i);
       const float mass = inclusive ? maximum(mass_scan_items[i].v1, 1.0f) : 0.0f;
       const float total = inclusive ? total_scan_items_2[i].v1 / mass : 0.0f;
-      const bool holds_5 = total_scan_items[i].v1 > 0.0f;
-      const long position = col + t4;
-      const bool holds_3 = position >= 0;
-      const bool holds_4 = position < N;
-      const float t13 = !inclusive ? maximum(tangent_y_scan_items_3[i].v3, 1.0f) : 0.0f;
-      const float t14 = !inclusive ? tangent_y_scan_items_2[i].v3 / t13 : 0.0f;
-      const float t15 = inclusive ? (tangent_y_scan_items[i].v0 > 0.0f ? total : 0.0f) : 0.0f;
-      const float tangent_y = inclusive ? t15 : (holds_5 && holds_3 && holds_4 ? t14 : 0.0f);
+      const bool total_test = total_scan_items[i].v1 > 0.0f;
+      const long offset = col + one_masked;
+      const bool offset_at_least_zero = offset >= 0;
+      const bool offset_below_N = offset < N;
+      const float mass_2 = !inclusive ? maximum(mass_scan_items_2[i].v3, 1.0f) : 0.0f;
+      const float total_2 = !inclusive ? total_scan_items_3[i].v3 / mass_2 : 0.0f;
+      const bool tangent_y_mask = !inclusive ? total_test && offset_at_least_zero &&
+          offset_below_N : false;
+      const float total_masked = inclusive ? (tangent_y_scan_items[i].v0 > 0.0f ? total : 0.0f) :
+          0.0f;
+      const float tangent_y = inclusive ? total_masked : (tangent_y_mask ? total_2 : 0.0f);
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
@@ -1541,7 +1581,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_1_entry(
+[[kernel]] void grad_x_scan_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_scan_ptr [[buffer(2)]],
@@ -1549,12 +1589,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_1<ITEMS, T>(ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
+  grad_x_scan<ITEMS, T>(ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_x_scan_pieces_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_scan_pieces_ptr [[buffer(2)]],
@@ -1563,12 +1603,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_pieces_1<ITEMS, T>(ints, floats, grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
+  grad_x_scan_pieces<ITEMS, T>(ints, floats, grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
       grad_x_scan_pieces_3_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_x_scan_join_entry(
     device const float* grad_x_scan_pieces_ptr [[buffer(0)]],
     device const float* grad_x_scan_pieces_2_ptr [[buffer(1)]],
     device const float* grad_x_scan_pieces_3_ptr [[buffer(2)]],
@@ -1579,12 +1619,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join_1<ITEMS, T>(grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr, grad_x_scan_pieces_3_ptr,
-      ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group, thread_index);
+  grad_x_scan_join<ITEMS, T>(grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
+      grad_x_scan_pieces_3_ptr, ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_2_entry(
+[[kernel]] void vjp_peak_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -1593,11 +1634,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_2<ITEMS, T>(x_ptr, ints, floats, peak_ptr, mass_scan_ptr, shared, group, thread_index);
+  vjp_peak_scan<ITEMS, T>(x_ptr, ints, floats, peak_ptr, mass_scan_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_3_entry(
+[[kernel]] void grad_x_scan_2_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* grad_x_scan_ptr [[buffer(2)]],
@@ -1610,12 +1652,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_3<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
+  grad_x_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
       mass_scan_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_x_scan_pieces_4_pieces_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     device const float* grad_x_scan_2_ptr [[buffer(1)]],
     device const float* peak_ptr [[buffer(2)]],
@@ -1627,12 +1669,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_pieces_2<ITEMS, T>(grad_y_ptr, grad_x_scan_2_ptr, peak_ptr, mass_scan_ptr, ints, floats,
+  grad_x_scan_pieces_4_pieces<ITEMS,
+      T>(grad_y_ptr, grad_x_scan_2_ptr, peak_ptr, mass_scan_ptr, ints, floats,
       grad_x_scan_pieces_4_ptr, grad_x_scan_pieces_5_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* grad_x_scan_ptr [[buffer(2)]],
@@ -1647,7 +1690,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join_2<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
+  grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
       mass_scan_ptr, grad_x_scan_pieces_4_ptr, grad_x_scan_pieces_5_ptr, ints, floats, grad_x_ptr,
       shared, group, thread_index);
 }
@@ -1674,13 +1717,13 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_1_8" dtypes, vjp_scan_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_2_8" dtypes, vjp_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_3_8" dtypes, vjp_scan_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_8" dtypes, grad_x_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_pieces_8" dtypes, grad_x_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_join_8" dtypes, grad_x_scan_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_peak_scan_8" dtypes, vjp_peak_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_2_8" dtypes, grad_x_scan_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_pieces_4_pieces_8" dtypes, grad_x_scan_pieces_4_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_scan_8" dtypes, jvp_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

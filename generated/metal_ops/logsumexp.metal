@@ -266,13 +266,13 @@ inline void forward(
   const float total = team_reduce<Sum>(lane_total, team, shared);
   const float y = is_inf(peak) ? peak : peak + precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[y_row] = T(y);
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row] = T(y);
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (y_mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (mask) total_ptr[row] = total;
+    if (y_mask) total_ptr[row] = total;
   }
 }
 
@@ -314,8 +314,8 @@ inline void forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
       const float rescaled = x > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
       if (col_inside) lane_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, x);
@@ -323,17 +323,17 @@ inline void forward_wide(
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t2 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t2, team, shared);
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
   const float y = is_inf(peak) ? peak : peak + precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[y_row] = T(y);
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row] = T(y);
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (y_mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (mask) total_ptr[row] = total;
+    if (y_mask) total_ptr[row] = total;
   }
 }
 
@@ -376,22 +376,22 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
-      const float t2 = lane_piece_total * decay + 1.0f;
-      const float rescaled = x > lane_peak ? t2 : lane_piece_total + decay;
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
+      const float rescaled_sum = lane_piece_total * decay + 1.0f;
+      const float rescaled = x > lane_peak ? rescaled_sum : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, x);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) peak_pieces_ptr[position] = peak;
-  const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
-  if (mask) total_pieces_ptr[position] = piece_total;
+  const long row_offset = row * pieces + piece;
+  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
+  const float piece_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_total = team_reduce<Sum>(lane_piece_total * piece_total_exp, team, shared);
+  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
 }
 
 // Rows of any width, a tile at a time.
@@ -434,27 +434,28 @@ inline void forward_join(
       const bool col_inside = col < cols;
       const float peak_pieces = peak_pieces_items[i];
       const float total_pieces = total_pieces_items[i];
-      const float t1 = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float t2 = lane_total * decay + total_pieces;
-      const float rescaled = peak_pieces > lane_peak ? t2 : lane_total + total_pieces * decay;
+      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_total * decay + total_pieces;
+      const float rescaled_sum_2 = lane_total + total_pieces * decay;
+      const float rescaled = peak_pieces > lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t3 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t3, team, shared);
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
   const float y = is_inf(peak) ? peak : peak + precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[y_row] = T(y);
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row] = T(y);
   if (has_peak) {
-    if (mask) peak_ptr[row] = peak;
+    if (y_mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (mask) total_ptr[row] = total;
+    if (y_mask) total_ptr[row] = total;
   }
 }
 
@@ -490,7 +491,7 @@ inline void vjp(
 
   float grad_x_items[ITEMS];
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
-  const bool holds = is_inf(peak);
+  const bool peak_isinf = is_inf(peak);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const float total = row_inside ? float(total_ptr[row]) : 0.0f;
@@ -501,7 +502,7 @@ inline void vjp(
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
-    const float grad_x = holds ? 0.0f : grad_total * precise::exp(x - peak);
+    const float grad_x = peak_isinf ? 0.0f : grad_total * precise::exp(x - peak);
     grad_x_items[i] = grad_x;
   }
 
@@ -560,9 +561,9 @@ inline void jvp(
     const bool col_inside = col < N;
     const float x = x_items[i];
     const float tangent_x = tangent_x_items[i];
-    const float t1 = precise::exp(x - peak);
-    lane_total += col_inside ? t1 : 0.0f;
-    lane_tangent_total += col_inside ? tangent_x * t1 : 0.0f;
+    const float total_exp = precise::exp(x - peak);
+    lane_total += col_inside ? total_exp : 0.0f;
+    lane_tangent_total += col_inside ? tangent_x * total_exp : 0.0f;
   }
 
   const float tangent_total = team_reduce<Sum>(lane_tangent_total, team, shared);
@@ -616,22 +617,24 @@ inline void jvp_wide(
       const bool col_inside = col < N;
       const float x = x_items[i];
       const float tangent_x = tangent_x_items[i];
-      const bool holds = x > lane_peak;
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
-      const float rescaled = holds ? lane_total * decay + 1.0f : lane_total + decay;
+      const bool x_above_lane_peak = x > lane_peak;
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
+      const float rescaled = x_above_lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
       if (col_inside) lane_total = rescaled;
-      const float t2 = lane_tangent_total * decay + tangent_x;
-      const float rescaled_2 = holds ? t2 : lane_tangent_total + tangent_x * decay;
+      const float rescaled_sum = lane_tangent_total * decay + tangent_x;
+      const float rescaled_sum_2 = lane_tangent_total + tangent_x * decay;
+      const float rescaled_2 = x_above_lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, x);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t3 = precise::exp(lane_peak - peak);
-  const float tangent_total = team_reduce<Sum>(lane_tangent_total * t3, team, shared);
-  const float total = team_reduce<Sum>(lane_total * t3, team, shared);
+  const float tangent_total_exp = precise::exp(lane_peak - peak);
+  const float tangent_total_term = lane_tangent_total * tangent_total_exp;
+  const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
+  const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
   const float tangent_y = tangent_total / total;
   const float tangent_y_2 = is_inf(peak) ? 0.0f : tangent_y;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
@@ -687,27 +690,31 @@ inline void jvp_pieces(
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
       const float tangent_x = tangent_x_items[i];
-      const bool holds = x > lane_peak;
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
-      const float rescaled = holds ? lane_piece_total * decay + 1.0f : lane_piece_total + decay;
+      const bool x_above_lane_peak = x > lane_peak;
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
+      const float rescaled_sum = lane_piece_total * decay + 1.0f;
+      const float rescaled = x_above_lane_peak ? rescaled_sum : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
-      const float t2 = lane_piece_tangent_total * decay + tangent_x;
-      const float rescaled_2 = holds ? t2 : lane_piece_tangent_total + tangent_x * decay;
+      const float rescaled_sum_2 = lane_piece_tangent_total * decay + tangent_x;
+      const float rescaled_sum_3 = lane_piece_tangent_total + tangent_x * decay;
+      const float rescaled_2 = x_above_lane_peak ? rescaled_sum_2 : rescaled_sum_3;
       if (col_inside) lane_piece_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, x);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) peak_pieces_ptr[position] = peak;
-  const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_tangent_total = team_reduce<Sum>(lane_piece_tangent_total * t3, team, shared);
-  if (mask) tangent_total_pieces_ptr[position] = piece_tangent_total;
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
-  if (mask) total_pieces_ptr[position] = piece_total;
+  const long row_offset = row * pieces + piece;
+  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
+  const float piece_tangent_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp;
+  const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
+  if (peak_pieces_mask) tangent_total_pieces_ptr[row_offset] = piece_tangent_total;
+  const float piece_total_term = lane_piece_total * piece_tangent_total_exp;
+  const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
+  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
 }
 
 // Rows of any width, a tile at a time.
@@ -752,23 +759,26 @@ inline void jvp_join(
       const float peak_pieces = peak_pieces_items[i];
       const float total_pieces = total_pieces_items[i];
       const float tangent_total_pieces = tangent_total_pieces_items[i];
-      const bool holds = peak_pieces > lane_peak;
-      const float t1 = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float t2 = lane_total * decay + total_pieces;
-      const float rescaled = holds ? t2 : lane_total + total_pieces * decay;
+      const bool peak_pieces_above_lane_peak = peak_pieces > lane_peak;
+      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_total * decay + total_pieces;
+      const float rescaled_sum_2 = lane_total + total_pieces * decay;
+      const float rescaled = peak_pieces_above_lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_total = rescaled;
-      const float t3 = lane_tangent_total * decay + tangent_total_pieces;
-      const float rescaled_2 = holds ? t3 : lane_tangent_total + tangent_total_pieces * decay;
+      const float rescaled_sum_3 = lane_tangent_total * decay + tangent_total_pieces;
+      const float rescaled_sum_4 = lane_tangent_total + tangent_total_pieces * decay;
+      const float rescaled_2 = peak_pieces_above_lane_peak ? rescaled_sum_3 : rescaled_sum_4;
       if (col_inside) lane_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t4 = precise::exp(lane_peak - peak);
-  const float tangent_total = team_reduce<Sum>(lane_tangent_total * t4, team, shared);
-  const float total = team_reduce<Sum>(lane_total * t4, team, shared);
+  const float tangent_total_exp = precise::exp(lane_peak - peak);
+  const float tangent_total_term = lane_tangent_total * tangent_total_exp;
+  const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
+  const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
   const float tangent_y = tangent_total / total;
   const float tangent_y_2 = is_inf(peak) ? 0.0f : tangent_y;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);

@@ -294,10 +294,10 @@ inline void forward_vectors(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
@@ -352,15 +352,15 @@ inline void forward(
 
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
   float y_items[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -371,7 +371,7 @@ inline void forward(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -426,15 +426,15 @@ inline void forward_pieces(
   float y_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -445,7 +445,7 @@ inline void forward_pieces(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -500,7 +500,7 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -531,17 +531,17 @@ inline void vjp_1(
 
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
   float grad_a_items[ITEMS];
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
@@ -551,7 +551,7 @@ inline void vjp_1(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -575,7 +575,7 @@ inline void vjp_1(
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_a_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -612,17 +612,17 @@ inline void vjp_pieces_1(
   float grad_a_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(N, depth_start + width);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
@@ -632,7 +632,7 @@ inline void vjp_pieces_1(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
@@ -651,7 +651,7 @@ inline void vjp_pieces_1(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradAPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_a_join(
     GradAPiecesPtr grad_a_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -692,7 +692,7 @@ inline void vjp_join_1(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -723,15 +723,15 @@ inline void vjp_2(
 
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
   float grad_b_items[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -742,9 +742,9 @@ inline void vjp_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_so_far, team, shared);
@@ -767,7 +767,7 @@ inline void vjp_2(
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_b_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -804,15 +804,15 @@ inline void vjp_pieces_2(
   float grad_b_items[ITEMS];
   const long depth_start = piece * width_2;
   const long depth_end = min(M, depth_start + width_2);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
@@ -823,9 +823,9 @@ inline void vjp_pieces_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_so_far, team, shared);
@@ -843,7 +843,7 @@ inline void vjp_pieces_2(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradBPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_b_join(
     GradBPiecesPtr grad_b_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -927,12 +927,12 @@ inline void jvp(
   float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
   float tangent_y_product_items_2[ITEMS];
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -940,9 +940,9 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
@@ -952,10 +952,10 @@ inline void jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_n_stride;
-        const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_n_stride;
+        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
       }
       multiply_add(tangent_y_product_so_far, team, shared);
@@ -966,10 +966,10 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_k_stride;
-        const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = tangent_a_row + depth * tangent_a_k_stride;
+        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a);
       }
       #pragma unroll
@@ -979,9 +979,9 @@ inline void jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
@@ -994,8 +994,9 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
-    const float tangent_y = t1 + (has_tangent_b ? tangent_y_product_items[i] : 0.0f);
+    const float tangent_y_choice = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_b ? tangent_y_product_items[i] : 0.0f;
+    const float tangent_y = tangent_y_choice + tangent_y_choice_2;
     if (row_inside && col_inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
   }
 }
@@ -1055,12 +1056,12 @@ inline void jvp_pieces(
   float tangent_y_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_row = has_tangent_b ?
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -1068,9 +1069,9 @@ inline void jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
@@ -1080,13 +1081,13 @@ inline void jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
+        const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col *
             tangent_b_n_stride : 0;
         const float tangent_b = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
         set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
       }
       multiply_add(tangent_y_product_so_far, team, shared);
@@ -1097,12 +1098,12 @@ inline void jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
-            tangent_a_k_stride : 0;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_k_stride :
+            0;
         const float tangent_a = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
         set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
       }
       #pragma unroll
@@ -1112,9 +1113,9 @@ inline void jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
@@ -1127,13 +1128,13 @@ inline void jvp_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_y_product_pieces) {
-      if (mask_3) tangent_y_product_pieces_ptr[position] = tangent_y_product_items_2[i];
+      if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
     }
     if (has_tangent_y_product_pieces_2) {
-      if (mask_3) tangent_y_product_pieces_2_ptr[position] = tangent_y_product_items[i];
+      if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
     }
   }
 }
@@ -1195,8 +1196,9 @@ inline void jvp_join(
       team_reduce<Sum>(lane_tangent_y_product_2, team, shared) : 0.0f;
   const float tangent_y_product_2 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_b ? tangent_y_product_2 : 0.0f;
-  const float tangent_y = (has_tangent_a ? tangent_y_product : 0.0f) + t1;
+  const float tangent_y_product_2_masked = has_tangent_b ? tangent_y_product_2 : 0.0f;
+  const float tangent_y_product_masked = has_tangent_a ? tangent_y_product : 0.0f;
+  const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
@@ -1232,26 +1234,26 @@ inline void complex_forward_vectors(
   float lane_y_imag_product_2 = 0.0f;
   float lane_y_real_product = 0.0f;
   float lane_y_real_product_2 = 0.0f;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
-    const long a_offset = (a_row + m * a_m_stride) * 2;
-    const long a_offset_2 = a_k_stride * 2;
+    const long a_row_2 = (a_row + m * a_m_stride) * 2;
+    const long a_base = a_k_stride * 2;
     float a_items[ITEMS];
-    load_items(a_items, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
-    const long b_offset = (b_row + n * b_n_stride) * 2;
-    const long b_offset_2 = b_k_stride * 2;
+    load_items(a_items, a_ptr, a_row_2 + 1, a_base, span, row_inside);
+    const long b_row_2 = (b_row + n * b_n_stride) * 2;
+    const long b_base = b_k_stride * 2;
     float b_items[ITEMS];
-    load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+    load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
     float a_items_2[ITEMS];
-    load_items(a_items_2, a_ptr, a_offset, a_offset_2, span, row_inside);
+    load_items(a_items_2, a_ptr, a_row_2, a_base, span, row_inside);
     float b_items_2[ITEMS];
-    load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+    load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1270,13 +1272,13 @@ inline void complex_forward_vectors(
   const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
   const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
   const float y_real = y_real_product - y_real_product_2;
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[position] = T(y_real);
+  const long row_offset = row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[row_offset] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (mask) y_ptr[position + 1] = T(y_imag);
+  if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1317,17 +1319,17 @@ inline void complex_forward(
   float y_real_product_items[ITEMS];
   Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
   float y_real_product_items_2[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1336,10 +1338,10 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_imag_product_so_far, team, shared);
@@ -1347,10 +1349,10 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1359,10 +1361,10 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_imag_product_so_far_2, team, shared);
@@ -1370,10 +1372,10 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1382,10 +1384,10 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_real_product_so_far, team, shared);
@@ -1393,10 +1395,10 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1405,10 +1407,10 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_real_product_so_far_2, team, shared);
@@ -1423,11 +1425,11 @@ inline void complex_forward(
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const float y_real = y_real_product_items_2[i] - y_real_product_items[i];
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_ptr[position] = T(y_real);
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) y_ptr[offset] = T(y_real);
     const float y_imag = y_imag_product_items_2[i] + y_imag_product_items[i];
-    if (mask_3) y_ptr[position + 1] = T(y_imag);
+    if (inside) y_ptr[offset + 1] = T(y_imag);
   }
 }
 
@@ -1479,17 +1481,17 @@ inline void complex_forward_pieces(
   float y_real_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1498,10 +1500,10 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_imag_product_so_far, team, shared);
@@ -1509,10 +1511,10 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1521,10 +1523,10 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_imag_product_so_far_2, team, shared);
@@ -1532,10 +1534,10 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -1544,10 +1546,10 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_real_product_so_far, team, shared);
@@ -1555,10 +1557,10 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -1567,10 +1569,10 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_real_product_so_far_2, team, shared);
@@ -1584,12 +1586,12 @@ inline void complex_forward_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_real_product_pieces_ptr[position] = y_real_product_items_2[i];
-    if (mask_3) y_real_product_pieces_2_ptr[position] = y_real_product_items[i];
-    if (mask_3) y_imag_product_pieces_ptr[position] = y_imag_product_items_2[i];
-    if (mask_3) y_imag_product_pieces_2_ptr[position] = y_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) y_real_product_pieces_ptr[offset] = y_real_product_items_2[i];
+    if (inside) y_real_product_pieces_2_ptr[offset] = y_real_product_items[i];
+    if (inside) y_imag_product_pieces_ptr[offset] = y_imag_product_items_2[i];
+    if (inside) y_imag_product_pieces_2_ptr[offset] = y_imag_product_items[i];
   }
 }
 
@@ -1649,18 +1651,18 @@ inline void complex_forward_join(
   const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
   const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
   const float y_real = y_real_product - y_real_product_2;
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[position] = T(y_real);
+  const long row_offset = row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[row_offset] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (mask) y_ptr[position + 1] = T(y_imag);
+  if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1697,18 +1699,18 @@ inline void complex_vjp_1(
   float grad_a_real_product_items[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
   float grad_a_real_product_items_2[ITEMS];
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -1717,10 +1719,10 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
@@ -1728,11 +1730,11 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -1741,10 +1743,10 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
@@ -1752,11 +1754,11 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -1765,10 +1767,10 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
@@ -1776,11 +1778,11 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -1789,10 +1791,10 @@ inline void complex_vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
@@ -1807,25 +1809,25 @@ inline void complex_vjp_1(
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
     const float grad_a_real = grad_a_real_product_items_2[i] + grad_a_real_product_items[i];
-    const long position = ((matrix * rows + row) * K + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((matrix * rows + row) * K + col) * 2;
+    const bool inside = row_inside && col_inside;
     if (a_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_a_ptr)[position] = grad_a_real;
+      if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset] = grad_a_real;
     } else {
-      if (mask_3) grad_a_ptr[position] = T(grad_a_real);
+      if (inside) grad_a_ptr[offset] = T(grad_a_real);
     }
     const float grad_a_imag = grad_a_imag_product_items_2[i] - grad_a_imag_product_items[i];
     if (a_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] = grad_a_imag;
+      if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset + 1] = grad_a_imag;
     } else {
-      if (mask_3) grad_a_ptr[position + 1] = T(grad_a_imag);
+      if (inside) grad_a_ptr[offset + 1] = T(grad_a_imag);
     }
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_1(
+inline void complex_grad_a_real_product_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1871,18 +1873,18 @@ inline void complex_vjp_pieces_1(
   float grad_a_real_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(N, depth_start + width);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -1891,10 +1893,10 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
@@ -1902,11 +1904,11 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -1915,10 +1917,10 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
@@ -1926,11 +1928,11 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
@@ -1939,10 +1941,10 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
@@ -1950,11 +1952,11 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
@@ -1963,10 +1965,10 @@ inline void complex_vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
@@ -1980,12 +1982,12 @@ inline void complex_vjp_pieces_1(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long position = ((piece * batch + matrix) * rows + row) * K + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_real_product_pieces_ptr[position] = grad_a_real_product_items_2[i];
-    if (mask_3) grad_a_real_product_pieces_2_ptr[position] = grad_a_real_product_items[i];
-    if (mask_3) grad_a_imag_product_pieces_ptr[position] = grad_a_imag_product_items_2[i];
-    if (mask_3) grad_a_imag_product_pieces_2_ptr[position] = grad_a_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * K + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_a_real_product_pieces_ptr[offset] = grad_a_real_product_items_2[i];
+    if (inside) grad_a_real_product_pieces_2_ptr[offset] = grad_a_real_product_items[i];
+    if (inside) grad_a_imag_product_pieces_ptr[offset] = grad_a_imag_product_items_2[i];
+    if (inside) grad_a_imag_product_pieces_2_ptr[offset] = grad_a_imag_product_items[i];
   }
 }
 
@@ -1993,7 +1995,7 @@ inline void complex_vjp_pieces_1(
 template <int ITEMS, typename T, typename GradARealProductPiecesPtr,
     typename GradARealProductPieces2Ptr, typename GradAImagProductPiecesPtr,
     typename GradAImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_1(
+inline void complex_grad_a_join(
     GradARealProductPiecesPtr grad_a_real_product_pieces_ptr,
     GradARealProductPieces2Ptr grad_a_real_product_pieces_2_ptr,
     GradAImagProductPiecesPtr grad_a_imag_product_pieces_ptr,
@@ -2049,26 +2051,26 @@ inline void complex_vjp_join_1(
   const float grad_a_real_product = team_reduce<Sum>(lane_grad_a_real_product_2, team, shared);
   const float grad_a_real_product_2 = team_reduce<Sum>(lane_grad_a_real_product, team, shared);
   const float grad_a_real = grad_a_real_product + grad_a_real_product_2;
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * 2;
+  const bool grad_a_mask = row_inside && team.lane == 0;
   if (a_is_stretched) {
-    if (mask) reinterpret_cast<device float*>(grad_a_ptr)[position] = grad_a_real;
+    if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset] = grad_a_real;
   } else {
-    if (mask) grad_a_ptr[position] = T(grad_a_real);
+    if (grad_a_mask) grad_a_ptr[row_offset] = T(grad_a_real);
   }
   const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
   const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
   const float grad_a_imag = grad_a_imag_product - grad_a_imag_product_2;
   if (a_is_stretched) {
-    if (mask) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] = grad_a_imag;
+    if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset + 1] = grad_a_imag;
   } else {
-    if (mask) grad_a_ptr[position + 1] = T(grad_a_imag);
+    if (grad_a_mask) grad_a_ptr[row_offset + 1] = T(grad_a_imag);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2105,17 +2107,17 @@ inline void complex_vjp_2(
   float grad_b_real_product_items[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
   float grad_b_real_product_items_2[ITEMS];
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2124,11 +2126,11 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
@@ -2136,10 +2138,10 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2148,11 +2150,11 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
@@ -2160,10 +2162,10 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2172,11 +2174,11 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
@@ -2184,10 +2186,10 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2196,11 +2198,11 @@ inline void complex_vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
@@ -2215,25 +2217,25 @@ inline void complex_vjp_2(
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const float grad_b_real = grad_b_real_product_items_2[i] + grad_b_real_product_items[i];
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    const bool inside = row_inside && col_inside;
     if (b_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_b_ptr)[position] = grad_b_real;
+      if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset] = grad_b_real;
     } else {
-      if (mask_3) grad_b_ptr[position] = T(grad_b_real);
+      if (inside) grad_b_ptr[offset] = T(grad_b_real);
     }
     const float grad_b_imag = grad_b_imag_product_items_2[i] - grad_b_imag_product_items[i];
     if (b_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] = grad_b_imag;
+      if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset + 1] = grad_b_imag;
     } else {
-      if (mask_3) grad_b_ptr[position + 1] = T(grad_b_imag);
+      if (inside) grad_b_ptr[offset + 1] = T(grad_b_imag);
     }
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_2(
+inline void complex_grad_b_real_product_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2279,17 +2281,17 @@ inline void complex_vjp_pieces_2(
   float grad_b_real_product_items_2[ITEMS];
   const long depth_start = piece * width_2;
   const long depth_end = min(M, depth_start + width_2);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2298,11 +2300,11 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
@@ -2310,10 +2312,10 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2322,11 +2324,11 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
@@ -2334,10 +2336,10 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
@@ -2346,11 +2348,11 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
@@ -2358,10 +2360,10 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
@@ -2370,11 +2372,11 @@ inline void complex_vjp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
@@ -2388,12 +2390,12 @@ inline void complex_vjp_pieces_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_real_product_pieces_ptr[position] = grad_b_real_product_items_2[i];
-    if (mask_3) grad_b_real_product_pieces_2_ptr[position] = grad_b_real_product_items[i];
-    if (mask_3) grad_b_imag_product_pieces_ptr[position] = grad_b_imag_product_items_2[i];
-    if (mask_3) grad_b_imag_product_pieces_2_ptr[position] = grad_b_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_b_real_product_pieces_ptr[offset] = grad_b_real_product_items_2[i];
+    if (inside) grad_b_real_product_pieces_2_ptr[offset] = grad_b_real_product_items[i];
+    if (inside) grad_b_imag_product_pieces_ptr[offset] = grad_b_imag_product_items_2[i];
+    if (inside) grad_b_imag_product_pieces_2_ptr[offset] = grad_b_imag_product_items[i];
   }
 }
 
@@ -2401,7 +2403,7 @@ inline void complex_vjp_pieces_2(
 template <int ITEMS, typename T, typename GradBRealProductPiecesPtr,
     typename GradBRealProductPieces2Ptr, typename GradBImagProductPiecesPtr,
     typename GradBImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_2(
+inline void complex_grad_b_join(
     GradBRealProductPiecesPtr grad_b_real_product_pieces_ptr,
     GradBRealProductPieces2Ptr grad_b_real_product_pieces_2_ptr,
     GradBImagProductPiecesPtr grad_b_imag_product_pieces_ptr,
@@ -2457,20 +2459,20 @@ inline void complex_vjp_join_2(
   const float grad_b_real_product = team_reduce<Sum>(lane_grad_b_real_product_2, team, shared);
   const float grad_b_real_product_2 = team_reduce<Sum>(lane_grad_b_real_product, team, shared);
   const float grad_b_real = grad_b_real_product + grad_b_real_product_2;
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * 2;
+  const bool grad_b_mask = row_inside && team.lane == 0;
   if (b_is_stretched) {
-    if (mask) reinterpret_cast<device float*>(grad_b_ptr)[position] = grad_b_real;
+    if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset] = grad_b_real;
   } else {
-    if (mask) grad_b_ptr[position] = T(grad_b_real);
+    if (grad_b_mask) grad_b_ptr[row_offset] = T(grad_b_real);
   }
   const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
   const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
   const float grad_b_imag = grad_b_imag_product - grad_b_imag_product_2;
   if (b_is_stretched) {
-    if (mask) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] = grad_b_imag;
+    if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset + 1] = grad_b_imag;
   } else {
-    if (mask) grad_b_ptr[position + 1] = T(grad_b_imag);
+    if (grad_b_mask) grad_b_ptr[row_offset + 1] = T(grad_b_imag);
   }
 }
 
@@ -2531,22 +2533,22 @@ inline void complex_jvp(
   float tangent_y_real_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
   float tangent_y_real_product_items_4[ITEMS];
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -2555,11 +2557,11 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_y_imag_product_so_far, team, shared);
@@ -2567,10 +2569,10 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -2579,11 +2581,13 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = tangent_b_offset + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_2, team, shared);
@@ -2593,11 +2597,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
@@ -2606,10 +2610,10 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_imag_product_so_far_3, team, shared);
@@ -2617,11 +2621,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
@@ -2630,10 +2634,10 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_4, team, shared);
@@ -2643,10 +2647,10 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -2655,11 +2659,13 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = tangent_b_offset + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_y_real_product_so_far, team, shared);
@@ -2667,10 +2673,10 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -2679,11 +2685,11 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_y_real_product_so_far_2, team, shared);
@@ -2693,11 +2699,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
@@ -2706,10 +2712,10 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_real_product_so_far_3, team, shared);
@@ -2717,11 +2723,11 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
@@ -2730,10 +2736,10 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
@@ -2752,20 +2758,24 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_y_real_product_items_4[i] -
+    const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product_items_4[i] -
         tangent_y_real_product_items_3[i] : 0.0f;
-    const float t2 = has_tangent_b ? tangent_y_real_product_items_2[i] -
+    const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_items_2[i] -
         tangent_y_real_product_items[i] : 0.0f;
-    const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) tangent_y_ptr[position] = T(tangent_y_real);
-    const float t3 = has_tangent_a ? tangent_y_imag_product_items_4[i] +
+    const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
+    const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
+    const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) tangent_y_ptr[offset] = T(tangent_y_real);
+    const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product_items_4[i] +
         tangent_y_imag_product_items_3[i] : 0.0f;
-    const float t4 = has_tangent_b ? tangent_y_imag_product_items_2[i] +
+    const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_items_2[i] +
         tangent_y_imag_product_items[i] : 0.0f;
-    const float tangent_y_imag = (has_tangent_a ? t3 : 0.0f) + (has_tangent_b ? t4 : 0.0f);
-    if (mask_3) tangent_y_ptr[position + 1] = T(tangent_y_imag);
+    const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
+    const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
+    const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
+    if (inside) tangent_y_ptr[offset + 1] = T(tangent_y_imag);
   }
 }
 
@@ -2848,22 +2858,22 @@ inline void complex_jvp_pieces(
   float tangent_y_real_product_items_4[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_row = has_tangent_b ?
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
+  const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_imag_product_pieces_4) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -2872,16 +2882,16 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_y_imag_product_so_far, team, shared);
     }
@@ -2890,10 +2900,10 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -2902,17 +2912,17 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ? tangent_b_offset + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_y_imag_product_so_far_2, team, shared);
     }
@@ -2921,15 +2931,15 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -2937,10 +2947,10 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_imag_product_so_far_3, team, shared);
@@ -2950,15 +2960,15 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -2966,10 +2976,10 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_4, team, shared);
@@ -2979,10 +2989,10 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
@@ -2991,17 +3001,17 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ? tangent_b_offset + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_y_real_product_so_far, team, shared);
     }
@@ -3010,10 +3020,10 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
@@ -3022,16 +3032,16 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_y_real_product_so_far_2, team, shared);
     }
@@ -3040,15 +3050,15 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3056,10 +3066,10 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_real_product_so_far_3, team, shared);
@@ -3069,15 +3079,15 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3085,10 +3095,10 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
@@ -3107,31 +3117,31 @@ inline void complex_jvp_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_y_real_product_pieces) {
-      if (mask_3) tangent_y_real_product_pieces_ptr[position] = tangent_y_real_product_items_4[i];
+      if (inside) tangent_y_real_product_pieces_ptr[offset] = tangent_y_real_product_items_4[i];
     }
     if (has_tangent_y_real_product_pieces_2) {
-      if (mask_3) tangent_y_real_product_pieces_2_ptr[position] = tangent_y_real_product_items_3[i];
+      if (inside) tangent_y_real_product_pieces_2_ptr[offset] = tangent_y_real_product_items_3[i];
     }
     if (has_tangent_y_real_product_pieces_3) {
-      if (mask_3) tangent_y_real_product_pieces_3_ptr[position] = tangent_y_real_product_items_2[i];
+      if (inside) tangent_y_real_product_pieces_3_ptr[offset] = tangent_y_real_product_items_2[i];
     }
     if (has_tangent_y_real_product_pieces_4) {
-      if (mask_3) tangent_y_real_product_pieces_4_ptr[position] = tangent_y_real_product_items[i];
+      if (inside) tangent_y_real_product_pieces_4_ptr[offset] = tangent_y_real_product_items[i];
     }
     if (has_tangent_y_imag_product_pieces) {
-      if (mask_3) tangent_y_imag_product_pieces_ptr[position] = tangent_y_imag_product_items_4[i];
+      if (inside) tangent_y_imag_product_pieces_ptr[offset] = tangent_y_imag_product_items_4[i];
     }
     if (has_tangent_y_imag_product_pieces_2) {
-      if (mask_3) tangent_y_imag_product_pieces_2_ptr[position] = tangent_y_imag_product_items_3[i];
+      if (inside) tangent_y_imag_product_pieces_2_ptr[offset] = tangent_y_imag_product_items_3[i];
     }
     if (has_tangent_y_imag_product_pieces_3) {
-      if (mask_3) tangent_y_imag_product_pieces_3_ptr[position] = tangent_y_imag_product_items_2[i];
+      if (inside) tangent_y_imag_product_pieces_3_ptr[offset] = tangent_y_imag_product_items_2[i];
     }
     if (has_tangent_y_imag_product_pieces_4) {
-      if (mask_3) tangent_y_imag_product_pieces_4_ptr[position] = tangent_y_imag_product_items[i];
+      if (inside) tangent_y_imag_product_pieces_4_ptr[offset] = tangent_y_imag_product_items[i];
     }
   }
 }
@@ -3264,12 +3274,16 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_y_real_product_2, team, shared) : 0.0f;
   const float tangent_y_real_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_real_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_a ? tangent_y_real_product - tangent_y_real_product_2 : 0.0f;
-  const float t2 = has_tangent_b ? tangent_y_real_product_3 - tangent_y_real_product_4 : 0.0f;
-  const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
-  const long position = row * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) tangent_y_ptr[position] = T(tangent_y_real);
+  const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product -
+      tangent_y_real_product_2 : 0.0f;
+  const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_3 -
+      tangent_y_real_product_4 : 0.0f;
+  const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
+  const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
+  const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
+  const long row_offset = row * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[row_offset] = T(tangent_y_real);
   const float tangent_y_imag_product = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_imag_product_4, team, shared) : 0.0f;
   const float tangent_y_imag_product_2 = has_tangent_a ?
@@ -3278,10 +3292,14 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_y_imag_product_2, team, shared) : 0.0f;
   const float tangent_y_imag_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_imag_product, team, shared) : 0.0f;
-  const float t3 = has_tangent_a ? tangent_y_imag_product + tangent_y_imag_product_2 : 0.0f;
-  const float t4 = has_tangent_b ? tangent_y_imag_product_3 + tangent_y_imag_product_4 : 0.0f;
-  const float tangent_y_imag = (has_tangent_a ? t3 : 0.0f) + (has_tangent_b ? t4 : 0.0f);
-  if (mask) tangent_y_ptr[position + 1] = T(tangent_y_imag);
+  const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product +
+      tangent_y_imag_product_2 : 0.0f;
+  const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_3 +
+      tangent_y_imag_product_4 : 0.0f;
+  const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
+  const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
+  const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
+  if (tangent_y_mask) tangent_y_ptr[row_offset + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
@@ -3339,7 +3357,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3348,11 +3366,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_a_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3361,12 +3379,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
+  grad_a_pieces<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_a_join_entry(
     device const float* grad_a_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3374,11 +3392,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a_join<ITEMS, T>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3387,11 +3405,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_b_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3400,12 +3418,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
+  grad_b_pieces<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_b_join_entry(
     device const float* grad_b_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3413,7 +3431,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b_join<ITEMS, T>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3525,7 +3543,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3534,11 +3552,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_1_entry(
+[[kernel]] void complex_grad_a_real_product_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3550,13 +3569,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
+  complex_grad_a_real_product_pieces<ITEMS,
+      T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
       grad_a_real_product_pieces_2_ptr, grad_a_imag_product_pieces_ptr,
       grad_a_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_1_entry(
+[[kernel]] void complex_grad_a_join_entry(
     device const float* grad_a_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_a_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_a_imag_product_pieces_ptr [[buffer(2)]],
@@ -3567,13 +3587,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_1<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
+  complex_grad_a_join<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
       grad_a_imag_product_pieces_ptr, grad_a_imag_product_pieces_2_ptr, ints, floats, grad_a_ptr,
       shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3582,11 +3602,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_2_entry(
+[[kernel]] void complex_grad_b_real_product_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3598,13 +3619,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
+  complex_grad_b_real_product_pieces<ITEMS,
+      T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
       grad_b_real_product_pieces_2_ptr, grad_b_imag_product_pieces_ptr,
       grad_b_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_2_entry(
+[[kernel]] void complex_grad_b_join_entry(
     device const float* grad_b_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_b_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_b_imag_product_pieces_ptr [[buffer(2)]],
@@ -3615,7 +3637,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_2<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
+  complex_grad_b_join<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
       grad_b_imag_product_pieces_ptr, grad_b_imag_product_pieces_2_ptr, ints, floats, grad_b_ptr,
       shared, group, thread_index);
 }
@@ -3698,16 +3720,16 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_8" dtypes, grad_a_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_16" dtypes, grad_a_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_8" dtypes, grad_b_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_16" dtypes, grad_b_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
@@ -3726,16 +3748,16 @@ INSTANTIATE("_float32", float)
   INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_pieces_16" dtypes, complex_forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_16" dtypes, complex_vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_8" dtypes, complex_vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_16" dtypes, complex_vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_1_8" dtypes, complex_vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_16" dtypes, complex_vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_8" dtypes, complex_vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_16" dtypes, complex_vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_2_8" dtypes, complex_vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_8" dtypes, complex_grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_16" dtypes, complex_grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_8" dtypes, complex_grad_a_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_16" dtypes, complex_grad_a_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_join_8" dtypes, complex_grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_8" dtypes, complex_grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_16" dtypes, complex_grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_8" dtypes, complex_grad_b_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_16" dtypes, complex_grad_b_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_join_8" dtypes, complex_grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_pieces_8" dtypes, complex_jvp_pieces_entry, 8, __VA_ARGS__) \

@@ -334,13 +334,13 @@ inline void vjp(
     const float b = b_items[i];
     const float grad_y = grad_y_items[i];
     const float share = a == b ? 0.5f : 1.0f;
-    const float t1 = grad_y * share;
+    const float grad_a_term = grad_y * share;
     if (has_grad_a) {
-      const float grad_a = a >= b ? t1 : 0.0f;
+      const float grad_a = a >= b ? grad_a_term : 0.0f;
       grad_a_items[i] = grad_a;
     }
     if (has_grad_b) {
-      const float grad_b = b >= a ? t1 : 0.0f;
+      const float grad_b = b >= a ? grad_a_term : 0.0f;
       grad_b_items[i] = grad_b;
     }
   }
@@ -424,13 +424,14 @@ inline void jvp(
     const float b = b_items[i];
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
     const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
-    const bool holds = a >= b;
-    const bool holds_2 = b >= a;
+    const bool a_at_least_b = a >= b;
+    const bool b_at_least_a = b >= a;
     const float share = a == b ? 0.5f : 1.0f;
-    const float t1 = has_tangent_b ? (holds_2 ? tangent_b : 0.0f) : 0.0f;
-    const float tangent_y = ((has_tangent_a ? (holds ? tangent_a : 0.0f) : 0.0f) + t1) * share;
-    const bool holds_3 = (has_tangent_a && holds) || (has_tangent_b && holds_2);
-    const float tangent_y_2 = holds_3 ? tangent_y : 0.0f;
+    const float tangent_y_choice = has_tangent_a ? (a_at_least_b ? tangent_a : 0.0f) : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_b ? (b_at_least_a ? tangent_b : 0.0f) : 0.0f;
+    const float tangent_y = (tangent_y_choice + tangent_y_choice_2) * share;
+    const bool tangent_y_test = (has_tangent_a && a_at_least_b) || (has_tangent_b && b_at_least_a);
+    const float tangent_y_2 = tangent_y_test ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);

@@ -345,11 +345,11 @@ inline void forward_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   float order_keys_items[ITEMS];
-  load_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
+  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
   long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, position, 1, span, row_inside);
+  load_items(order_2_items, order_2_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -360,22 +360,23 @@ inline void forward_merge(
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(order_keys_ptr, position_2, t1, order_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(order_keys_ptr, offset, other_length_masked, order_keys,
+        is_second, run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    if (mask_2) order_merged_ptr[position_3] = order;
+    const long order_merged_keys_offset = row_offset + place;
+    const bool order_merged_keys_mask = inside && place >= 0 && place < N;
+    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
+    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
   }
 }
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename PPtr, typename Order2Ptr, typename Ints, typename Floats>
-inline void forward_1(
+inline void forward_indices_weights(
     PPtr p_ptr,
     Order2Ptr order_2_ptr,
     Ints ints,
@@ -404,19 +405,22 @@ inline void forward_1(
 
   float lane_sum_chosen = 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long t1 = N - k;
-  const long t2 = N - 1;
+  const long order_2_difference = N - k;
+  const long order_2_difference_2 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const long position = col + t1;
-    const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-    const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-    const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-    const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
+    const long offset = col + order_2_difference;
+    const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+    const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
+    const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+    const bool order_2_mask_2 = order_2_mask && col_inside;
+    const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+    const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+    const long p_minimum = min(p_maximum, order_2_difference_2);
+    const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+    const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
     lane_sum_chosen += col_inside ? chosen : 0.0f;
   }
 
@@ -427,13 +431,16 @@ inline void forward_1(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const long position = col + t1;
-    const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-    const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-    const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-    const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
+    const long offset = col + order_2_difference;
+    const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+    const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
+    const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+    const bool order_2_mask_2 = order_2_mask && col_inside;
+    const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+    const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+    const long p_minimum = min(p_maximum, order_2_difference_2);
+    const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+    const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
     indices_items[i] = indices;
     const float weights = normalize ? chosen / sum_chosen : chosen;
     weights_items[i] = weights;
@@ -475,21 +482,24 @@ inline void forward_wide(
 
   float lane_sum_chosen = 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long t1 = N - k;
-  const long t2 = N - 1;
+  const long order_2_difference = N - k;
+  const long order_2_difference_2 = N - 1;
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long position = col + t1;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
+      const long offset = col + order_2_difference;
+      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
+      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+      const bool order_2_mask_2 = order_2_mask && col_inside;
+      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+      const long p_minimum = min(p_maximum, order_2_difference_2);
+      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
       lane_sum_chosen += col_inside ? chosen : 0.0f;
     }
   }
@@ -503,13 +513,16 @@ inline void forward_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long position = col + t1;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
+      const long offset = col + order_2_difference;
+      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
+      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+      const bool order_2_mask_2 = order_2_mask && col_inside;
+      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+      const long p_minimum = min(p_maximum, order_2_difference_2);
+      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
       indices_items[i] = indices;
       const float weights = normalize ? chosen / sum_chosen : chosen;
       weights_items[i] = weights;
@@ -553,21 +566,24 @@ inline void forward_pieces(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long t1 = N - k;
-  const long t2 = N - 1;
+  const long order_2_difference = N - k;
+  const long order_2_difference_2 = N - 1;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position = col + t1;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
+      const long offset = col + order_2_difference;
+      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
+      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+      const bool order_2_mask_2 = order_2_mask && col_inside;
+      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+      const long p_minimum = min(p_maximum, order_2_difference_2);
+      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
       lane_sum_chosen += col_inside ? chosen : 0.0f;
     }
   }
@@ -625,8 +641,8 @@ inline void forward_join(
 
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  const long t1 = N - k;
-  const long t2 = N - 1;
+  const long order_2_difference = N - k;
+  const long order_2_difference_2 = N - 1;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
   const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
@@ -637,13 +653,16 @@ inline void forward_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position = col + t1;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
+      const long offset = col + order_2_difference;
+      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
+      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+      const bool order_2_mask_2 = order_2_mask && col_inside;
+      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+      const long p_minimum = min(p_maximum, order_2_difference_2);
+      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
       indices_items[i] = indices;
       const float weights = normalize ? chosen / sum_chosen : chosen;
       weights_items[i] = weights;
@@ -658,7 +677,7 @@ inline void forward_join(
 
 // One tile per team.
 template <int ITEMS, typename T, typename Order2Ptr, typename Ints, typename Floats>
-inline void forward_2(
+inline void forward_order(
     Order2Ptr order_2_ptr,
     Ints ints,
     Floats floats,
@@ -690,7 +709,7 @@ inline void forward_2(
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename PPtr, typename GradWeightsPtr, typename SumChosenPtr,
     typename OrderPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_chosen_sum(
     PPtr p_ptr,
     GradWeightsPtr grad_weights_ptr,
     SumChosenPtr sum_chosen_ptr,
@@ -724,22 +743,24 @@ inline void vjp_1(
       row_inside);
   const float sum_chosen = row_inside ? float(sum_chosen_ptr[row]) : 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long t1 = N - k;
-  const long t2 = N - 1;
+  const long order_difference = N - k;
+  const long order_difference_2 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
     const float grad_weights = grad_weights_items[i];
-    const long position = col + t1;
-    const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const long indices = mask ? long(order_ptr[row * N + t3]) : 0;
-    const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-    const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-    const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
-    const float t5 = grad_weights / sum_chosen * (chosen / sum_chosen);
-    lane_grad_chosen_sum += col_inside ? t5 : 0.0f;
+    const long offset = col + order_difference;
+    const long order_maximum = max(offset < 0 ? offset + N : offset, long(0));
+    const long order_minimum = min(order_maximum, order_difference_2);
+    const bool order_mask = order_minimum >= 0 && order_minimum < N && row_inside && col_inside;
+    const long indices = order_mask ? long(order_ptr[row * N + order_minimum]) : 0;
+    const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+    const long p_minimum = min(p_maximum, order_difference_2);
+    const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+    const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
+    const float grad_chosen_sum_term = grad_weights / sum_chosen * (chosen / sum_chosen);
+    lane_grad_chosen_sum += col_inside ? grad_chosen_sum_term : 0.0f;
   }
 
   const float grad_chosen_sum = team_reduce<Sum>(lane_grad_chosen_sum, team, shared);
@@ -779,8 +800,8 @@ inline void vjp_wide(
   const long grad_weights_row = strided_offset(row, batch_axes, grad_weights_batch_strides);
   const float sum_chosen = row_inside ? float(sum_chosen_ptr[row]) : 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long t1 = N - k;
-  const long t2 = N - 1;
+  const long order_difference = N - k;
+  const long order_difference_2 = N - 1;
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
     float grad_weights_items[ITEMS];
@@ -791,15 +812,18 @@ inline void vjp_wide(
       const long col = column(span, i);
       const bool col_inside = col < K;
       const float grad_weights = grad_weights_items[i];
-      const long position = col + t1;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
-      const float t5 = grad_weights / sum_chosen * (chosen / sum_chosen);
-      lane_grad_chosen_sum += col_inside ? t5 : 0.0f;
+      const long offset = col + order_difference;
+      const long order_maximum = max(offset < 0 ? offset + N : offset, long(0));
+      const long order_minimum = min(order_maximum, order_difference_2);
+      const bool order_mask = order_minimum >= 0 && order_minimum < N && row_inside;
+      const bool order_mask_2 = order_mask && col_inside;
+      const long indices = order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0;
+      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+      const long p_minimum = min(p_maximum, order_difference_2);
+      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
+      const float grad_chosen_sum_term = grad_weights / sum_chosen * (chosen / sum_chosen);
+      lane_grad_chosen_sum += col_inside ? grad_chosen_sum_term : 0.0f;
     }
   }
 
@@ -846,8 +870,8 @@ inline void vjp_pieces(
   const long grad_weights_row = strided_offset(row, batch_axes, grad_weights_batch_strides);
   const float sum_chosen = has_sum_chosen ? (row_inside ? float(sum_chosen_ptr[row]) : 0.0f) : 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long t1 = N - k;
-  const long t2 = N - 1;
+  const long order_difference = N - k;
+  const long order_difference_2 = N - 1;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float grad_weights_items[ITEMS];
@@ -858,15 +882,18 @@ inline void vjp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_weights = grad_weights_items[i];
-      const long position = col + t1;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
-      const float t5 = grad_weights / sum_chosen * (chosen / sum_chosen);
-      lane_grad_chosen_sum += col_inside ? t5 : 0.0f;
+      const long offset = col + order_difference;
+      const long order_maximum = max(offset < 0 ? offset + N : offset, long(0));
+      const long order_minimum = min(order_maximum, order_difference_2);
+      const bool order_mask = order_minimum >= 0 && order_minimum < N && row_inside;
+      const bool order_mask_2 = order_mask && col_inside;
+      const long indices = order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0;
+      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+      const long p_minimum = min(p_maximum, order_difference_2);
+      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
+      const float grad_chosen_sum_term = grad_weights / sum_chosen * (chosen / sum_chosen);
+      lane_grad_chosen_sum += col_inside ? grad_chosen_sum_term : 0.0f;
     }
   }
 
@@ -949,29 +976,33 @@ inline void vjp_scatter(
   const float sum_chosen = normalize ? (row_inside ? float(sum_chosen_ptr[row]) : 0.0f) : 0.0f;
   const float grad_chosen_sum = normalize ? (row_inside ? float(grad_chosen_sum_ptr[row]) : 0.0f) :
       0.0f;
-  const long t1 = N - k;
-  const long t2 = N - 1;
+  const long order_difference = N - k;
+  const long order_difference_2 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
     const float grad_weights = grad_weights_items[i];
-    const long position = row * N;
-    const long position_2 = col + t1;
-    const long t3 = min(max(position_2 < 0 ? position_2 + N : position_2, long(0)), t2);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const long indices = mask ? long(order_ptr[position + t3]) : 0;
-    const float t4 = normalize ? grad_weights / sum_chosen - grad_chosen_sum : 0.0f;
-    const float grad_chosen = normalize ? t4 : grad_weights;
-    const long t5 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-    if (row_inside && col_inside && t5 >= 0 && t5 < N) scatter_add(grad_p_2_ptr + position + t5,
-        grad_chosen);
+    const long row_offset = row * N;
+    const long offset = col + order_difference;
+    const long order_maximum = max(offset < 0 ? offset + N : offset, long(0));
+    const long order_minimum = min(order_maximum, order_difference_2);
+    const bool order_mask = order_minimum >= 0 && order_minimum < N && row_inside && col_inside;
+    const long indices = order_mask ? long(order_ptr[row_offset + order_minimum]) : 0;
+    const float grad_chosen_difference = normalize ? grad_weights / sum_chosen - grad_chosen_sum :
+        0.0f;
+    const float grad_chosen = normalize ? grad_chosen_difference : grad_weights;
+    const long grad_p_2_maximum = max(indices < 0 ? indices + N : indices, long(0));
+    const long grad_p_2_minimum = min(grad_p_2_maximum, order_difference_2);
+    const bool grad_p_2_mask = row_inside && col_inside && grad_p_2_minimum >= 0;
+    if (grad_p_2_mask && grad_p_2_minimum < N) scatter_add(grad_p_2_ptr + row_offset +
+        grad_p_2_minimum, grad_chosen);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradP2Ptr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_p(
     GradP2Ptr grad_p_2_ptr,
     Ints ints,
     Floats floats,
@@ -1067,11 +1098,11 @@ inline void jvp_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   float order_keys_items[ITEMS];
-  load_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
+  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
   long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, position, 1, span, row_inside);
+  load_items(order_2_items, order_2_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1082,16 +1113,17 @@ inline void jvp_merge(
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(order_keys_ptr, position_2, t1, order_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(order_keys_ptr, offset, other_length_masked, order_keys,
+        is_second, run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    if (mask_2) order_merged_ptr[position_3] = order;
+    const long order_merged_keys_offset = row_offset + place;
+    const bool order_merged_keys_mask = inside && place >= 0 && place < N;
+    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
+    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
   }
 }
 
@@ -1128,30 +1160,33 @@ inline void jvp(
   float lane_sum_chosen = 0.0f;
   float lane_sum_tangent_chosen = 0.0f;
   const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
-  const long t1 = N - 1;
+  const long order_2_difference = N - 1;
   const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
   if (normalize) {
-    const long t2 = N - k;
+    const long order_2_difference_2 = N - k;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long position = col + t2;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t1);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t1);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
-      const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
-      const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
+      const long offset = col + order_2_difference_2;
+      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+      const long order_2_minimum = min(order_2_maximum, order_2_difference);
+      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+      const bool order_2_mask_2 = order_2_mask && col_inside;
+      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+      const long p_minimum = min(p_maximum, order_2_difference);
+      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
+      const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
+      const float tangent_chosen = p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
       lane_sum_chosen += col_inside ? chosen : 0.0f;
       lane_sum_tangent_chosen += col_inside ? tangent_chosen : 0.0f;
     }
   }
 
   float tangent_weights_items[ITEMS];
-  const long t2 = N - k;
+  const long order_2_difference_3 = N - k;
   const float sum_tangent_chosen = normalize ?
       team_reduce<Sum>(lane_sum_tangent_chosen, team, shared) : 0.0f;
   const float sum_chosen = normalize ? team_reduce<Sum>(lane_sum_chosen, team, shared) : 0.0f;
@@ -1159,17 +1194,23 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const long position = col + t2;
-    const long t3 = min(max(position < 0 ? position + N : position, long(0)), t1);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-    const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t1);
-    const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-    const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
-    const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
-    const float chosen = normalize ? (mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f) : 0.0f;
-    const float t5 = normalize ? tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen) : 0.0f;
-    const float tangent_weights = normalize ? t5 / sum_chosen : tangent_chosen;
+    const long offset = col + order_2_difference_3;
+    const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+    const long order_2_minimum = min(order_2_maximum, order_2_difference);
+    const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+    const bool order_2_mask_2 = order_2_mask && col_inside;
+    const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+    const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+    const long p_minimum = min(p_maximum, order_2_difference);
+    const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+    const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
+    const float tangent_chosen = p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
+    const float chosen = normalize ?
+        (p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f) : 0.0f;
+    const float tangent_weights_difference = normalize ? tangent_chosen - sum_tangent_chosen *
+        (chosen / sum_chosen) : 0.0f;
+    const float tangent_weights_ratio = normalize ? tangent_weights_difference / sum_chosen : 0.0f;
+    const float tangent_weights = normalize ? tangent_weights_ratio : tangent_chosen;
     tangent_weights_items[i] = tangent_weights;
   }
   store_items(tangent_weights_items, tangent_weights_ptr, row * K, 1, span, row_inside);
@@ -1207,32 +1248,36 @@ inline void jvp_wide(
   float lane_sum_chosen = 0.0f;
   float lane_sum_tangent_chosen = 0.0f;
   const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
-  const long t1 = N - 1;
+  const long order_2_difference = N - 1;
   const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
   if (normalize) {
-    const long t2 = N - k;
+    const long order_2_difference_2 = N - k;
     for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, K);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < K;
-        const long position = col + t2;
-        const long t3 = min(max(position < 0 ? position + N : position, long(0)), t1);
-        const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-        const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-        const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t1);
-        const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-        const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
-        const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
-        const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
+        const long offset = col + order_2_difference_2;
+        const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+        const long order_2_minimum = min(order_2_maximum, order_2_difference);
+        const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+        const bool order_2_mask_2 = order_2_mask && col_inside;
+        const long order_2_offset = row * N + order_2_minimum;
+        const long indices = order_2_mask_2 ? long(order_2_ptr[order_2_offset]) : 0;
+        const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+        const long p_minimum = min(p_maximum, order_2_difference);
+        const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+        const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
+        const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
+        const float tangent_chosen = p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
         lane_sum_chosen += col_inside ? chosen : 0.0f;
         lane_sum_tangent_chosen += col_inside ? tangent_chosen : 0.0f;
       }
     }
   }
 
-  const long t2 = N - k;
+  const long order_2_difference_3 = N - k;
   const float sum_tangent_chosen = normalize ?
       team_reduce<Sum>(lane_sum_tangent_chosen, team, shared) : 0.0f;
   const float sum_chosen = normalize ? team_reduce<Sum>(lane_sum_chosen, team, shared) : 0.0f;
@@ -1243,19 +1288,24 @@ inline void jvp_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long position = col + t2;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t1);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t1);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
-      const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
-      const float chosen = normalize ? (mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f) :
+      const long offset = col + order_2_difference_3;
+      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+      const long order_2_minimum = min(order_2_maximum, order_2_difference);
+      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+      const bool order_2_mask_2 = order_2_mask && col_inside;
+      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+      const long p_minimum = min(p_maximum, order_2_difference);
+      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+      const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
+      const float tangent_chosen = p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
+      const float chosen = normalize ?
+          (p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f) : 0.0f;
+      const float tangent_weights_difference = normalize ? tangent_chosen - sum_tangent_chosen *
+          (chosen / sum_chosen) : 0.0f;
+      const float tangent_weights_ratio = normalize ? tangent_weights_difference / sum_chosen :
           0.0f;
-      const float t5 = normalize ? tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen) :
-          0.0f;
-      const float tangent_weights = normalize ? t5 / sum_chosen : tangent_chosen;
+      const float tangent_weights = normalize ? tangent_weights_ratio : tangent_chosen;
       tangent_weights_items[i] = tangent_weights;
     }
     store_items(tangent_weights_items, tangent_weights_ptr, row * K, 1, span, row_inside);
@@ -1299,8 +1349,8 @@ inline void jvp_pieces(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long t1 = N - k;
-  const long t2 = N - 1;
+  const long order_2_difference = N - k;
+  const long order_2_difference_2 = N - 1;
   const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
@@ -1308,26 +1358,30 @@ inline void jvp_pieces(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position = col + t1;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
-      const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
-      const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
+      const long offset = col + order_2_difference;
+      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
+      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+      const bool order_2_mask_2 = order_2_mask && col_inside;
+      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+      const long p_minimum = min(p_maximum, order_2_difference_2);
+      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
+      const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
+      const float tangent_chosen = p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
       lane_sum_chosen += col_inside ? chosen : 0.0f;
       lane_sum_tangent_chosen += col_inside ? tangent_chosen : 0.0f;
     }
   }
 
   const float sum_tangent_chosen = team_reduce<Sum>(lane_sum_tangent_chosen, team, shared);
-  const long position_2 = row * pieces + piece;
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) sum_tangent_chosen_pieces_ptr[position_2] = sum_tangent_chosen;
+  const long row_offset = row * pieces + piece;
+  const bool sum_tangent_chosen_pieces_mask = row_inside && team.lane == 0;
+  if (sum_tangent_chosen_pieces_mask) sum_tangent_chosen_pieces_ptr[row_offset] =
+      sum_tangent_chosen;
   const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
-  if (mask_3) sum_chosen_pieces_ptr[position_2] = sum_chosen;
+  if (sum_tangent_chosen_pieces_mask) sum_chosen_pieces_ptr[row_offset] = sum_chosen;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -1389,8 +1443,8 @@ inline void jvp_join(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
   const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
-  const long t1 = N - k;
-  const long t2 = N - 1;
+  const long order_2_difference = N - k;
+  const long order_2_difference_2 = N - 1;
   const float sum_tangent_chosen = normalize ?
       team_reduce<Sum>(lane_sum_tangent_chosen, team, shared) : 0.0f;
   const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
@@ -1402,19 +1456,25 @@ inline void jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position = col + t1;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
-      const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
-      const float chosen = normalize ? (mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f) :
+      const long offset = col + order_2_difference;
+      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
+      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+      const bool order_2_mask_2 = order_2_mask && col_inside;
+      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
+      const long tangent_p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+      const long tangent_p_minimum = min(tangent_p_maximum, order_2_difference_2);
+      const bool tangent_p_mask = tangent_p_minimum >= 0 && tangent_p_minimum < N && row_inside;
+      const bool tangent_p_mask_2 = tangent_p_mask && col_inside;
+      const long tangent_p_offset = tangent_p_row + tangent_p_minimum * tangent_p_n_stride;
+      const float tangent_chosen = tangent_p_mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
+      const long p_offset = normalize ? p_row + tangent_p_minimum * p_n_stride : 0;
+      const float chosen = normalize ? (tangent_p_mask_2 ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
+      const float tangent_weights_difference = normalize ? tangent_chosen - sum_tangent_chosen *
+          (chosen / sum_chosen) : 0.0f;
+      const float tangent_weights_ratio = normalize ? tangent_weights_difference / sum_chosen :
           0.0f;
-      const float t5 = normalize ? tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen) :
-          0.0f;
-      const float tangent_weights = normalize ? t5 / sum_chosen : tangent_chosen;
+      const float tangent_weights = normalize ? tangent_weights_ratio : tangent_chosen;
       tangent_weights_items[i] = tangent_weights;
     }
     store_items(tangent_weights_items, tangent_weights_ptr, row * K, 1, span, row_inside);
@@ -1453,7 +1513,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_1_entry(
+[[kernel]] void forward_indices_weights_entry(
     device const T* p_ptr [[buffer(0)]],
     device const long* order_2_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1464,8 +1524,8 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_1<ITEMS, T>(p_ptr, order_2_ptr, ints, floats, indices_ptr, weights_ptr, sum_chosen_ptr,
-      shared, group, thread_index);
+  forward_indices_weights<ITEMS, T>(p_ptr, order_2_ptr, ints, floats, indices_ptr, weights_ptr,
+      sum_chosen_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1516,18 +1576,18 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_2_entry(
+[[kernel]] void forward_order_entry(
     device const long* order_2_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device long* order_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_2<ITEMS, T>(order_2_ptr, ints, floats, order_ptr, group, thread_index);
+  forward_order<ITEMS, T>(order_2_ptr, ints, floats, order_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_chosen_sum_entry(
     device const T* p_ptr [[buffer(0)]],
     device const T* grad_weights_ptr [[buffer(1)]],
     device const float* sum_chosen_ptr [[buffer(2)]],
@@ -1538,7 +1598,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_1<ITEMS, T>(p_ptr, grad_weights_ptr, sum_chosen_ptr, order_ptr, ints, floats,
+  grad_chosen_sum<ITEMS, T>(p_ptr, grad_weights_ptr, sum_chosen_ptr, order_ptr, ints, floats,
       grad_chosen_sum_ptr, shared, group, thread_index);
 }
 
@@ -1603,14 +1663,14 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_p_entry(
     device const float* grad_p_2_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_p_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_2<ITEMS, T>(grad_p_2_ptr, ints, floats, grad_p_ptr, group, thread_index);
+  grad_p<ITEMS, T>(grad_p_2_ptr, ints, floats, grad_p_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1710,19 +1770,19 @@ template <int ITEMS, typename T>
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_sort_8" dtypes, forward_sort_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_merge_8" dtypes, forward_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_1_16" dtypes, forward_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_1_32" dtypes, forward_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_indices_weights_16" dtypes, forward_indices_weights_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_indices_weights_32" dtypes, forward_indices_weights_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_2_8" dtypes, forward_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_32" dtypes, vjp_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_order_8" dtypes, forward_order_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_chosen_sum_16" dtypes, grad_chosen_sum_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_chosen_sum_32" dtypes, grad_chosen_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_8" dtypes, grad_p_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_sort_8" dtypes, jvp_sort_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_merge_8" dtypes, jvp_merge_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \

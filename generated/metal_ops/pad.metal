@@ -179,11 +179,12 @@ inline void bool_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
@@ -232,11 +233,12 @@ inline void int_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
@@ -285,11 +287,12 @@ inline void forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
@@ -337,11 +340,11 @@ inline void vjp(
     long b = 0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long position = index_remainder(t1, a_shape[1 + r]) * step[1 + r];
-      const long position_2 = low_entries[1 + r] + position;
-      b += position_2 * b_pitch[1 + r];
-      b_inside = b_inside && (position_2 >= 0 && position_2 < b_shape[1 + r]);
+      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long offset = low_entries[1 + r] + index_remainder(b_quotient, a_shape[1 + r]) *
+          step[1 + r];
+      b += offset * b_pitch[1 + r];
+      b_inside = b_inside && (offset >= 0 && offset < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -388,17 +391,18 @@ inline void jvp(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
-    const bool mask = a_inside && col_inside;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
@@ -443,22 +447,23 @@ inline void complex_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_real = a_inside ? x_taken : 0.0f;
+    const bool x_mask = a_inside && col_inside;
+    const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float y_real = a_inside ? x_real : 0.0f;
     y_items[i] = y_real;
-    const float y_imag = a_inside ? x_taken_2 : 0.0f;
+    const float y_imag = a_inside ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -502,21 +507,21 @@ inline void complex_vjp(
     long b = 0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long position = index_remainder(t1, a_shape[1 + r]) * step[1 + r];
-      const long position_2 = low_entries[1 + r] + position;
-      b += position_2 * b_pitch[1 + r];
-      b_inside = b_inside && (position_2 >= 0 && position_2 < b_shape[1 + r]);
+      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long offset = low_entries[1 + r] + index_remainder(b_quotient, a_shape[1 + r]) *
+          step[1 + r];
+      b += offset * b_pitch[1 + r];
+      b_inside = b_inside && (offset >= 0 && offset < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool mask = b_inside && col_inside;
-    const float grad_x_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_x_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_x_real_2 = b_inside ? grad_x_real : 0.0f;
-    grad_x_items[i] = grad_x_real_2;
-    const float grad_x_imag_2 = b_inside ? grad_x_imag : 0.0f;
-    grad_x_items_2[i] = grad_x_imag_2;
+    const bool grad_y_mask = b_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const float grad_x_real = b_inside ? grad_y_real : 0.0f;
+    grad_x_items[i] = grad_x_real;
+    const float grad_x_imag = b_inside ? grad_y_imag : 0.0f;
+    grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, 1, 2, span, row_inside);
@@ -560,23 +565,25 @@ inline void complex_jvp(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    const float tangent_y_real_2 = a_inside ? tangent_y_real : 0.0f;
-    tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag_2 = a_inside ? tangent_y_imag : 0.0f;
-    tangent_y_items_2[i] = tangent_y_imag_2;
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
+    const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_y_real = a_inside ? tangent_x_real : 0.0f;
+    tangent_y_items[i] = tangent_y_real;
+    const float tangent_y_imag = a_inside ? tangent_x_imag : 0.0f;
+    tangent_y_items_2[i] = tangent_y_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, 1, 2, span, row_inside);

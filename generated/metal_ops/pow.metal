@@ -337,12 +337,12 @@ inline void vjp(
     const float b = b_items[i];
     const float a = a_items[i];
     const float grad_y = grad_y_items[i];
-    const bool holds = a == 0.0f;
+    const bool a_is_zero = a == 0.0f;
     if (has_grad_a) {
-      const bool holds_2 = (b > -1.0f && b < 0.5f) || precise::fabs(b) >= 16777216.0f;
-      const bool rounds = holds_2 && a != 0.0f && !is_inf(a);
+      const bool rounds_test = (b > -1.0f && b < 0.5f) || precise::fabs(b) >= 16777216.0f;
+      const bool rounds = rounds_test && a != 0.0f && !is_inf(a);
       const float slope_a = b * precise::pow(a, rounds ? b : b - 1.0f) / (rounds ? a : 1.0f);
-      const float grad_a = b == 0.0f && (holds || is_nan(a)) ? 0.0f : grad_y * slope_a;
+      const float grad_a = b == 0.0f && (a_is_zero || is_nan(a)) ? 0.0f : grad_y * slope_a;
       grad_a_items[i] = grad_a;
     }
     if (has_grad_b) {
@@ -350,7 +350,7 @@ inline void vjp(
       const bool extreme = precise::fabs(b * log_a) > 80.0f;
       const float part = precise::pow(a, extreme ? 0.5f * b : b);
       const float slope_b = part * log_a * (extreme ? part : 1.0f);
-      const float grad_b = holds && b >= 0.0f ? 0.0f : grad_y * slope_b;
+      const float grad_b = a_is_zero && b >= 0.0f ? 0.0f : grad_y * slope_b;
       grad_b_items[i] = grad_b;
     }
   }
@@ -434,10 +434,10 @@ inline void jvp(
     const float a = a_items[i];
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
     const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
-    const bool holds = a == 0.0f;
-    const bool holds_2 = has_tangent_a ? (b > -1.0f && b < 0.5f) ||
+    const bool a_is_zero = a == 0.0f;
+    const bool rounds_test = has_tangent_a ? (b > -1.0f && b < 0.5f) ||
         precise::fabs(b) >= 16777216.0f : false;
-    const bool rounds = has_tangent_a ? holds_2 && a != 0.0f && !is_inf(a) : false;
+    const bool rounds = has_tangent_a ? rounds_test && a != 0.0f && !is_inf(a) : false;
     const float slope_a = has_tangent_a ? b * precise::pow(a, rounds ? b : b - 1.0f) /
         (rounds ? a : 1.0f) : 0.0f;
     const float through_a = has_tangent_a ? tangent_a * slope_a : 0.0f;
@@ -446,9 +446,11 @@ inline void jvp(
     const float part = has_tangent_b ? precise::pow(a, extreme ? 0.5f * b : b) : 0.0f;
     const float slope_b = has_tangent_b ? part * log_a * (extreme ? part : 1.0f) : 0.0f;
     const float through_b = has_tangent_b ? tangent_b * slope_b : 0.0f;
-    const float t1 = has_tangent_a ? (b == 0.0f && (holds || is_nan(a)) ? 0.0f : through_a) : 0.0f;
-    const float t2 = has_tangent_b ? (holds && b >= 0.0f ? 0.0f : through_b) : 0.0f;
-    const float tangent_y = (has_tangent_a ? t1 : 0.0f) + t2;
+    const float tangent_y_choice = has_tangent_a ?
+        (b == 0.0f && (a_is_zero || is_nan(a)) ? 0.0f : through_a) : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_b ? (a_is_zero && b >= 0.0f ? 0.0f : through_b) :
+        0.0f;
+    const float tangent_y = (has_tangent_a ? tangent_y_choice : 0.0f) + tangent_y_choice_2;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
@@ -483,47 +485,49 @@ inline void complex_forward(
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long b_offset = b_row * 2;
-  const long b_offset_2 = b_inner_stride * 2;
+  const long b_row_2 = b_row * 2;
+  const long b_base = b_inner_stride * 2;
   float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+  load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
   float b_items_2[ITEMS];
-  load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long a_offset = a_row * 2;
-  const long a_offset_2 = a_inner_stride * 2;
+  const long a_row_2 = a_row * 2;
+  const long a_base = a_inner_stride * 2;
   float a_items[ITEMS];
-  load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  load_items(a_items, a_ptr, a_row_2, a_base, span, row_inside);
   float a_items_2[ITEMS];
-  load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
+  load_items(a_items_2, a_ptr, a_row_2 + 1, a_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b_real = b_items[i];
     const float b_imag = b_items_2[i];
     const float a_real = a_items[i];
     const float a_imag = a_items_2[i];
-    const bool holds = b_real == 0.0f && b_imag == 0.0f;
-    const bool holds_2 = a_real == 0.0f && a_imag == 0.0f && b_real > 0.0f;
+    const bool y_real_mask = b_real == 0.0f && b_imag == 0.0f;
+    const bool y_real_mask_2 = a_real == 0.0f && a_imag == 0.0f && b_real > 0.0f;
     const float abs_a_real = precise::fabs(a_real);
     const float abs_a_imag = precise::fabs(a_imag);
     const float larger = maximum(abs_a_real, abs_a_imag);
     const float smaller = minimum(abs_a_real, abs_a_imag);
-    const float t1 = larger == 0.0f ? 0.0f : 1.0f;
-    const float ratio = smaller == larger ? t1 : smaller / larger;
-    const float t2 = precise::log(larger) + 0.5f * log1p(ratio * ratio);
-    const float t3 = angle_of(a_imag, a_real);
-    const float half_2 = precise::exp(0.5f * (b_real * t2 - b_imag * t3));
-    const float t4 = b_real * t3 + b_imag * t2;
-    const float y_real = holds ? 1.0f : (holds_2 ? 0.0f : half_2 * precise::cos(t4) * half_2);
+    const float zero_masked = larger == 0.0f ? 0.0f : 1.0f;
+    const float ratio = smaller == larger ? zero_masked : smaller / larger;
+    const float half_sum = precise::log(larger) + 0.5f * log1p(ratio * ratio);
+    const float half_atan2 = angle_of(a_imag, a_real);
+    const float half_2 = precise::exp(0.5f * (b_real * half_sum - b_imag * half_atan2));
+    const float y_real_sum = b_real * half_atan2 + b_imag * half_sum;
+    const float y_real_choice = y_real_mask_2 ? 0.0f : half_2 * precise::cos(y_real_sum) * half_2;
+    const float y_real = y_real_mask ? 1.0f : y_real_choice;
     y_items[i] = y_real;
-    const float across_2 = t4 == 0.0f ? t4 : half_2 * precise::sin(t4) * half_2;
-    const float y_imag = holds ? 0.0f : (holds_2 ? 0.0f : across_2);
+    const float across_term = half_2 * precise::sin(y_real_sum) * half_2;
+    const float across_2 = y_real_sum == 0.0f ? y_real_sum : across_term;
+    const float y_imag = y_real_mask ? 0.0f : (y_real_mask_2 ? 0.0f : across_2);
     y_items_2[i] = y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(y_items, y_ptr, position, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(y_items, y_ptr, row_offset, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -566,26 +570,26 @@ inline void complex_vjp(
   float grad_b_items[ITEMS];
   float grad_b_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long b_offset = b_row * 2;
-  const long b_offset_2 = b_inner_stride * 2;
+  const long b_row_2 = b_row * 2;
+  const long b_base = b_inner_stride * 2;
   float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+  load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
   float b_items_2[ITEMS];
-  load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_inner_stride * 2;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long a_offset = a_row * 2;
-  const long a_offset_2 = a_inner_stride * 2;
+  const long a_row_2 = a_row * 2;
+  const long a_base = a_inner_stride * 2;
   float a_items[ITEMS];
-  load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  load_items(a_items, a_ptr, a_row_2, a_base, span, row_inside);
   float a_items_2[ITEMS];
-  load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
+  load_items(a_items_2, a_ptr, a_row_2 + 1, a_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b_real = b_items[i];
@@ -594,82 +598,96 @@ inline void complex_vjp(
     const float a_real = a_items[i];
     const float a_imag = a_items_2[i];
     const float grad_y_imag = grad_y_items_2[i];
-    const bool holds = b_imag == 0.0f;
-    const bool holds_2 = a_real == 0.0f && a_imag == 0.0f;
+    const bool b_imag_is_zero = b_imag == 0.0f;
+    const bool grad_a_real_mask = a_real == 0.0f && a_imag == 0.0f;
     const float abs_a_real = precise::fabs(a_real);
     const float abs_a_imag = precise::fabs(a_imag);
     const float larger = maximum(abs_a_real, abs_a_imag);
     const float smaller = minimum(abs_a_real, abs_a_imag);
-    const float t1 = larger == 0.0f ? 0.0f : 1.0f;
-    const float ratio = smaller == larger ? t1 : smaller / larger;
-    const float t2 = precise::log(larger) + 0.5f * log1p(ratio * ratio);
-    const float t3 = angle_of(a_imag, a_real);
-    const float t4 = b_imag * t3;
-    const float t5 = b_imag * t2;
+    const float zero_masked = larger == 0.0f ? 0.0f : 1.0f;
+    const float ratio = smaller == larger ? zero_masked : smaller / larger;
+    const float half_sum = precise::log(larger) + 0.5f * log1p(ratio * ratio);
+    const float half_atan2 = angle_of(a_imag, a_real);
+    const float half_term = b_imag * half_atan2;
+    const float grad_a_real_term = b_imag * half_sum;
     if (has_grad_a) {
-      const bool holds_3 = b_real != 0.0f || b_imag != 0.0f;
-      const float t6 = b_real - 1.0f;
-      const bool holds_4 = t6 == 0.0f && holds;
-      const bool holds_5 = holds_2 && t6 > 0.0f;
-      const float half_2 = precise::exp(0.5f * (t6 * t2 - t4));
-      const float t7 = t6 * t3 + t5;
-      const float t8 = holds_5 ? 0.0f : half_2 * precise::cos(t7) * half_2;
-      const float t9 = holds_4 ? 1.0f : t8;
-      const float across_2 = t7 == 0.0f ? t7 : half_2 * precise::sin(t7) * half_2;
-      const float t10 = holds_4 ? 0.0f : (holds_5 ? 0.0f : across_2);
-      const float t11 = b_real * t9 - b_imag * t10;
-      const float t12 = b_real * t10 + b_imag * t9;
-      const float grad_a_real = holds_3 ? grad_y_real * t11 + grad_y_imag * t12 : 0.0f;
+      const bool grad_a_real_test = b_real != 0.0f || b_imag != 0.0f;
+      const float grad_a_real_difference = b_real - 1.0f;
+      const bool grad_a_real_mask_2 = grad_a_real_difference == 0.0f && b_imag_is_zero;
+      const bool grad_a_real_mask_3 = grad_a_real_mask && grad_a_real_difference > 0.0f;
+      const float half_term_2 = 0.5f * (grad_a_real_difference * half_sum - half_term);
+      const float half_2 = precise::exp(half_term_2);
+      const float grad_a_real_sum = grad_a_real_difference * half_atan2 + grad_a_real_term;
+      const float grad_a_real_term_2 = half_2 * precise::cos(grad_a_real_sum) * half_2;
+      const float grad_a_real_choice = grad_a_real_mask_3 ? 0.0f : grad_a_real_term_2;
+      const float grad_a_real_choice_2 = grad_a_real_mask_2 ? 1.0f : grad_a_real_choice;
+      const float across_term = half_2 * precise::sin(grad_a_real_sum) * half_2;
+      const float across_2 = grad_a_real_sum == 0.0f ? grad_a_real_sum : across_term;
+      const float grad_a_real_choice_3 = grad_a_real_mask_3 ? 0.0f : across_2;
+      const float grad_a_real_choice_4 = grad_a_real_mask_2 ? 0.0f : grad_a_real_choice_3;
+      const float grad_a_real_term_3 = b_real * grad_a_real_choice_2;
+      const float grad_a_real_difference_2 = grad_a_real_term_3 - b_imag * grad_a_real_choice_4;
+      const float grad_a_real_sum_2 = b_real * grad_a_real_choice_4 + b_imag * grad_a_real_choice_2;
+      const float grad_a_real_term_4 = grad_y_real * grad_a_real_difference_2;
+      const float grad_a_real_sum_3 = grad_a_real_term_4 + grad_y_imag * grad_a_real_sum_2;
+      const float grad_a_real = grad_a_real_test ? grad_a_real_sum_3 : 0.0f;
       grad_a_items[i] = grad_a_real;
-      const float grad_a_imag = holds_3 ? grad_y_imag * t11 - grad_y_real * t12 : 0.0f;
+      const float grad_a_imag_term = grad_y_imag * grad_a_real_difference_2;
+      const float grad_a_imag_difference = grad_a_imag_term - grad_y_real * grad_a_real_sum_2;
+      const float grad_a_imag = grad_a_real_test ? grad_a_imag_difference : 0.0f;
       grad_a_items_2[i] = grad_a_imag;
     }
     if (has_grad_b) {
-      const bool holds_6 = holds_2 && b_real >= 0.0f;
-      const bool holds_7 = b_real == 0.0f && holds;
-      const bool holds_8 = holds_2 && b_real > 0.0f;
-      const float half_3 = precise::exp(0.5f * (b_real * t2 - t4));
-      const float t13 = b_real * t3 + t5;
-      const float t14 = holds_8 ? 0.0f : half_3 * precise::cos(t13) * half_3;
-      const float y_real = holds_7 ? 1.0f : t14;
-      const float across_3 = t13 == 0.0f ? t13 : half_3 * precise::sin(t13) * half_3;
-      const float y_imag = holds_7 ? 0.0f : (holds_8 ? 0.0f : across_3);
-      const float t15 = y_real * t2 - y_imag * t3;
-      const float t16 = y_real * t3 + y_imag * t2;
-      const float grad_b_real = holds_6 ? 0.0f : grad_y_real * t15 + grad_y_imag * t16;
+      const bool grad_b_real_mask = grad_a_real_mask && b_real >= 0.0f;
+      const bool y_real_mask = b_real == 0.0f && b_imag_is_zero;
+      const bool y_real_mask_2 = grad_a_real_mask && b_real > 0.0f;
+      const float half_3 = precise::exp(0.5f * (b_real * half_sum - half_term));
+      const float y_real_sum = b_real * half_atan2 + grad_a_real_term;
+      const float y_real_choice = y_real_mask_2 ? 0.0f : half_3 * precise::cos(y_real_sum) * half_3;
+      const float y_real = y_real_mask ? 1.0f : y_real_choice;
+      const float across_term_2 = half_3 * precise::sin(y_real_sum) * half_3;
+      const float across_3 = y_real_sum == 0.0f ? y_real_sum : across_term_2;
+      const float y_imag = y_real_mask ? 0.0f : (y_real_mask_2 ? 0.0f : across_3);
+      const float grad_b_real_difference = y_real * half_sum - y_imag * half_atan2;
+      const float grad_b_real_sum = y_real * half_atan2 + y_imag * half_sum;
+      const float grad_b_real_term = grad_y_real * grad_b_real_difference;
+      const float grad_b_real_sum_2 = grad_b_real_term + grad_y_imag * grad_b_real_sum;
+      const float grad_b_real = grad_b_real_mask ? 0.0f : grad_b_real_sum_2;
       grad_b_items[i] = grad_b_real;
-      const float grad_b_imag = holds_6 ? 0.0f : grad_y_imag * t15 - grad_y_real * t16;
+      const float grad_b_imag_term = grad_y_imag * grad_b_real_difference;
+      const float grad_b_imag_difference = grad_b_imag_term - grad_y_real * grad_b_real_sum;
+      const float grad_b_imag = grad_b_real_mask ? 0.0f : grad_b_imag_difference;
       grad_b_items_2[i] = grad_b_imag;
     }
   }
 
-  const long position = row * cols * 2;
+  const long row_offset = row * cols * 2;
   if (has_grad_a) {
     if (a_is_stretched) {
-      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 2, span,
+      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row_offset, 2, span,
           row_inside);
     } else {
-      store_items(grad_a_items, grad_a_ptr, position, 2, span, row_inside);
+      store_items(grad_a_items, grad_a_ptr, row_offset, 2, span, row_inside);
     }
     if (a_is_stretched) {
-      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position + 1, 2,
+      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), row_offset + 1, 2,
           span, row_inside);
     } else {
-      store_items(grad_a_items_2, grad_a_ptr, position + 1, 2, span, row_inside);
+      store_items(grad_a_items_2, grad_a_ptr, row_offset + 1, 2, span, row_inside);
     }
   }
   if (has_grad_b) {
     if (b_is_stretched) {
-      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), position, 2, span,
+      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row_offset, 2, span,
           row_inside);
     } else {
-      store_items(grad_b_items, grad_b_ptr, position, 2, span, row_inside);
+      store_items(grad_b_items, grad_b_ptr, row_offset, 2, span, row_inside);
     }
     if (b_is_stretched) {
-      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position + 1, 2,
+      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), row_offset + 1, 2,
           span, row_inside);
     } else {
-      store_items(grad_b_items_2, grad_b_ptr, position + 1, 2, span, row_inside);
+      store_items(grad_b_items_2, grad_b_ptr, row_offset + 1, 2, span, row_inside);
     }
   }
 }
@@ -712,45 +730,43 @@ inline void complex_jvp(
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long b_offset = b_row * 2;
-  const long b_offset_2 = b_inner_stride * 2;
+  const long b_row_2 = b_row * 2;
+  const long b_base = b_inner_stride * 2;
   float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+  load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
   float b_items_2[ITEMS];
-  load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
   const long tangent_a_row = has_tangent_a ?
       strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long tangent_a_offset = has_tangent_a ? tangent_a_row * 2 : 0;
-  const long tangent_a_offset_2 = has_tangent_a ? tangent_a_inner_stride * 2 : 0;
+  const long tangent_a_row_2 = has_tangent_a ? tangent_a_row * 2 : 0;
+  const long tangent_a_base = has_tangent_a ? tangent_a_inner_stride * 2 : 0;
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
-    load_items(tangent_a_items, tangent_a_ptr, tangent_a_offset, tangent_a_offset_2, span,
-        row_inside);
+    load_items(tangent_a_items, tangent_a_ptr, tangent_a_row_2, tangent_a_base, span, row_inside);
   }
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long a_offset = a_row * 2;
-  const long a_offset_2 = a_inner_stride * 2;
+  const long a_row_2 = a_row * 2;
+  const long a_base = a_inner_stride * 2;
   float a_items[ITEMS];
-  load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  load_items(a_items, a_ptr, a_row_2, a_base, span, row_inside);
   float a_items_2[ITEMS];
-  load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
+  load_items(a_items_2, a_ptr, a_row_2 + 1, a_base, span, row_inside);
   float tangent_a_items_2[ITEMS];
   if (has_tangent_a) {
-    load_items(tangent_a_items_2, tangent_a_ptr, tangent_a_offset + 1, tangent_a_offset_2, span,
+    load_items(tangent_a_items_2, tangent_a_ptr, tangent_a_row_2 + 1, tangent_a_base, span,
         row_inside);
   }
   const long tangent_b_row = has_tangent_b ?
       strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
-  const long tangent_b_offset = has_tangent_b ? tangent_b_row * 2 : 0;
-  const long tangent_b_offset_2 = has_tangent_b ? tangent_b_inner_stride * 2 : 0;
+  const long tangent_b_row_2 = has_tangent_b ? tangent_b_row * 2 : 0;
+  const long tangent_b_base = has_tangent_b ? tangent_b_inner_stride * 2 : 0;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
-    load_items(tangent_b_items, tangent_b_ptr, tangent_b_offset, tangent_b_offset_2, span,
-        row_inside);
+    load_items(tangent_b_items, tangent_b_ptr, tangent_b_row_2, tangent_b_base, span, row_inside);
   }
   float tangent_b_items_2[ITEMS];
   if (has_tangent_b) {
-    load_items(tangent_b_items_2, tangent_b_ptr, tangent_b_offset + 1, tangent_b_offset_2, span,
+    load_items(tangent_b_items_2, tangent_b_ptr, tangent_b_row_2 + 1, tangent_b_base, span,
         row_inside);
   }
   #pragma unroll
@@ -763,58 +779,106 @@ inline void complex_jvp(
     const float tangent_a_imag = has_tangent_a ? tangent_a_items_2[i] : 0.0f;
     const float tangent_b_real = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const float tangent_b_imag = has_tangent_b ? tangent_b_items_2[i] : 0.0f;
-    const bool holds = has_tangent_a ? b_real != 0.0f || b_imag != 0.0f : false;
-    const float t1 = has_tangent_a ? b_real - 1.0f : 0.0f;
-    const bool holds_2 = b_imag == 0.0f;
-    const bool holds_3 = has_tangent_a ? t1 == 0.0f && holds_2 : false;
-    const bool holds_4 = a_real == 0.0f && a_imag == 0.0f;
-    const bool holds_5 = has_tangent_a ? holds_4 && t1 > 0.0f : false;
+    const bool tangent_y_real_test = has_tangent_a ? b_real != 0.0f || b_imag != 0.0f : false;
+    const float through_a_real_difference = has_tangent_a ? b_real - 1.0f : 0.0f;
+    const bool b_imag_is_zero = b_imag == 0.0f;
+    const bool through_a_real_mask = has_tangent_a ? through_a_real_difference == 0.0f &&
+        b_imag_is_zero : false;
+    const bool through_a_real_mask_2 = a_real == 0.0f && a_imag == 0.0f;
+    const bool through_a_real_mask_3 = has_tangent_a ? through_a_real_mask_2 &&
+        through_a_real_difference > 0.0f : false;
     const float abs_a_real = precise::fabs(a_real);
     const float abs_a_imag = precise::fabs(a_imag);
     const float larger = maximum(abs_a_real, abs_a_imag);
     const float smaller = minimum(abs_a_real, abs_a_imag);
-    const float t2 = larger == 0.0f ? 0.0f : 1.0f;
-    const float ratio = smaller == larger ? t2 : smaller / larger;
-    const float t3 = precise::log(larger) + 0.5f * log1p(ratio * ratio);
-    const float t4 = angle_of(a_imag, a_real);
-    const float t5 = b_imag * t4;
-    const float half_2 = has_tangent_a ? precise::exp(0.5f * (t1 * t3 - t5)) : 0.0f;
-    const float t6 = b_imag * t3;
-    const float t7 = has_tangent_a ? t1 * t4 + t6 : 0.0f;
-    const float t8 = has_tangent_a ? (holds_5 ? 0.0f : half_2 * precise::cos(t7) * half_2) : 0.0f;
-    const float t9 = has_tangent_a ? (holds_3 ? 1.0f : t8) : 0.0f;
-    const float across_2 = has_tangent_a ? (t7 == 0.0f ? t7 : half_2 * precise::sin(t7) * half_2) :
+    const float zero_masked = larger == 0.0f ? 0.0f : 1.0f;
+    const float ratio = smaller == larger ? zero_masked : smaller / larger;
+    const float half_sum = precise::log(larger) + 0.5f * log1p(ratio * ratio);
+    const float half_atan2 = angle_of(a_imag, a_real);
+    const float half_term = b_imag * half_atan2;
+    const float half_term_2 = has_tangent_a ? 0.5f *
+        (through_a_real_difference * half_sum - half_term) : 0.0f;
+    const float half_2 = has_tangent_a ? precise::exp(half_term_2) : 0.0f;
+    const float through_a_real_term = b_imag * half_sum;
+    const float through_a_real_term_2 = has_tangent_a ? through_a_real_difference * half_atan2 :
         0.0f;
-    const float t10 = has_tangent_a ? (holds_3 ? 0.0f : (holds_5 ? 0.0f : across_2)) : 0.0f;
-    const float t11 = has_tangent_a ? b_real * t9 - b_imag * t10 : 0.0f;
-    const float t12 = has_tangent_a ? b_real * t10 + b_imag * t9 : 0.0f;
-    const float through_a_real = has_tangent_a ? tangent_a_real * t11 - tangent_a_imag * t12 : 0.0f;
-    const bool holds_6 = has_tangent_b ? holds_4 && b_real >= 0.0f : false;
-    const bool holds_7 = has_tangent_b ? b_real == 0.0f && holds_2 : false;
-    const bool holds_8 = has_tangent_b ? holds_4 && b_real > 0.0f : false;
-    const float half_3 = has_tangent_b ? precise::exp(0.5f * (b_real * t3 - t5)) : 0.0f;
-    const float t13 = has_tangent_b ? b_real * t4 + t6 : 0.0f;
-    const float t14 = has_tangent_b ? (holds_8 ? 0.0f : half_3 * precise::cos(t13) * half_3) : 0.0f;
-    const float y_real = has_tangent_b ? (holds_7 ? 1.0f : t14) : 0.0f;
-    const float across_3 = has_tangent_b ?
-        (t13 == 0.0f ? t13 : half_3 * precise::sin(t13) * half_3) : 0.0f;
-    const float y_imag = has_tangent_b ? (holds_7 ? 0.0f : (holds_8 ? 0.0f : across_3)) : 0.0f;
-    const float t15 = has_tangent_b ? y_real * t3 - y_imag * t4 : 0.0f;
-    const float t16 = has_tangent_b ? y_real * t4 + y_imag * t3 : 0.0f;
-    const float through_b_real = has_tangent_b ? tangent_b_real * t15 - tangent_b_imag * t16 : 0.0f;
-    const float t17 = has_tangent_b ? (holds_6 ? 0.0f : through_b_real) : 0.0f;
-    const float tangent_y_real = (has_tangent_a ? (holds ? through_a_real : 0.0f) : 0.0f) + t17;
+    const float through_a_real_sum = has_tangent_a ? through_a_real_term_2 + through_a_real_term :
+        0.0f;
+    const float through_a_real_term_3 = has_tangent_a ? half_2 * precise::cos(through_a_real_sum) *
+        half_2 : 0.0f;
+    const float through_a_real_choice = has_tangent_a ?
+        (through_a_real_mask_3 ? 0.0f : through_a_real_term_3) : 0.0f;
+    const float through_a_real_choice_2 = has_tangent_a ?
+        (through_a_real_mask ? 1.0f : through_a_real_choice) : 0.0f;
+    const float across_term = has_tangent_a ? half_2 * precise::sin(through_a_real_sum) * half_2 :
+        0.0f;
+    const float across_2 = has_tangent_a ?
+        (through_a_real_sum == 0.0f ? through_a_real_sum : across_term) : 0.0f;
+    const float through_a_real_choice_3 = has_tangent_a ?
+        (through_a_real_mask_3 ? 0.0f : across_2) : 0.0f;
+    const float through_a_real_choice_4 = has_tangent_a ?
+        (through_a_real_mask ? 0.0f : through_a_real_choice_3) : 0.0f;
+    const float through_a_real_term_4 = has_tangent_a ? b_real * through_a_real_choice_2 : 0.0f;
+    const float through_a_real_term_5 = has_tangent_a ? b_imag * through_a_real_choice_4 : 0.0f;
+    const float through_a_real_difference_2 = has_tangent_a ? through_a_real_term_4 -
+        through_a_real_term_5 : 0.0f;
+    const float through_a_real_term_6 = has_tangent_a ? b_real * through_a_real_choice_4 : 0.0f;
+    const float through_a_real_sum_2 = has_tangent_a ? through_a_real_term_6 + b_imag *
+        through_a_real_choice_2 : 0.0f;
+    const float through_a_real_term_7 = has_tangent_a ? tangent_a_real *
+        through_a_real_difference_2 : 0.0f;
+    const float through_a_real = has_tangent_a ? through_a_real_term_7 - tangent_a_imag *
+        through_a_real_sum_2 : 0.0f;
+    const bool tangent_y_real_mask = has_tangent_b ? through_a_real_mask_2 && b_real >= 0.0f :
+        false;
+    const bool y_real_mask = has_tangent_b ? b_real == 0.0f && b_imag_is_zero : false;
+    const bool y_real_mask_2 = has_tangent_b ? through_a_real_mask_2 && b_real > 0.0f : false;
+    const float half_3 = has_tangent_b ? precise::exp(0.5f * (b_real * half_sum - half_term)) :
+        0.0f;
+    const float y_real_sum = has_tangent_b ? b_real * half_atan2 + through_a_real_term : 0.0f;
+    const float y_real_choice = has_tangent_b ?
+        (y_real_mask_2 ? 0.0f : half_3 * precise::cos(y_real_sum) * half_3) : 0.0f;
+    const float y_real = has_tangent_b ? (y_real_mask ? 1.0f : y_real_choice) : 0.0f;
+    const float across_term_2 = has_tangent_b ? half_3 * precise::sin(y_real_sum) * half_3 : 0.0f;
+    const float across_3 = has_tangent_b ? (y_real_sum == 0.0f ? y_real_sum : across_term_2) : 0.0f;
+    const float y_imag = has_tangent_b ? (y_real_mask ? 0.0f : (y_real_mask_2 ? 0.0f : across_3)) :
+        0.0f;
+    const float through_b_real_difference = has_tangent_b ? y_real * half_sum - y_imag *
+        half_atan2 : 0.0f;
+    const float through_b_real_sum = has_tangent_b ? y_real * half_atan2 + y_imag * half_sum : 0.0f;
+    const float through_b_real_term = has_tangent_b ? tangent_b_real * through_b_real_difference :
+        0.0f;
+    const float through_b_real = has_tangent_b ? through_b_real_term - tangent_b_imag *
+        through_b_real_sum : 0.0f;
+    const float through_a_real_masked = has_tangent_a ?
+        (tangent_y_real_test ? through_a_real : 0.0f) : 0.0f;
+    const float tangent_y_real_choice = has_tangent_b ?
+        (tangent_y_real_mask ? 0.0f : through_b_real) : 0.0f;
+    const float through_a_real_masked_masked = has_tangent_a ? through_a_real_masked : 0.0f;
+    const float tangent_y_real_masked = has_tangent_b ? tangent_y_real_choice : 0.0f;
+    const float tangent_y_real = through_a_real_masked_masked + tangent_y_real_masked;
     tangent_y_items[i] = tangent_y_real;
-    const float through_a_imag = has_tangent_a ? tangent_a_real * t12 + tangent_a_imag * t11 : 0.0f;
-    const float through_b_imag = has_tangent_b ? tangent_b_real * t16 + tangent_b_imag * t15 : 0.0f;
-    const float t18 = has_tangent_b ? (holds_6 ? 0.0f : through_b_imag) : 0.0f;
-    const float tangent_y_imag = (has_tangent_a ? (holds ? through_a_imag : 0.0f) : 0.0f) + t18;
+    const float through_a_imag_term = has_tangent_a ? tangent_a_imag *
+        through_a_real_difference_2 : 0.0f;
+    const float through_a_imag = has_tangent_a ? tangent_a_real * through_a_real_sum_2 +
+        through_a_imag_term : 0.0f;
+    const float through_b_imag_term = has_tangent_b ? tangent_b_imag * through_b_real_difference :
+        0.0f;
+    const float through_b_imag = has_tangent_b ? tangent_b_real * through_b_real_sum +
+        through_b_imag_term : 0.0f;
+    const float through_a_imag_masked = has_tangent_a ?
+        (tangent_y_real_test ? through_a_imag : 0.0f) : 0.0f;
+    const float tangent_y_imag_choice = has_tangent_b ?
+        (tangent_y_real_mask ? 0.0f : through_b_imag) : 0.0f;
+    const float through_a_imag_masked_masked = has_tangent_a ? through_a_imag_masked : 0.0f;
+    const float tangent_y_imag_masked = has_tangent_b ? tangent_y_imag_choice : 0.0f;
+    const float tangent_y_imag = through_a_imag_masked_masked + tangent_y_imag_masked;
     tangent_y_items_2[i] = tangent_y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset, 2, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

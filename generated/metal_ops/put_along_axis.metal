@@ -232,7 +232,7 @@ inline void bool_forward_scatter(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -243,10 +243,11 @@ inline void bool_forward_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_ptr + y_row + t3 * y_n_stride,
-        u);
+    const long y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_maximum = max(y_choice < 0 ? y_choice + N : y_choice, long(0));
+    const long y_minimum = min(y_maximum, y_difference);
+    if (row_inside && col_inside && y_minimum >= 0 && y_minimum < N) scatter_set(y_ptr + y_row +
+        y_minimum * y_n_stride, u);
   }
 }
 
@@ -326,7 +327,7 @@ inline void int_forward_scatter(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -337,10 +338,11 @@ inline void int_forward_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_ptr + y_row + t3 * y_n_stride,
-        u);
+    const long y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_maximum = max(y_choice < 0 ? y_choice + N : y_choice, long(0));
+    const long y_minimum = min(y_maximum, y_difference);
+    if (row_inside && col_inside && y_minimum >= 0 && y_minimum < N) scatter_set(y_ptr + y_row +
+        y_minimum * y_n_stride, u);
   }
 }
 
@@ -420,7 +422,7 @@ inline void forward_scatter(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -431,10 +433,11 @@ inline void forward_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_ptr + y_row + t3 * y_n_stride,
-        u);
+    const long y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_maximum = max(y_choice < 0 ? y_choice + N : y_choice, long(0));
+    const long y_minimum = min(y_maximum, y_difference);
+    if (row_inside && col_inside && y_minimum >= 0 && y_minimum < N) scatter_set(y_ptr + y_row +
+        y_minimum * y_n_stride, u);
   }
 }
 
@@ -514,7 +517,7 @@ inline void vjp_scatter(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long grad_x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -524,14 +527,14 @@ inline void vjp_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const long grad_x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_x_choice_2 = grad_x_choice < 0 ? grad_x_choice + N : grad_x_choice;
+    const long grad_x_minimum = min(max(grad_x_choice_2, long(0)), grad_x_difference);
+    const bool grad_x_mask = row_inside && col_inside && grad_x_minimum >= 0;
     if (x_is_stretched) {
-      if (row_inside && col_inside && t3 >= 0 &&
-          t3 < N) scatter_set(reinterpret_cast<device float*>(grad_x_ptr) + grad_x_row + t3 *
-          grad_x_n_stride, 0.0f);
+      if (grad_x_mask && grad_x_minimum < N) scatter_set(reinterpret_cast<device float*>(grad_x_ptr) + grad_x_row + grad_x_minimum * grad_x_n_stride, 0.0f);
     } else {
-      if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(grad_x_ptr + grad_x_row + t3 *
+      if (grad_x_mask && grad_x_minimum < N) scatter_set(grad_x_ptr + grad_x_row + grad_x_minimum *
           grad_x_n_stride, 0.0f);
     }
   }
@@ -573,7 +576,7 @@ inline void vjp(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long grad_y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -583,10 +586,12 @@ inline void vjp(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const float grad_u = mask ? float(grad_y_ptr[grad_y_row + t3 * grad_y_n_stride]) : 0.0f;
+    const long grad_y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_y_choice_2 = grad_y_choice < 0 ? grad_y_choice + N : grad_y_choice;
+    const long grad_y_minimum = min(max(grad_y_choice_2, long(0)), grad_y_difference);
+    const bool grad_y_mask = grad_y_minimum >= 0 && grad_y_minimum < N && row_inside;
+    const long grad_y_offset = grad_y_row + grad_y_minimum * grad_y_n_stride;
+    const float grad_u = grad_y_mask && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     grad_u_items[i] = grad_u;
   }
 
@@ -683,7 +688,7 @@ inline void jvp_scatter(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long tangent_y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -694,16 +699,20 @@ inline void jvp_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(tangent_y_ptr + tangent_y_row +
-        t3 * tangent_y_n_stride, tangent_u);
+    const long tangent_y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_y_choice_below_zero = tangent_y_choice < 0;
+    const long offset = tangent_y_choice + N;
+    const long tangent_y_choice_2 = tangent_y_choice_below_zero ? offset : tangent_y_choice;
+    const long tangent_y_minimum = min(max(tangent_y_choice_2, long(0)), tangent_y_difference);
+    const bool tangent_y_mask = row_inside && col_inside && tangent_y_minimum >= 0;
+    if (tangent_y_mask && tangent_y_minimum < N) scatter_set(tangent_y_ptr + tangent_y_row +
+        tangent_y_minimum * tangent_y_n_stride, tangent_u);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void complex_forward_copy_1(
+inline void complex_forward_y_real_copy(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -739,7 +748,7 @@ inline void complex_forward_copy_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
-inline void complex_forward_scatter_1(
+inline void complex_forward_y_real_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
@@ -770,7 +779,7 @@ inline void complex_forward_scatter_1(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long y_real_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -781,16 +790,18 @@ inline void complex_forward_scatter_1(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_real_ptr + row * N + t3,
+    const long y_real_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_real_choice_2 = y_real_choice < 0 ? y_real_choice + N : y_real_choice;
+    const long y_real_minimum = min(max(y_real_choice_2, long(0)), y_real_difference);
+    const bool y_real_mask = row_inside && col_inside && y_real_minimum >= 0;
+    if (y_real_mask && y_real_minimum < N) scatter_set(y_real_ptr + row * N + y_real_minimum,
         u_real);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void complex_forward_copy_2(
+inline void complex_forward_y_imag_copy(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -826,7 +837,7 @@ inline void complex_forward_copy_2(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
-inline void complex_forward_scatter_2(
+inline void complex_forward_y_imag_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
@@ -857,7 +868,7 @@ inline void complex_forward_scatter_2(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long y_imag_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -868,9 +879,11 @@ inline void complex_forward_scatter_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_imag_ptr + row * N + t3,
+    const long y_imag_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_imag_choice_2 = y_imag_choice < 0 ? y_imag_choice + N : y_imag_choice;
+    const long y_imag_minimum = min(max(y_imag_choice_2, long(0)), y_imag_difference);
+    const bool y_imag_mask = row_inside && col_inside && y_imag_minimum >= 0;
+    if (y_imag_mask && y_imag_minimum < N) scatter_set(y_imag_ptr + row * N + y_imag_minimum,
         u_imag);
   }
 }
@@ -915,15 +928,15 @@ inline void complex_forward(
   }
 
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-  store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+  const long y_row_2 = y_row * 2;
+  const long y_base = y_n_stride * 2;
+  store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+  store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_copy_1(
+inline void complex_grad_x_real_copy(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -958,7 +971,7 @@ inline void complex_vjp_copy_1(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename Ints, typename Floats>
-inline void complex_vjp_scatter_1(
+inline void complex_grad_x_real_scatter(
     IdxPtr idx_ptr,
     Ints ints,
     Floats floats,
@@ -983,7 +996,7 @@ inline void complex_vjp_scatter_1(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long grad_x_real_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -993,16 +1006,21 @@ inline void complex_vjp_scatter_1(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(grad_x_real_ptr + row * N + t3,
-        0.0f);
+    const long grad_x_real_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool grad_x_real_choice_below_zero = grad_x_real_choice < 0;
+    const long offset = grad_x_real_choice + N;
+    const long grad_x_real_choice_2 = grad_x_real_choice_below_zero ? offset : grad_x_real_choice;
+    const long grad_x_real_maximum = max(grad_x_real_choice_2, long(0));
+    const long grad_x_real_minimum = min(grad_x_real_maximum, grad_x_real_difference);
+    const bool grad_x_real_mask = row_inside && col_inside && grad_x_real_minimum >= 0;
+    if (grad_x_real_mask && grad_x_real_minimum < N) scatter_set(grad_x_real_ptr + row * N +
+        grad_x_real_minimum, 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_copy_2(
+inline void complex_grad_x_imag_copy(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -1037,7 +1055,7 @@ inline void complex_vjp_copy_2(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename Ints, typename Floats>
-inline void complex_vjp_scatter_2(
+inline void complex_grad_x_imag_scatter(
     IdxPtr idx_ptr,
     Ints ints,
     Floats floats,
@@ -1062,7 +1080,7 @@ inline void complex_vjp_scatter_2(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long grad_x_imag_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1072,17 +1090,22 @@ inline void complex_vjp_scatter_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(grad_x_imag_ptr + row * N + t3,
-        0.0f);
+    const long grad_x_imag_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool grad_x_imag_choice_below_zero = grad_x_imag_choice < 0;
+    const long offset = grad_x_imag_choice + N;
+    const long grad_x_imag_choice_2 = grad_x_imag_choice_below_zero ? offset : grad_x_imag_choice;
+    const long grad_x_imag_maximum = max(grad_x_imag_choice_2, long(0));
+    const long grad_x_imag_minimum = min(grad_x_imag_maximum, grad_x_imag_difference);
+    const bool grad_x_imag_mask = row_inside && col_inside && grad_x_imag_minimum >= 0;
+    if (grad_x_imag_mask && grad_x_imag_minimum < N) scatter_set(grad_x_imag_ptr + row * N +
+        grad_x_imag_minimum, 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename GradXRealPtr, typename GradXImagPtr,
     typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_x(
     GradXRealPtr grad_x_real_ptr,
     GradXImagPtr grad_x_imag_ptr,
     Ints ints,
@@ -1120,26 +1143,26 @@ inline void complex_vjp_1(
   }
 
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
+  const long grad_x_row_2 = grad_x_row * 2;
+  const long grad_x_base = grad_x_n_stride * 2;
   if (x_is_stretched) {
-    store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_offset,
-        grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_row_2,
+        grad_x_base, span, row_inside);
   } else {
-    store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
   }
   if (x_is_stretched) {
-    store_items(grad_x_items_2, reinterpret_cast<device float*>(grad_x_ptr), grad_x_offset + 1,
-        grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items_2, reinterpret_cast<device float*>(grad_x_ptr), grad_x_row_2 + 1,
+        grad_x_base, span, row_inside);
   } else {
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_u(
     IdxPtr idx_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1173,7 +1196,7 @@ inline void complex_vjp_2(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long grad_y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1183,36 +1206,38 @@ inline void complex_vjp_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const long grad_y_offset = (grad_y_row + t3 * grad_y_n_stride) * 2;
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-    grad_u_items[i] = grad_u_real;
-    grad_u_items_2[i] = grad_u_imag;
+    const long grad_y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_y_choice_2 = grad_y_choice < 0 ? grad_y_choice + N : grad_y_choice;
+    const long grad_y_minimum = min(max(grad_y_choice_2, long(0)), grad_y_difference);
+    const long grad_y_offset = (grad_y_row + grad_y_minimum * grad_y_n_stride) * 2;
+    const bool grad_y_mask = grad_y_minimum >= 0 && grad_y_minimum < N && row_inside;
+    const bool grad_y_mask_2 = grad_y_mask && col_inside;
+    const float grad_y_real = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_imag = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+    grad_u_items[i] = grad_y_real;
+    grad_u_items_2[i] = grad_y_imag;
   }
 
   const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
-  const long grad_u_offset = grad_u_row * 2;
-  const long grad_u_offset_2 = grad_u_m_stride * 2;
+  const long grad_u_row_2 = grad_u_row * 2;
+  const long grad_u_base = grad_u_m_stride * 2;
   if (u_is_stretched) {
-    store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_offset,
-        grad_u_offset_2, span, row_inside);
+    store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_row_2,
+        grad_u_base, span, row_inside);
   } else {
-    store_items(grad_u_items, grad_u_ptr, grad_u_offset, grad_u_offset_2, span, row_inside);
+    store_items(grad_u_items, grad_u_ptr, grad_u_row_2, grad_u_base, span, row_inside);
   }
   if (u_is_stretched) {
-    store_items(grad_u_items_2, reinterpret_cast<device float*>(grad_u_ptr), grad_u_offset + 1,
-        grad_u_offset_2, span, row_inside);
+    store_items(grad_u_items_2, reinterpret_cast<device float*>(grad_u_ptr), grad_u_row_2 + 1,
+        grad_u_base, span, row_inside);
   } else {
-    store_items(grad_u_items_2, grad_u_ptr, grad_u_offset + 1, grad_u_offset_2, span, row_inside);
+    store_items(grad_u_items_2, grad_u_ptr, grad_u_row_2 + 1, grad_u_base, span, row_inside);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename TangentXPtr, typename Ints, typename Floats>
-inline void complex_jvp_copy_1(
+inline void complex_tangent_y_real_copy(
     TangentXPtr tangent_x_ptr,
     Ints ints,
     Floats floats,
@@ -1253,7 +1278,7 @@ inline void complex_jvp_copy_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
     typename Floats>
-inline void complex_jvp_scatter_1(
+inline void complex_tangent_y_real_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
@@ -1289,7 +1314,7 @@ inline void complex_jvp_scatter_1(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long tangent_y_real_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1300,16 +1325,22 @@ inline void complex_jvp_scatter_1(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(tangent_y_real_ptr + row * N +
-        t3, tangent_u_real);
+    const long tangent_y_real_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_y_real_choice_below_zero = tangent_y_real_choice < 0;
+    const long offset = tangent_y_real_choice + N;
+    const long tangent_y_real_choice_2 = tangent_y_real_choice_below_zero ? offset :
+        tangent_y_real_choice;
+    const long tangent_y_real_maximum = max(tangent_y_real_choice_2, long(0));
+    const long tangent_y_real_minimum = min(tangent_y_real_maximum, tangent_y_real_difference);
+    const bool tangent_y_real_mask = row_inside && col_inside && tangent_y_real_minimum >= 0;
+    if (tangent_y_real_mask && tangent_y_real_minimum < N) scatter_set(tangent_y_real_ptr + row *
+        N + tangent_y_real_minimum, tangent_u_real);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename TangentXPtr, typename Ints, typename Floats>
-inline void complex_jvp_copy_2(
+inline void complex_tangent_y_imag_copy(
     TangentXPtr tangent_x_ptr,
     Ints ints,
     Floats floats,
@@ -1350,7 +1381,7 @@ inline void complex_jvp_copy_2(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
     typename Floats>
-inline void complex_jvp_scatter_2(
+inline void complex_tangent_y_imag_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
@@ -1386,7 +1417,7 @@ inline void complex_jvp_scatter_2(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long tangent_y_imag_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1397,10 +1428,16 @@ inline void complex_jvp_scatter_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(tangent_y_imag_ptr + row * N +
-        t3, tangent_u_imag);
+    const long tangent_y_imag_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_y_imag_choice_below_zero = tangent_y_imag_choice < 0;
+    const long offset = tangent_y_imag_choice + N;
+    const long tangent_y_imag_choice_2 = tangent_y_imag_choice_below_zero ? offset :
+        tangent_y_imag_choice;
+    const long tangent_y_imag_maximum = max(tangent_y_imag_choice_2, long(0));
+    const long tangent_y_imag_minimum = min(tangent_y_imag_maximum, tangent_y_imag_difference);
+    const bool tangent_y_imag_mask = row_inside && col_inside && tangent_y_imag_minimum >= 0;
+    if (tangent_y_imag_mask && tangent_y_imag_minimum < N) scatter_set(tangent_y_imag_ptr + row *
+        N + tangent_y_imag_minimum, tangent_u_imag);
   }
 }
 
@@ -1444,11 +1481,10 @@ inline void complex_jvp(
   }
 
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-      row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const long tangent_y_base = tangent_y_n_stride * 2;
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
       row_inside);
 }
 
@@ -1583,18 +1619,18 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_copy_1_entry(
+[[kernel]] void complex_forward_y_real_copy_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* y_real_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_copy_1<ITEMS, T, I>(x_ptr, ints, floats, y_real_ptr, group, thread_index);
+  complex_forward_y_real_copy<ITEMS, T, I>(x_ptr, ints, floats, y_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_scatter_1_entry(
+[[kernel]] void complex_forward_y_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1602,23 +1638,23 @@ template <int ITEMS, typename T, typename I>
     device float* y_real_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_scatter_1<ITEMS, T,
+  complex_forward_y_real_scatter<ITEMS, T,
       I>(idx_ptr, u_ptr, ints, floats, y_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_copy_2_entry(
+[[kernel]] void complex_forward_y_imag_copy_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* y_imag_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_copy_2<ITEMS, T, I>(x_ptr, ints, floats, y_imag_ptr, group, thread_index);
+  complex_forward_y_imag_copy<ITEMS, T, I>(x_ptr, ints, floats, y_imag_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_scatter_2_entry(
+[[kernel]] void complex_forward_y_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1626,7 +1662,7 @@ template <int ITEMS, typename T, typename I>
     device float* y_imag_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_scatter_2<ITEMS, T,
+  complex_forward_y_imag_scatter<ITEMS, T,
       I>(idx_ptr, u_ptr, ints, floats, y_imag_ptr, group, thread_index);
 }
 
@@ -1643,51 +1679,55 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_copy_1_entry(
+[[kernel]] void complex_grad_x_real_copy_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_x_real_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_copy_1<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_real_ptr, group, thread_index);
+  complex_grad_x_real_copy<ITEMS, T,
+      I>(grad_y_ptr, ints, floats, grad_x_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_scatter_1_entry(
+[[kernel]] void complex_grad_x_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_x_real_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_scatter_1<ITEMS, T, I>(idx_ptr, ints, floats, grad_x_real_ptr, group, thread_index);
+  complex_grad_x_real_scatter<ITEMS, T,
+      I>(idx_ptr, ints, floats, grad_x_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_copy_2_entry(
+[[kernel]] void complex_grad_x_imag_copy_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_x_imag_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_copy_2<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_imag_ptr, group, thread_index);
+  complex_grad_x_imag_copy<ITEMS, T,
+      I>(grad_y_ptr, ints, floats, grad_x_imag_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_scatter_2_entry(
+[[kernel]] void complex_grad_x_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_x_imag_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_scatter_2<ITEMS, T, I>(idx_ptr, ints, floats, grad_x_imag_ptr, group, thread_index);
+  complex_grad_x_imag_scatter<ITEMS, T,
+      I>(idx_ptr, ints, floats, grad_x_imag_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_x_entry(
     device const float* grad_x_real_ptr [[buffer(0)]],
     device const float* grad_x_imag_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1695,12 +1735,12 @@ template <int ITEMS, typename T, typename I>
     device T* grad_x_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_1<ITEMS, T, I>(grad_x_real_ptr, grad_x_imag_ptr, ints, floats, grad_x_ptr, group,
+  complex_grad_x<ITEMS, T, I>(grad_x_real_ptr, grad_x_imag_ptr, ints, floats, grad_x_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_u_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1708,23 +1748,23 @@ template <int ITEMS, typename T, typename I>
     device T* grad_u_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_2<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  complex_grad_u<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_copy_1_entry(
+[[kernel]] void complex_tangent_y_real_copy_entry(
     device const T* tangent_x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* tangent_y_real_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_copy_1<ITEMS, T, I>(tangent_x_ptr, ints, floats, tangent_y_real_ptr, group,
-      thread_index);
+  complex_tangent_y_real_copy<ITEMS, T,
+      I>(tangent_x_ptr, ints, floats, tangent_y_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_scatter_1_entry(
+[[kernel]] void complex_tangent_y_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* tangent_u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1732,24 +1772,24 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_real_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_scatter_1<ITEMS, T,
+  complex_tangent_y_real_scatter<ITEMS, T,
       I>(idx_ptr, tangent_u_ptr, ints, floats, tangent_y_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_copy_2_entry(
+[[kernel]] void complex_tangent_y_imag_copy_entry(
     device const T* tangent_x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* tangent_y_imag_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_copy_2<ITEMS, T, I>(tangent_x_ptr, ints, floats, tangent_y_imag_ptr, group,
-      thread_index);
+  complex_tangent_y_imag_copy<ITEMS, T,
+      I>(tangent_x_ptr, ints, floats, tangent_y_imag_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_scatter_2_entry(
+[[kernel]] void complex_tangent_y_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* tangent_u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1757,7 +1797,7 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_imag_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_scatter_2<ITEMS, T,
+  complex_tangent_y_imag_scatter<ITEMS, T,
       I>(idx_ptr, tangent_u_ptr, ints, floats, tangent_y_imag_ptr, group, thread_index);
 }
 
@@ -1898,21 +1938,21 @@ INSTANTIATE("_float32_uint64", float, ulong)
 #undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
-  INSTANTIATE_ENTRY("complex_forward_copy_1_8" dtypes, complex_forward_copy_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_scatter_1_8" dtypes, complex_forward_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_copy_2_8" dtypes, complex_forward_copy_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_scatter_2_8" dtypes, complex_forward_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_real_copy_8" dtypes, complex_forward_y_real_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_real_scatter_8" dtypes, complex_forward_y_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_imag_copy_8" dtypes, complex_forward_y_imag_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_imag_scatter_8" dtypes, complex_forward_y_imag_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_copy_1_8" dtypes, complex_vjp_copy_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scatter_1_8" dtypes, complex_vjp_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_copy_2_8" dtypes, complex_vjp_copy_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scatter_2_8" dtypes, complex_vjp_scatter_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_copy_1_8" dtypes, complex_jvp_copy_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_scatter_1_8" dtypes, complex_jvp_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_copy_2_8" dtypes, complex_jvp_copy_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_scatter_2_8" dtypes, complex_jvp_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_copy_8" dtypes, complex_grad_x_real_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scatter_8" dtypes, complex_grad_x_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_imag_copy_8" dtypes, complex_grad_x_imag_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_imag_scatter_8" dtypes, complex_grad_x_imag_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_8" dtypes, complex_grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_u_8" dtypes, complex_grad_u_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_real_copy_8" dtypes, complex_tangent_y_real_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_real_scatter_8" dtypes, complex_tangent_y_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_imag_copy_8" dtypes, complex_tangent_y_imag_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_imag_scatter_8" dtypes, complex_tangent_y_imag_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64_int8", float, char)

@@ -261,7 +261,7 @@ struct IntegerSum {
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
-inline void forward_1(
+inline void forward_scales_biases(
     WPtr w_ptr,
     Ints ints,
     Floats floats,
@@ -312,14 +312,16 @@ inline void forward_1(
   const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
   const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
-  const bool holds = !bits_is_1 ? steps == 0.0f : false;
-  const float scales = bits_is_1 ? step : (holds ? trial : precise::divide(anchor, steps));
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) scales_ptr[row] = T(scales);
-  const float biases = bits_is_1 ? lo : (holds ? 0.0f : anchor);
-  if (mask) biases_ptr[row] = T(biases);
-  if (mask) lo_ptr[row] = lo;
-  if (mask) hi_ptr[row] = hi;
+  const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
+  const float scales_choice = !bits_is_1 ?
+      (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
+  const float scales = bits_is_1 ? step : scales_choice;
+  const bool scales_mask = row_inside && team.lane == 0;
+  if (scales_mask) scales_ptr[row] = T(scales);
+  const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
+  if (scales_mask) biases_ptr[row] = T(biases);
+  if (scales_mask) lo_ptr[row] = lo;
+  if (scales_mask) hi_ptr[row] = hi;
 }
 
 // Rows of any width, a tile at a time.
@@ -377,19 +379,21 @@ inline void forward_wide(
   const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
   const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
-  const bool holds = !bits_is_1 ? steps == 0.0f : false;
-  const float scales = bits_is_1 ? step : (holds ? trial : precise::divide(anchor, steps));
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) scales_ptr[row] = T(scales);
-  const float biases = bits_is_1 ? lo : (holds ? 0.0f : anchor);
-  if (mask) biases_ptr[row] = T(biases);
-  if (mask) lo_ptr[row] = lo;
-  if (mask) hi_ptr[row] = hi;
+  const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
+  const float scales_choice = !bits_is_1 ?
+      (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
+  const float scales = bits_is_1 ? step : scales_choice;
+  const bool scales_mask = row_inside && team.lane == 0;
+  if (scales_mask) scales_ptr[row] = T(scales);
+  const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
+  if (scales_mask) biases_ptr[row] = T(biases);
+  if (scales_mask) lo_ptr[row] = lo;
+  if (scales_mask) hi_ptr[row] = hi;
 }
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
-inline void forward_pieces_1(
+inline void forward_hi_pieces(
     WPtr w_ptr,
     Ints ints,
     Floats floats,
@@ -436,17 +440,17 @@ inline void forward_pieces_1(
   }
 
   const float hi = team_reduce<Max>(lane_hi, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) hi_pieces_ptr[position] = hi;
+  const long row_offset = row * pieces + piece;
+  const bool hi_pieces_mask = row_inside && team.lane == 0;
+  if (hi_pieces_mask) hi_pieces_ptr[row_offset] = hi;
   const float lo = team_reduce<Min>(lane_lo, team, shared);
-  if (mask) lo_pieces_ptr[position] = lo;
+  if (hi_pieces_mask) lo_pieces_ptr[row_offset] = lo;
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename HiPiecesPtr, typename LoPiecesPtr, typename Ints,
     typename Floats>
-inline void forward_join_1(
+inline void forward_scales_biases_join(
     HiPiecesPtr hi_pieces_ptr,
     LoPiecesPtr lo_pieces_ptr,
     Ints ints,
@@ -495,20 +499,22 @@ inline void forward_join_1(
   const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
   const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
-  const bool holds = !bits_is_1 ? steps == 0.0f : false;
-  const float scales = bits_is_1 ? step : (holds ? trial : precise::divide(anchor, steps));
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) scales_ptr[row] = T(scales);
-  const float biases = bits_is_1 ? lo : (holds ? 0.0f : anchor);
-  if (mask) biases_ptr[row] = T(biases);
-  if (mask) lo_ptr[row] = lo;
-  if (mask) hi_ptr[row] = hi;
+  const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
+  const float scales_choice = !bits_is_1 ?
+      (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
+  const float scales = bits_is_1 ? step : scales_choice;
+  const bool scales_mask = row_inside && team.lane == 0;
+  if (scales_mask) scales_ptr[row] = T(scales);
+  const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
+  if (scales_mask) biases_ptr[row] = T(biases);
+  if (scales_mask) lo_ptr[row] = lo;
+  if (scales_mask) hi_ptr[row] = hi;
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename WPtr, typename LoPtr, typename HiPtr, typename Ints,
     typename Floats>
-inline void forward_2(
+inline void forward_q(
     WPtr w_ptr,
     LoPtr lo_ptr,
     HiPtr hi_ptr,
@@ -537,44 +543,49 @@ inline void forward_2(
 
   long lane_q = 0;
   const long w = index_remainder(row, W);
-  const long position = 32 * w;
-  const long t1 = integer_floor_divide(position, bits);
-  const long t2 = index_quotient(row, W);
-  const long batch = index_quotient(t2, G);
+  const long row_offset = 32 * w;
+  const long member_floor_divide = integer_floor_divide(row_offset, bits);
+  const long batch_quotient = index_quotient(row, W);
+  const long batch = index_quotient(batch_quotient, G);
   const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  const long g = index_remainder(t2, G);
+  const long g = index_remainder(batch_quotient, G);
   const long levels = shift_left(long(1), bits) - 1;
-  const long position_2 = batch * G + g;
-  const float lo = row_inside ? float(lo_ptr[position_2]) : 0.0f;
-  const float hi = row_inside ? float(hi_ptr[position_2]) : 0.0f;
+  const long lo_row = batch * G + g;
+  const float lo = row_inside ? float(lo_ptr[lo_row]) : 0.0f;
+  const float hi = row_inside ? float(hi_ptr[lo_row]) : 0.0f;
   const bool is_low = !bits_is_1 ? precise::fabs(lo) > precise::fabs(hi) : false;
   const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
   const float step = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
   const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
-  const bool holds = !bits_is_1 ? steps == 0.0f : false;
-  const float biases = bits_is_1 ? lo : (holds ? 0.0f : anchor);
-  const float scales = bits_is_1 ? step : (holds ? trial : precise::divide(anchor, steps));
+  const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
+  const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
+  const float scales_choice = !bits_is_1 ?
+      (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
+  const float scales = bits_is_1 ? step : scales_choice;
   for (long first_col = 0; first_col < S; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, S);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < S;
-      const long member = t1 + col;
+      const long member = member_floor_divide + col;
       const bool in_range = member >= 0 && member < C;
       const long w_offset = w_row + g * w_g_stride + member * w_c_stride;
-      const bool mask = in_range && row_inside && col_inside;
-      const float w_taken = mask ? float(w_ptr[w_offset]) : 0.0f;
-      const float t3 = precise::rint(precise::divide(w_taken - biases, scales));
-      const uint t4 = to_integer<uint>(minimum(maximum(t3, 0.0f), float(levels)));
-      const uint part = in_range ? t4 : uint(0);
-      const int offset = int(member * bits - position);
-      const long convert_offset = long(offset);
-      const long t5 = long(int(-offset));
-      const uint t6 = uint(convert_offset < 0 ? 64 : min(convert_offset, long(64)));
-      const uint t7 = shift_right(part, uint(t5 < 0 ? 64 : min(t5, long(64))));
-      lane_q += col_inside ? long(uint(shift_left(part, t6) | t7)) : 0;
+      const bool w_mask = in_range && row_inside && col_inside;
+      const float w_taken = w_mask ? float(w_ptr[w_offset]) : 0.0f;
+      const float raised_round_even = precise::rint(precise::divide(w_taken - biases, scales));
+      const float raised = maximum(raised_round_even, 0.0f);
+      const float clamp_out = minimum(raised, float(levels));
+      const uint code = to_integer<uint>(clamp_out);
+      const uint part = in_range ? code : uint(0);
+      const int offset = int(member * bits - row_offset);
+      const long offset_cast = long(offset);
+      const long q_cast = long(int(-offset));
+      const uint q_cast_2 = uint(offset_cast < 0 ? 64 : min(offset_cast, long(64)));
+      const uint q_shifted = shift_right(part, uint(q_cast < 0 ? 64 : min(q_cast, long(64))));
+      const long q_cast_3 = long(uint(shift_left(part, q_cast_2) | q_shifted));
+      lane_q += col_inside ? q_cast_3 : 0;
     }
   }
 
@@ -585,7 +596,7 @@ inline void forward_2(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename WPtr, typename LoPtr, typename HiPtr, typename Ints,
     typename Floats>
-inline void forward_pieces_2(
+inline void forward_q_pieces(
     WPtr w_ptr,
     LoPtr lo_ptr,
     HiPtr hi_ptr,
@@ -619,44 +630,49 @@ inline void forward_pieces_2(
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, S);
   const long w = index_remainder(row, W);
-  const long position = 32 * w;
-  const long t1 = integer_floor_divide(position, bits);
-  const long t2 = index_quotient(row, W);
-  const long batch = index_quotient(t2, G);
+  const long row_offset = 32 * w;
+  const long member_floor_divide = integer_floor_divide(row_offset, bits);
+  const long batch_quotient = index_quotient(row, W);
+  const long batch = index_quotient(batch_quotient, G);
   const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  const long g = index_remainder(t2, G);
+  const long g = index_remainder(batch_quotient, G);
   const long levels = shift_left(long(1), bits) - 1;
-  const long position_2 = batch * G + g;
-  const float lo = row_inside ? float(lo_ptr[position_2]) : 0.0f;
-  const float hi = row_inside ? float(hi_ptr[position_2]) : 0.0f;
+  const long lo_row = batch * G + g;
+  const float lo = row_inside ? float(lo_ptr[lo_row]) : 0.0f;
+  const float hi = row_inside ? float(hi_ptr[lo_row]) : 0.0f;
   const bool is_low = !bits_is_1 ? precise::fabs(lo) > precise::fabs(hi) : false;
   const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
   const float step = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
   const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
-  const bool holds = !bits_is_1 ? steps == 0.0f : false;
-  const float biases = bits_is_1 ? lo : (holds ? 0.0f : anchor);
-  const float scales = bits_is_1 ? step : (holds ? trial : precise::divide(anchor, steps));
+  const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
+  const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
+  const float scales_choice = !bits_is_1 ?
+      (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
+  const float scales = bits_is_1 ? step : scales_choice;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long member = t1 + col;
+      const long member = member_floor_divide + col;
       const bool in_range = member >= 0 && member < C;
       const long w_offset = w_row + g * w_g_stride + member * w_c_stride;
-      const bool mask = in_range && row_inside && col_inside;
-      const float w_taken = mask ? float(w_ptr[w_offset]) : 0.0f;
-      const float t3 = precise::rint(precise::divide(w_taken - biases, scales));
-      const uint t4 = to_integer<uint>(minimum(maximum(t3, 0.0f), float(levels)));
-      const uint part = in_range ? t4 : uint(0);
-      const int offset = int(member * bits - position);
-      const long convert_offset = long(offset);
-      const long t5 = long(int(-offset));
-      const uint t6 = uint(convert_offset < 0 ? 64 : min(convert_offset, long(64)));
-      const uint t7 = shift_right(part, uint(t5 < 0 ? 64 : min(t5, long(64))));
-      lane_q += col_inside ? long(uint(shift_left(part, t6) | t7)) : 0;
+      const bool w_mask = in_range && row_inside && col_inside;
+      const float w_taken = w_mask ? float(w_ptr[w_offset]) : 0.0f;
+      const float raised_round_even = precise::rint(precise::divide(w_taken - biases, scales));
+      const float raised = maximum(raised_round_even, 0.0f);
+      const float clamp_out = minimum(raised, float(levels));
+      const uint code = to_integer<uint>(clamp_out);
+      const uint part = in_range ? code : uint(0);
+      const int offset = int(member * bits - row_offset);
+      const long offset_cast = long(offset);
+      const long q_cast = long(int(-offset));
+      const uint q_cast_2 = uint(offset_cast < 0 ? 64 : min(offset_cast, long(64)));
+      const uint q_shifted = shift_right(part, uint(q_cast < 0 ? 64 : min(q_cast, long(64))));
+      const long q_cast_3 = long(uint(shift_left(part, q_cast_2) | q_shifted));
+      lane_q += col_inside ? q_cast_3 : 0;
     }
   }
 
@@ -666,7 +682,7 @@ inline void forward_pieces_2(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename QPiecesPtr, typename Ints, typename Floats>
-inline void forward_join_2(
+inline void forward_q_join(
     QPiecesPtr q_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -704,7 +720,7 @@ inline void forward_join_2(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_1_entry(
+[[kernel]] void forward_scales_biases_entry(
     device const T* w_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -715,8 +731,8 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_1<ITEMS, T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr, shared, group,
-      thread_index);
+  forward_scales_biases<ITEMS, T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -736,7 +752,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_1_entry(
+[[kernel]] void forward_hi_pieces_entry(
     device const T* w_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -745,12 +761,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_pieces_1<ITEMS, T>(w_ptr, ints, floats, hi_pieces_ptr, lo_pieces_ptr, shared, group,
+  forward_hi_pieces<ITEMS, T>(w_ptr, ints, floats, hi_pieces_ptr, lo_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_join_1_entry(
+[[kernel]] void forward_scales_biases_join_entry(
     device const float* hi_pieces_ptr [[buffer(0)]],
     device const float* lo_pieces_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -762,12 +778,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_join_1<ITEMS, T>(hi_pieces_ptr, lo_pieces_ptr, ints, floats, scales_ptr, biases_ptr,
-      lo_ptr, hi_ptr, shared, group, thread_index);
+  forward_scales_biases_join<ITEMS,
+      T>(hi_pieces_ptr, lo_pieces_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_2_entry(
+[[kernel]] void forward_q_entry(
     device const T* w_ptr [[buffer(0)]],
     device const float* lo_ptr [[buffer(1)]],
     device const float* hi_ptr [[buffer(2)]],
@@ -777,11 +794,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_2<ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_ptr, shared, group, thread_index);
+  forward_q<ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_2_entry(
+[[kernel]] void forward_q_pieces_entry(
     device const T* w_ptr [[buffer(0)]],
     device const float* lo_ptr [[buffer(1)]],
     device const float* hi_ptr [[buffer(2)]],
@@ -791,12 +808,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_pieces_2<ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_pieces_ptr, shared, group,
+  forward_q_pieces<ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_join_2_entry(
+[[kernel]] void forward_q_join_entry(
     device const long* q_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -804,7 +821,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_join_2<ITEMS, T>(q_pieces_ptr, ints, floats, q_ptr, shared, group, thread_index);
+  forward_q_join<ITEMS, T>(q_pieces_ptr, ints, floats, q_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -812,14 +829,14 @@ template <int ITEMS, typename T>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_1_16" dtypes, forward_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_1_32" dtypes, forward_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_scales_biases_16" dtypes, forward_scales_biases_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_scales_biases_32" dtypes, forward_scales_biases_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_1_8" dtypes, forward_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_1_8" dtypes, forward_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_2_8" dtypes, forward_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_2_8" dtypes, forward_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_2_8" dtypes, forward_join_2_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("forward_hi_pieces_8" dtypes, forward_hi_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_scales_biases_join_8" dtypes, forward_scales_biases_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_q_8" dtypes, forward_q_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_q_pieces_8" dtypes, forward_q_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_q_join_8" dtypes, forward_q_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
 INSTANTIATE("_bfloat16", bfloat)

@@ -343,32 +343,33 @@ inline void forward_vectors(
 
   float lane_y = 0.0f;
   const long n = index_remainder(row, N);
-  const bool holds = transpose ? n < R : false;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const bool n_below_R = transpose ? n < R : false;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
   const long scales_row = strided_offset(batch, batch_axes, scales_batch_strides);
   const long biases_row = strided_offset(batch, batch_axes, biases_batch_strides);
-  const bool holds_2 = !transpose ? n < L : false;
-  const uint convert_n = !transpose ? uint(n) : uint(0);
-  const uint t2 = !transpose ? uint(convert_n * uint(bits)) : uint(0);
-  const uint t3 = !transpose ? shift_right(t2, uint(5)) : uint(0);
-  const long convert_t3 = !transpose ? long(t3) : 0;
-  const bool holds_3 = !transpose ? convert_t3 >= 0 : false;
-  const bool holds_4 = !transpose ? convert_t3 < W : false;
-  const bool in_range = !transpose ? holds_3 && holds_4 : false;
-  const uint t4 = !transpose ? uint(t2 & uint(31)) : uint(0);
-  const long t5 = !transpose && !condition ? long(uint(t3 + uint(1))) : 0;
-  const bool holds_5 = !transpose && !condition ? t5 >= 0 : false;
-  const bool holds_6 = !transpose && !condition ? t5 < W : false;
-  const bool in_range_2 = !transpose && !condition ? holds_5 && holds_6 : false;
-  const uint t6 = !transpose && !condition ? uint(uint(32) - t4) : uint(0);
-  const uint t7 = !transpose ? shift_right(convert_n, uint(5 + shift_right(group_2, long(6)))) :
+  const bool n_below_L = !transpose ? n < L : false;
+  const uint column_2 = !transpose ? uint(n) : uint(0);
+  const uint first_bit = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+  const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
+  const long word_cast = !transpose ? long(word) : 0;
+  const bool word_cast_at_least_zero = !transpose ? word_cast >= 0 : false;
+  const bool word_cast_below_W = !transpose ? word_cast < W : false;
+  const bool in_range = !transpose ? word_cast_at_least_zero && word_cast_below_W : false;
+  const uint offset = !transpose ? uint(first_bit & uint(31)) : uint(0);
+  const long high_cast = !transpose && !condition ? long(uint(word + uint(1))) : 0;
+  const bool high_cast_at_least_zero = !transpose && !condition ? high_cast >= 0 : false;
+  const bool high_cast_below_W = !transpose && !condition ? high_cast < W : false;
+  const bool high_in_range = !transpose && !condition ? high_cast_at_least_zero &&
+      high_cast_below_W : false;
+  const uint high_difference = !transpose && !condition ? uint(uint(32) - offset) : uint(0);
+  const uint owner = !transpose ? shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) :
       uint(0);
-  const long convert_t7 = !transpose ? long(t7) : 0;
-  const bool in_range_3 = !transpose ? convert_t7 >= 0 && convert_t7 < G : false;
+  const long owner_cast = !transpose ? long(owner) : 0;
+  const bool scales_in_range = !transpose ? owner_cast >= 0 && owner_cast < G : false;
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
     float x_items[ITEMS];
@@ -378,76 +379,98 @@ inline void forward_vectors(
       const long col = column(span, i);
       const bool col_inside = col < K;
       const float x = x_items[i];
-      const long q_offset = transpose ? q_row + n * q_r_stride : 0;
-      const uint convert_col = transpose ? uint(col) : uint(0);
-      const uint t8 = transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t9 = transpose ? shift_right(t8, uint(5)) : uint(0);
-      const long convert_t9 = transpose ? long(t9) : 0;
-      const bool holds_7 = transpose ? convert_t9 >= 0 : false;
-      const bool holds_8 = transpose ? convert_t9 < W : false;
-      const bool mask = transpose ? holds && holds_7 && holds_8 && row_inside && col_inside : false;
-      const uint q_taken = transpose ?
-          (mask ? uint(q_ptr[q_offset + convert_t9 * q_w_stride]) : uint(0)) : uint(0);
-      const long t10 = transpose && !condition ? long(uint(t9 + uint(1))) : 0;
-      const bool holds_9 = transpose && !condition ? t10 >= 0 : false;
-      const bool holds_10 = transpose && !condition ? t10 < W : false;
-      const bool mask_2 = transpose && !condition ? holds && holds_9 && holds_10 && row_inside &&
-          col_inside : false;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_2 ? uint(q_ptr[q_offset + t10 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t11 = transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t11 = transpose ? long(t11) : 0;
-      const bool in_range_4 = transpose ? convert_t11 >= 0 && convert_t11 < G : false;
-      const bool mask_3 = transpose ? in_range_4 && holds && row_inside && col_inside : false;
-      const long scales_offset = transpose ? scales_row + n * scales_r_stride : 0;
-      const long scales_offset_2 = transpose ? scales_offset + convert_t11 * scales_g_stride : 0;
-      const float scales_taken = transpose ? (mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
-          0.0f;
-      const long biases_offset = transpose ? biases_row + n * biases_r_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + convert_t11 * biases_g_stride : 0;
-      const float biases_taken = transpose ? (mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
-          0.0f;
-      const long q_offset_2 = !transpose ? col * q_r_stride : 0;
-      const bool holds_11 = !transpose ? col < R : false;
-      const bool mask_4 = !transpose ? holds_11 && holds_3 && holds_4 && row_inside && col_inside :
+      const long q_row_2 = transpose ? q_row + n * q_r_stride : 0;
+      const uint column_3 = transpose ? uint(col) : uint(0);
+      const uint first_bit_2 = transpose ? uint(column_3 * uint(bits)) : uint(0);
+      const uint word_2 = transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+      const long word_2_cast = transpose ? long(word_2) : 0;
+      const bool word_2_cast_at_least_zero = transpose ? word_2_cast >= 0 : false;
+      const bool word_2_cast_below_W = transpose ? word_2_cast < W : false;
+      const bool q_in_range = transpose ? n_below_R && word_2_cast_at_least_zero &&
+          word_2_cast_below_W : false;
+      const bool q_mask = transpose ? q_in_range && row_inside && col_inside : false;
+      const long q_offset = transpose ? q_row_2 + word_2_cast * q_w_stride : 0;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+      const long high_cast_2 = transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_2 = transpose && !condition ? n_below_R && high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const bool q_mask_2 = transpose && !condition ? in_range_2 && row_inside && col_inside :
           false;
-      const long q_offset_3 = !transpose ? q_row + convert_t3 * q_w_stride + q_offset_2 : 0;
-      const uint q_taken_3 = !transpose ? (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const bool mask_5 = !transpose && !condition ? holds_11 && holds_5 && holds_6 &&
-          row_inside && col_inside : false;
-      const long q_offset_4 = !transpose && !condition ? q_row + t5 * q_w_stride + q_offset_2 : 0;
+      const long q_offset_2 = transpose && !condition ? q_row_2 + high_cast_2 * q_w_stride : 0;
+      const uint q_taken_2 = transpose && !condition ?
+          (q_mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint owner_2 = transpose ?
+          shift_right(column_3, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_2_cast = transpose ? long(owner_2) : 0;
+      const bool scales_mask = transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const bool scales_mask_2 = transpose ? scales_mask && n_below_R && row_inside && col_inside :
+          false;
+      const long scales_row_2 = transpose ? scales_row + n * scales_r_stride : 0;
+      const long scales_offset = transpose ? scales_row_2 + owner_2_cast * scales_g_stride : 0;
+      const float scales_taken = transpose ?
+          (scales_mask_2 ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+      const long biases_row_2 = transpose ? biases_row + n * biases_r_stride : 0;
+      const long biases_offset = transpose ? biases_row_2 + owner_2_cast * biases_g_stride : 0;
+      const float biases_taken = transpose ?
+          (scales_mask_2 ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+      const long q_offset_3 = !transpose ? col * q_r_stride : 0;
+      const bool col_below_R = !transpose ? col < R : false;
+      const bool in_range_3 = !transpose ? col_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const long q_offset_4 = !transpose ? q_row + word_cast * q_w_stride + q_offset_3 : 0;
+      const bool q_mask_3 = !transpose ? in_range_3 && row_inside && col_inside : false;
+      const uint q_taken_3 = !transpose ? (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const bool in_range_4 = !transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const long q_offset_5 = !transpose && !condition ? q_row + high_cast * q_w_stride +
+          q_offset_3 : 0;
+      const bool q_mask_4 = !transpose && !condition ? in_range_4 && row_inside && col_inside :
+          false;
       const uint q_taken_4 = !transpose && !condition ?
-          (mask_5 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const bool mask_6 = !transpose ? in_range_3 && holds_11 && row_inside && col_inside : false;
-      const long scales_offset_3 = !transpose ? scales_row + convert_t7 * scales_g_stride : 0;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + col * scales_r_stride : 0;
+          (q_mask_4 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
+      const bool scales_mask_3 = !transpose ? scales_in_range && col_below_R && row_inside &&
+          col_inside : false;
+      const long scales_row_3 = !transpose ? scales_row + owner_cast * scales_g_stride : 0;
+      const long scales_offset_2 = !transpose ? scales_row_3 + col * scales_r_stride : 0;
       const float scales_taken_2 = !transpose ?
-          (mask_6 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + convert_t7 * biases_g_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + col * biases_r_stride : 0;
+          (scales_mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
+      const long biases_row_3 = !transpose ? biases_row + owner_cast * biases_g_stride : 0;
+      const long biases_offset_2 = !transpose ? biases_row_3 + col * biases_r_stride : 0;
       const float biases_taken_2 = !transpose ?
-          (mask_6 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const uint t12 = transpose ? uint(t8 & uint(31)) : uint(0);
-      const uint t13 = transpose ? shift_right(holds_7 && holds_8 ? q_taken : uint(0), t12) :
+          (scales_mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
+      const uint offset_2 = transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+      const bool low_in_range = transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
+          false;
+      const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset_2) :
           uint(0);
-      const uint t14 = !transpose ? shift_right(in_range ? q_taken_3 : uint(0), t4) : uint(0);
-      const uint t15 = transpose && !condition ? (holds_9 && holds_10 ? q_taken_2 : uint(0)) :
+      const bool high_mask = transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_2_masked = transpose && !condition ? (high_mask ? q_taken_2 : uint(0)) :
           uint(0);
-      const uint t16 = transpose && !condition ?
-          uint(t13 | shift_left(t15, uint(uint(32) - t12))) : uint(0);
-      const uint t17 = transpose ? (condition ? t13 : t16) : uint(0);
-      const float t18 = transpose ? float(uint(t17 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t19 = transpose ? t18 * (in_range_4 ? scales_taken : 0.0f) : 0.0f;
-      const float t20 = transpose ? t19 + (in_range_4 ? biases_taken : 0.0f) : 0.0f;
-      const uint t21 = !transpose && !condition ?
-          uint(t14 | shift_left(in_range_2 ? q_taken_4 : uint(0), t6)) : uint(0);
-      const uint t22 = !transpose ? (condition ? t14 : t21) : uint(0);
-      const float t23 = !transpose ? float(uint(t22 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t24 = !transpose ? t23 * (in_range_3 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t25 = !transpose ? t24 + (in_range_3 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t26 = !transpose ? (holds_11 && holds_2 ? t25 : 0.0f) : 0.0f;
-      const float weight = transpose ? (holds && col < L ? t20 : 0.0f) : t26;
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_2_masked, uint(uint(32) - offset_2)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term = transpose ? float(code) * (scales_mask ? scales_taken : 0.0f) :
+          0.0f;
+      const float matrix_2 = transpose ? matrix_term + (scales_mask ? biases_taken : 0.0f) : 0.0f;
+      const uint low_2 = !transpose ? shift_right(in_range ? q_taken_3 : uint(0), offset) : uint(0);
+      const uint high_2 = !transpose && !condition ?
+          shift_left(high_in_range ? q_taken_4 : uint(0), high_difference) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_2 : uint(low_2 | high_2)) : uint(0);
+      const uint code_2 = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term_2 = !transpose ? float(code_2) *
+          (scales_in_range ? scales_taken_2 : 0.0f) : 0.0f;
+      const float matrix_3 = !transpose ? matrix_term_2 +
+          (scales_in_range ? biases_taken_2 : 0.0f) : 0.0f;
+      const float matrix_3_masked = !transpose ? (col_below_R && n_below_L ? matrix_3 : 0.0f) :
+          0.0f;
+      const float matrix_2_masked = transpose ? (n_below_R && col < L ? matrix_2 : 0.0f) : 0.0f;
+      const float weight = transpose ? matrix_2_masked : matrix_3_masked;
       lane_y += col_inside ? weight * x : 0.0f;
     }
   }
@@ -506,17 +529,17 @@ inline void forward(
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
   float y_items[ITEMS];
   const long depth_end = min(min(K, transpose ? L : K), transpose ? K : R);
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
   for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
+      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
@@ -526,97 +549,124 @@ inline void forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t1 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t2 = transpose ? shift_right(t1, uint(5)) : uint(0);
-      const long convert_t2 = transpose ? long(t2) : 0;
+      const uint column_t = transpose ? uint(depth_t) : uint(0);
+      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool holds = transpose ? col < R : false;
-      const bool holds_2 = transpose ? convert_t2 >= 0 : false;
-      const bool holds_3 = transpose ? convert_t2 < W : false;
+      const bool col_below_R = transpose ? col < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
       const bool depth_t_inside = depth_t < K;
-      const bool mask = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
+      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+          q_offset : 0;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
           false;
-      const long q_offset_2 = transpose ? q_row + convert_t2 * q_w_stride + q_offset : 0;
-      const uint q_taken = transpose ? (mask ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const long t3 = transpose && !condition ? long(uint(t2 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t3 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t3 < W : false;
-      const bool mask_2 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool scales_mask = transpose ? scales_in_range && col_below_R && col_inside &&
           depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t3 * q_w_stride + q_offset : 0;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t4 = transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t4 = transpose ? long(t4) : 0;
-      const bool in_range = transpose ? convert_t4 >= 0 && convert_t4 < G : false;
-      const bool mask_3 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
-      const long scales_offset = transpose ? scales_row + convert_t4 * scales_g_stride : 0;
-      const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
-      const float scales_taken = transpose ? (mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
-          0.0f;
-      const long biases_offset = transpose ? biases_row + convert_t4 * biases_g_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
-      const float biases_taken = transpose ? (mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
-          0.0f;
-      const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t5 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t6 = !transpose ? shift_right(t5, uint(5)) : uint(0);
-      const long convert_t6 = !transpose ? long(t6) : 0;
-      const bool holds_6 = !transpose ? depth_t < R : false;
-      const bool holds_7 = !transpose ? convert_t6 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t6 < W : false;
-      const bool mask_4 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
+      const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
+      const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
+      const float scales_taken = transpose ?
+          (scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+      const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
+      const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
+      const float biases_taken = transpose ?
+          (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = !transpose ? uint(col) : uint(0);
+      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+      const long word_2_cast = !transpose ? long(word_2) : 0;
+      const bool depth_t_below_R = !transpose ? depth_t < R : false;
+      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+      const uint q_taken_2 = !transpose ?
+          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+          high_cast_2_at_least_zero : false;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+          col_inside : false;
+      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_2 = !transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_2_cast = !transpose ? long(owner_2) : 0;
+      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const bool scales_mask_t = !transpose ? in_range_4 && depth_t_below_R && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t6 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose ? (mask_4 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const long t7 = !transpose && !condition ? long(uint(t6 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t7 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t7 < W : false;
-      const bool mask_5 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
-          col_inside && depth_t_inside : false;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_5 ? uint(q_ptr[q_offset_4 + t7 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t8 = !transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t8 = !transpose ? long(t8) : 0;
-      const bool in_range_2 = !transpose ? convert_t8 >= 0 && convert_t8 < G : false;
-      const bool mask_6 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
+      const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
+      const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast * scales_g_stride :
+          0;
+      const float scales_taken_t = !transpose ?
+          (scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+      const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
+      const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast * biases_g_stride :
+          0;
+      const float biases_taken_t = !transpose ?
+          (scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
+          0.0f;
+      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
+          0.0f;
+      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
           false;
-      const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t8 * scales_g_stride : 0;
-      const float scales_taken_2 = !transpose ?
-          (mask_6 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t8 * biases_g_stride : 0;
-      const float biases_taken_2 = !transpose ?
-          (mask_6 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const uint t9 = transpose ? uint(t1 & uint(31)) : uint(0);
-      const uint t10 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t9) :
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
           uint(0);
-      const uint t11 = !transpose ? uint(t5 & uint(31)) : uint(0);
-      const uint t12 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t11) :
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
           uint(0);
-      const uint t13 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
-      const uint t14 = transpose && !condition ? uint(t10 | shift_left(t13, uint(uint(32) - t9))) :
-          uint(0);
-      const uint t15 = transpose ? (condition ? t10 : t14) : uint(0);
-      const float t16 = transpose ? float(uint(t15 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t17 = transpose ? t16 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const float t18 = transpose ? t17 + (in_range ? biases_taken : 0.0f) : 0.0f;
-      const uint t19 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t20 = !transpose && !condition ?
-          uint(t12 | shift_left(t19, uint(uint(32) - t11))) : uint(0);
-      const uint t21 = !transpose ? (condition ? t12 : t20) : uint(0);
-      const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t23 = !transpose ? t22 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t24 = !transpose ? t23 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t25 = transpose ? (holds && depth_t < L ? t18 : 0.0f) : 0.0f;
-      const float weight = transpose ? t25 : (holds_6 && col < L ? t24 : 0.0f);
+      const float matrix_term_2 = !transpose ? float(code_t) *
+          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+          0.0f;
+      const float matrix_t_masked = transpose ? (col_below_R && depth_t < L ? matrix_t : 0.0f) :
+          0.0f;
+      const float matrix_2_masked = !transpose ? (depth_t_below_R && col < L ? matrix_2 : 0.0f) :
+          0.0f;
+      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(y_so_far, team, shared);
@@ -685,21 +735,21 @@ inline void forward_pieces(
 
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
   float y_items[ITEMS];
-  const long position = piece * width;
-  const long depth_start = max(position, long(0));
-  const long t1 = min(min(K, position + width), transpose ? L : K);
-  const long depth_end = min(t1, transpose ? K : R);
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end_minimum = min(min(K, base_offset + width), transpose ? L : K);
+  const long depth_end = min(depth_end_minimum, transpose ? K : R);
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
+      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
@@ -709,97 +759,124 @@ inline void forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t2 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t3 = transpose ? shift_right(t2, uint(5)) : uint(0);
-      const long convert_t3 = transpose ? long(t3) : 0;
+      const uint column_t = transpose ? uint(depth_t) : uint(0);
+      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool holds = transpose ? col < R : false;
-      const bool holds_2 = transpose ? convert_t3 >= 0 : false;
-      const bool holds_3 = transpose ? convert_t3 < W : false;
+      const bool col_below_R = transpose ? col < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
       const bool depth_t_inside = depth_t < K;
-      const bool mask = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
+      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+          q_offset : 0;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
           false;
-      const long q_offset_2 = transpose ? q_row + convert_t3 * q_w_stride + q_offset : 0;
-      const uint q_taken = transpose ? (mask ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const long t4 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t4 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t4 < W : false;
-      const bool mask_2 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool scales_mask = transpose ? scales_in_range && col_below_R && col_inside &&
           depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t4 * q_w_stride + q_offset : 0;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t5 = transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t5 = transpose ? long(t5) : 0;
-      const bool in_range = transpose ? convert_t5 >= 0 && convert_t5 < G : false;
-      const bool mask_3 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
-      const long scales_offset = transpose ? scales_row + convert_t5 * scales_g_stride : 0;
-      const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
-      const float scales_taken = transpose ? (mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
-          0.0f;
-      const long biases_offset = transpose ? biases_row + convert_t5 * biases_g_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
-      const float biases_taken = transpose ? (mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
-          0.0f;
-      const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t6 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t7 = !transpose ? shift_right(t6, uint(5)) : uint(0);
-      const long convert_t7 = !transpose ? long(t7) : 0;
-      const bool holds_6 = !transpose ? depth_t < R : false;
-      const bool holds_7 = !transpose ? convert_t7 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t7 < W : false;
-      const bool mask_4 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
+      const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
+      const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
+      const float scales_taken = transpose ?
+          (scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+      const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
+      const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
+      const float biases_taken = transpose ?
+          (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = !transpose ? uint(col) : uint(0);
+      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+      const long word_2_cast = !transpose ? long(word_2) : 0;
+      const bool depth_t_below_R = !transpose ? depth_t < R : false;
+      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+      const uint q_taken_2 = !transpose ?
+          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+          high_cast_2_at_least_zero : false;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+          col_inside : false;
+      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_2 = !transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_2_cast = !transpose ? long(owner_2) : 0;
+      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const bool scales_mask_t = !transpose ? in_range_4 && depth_t_below_R && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t7 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose ? (mask_4 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const long t8 = !transpose && !condition ? long(uint(t7 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t8 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t8 < W : false;
-      const bool mask_5 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
-          col_inside && depth_t_inside : false;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_5 ? uint(q_ptr[q_offset_4 + t8 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t9 = !transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t9 = !transpose ? long(t9) : 0;
-      const bool in_range_2 = !transpose ? convert_t9 >= 0 && convert_t9 < G : false;
-      const bool mask_6 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
+      const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
+      const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast * scales_g_stride :
+          0;
+      const float scales_taken_t = !transpose ?
+          (scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+      const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
+      const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast * biases_g_stride :
+          0;
+      const float biases_taken_t = !transpose ?
+          (scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
+          0.0f;
+      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
+          0.0f;
+      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
           false;
-      const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t9 * scales_g_stride : 0;
-      const float scales_taken_2 = !transpose ?
-          (mask_6 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t9 * biases_g_stride : 0;
-      const float biases_taken_2 = !transpose ?
-          (mask_6 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const uint t10 = transpose ? uint(t2 & uint(31)) : uint(0);
-      const uint t11 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t10) :
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
           uint(0);
-      const uint t12 = !transpose ? uint(t6 & uint(31)) : uint(0);
-      const uint t13 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t12) :
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
           uint(0);
-      const uint t14 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
-      const uint t15 = transpose && !condition ?
-          uint(t11 | shift_left(t14, uint(uint(32) - t10))) : uint(0);
-      const uint t16 = transpose ? (condition ? t11 : t15) : uint(0);
-      const float t17 = transpose ? float(uint(t16 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t18 = transpose ? t17 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const float t19 = transpose ? t18 + (in_range ? biases_taken : 0.0f) : 0.0f;
-      const uint t20 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t21 = !transpose && !condition ?
-          uint(t13 | shift_left(t20, uint(uint(32) - t12))) : uint(0);
-      const uint t22 = !transpose ? (condition ? t13 : t21) : uint(0);
-      const float t23 = !transpose ? float(uint(t22 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t24 = !transpose ? t23 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t25 = !transpose ? t24 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t26 = transpose ? (holds && depth_t < L ? t19 : 0.0f) : 0.0f;
-      const float weight = transpose ? t26 : (holds_6 && col < L ? t25 : 0.0f);
+      const float matrix_term_2 = !transpose ? float(code_t) *
+          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+          0.0f;
+      const float matrix_t_masked = transpose ? (col_below_R && depth_t < L ? matrix_t : 0.0f) :
+          0.0f;
+      const float matrix_2_masked = !transpose ? (depth_t_below_R && col < L ? matrix_2 : 0.0f) :
+          0.0f;
+      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(y_so_far, team, shared);
@@ -854,7 +931,7 @@ inline void forward_join(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
     typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_x(
     QPtr q_ptr,
     ScalesPtr scales_ptr,
     BiasesPtr biases_ptr,
@@ -902,19 +979,19 @@ inline void vjp_1(
   Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
   float grad_x_items[ITEMS];
   const long depth_end = min(min(N, transpose ? R : N), transpose ? N : L);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
   for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
@@ -923,97 +1000,122 @@ inline void vjp_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long q_offset = transpose ? q_row + depth_t * q_r_stride : 0;
-      const uint convert_col = transpose ? uint(col) : uint(0);
-      const uint t1 = transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t2 = transpose ? shift_right(t1, uint(5)) : uint(0);
-      const long convert_t2 = transpose ? long(t2) : 0;
-      const bool holds = transpose ? depth_t < R : false;
-      const bool holds_2 = transpose ? convert_t2 >= 0 : false;
-      const bool holds_3 = transpose ? convert_t2 < W : false;
+      const long q_depth_t = transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = transpose ? uint(col) : uint(0);
+      const uint first_bit = transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
+      const bool depth_t_below_R = transpose ? depth_t < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
+      const bool in_range = transpose ? depth_t_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const long q_offset = transpose ? q_depth_t + word_cast * q_w_stride : 0;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? depth_t_below_R &&
+          high_cast_at_least_zero && high_cast_below_W : false;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
           false;
-      const long q_offset_2 = transpose ? q_offset + convert_t2 * q_w_stride : 0;
-      const uint q_taken = transpose ? (mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const long t3 = transpose && !condition ? long(uint(t2 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t3 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t3 < W : false;
-      const bool mask_3 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
-          depth_t_inside : false;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_3 ? uint(q_ptr[q_offset + t3 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t4 = transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t4 = transpose ? long(t4) : 0;
-      const bool in_range = transpose ? convert_t4 >= 0 && convert_t4 < G : false;
-      const bool mask_4 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
-      const long scales_offset = transpose ? scales_row + depth_t * scales_r_stride : 0;
-      const long scales_offset_2 = transpose ? scales_offset + convert_t4 * scales_g_stride : 0;
-      const float scales_taken = transpose ? (mask_4 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
-          0.0f;
-      const long biases_offset = transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + convert_t4 * biases_g_stride : 0;
-      const float biases_taken = transpose ? (mask_4 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
-          0.0f;
-      const uint convert_depth_t = !transpose ? uint(depth_t) : uint(0);
-      const uint t5 = !transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t6 = !transpose ? shift_right(t5, uint(5)) : uint(0);
-      const long convert_t6 = !transpose ? long(t6) : 0;
-      const long q_offset_3 = !transpose ? col * q_r_stride : 0;
-      const bool holds_6 = !transpose ? col < R : false;
-      const bool holds_7 = !transpose ? convert_t6 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t6 < W : false;
-      const bool mask_5 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_4 = !transpose ? q_row + convert_t6 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_3 = !transpose ? (mask_5 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const long t7 = !transpose && !condition ? long(uint(t6 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t7 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t7 < W : false;
-      const bool mask_6 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
-          col_inside && depth_t_inside : false;
-      const long q_offset_5 = !transpose && !condition ? q_row + t7 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t8 = !transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t8 = !transpose ? long(t8) : 0;
-      const bool in_range_2 = !transpose ? convert_t8 >= 0 && convert_t8 < G : false;
-      const bool mask_7 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
+      const long q_offset_t = transpose && !condition ? q_depth_t + high_cast * q_w_stride : 0;
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool scales_mask = transpose ? scales_in_range && depth_t_below_R && col_inside : false;
+      const bool scales_mask_t = transpose ? scales_mask && depth_t_inside : false;
+      const long scales_depth_t = transpose ? scales_base + depth_t * scales_r_stride : 0;
+      const long scales_offset = transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
+      const float scales_taken = transpose ?
+          (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+      const long biases_depth_t = transpose ? biases_base + depth_t * biases_r_stride : 0;
+      const long biases_offset = transpose ? biases_depth_t + owner_cast * biases_g_stride : 0;
+      const float biases_taken = transpose ?
+          (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+      const uint column_t = !transpose ? uint(depth_t) : uint(0);
+      const uint first_bit_t = !transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word_t = !transpose ? shift_right(first_bit_t, uint(5)) : uint(0);
+      const long word_t_cast = !transpose ? long(word_t) : 0;
+      const long q_offset_2 = !transpose ? col * q_r_stride : 0;
+      const bool col_below_R = !transpose ? col < R : false;
+      const bool word_t_cast_at_least_zero = !transpose ? word_t_cast >= 0 : false;
+      const bool word_t_cast_below_W = !transpose ? word_t_cast < W : false;
+      const bool in_range_2 = !transpose ? col_below_R && word_t_cast_at_least_zero &&
+          word_t_cast_below_W : false;
+      const long q_offset_3 = !transpose ? q_base + word_t_cast * q_w_stride + q_offset_2 : 0;
+      const bool q_mask_2 = !transpose ? in_range_2 && col_inside && depth_t_inside : false;
+      const uint q_taken_2 = !transpose ? (q_mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_t + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? col_below_R &&
+          high_cast_2_at_least_zero && high_cast_2_below_W : false;
+      const long q_offset_4 = !transpose && !condition ? q_base + high_cast_2 * q_w_stride +
+          q_offset_2 : 0;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && col_inside && depth_t_inside :
           false;
-      const long scales_offset_3 = !transpose ? scales_row + convert_t8 * scales_g_stride : 0;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + col * scales_r_stride : 0;
-      const float scales_taken_2 = !transpose ?
-          (mask_7 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + convert_t8 * biases_g_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + col * biases_r_stride : 0;
-      const float biases_taken_2 = !transpose ?
-          (mask_7 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const uint t9 = transpose ? uint(t1 & uint(31)) : uint(0);
-      const uint t10 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t9) :
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_t = !transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_t_cast = !transpose ? long(owner_t) : 0;
+      const bool in_range_4 = !transpose ? owner_t_cast >= 0 && owner_t_cast < G : false;
+      const bool scales_mask_2 = !transpose ? in_range_4 && col_below_R && col_inside &&
+          depth_t_inside : false;
+      const long scales_depth_t_t = !transpose ? scales_base + owner_t_cast * scales_g_stride : 0;
+      const long scales_offset_t = !transpose ? scales_depth_t_t + col * scales_r_stride : 0;
+      const float scales_taken_t = !transpose ?
+          (scales_mask_2 ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+      const long biases_depth_t_t = !transpose ? biases_base + owner_t_cast * biases_g_stride : 0;
+      const long biases_offset_t = !transpose ? biases_depth_t_t + col * biases_r_stride : 0;
+      const float biases_taken_t = !transpose ?
+          (scales_mask_2 ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
-      const uint t11 = !transpose ? uint(t5 & uint(31)) : uint(0);
-      const uint t12 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t11) :
+      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
+          0.0f;
+      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
+          0.0f;
+      const uint offset_t = !transpose ? uint(first_bit_t & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_t_cast_at_least_zero && word_t_cast_below_W :
+          false;
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_t) :
           uint(0);
-      const uint t13 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
           uint(0);
-      const uint t14 = transpose && !condition ? uint(t10 | shift_left(t13, uint(uint(32) - t9))) :
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_t)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
-      const uint t15 = transpose ? (condition ? t10 : t14) : uint(0);
-      const float t16 = transpose ? float(uint(t15 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t17 = transpose ? t16 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const uint t18 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t19 = !transpose && !condition ?
-          uint(t12 | shift_left(t18, uint(uint(32) - t11))) : uint(0);
-      const uint t20 = !transpose ? (condition ? t12 : t19) : uint(0);
-      const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t22 = !transpose ? t21 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t23 = !transpose ? t22 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t24 = transpose ?
-          (holds && col < L ? t17 + (in_range ? biases_taken : 0.0f) : 0.0f) : 0.0f;
-      const float weight = transpose ? t24 : (holds_6 && depth_t < L ? t23 : 0.0f);
+      const float matrix_term_2 = !transpose ? float(code_t) *
+          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+          0.0f;
+      const float matrix_t_masked = transpose ? (depth_t_below_R && col < L ? matrix_t : 0.0f) :
+          0.0f;
+      const float matrix_2_masked = !transpose ? (col_below_R && depth_t < L ? matrix_2 : 0.0f) :
+          0.0f;
+      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(grad_x_so_far, team, shared);
@@ -1037,7 +1139,7 @@ inline void vjp_1(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
     typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_x_pieces(
     QPtr q_ptr,
     ScalesPtr scales_ptr,
     BiasesPtr biases_ptr,
@@ -1088,23 +1190,23 @@ inline void vjp_pieces_1(
 
   Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
   float grad_x_items[ITEMS];
-  const long position = piece * width;
-  const long depth_start = max(position, long(0));
-  const long t1 = min(min(N, position + width), transpose ? R : N);
-  const long depth_end = min(t1, transpose ? N : L);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end_minimum = min(min(N, base_offset + width), transpose ? R : N);
+  const long depth_end = min(depth_end_minimum, transpose ? N : L);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
@@ -1113,97 +1215,122 @@ inline void vjp_pieces_1(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long q_offset = transpose ? q_row + depth_t * q_r_stride : 0;
-      const uint convert_col = transpose ? uint(col) : uint(0);
-      const uint t2 = transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t3 = transpose ? shift_right(t2, uint(5)) : uint(0);
-      const long convert_t3 = transpose ? long(t3) : 0;
-      const bool holds = transpose ? depth_t < R : false;
-      const bool holds_2 = transpose ? convert_t3 >= 0 : false;
-      const bool holds_3 = transpose ? convert_t3 < W : false;
+      const long q_depth_t = transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = transpose ? uint(col) : uint(0);
+      const uint first_bit = transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
+      const bool depth_t_below_R = transpose ? depth_t < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
+      const bool in_range = transpose ? depth_t_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const long q_offset = transpose ? q_depth_t + word_cast * q_w_stride : 0;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? depth_t_below_R &&
+          high_cast_at_least_zero && high_cast_below_W : false;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
           false;
-      const long q_offset_2 = transpose ? q_offset + convert_t3 * q_w_stride : 0;
-      const uint q_taken = transpose ? (mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const long t4 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t4 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t4 < W : false;
-      const bool mask_3 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
-          depth_t_inside : false;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_3 ? uint(q_ptr[q_offset + t4 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t5 = transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t5 = transpose ? long(t5) : 0;
-      const bool in_range = transpose ? convert_t5 >= 0 && convert_t5 < G : false;
-      const bool mask_4 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
-      const long scales_offset = transpose ? scales_row + depth_t * scales_r_stride : 0;
-      const long scales_offset_2 = transpose ? scales_offset + convert_t5 * scales_g_stride : 0;
-      const float scales_taken = transpose ? (mask_4 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
-          0.0f;
-      const long biases_offset = transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + convert_t5 * biases_g_stride : 0;
-      const float biases_taken = transpose ? (mask_4 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
-          0.0f;
-      const uint convert_depth_t = !transpose ? uint(depth_t) : uint(0);
-      const uint t6 = !transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t7 = !transpose ? shift_right(t6, uint(5)) : uint(0);
-      const long convert_t7 = !transpose ? long(t7) : 0;
-      const long q_offset_3 = !transpose ? col * q_r_stride : 0;
-      const bool holds_6 = !transpose ? col < R : false;
-      const bool holds_7 = !transpose ? convert_t7 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t7 < W : false;
-      const bool mask_5 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_4 = !transpose ? q_row + convert_t7 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_3 = !transpose ? (mask_5 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const long t8 = !transpose && !condition ? long(uint(t7 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t8 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t8 < W : false;
-      const bool mask_6 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
-          col_inside && depth_t_inside : false;
-      const long q_offset_5 = !transpose && !condition ? q_row + t8 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t9 = !transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t9 = !transpose ? long(t9) : 0;
-      const bool in_range_2 = !transpose ? convert_t9 >= 0 && convert_t9 < G : false;
-      const bool mask_7 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
+      const long q_offset_t = transpose && !condition ? q_depth_t + high_cast * q_w_stride : 0;
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool scales_mask = transpose ? scales_in_range && depth_t_below_R && col_inside : false;
+      const bool scales_mask_t = transpose ? scales_mask && depth_t_inside : false;
+      const long scales_depth_t = transpose ? scales_base + depth_t * scales_r_stride : 0;
+      const long scales_offset = transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
+      const float scales_taken = transpose ?
+          (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+      const long biases_depth_t = transpose ? biases_base + depth_t * biases_r_stride : 0;
+      const long biases_offset = transpose ? biases_depth_t + owner_cast * biases_g_stride : 0;
+      const float biases_taken = transpose ?
+          (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+      const uint column_t = !transpose ? uint(depth_t) : uint(0);
+      const uint first_bit_t = !transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word_t = !transpose ? shift_right(first_bit_t, uint(5)) : uint(0);
+      const long word_t_cast = !transpose ? long(word_t) : 0;
+      const long q_offset_2 = !transpose ? col * q_r_stride : 0;
+      const bool col_below_R = !transpose ? col < R : false;
+      const bool word_t_cast_at_least_zero = !transpose ? word_t_cast >= 0 : false;
+      const bool word_t_cast_below_W = !transpose ? word_t_cast < W : false;
+      const bool in_range_2 = !transpose ? col_below_R && word_t_cast_at_least_zero &&
+          word_t_cast_below_W : false;
+      const long q_offset_3 = !transpose ? q_base + word_t_cast * q_w_stride + q_offset_2 : 0;
+      const bool q_mask_2 = !transpose ? in_range_2 && col_inside && depth_t_inside : false;
+      const uint q_taken_2 = !transpose ? (q_mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_t + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? col_below_R &&
+          high_cast_2_at_least_zero && high_cast_2_below_W : false;
+      const long q_offset_4 = !transpose && !condition ? q_base + high_cast_2 * q_w_stride +
+          q_offset_2 : 0;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && col_inside && depth_t_inside :
           false;
-      const long scales_offset_3 = !transpose ? scales_row + convert_t9 * scales_g_stride : 0;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + col * scales_r_stride : 0;
-      const float scales_taken_2 = !transpose ?
-          (mask_7 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + convert_t9 * biases_g_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + col * biases_r_stride : 0;
-      const float biases_taken_2 = !transpose ?
-          (mask_7 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const uint t10 = transpose ? uint(t2 & uint(31)) : uint(0);
-      const uint t11 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t10) :
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_t = !transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_t_cast = !transpose ? long(owner_t) : 0;
+      const bool in_range_4 = !transpose ? owner_t_cast >= 0 && owner_t_cast < G : false;
+      const bool scales_mask_2 = !transpose ? in_range_4 && col_below_R && col_inside &&
+          depth_t_inside : false;
+      const long scales_depth_t_t = !transpose ? scales_base + owner_t_cast * scales_g_stride : 0;
+      const long scales_offset_t = !transpose ? scales_depth_t_t + col * scales_r_stride : 0;
+      const float scales_taken_t = !transpose ?
+          (scales_mask_2 ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+      const long biases_depth_t_t = !transpose ? biases_base + owner_t_cast * biases_g_stride : 0;
+      const long biases_offset_t = !transpose ? biases_depth_t_t + col * biases_r_stride : 0;
+      const float biases_taken_t = !transpose ?
+          (scales_mask_2 ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
-      const uint t12 = !transpose ? uint(t6 & uint(31)) : uint(0);
-      const uint t13 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t12) :
+      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
+          0.0f;
+      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
+          0.0f;
+      const uint offset_t = !transpose ? uint(first_bit_t & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_t_cast_at_least_zero && word_t_cast_below_W :
+          false;
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_t) :
           uint(0);
-      const uint t14 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
           uint(0);
-      const uint t15 = transpose && !condition ?
-          uint(t11 | shift_left(t14, uint(uint(32) - t10))) : uint(0);
-      const uint t16 = transpose ? (condition ? t11 : t15) : uint(0);
-      const float t17 = transpose ? float(uint(t16 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t18 = transpose ? t17 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const uint t19 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_t)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
-      const uint t20 = !transpose && !condition ?
-          uint(t13 | shift_left(t19, uint(uint(32) - t12))) : uint(0);
-      const uint t21 = !transpose ? (condition ? t13 : t20) : uint(0);
-      const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t23 = !transpose ? t22 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t24 = !transpose ? t23 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t25 = transpose ?
-          (holds && col < L ? t18 + (in_range ? biases_taken : 0.0f) : 0.0f) : 0.0f;
-      const float weight = transpose ? t25 : (holds_6 && depth_t < L ? t24 : 0.0f);
+      const float matrix_term_2 = !transpose ? float(code_t) *
+          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+          0.0f;
+      const float matrix_t_masked = transpose ? (depth_t_below_R && col < L ? matrix_t : 0.0f) :
+          0.0f;
+      const float matrix_2_masked = !transpose ? (col_below_R && depth_t < L ? matrix_2 : 0.0f) :
+          0.0f;
+      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(grad_x_so_far, team, shared);
@@ -1221,7 +1348,7 @@ inline void vjp_pieces_1(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradXPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_x_join(
     GradXPiecesPtr grad_x_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1262,7 +1389,7 @@ inline void vjp_join_1(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_weight(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1292,15 +1419,15 @@ inline void vjp_2(
 
   Tile<ITEMS> grad_weight_so_far = zero_tile<ITEMS>();
   float grad_weight_items[ITEMS];
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long x_offset = x_row + depth * x_m_stride + row * x_k_stride;
+      const long x_offset = x_base + depth * x_m_stride + row * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
@@ -1311,9 +1438,9 @@ inline void vjp_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_weight_so_far, team, shared);
@@ -1331,7 +1458,7 @@ inline void vjp_2(
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_weight_pieces(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1368,15 +1495,15 @@ inline void vjp_pieces_2(
   float grad_weight_items[ITEMS];
   const long depth_start = piece * width_2;
   const long depth_end = min(M, depth_start + width_2);
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long x_offset = x_row + depth * x_m_stride + row * x_k_stride;
+      const long x_offset = x_base + depth * x_m_stride + row * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
@@ -1387,9 +1514,9 @@ inline void vjp_pieces_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_weight_so_far, team, shared);
@@ -1407,7 +1534,7 @@ inline void vjp_pieces_2(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradWeightPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_weight_join(
     GradWeightPiecesPtr grad_weight_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1444,7 +1571,7 @@ inline void vjp_join_2(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
     typename Floats>
-inline void vjp_3(
+inline void grad_scales_grad_biases(
     QPtr q_ptr,
     GradWeightPtr grad_weight_ptr,
     Ints ints,
@@ -1483,14 +1610,12 @@ inline void vjp_3(
   float lane_grad_biases = 0.0f;
   float lane_grad_scales = 0.0f;
   const long g = index_remainder(row, G);
-  const long t1 = index_quotient(row, G);
-  const long r = index_remainder(t1, R);
-  const bool holds = r < R;
-  const bool holds_2 = r < N;
-  const long batch = index_quotient(t1, R);
-  const bool holds_3 = r < K;
-  const bool holds_4 = !transpose && holds;
-  const bool holds_5 = transpose && holds;
+  const long r_quotient = index_quotient(row, G);
+  const long r = index_remainder(r_quotient, R);
+  const bool r_below_R = r < R;
+  const bool r_below_N = transpose ? r < N : false;
+  const long batch = index_quotient(r_quotient, R);
+  const bool r_below_K = !transpose ? r < K : false;
   const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
   for (long first_col = 0; first_col < C; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, C);
@@ -1498,74 +1623,85 @@ inline void vjp_3(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < C;
-      const long position = batch * K;
+      const long row_offset = batch * K;
       const long member = g * group_2 + col;
-      const bool holds_6 = member >= 0;
-      const bool holds_7 = member < K;
-      const bool mask = transpose ? holds_6 && holds_7 && holds_2 && row_inside && col_inside :
-          false;
-      const long position_2 = transpose ? (position + member) * N + r : 0;
+      const bool member_at_least_zero = member >= 0;
+      const bool member_below_K = transpose ? member < K : false;
+      const bool in_range = transpose ? member_at_least_zero && member_below_K && r_below_N : false;
+      const bool grad_weight_mask = transpose ? in_range && row_inside && col_inside : false;
+      const long offset = transpose ? (row_offset + member) * N + r : 0;
       const float grad_weight_taken = transpose ?
-          (mask ? float(grad_weight_ptr[position_2]) : 0.0f) : 0.0f;
-      const bool holds_8 = member < N;
-      const bool mask_2 = !transpose ? holds_3 && holds_6 && holds_8 && row_inside && col_inside :
-          false;
-      const long position_3 = !transpose ? (position + r) * N + member : 0;
+          (grad_weight_mask ? float(grad_weight_ptr[offset]) : 0.0f) : 0.0f;
+      const bool member_below_N = !transpose ? member < N : false;
+      const bool grad_weight_in_range = !transpose ? r_below_K && member_at_least_zero &&
+          member_below_N : false;
+      const bool grad_weight_mask_2 = !transpose ? grad_weight_in_range && row_inside &&
+          col_inside : false;
+      const long grad_weight_offset = !transpose ? (row_offset + r) * N + member : 0;
       const float grad_weight_taken_2 = !transpose ?
-          (mask_2 ? float(grad_weight_ptr[position_3]) : 0.0f) : 0.0f;
-      const long q_offset = q_row + r * q_r_stride;
-      const uint t2 = has_grad_scales ? uint(uint(member) * uint(bits)) : uint(0);
-      const uint t3 = has_grad_scales ? shift_right(t2, uint(5)) : uint(0);
-      const long convert_t3 = has_grad_scales ? long(t3) : 0;
-      const bool in_range = has_grad_scales ? convert_t3 >= 0 && convert_t3 < W : false;
-      const bool mask_3 = has_grad_scales ? in_range && row_inside && col_inside : false;
-      const long q_offset_2 = has_grad_scales ? q_offset + convert_t3 * q_w_stride : 0;
-      const uint q_taken = has_grad_scales ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const long t4 = has_grad_scales && !condition ? long(uint(t3 + uint(1))) : 0;
-      const bool in_range_2 = has_grad_scales && !condition ? t4 >= 0 && t4 < W : false;
-      const bool mask_4 = has_grad_scales && !condition ? in_range_2 && row_inside && col_inside :
-          false;
+          (grad_weight_mask_2 ? float(grad_weight_ptr[grad_weight_offset]) : 0.0f) : 0.0f;
+      const long q_row_2 = q_row + r * q_r_stride;
+      const uint column_2 = has_grad_scales ? uint(member) : uint(0);
+      const uint first_bit = has_grad_scales ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word = has_grad_scales ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = has_grad_scales ? long(word) : 0;
+      const bool q_in_range = has_grad_scales ? word_cast >= 0 && word_cast < W : false;
+      const bool q_mask = has_grad_scales ? q_in_range && row_inside && col_inside : false;
+      const uint q_taken = has_grad_scales ?
+          (q_mask ? uint(q_ptr[q_row_2 + word_cast * q_w_stride]) : uint(0)) : uint(0);
+      const long q_cast = has_grad_scales && !condition ? long(uint(word + uint(1))) : 0;
+      const bool in_range_2 = has_grad_scales && !condition ? q_cast >= 0 && q_cast < W : false;
+      const bool q_mask_2 = has_grad_scales && !condition ? in_range_2 && row_inside &&
+          col_inside : false;
       const uint q_taken_2 = has_grad_scales && !condition ?
-          (mask_4 ? uint(q_ptr[q_offset + t4 * q_w_stride]) : uint(0)) : uint(0);
-      const bool holds_9 = member < L;
-      const bool in_range_3 = holds && holds_6 && holds_9;
-      const float t5 = !transpose ?
-          (in_range_3 && holds_8 && holds_3 ? grad_weight_taken_2 : 0.0f) : 0.0f;
-      const float t6 = transpose ? (in_range_3 && holds_7 && holds_2 ? grad_weight_taken : 0.0f) :
-          0.0f;
-      const float t7 = transpose ? t6 : t5;
+          (q_mask_2 ? uint(q_ptr[q_row_2 + q_cast * q_w_stride]) : uint(0)) : uint(0);
+      const bool member_below_L = member < L;
+      const bool grad_matrix_in_range = r_below_R && member_at_least_zero && member_below_L;
+      const bool grad_matrix_mask = transpose ? grad_matrix_in_range && member_below_K &&
+          r_below_N : false;
+      const bool in_range_3 = !transpose ? grad_matrix_in_range && member_below_N && r_below_K :
+          false;
+      const float grad_weight_taken_masked = transpose ?
+          (grad_matrix_mask ? grad_weight_taken : 0.0f) : 0.0f;
+      const float grad_weight_taken_2_masked = !transpose ?
+          (in_range_3 ? grad_weight_taken_2 : 0.0f) : 0.0f;
+      const float grad_matrix = transpose ? grad_weight_taken_masked : grad_weight_taken_2_masked;
       if (has_grad_biases) {
-        lane_grad_biases += col_inside ? (holds_6 && holds_9 ? t7 : 0.0f) : 0.0f;
+        const float grad_matrix_masked = member_at_least_zero && member_below_L ? grad_matrix :
+            0.0f;
+        lane_grad_biases += col_inside ? grad_matrix_masked : 0.0f;
       }
       if (has_grad_scales) {
-        const uint t8 = uint(t2 & uint(31));
-        const uint t9 = shift_right(in_range ? q_taken : uint(0), t8);
-        const bool holds_10 = holds_4 && holds_6 && holds_9 && holds_8 && holds_3;
-        const bool holds_11 = holds_5 && holds_6 && holds_9 && holds_7 && holds_2;
-        const uint t10 = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
-        const uint t11 = condition ? t9 : uint(t9 | shift_left(t10, uint(uint(32) - t8)));
-        const float t12 = t7 * float(uint(t11 & uint(shift_left(long(1), bits) - 1)));
-        const float t13 = (holds_10 || holds_11) && holds_6 && holds_9 ? t12 : 0.0f;
-        lane_grad_scales += col_inside ? t13 : 0.0f;
+        const uint offset_2 = uint(first_bit & uint(31));
+        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset_2);
+        const uint q_taken_2_masked = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
+        const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset_2)) :
+            uint(0);
+        const uint code_choice = condition ? low : uint(low | high);
+        const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
+        const bool grad_scales_test = transpose ? grad_matrix_mask : in_range_3;
+        const bool grad_scales_mask = grad_scales_test && member_at_least_zero && member_below_L;
+        const float grad_scales_choice = grad_scales_mask ? grad_matrix * float(code) : 0.0f;
+        lane_grad_scales += col_inside ? grad_scales_choice : 0.0f;
       }
     }
   }
 
-  const bool mask_5 = row_inside && team.lane == 0;
+  const bool grad_scales_mask = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (mask_5) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (mask_5) grad_scales_ptr[row] = T(grad_scales);
+      if (grad_scales_mask) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (mask_5) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (mask_5) grad_biases_ptr[row] = T(grad_biases);
+      if (grad_scales_mask) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
@@ -1573,7 +1709,7 @@ inline void vjp_3(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
     typename Floats>
-inline void vjp_pieces_3(
+inline void grad_scales_pieces(
     QPtr q_ptr,
     GradWeightPtr grad_weight_ptr,
     Ints ints,
@@ -1615,14 +1751,12 @@ inline void vjp_pieces_3(
   const long piece_start = piece * width_3;
   const long piece_end = min(piece_start + width_3, C);
   const long g = index_remainder(row, G);
-  const long t1 = index_quotient(row, G);
-  const long r = index_remainder(t1, R);
-  const bool holds = r < R;
-  const bool holds_2 = r < N;
-  const long batch = index_quotient(t1, R);
-  const bool holds_3 = r < K;
-  const bool holds_4 = !transpose && holds;
-  const bool holds_5 = transpose && holds;
+  const long r_quotient = index_quotient(row, G);
+  const long r = index_remainder(r_quotient, R);
+  const bool r_below_R = r < R;
+  const bool r_below_N = transpose ? r < N : false;
+  const long batch = index_quotient(r_quotient, R);
+  const bool r_below_K = !transpose ? r < K : false;
   const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
@@ -1630,76 +1764,87 @@ inline void vjp_pieces_3(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position = batch * K;
+      const long row_offset = batch * K;
       const long member = g * group_2 + col;
-      const bool holds_6 = member >= 0;
-      const bool holds_7 = member < K;
-      const bool mask = transpose ? holds_6 && holds_7 && holds_2 && row_inside && col_inside :
-          false;
-      const long position_2 = transpose ? (position + member) * N + r : 0;
+      const bool member_at_least_zero = member >= 0;
+      const bool member_below_K = transpose ? member < K : false;
+      const bool in_range = transpose ? member_at_least_zero && member_below_K && r_below_N : false;
+      const bool grad_weight_mask = transpose ? in_range && row_inside && col_inside : false;
+      const long offset = transpose ? (row_offset + member) * N + r : 0;
       const float grad_weight_taken = transpose ?
-          (mask ? float(grad_weight_ptr[position_2]) : 0.0f) : 0.0f;
-      const bool holds_8 = member < N;
-      const bool mask_2 = !transpose ? holds_3 && holds_6 && holds_8 && row_inside && col_inside :
-          false;
-      const long position_3 = !transpose ? (position + r) * N + member : 0;
+          (grad_weight_mask ? float(grad_weight_ptr[offset]) : 0.0f) : 0.0f;
+      const bool member_below_N = !transpose ? member < N : false;
+      const bool grad_weight_in_range = !transpose ? r_below_K && member_at_least_zero &&
+          member_below_N : false;
+      const bool grad_weight_mask_2 = !transpose ? grad_weight_in_range && row_inside &&
+          col_inside : false;
+      const long grad_weight_offset = !transpose ? (row_offset + r) * N + member : 0;
       const float grad_weight_taken_2 = !transpose ?
-          (mask_2 ? float(grad_weight_ptr[position_3]) : 0.0f) : 0.0f;
-      const long q_offset = q_row + r * q_r_stride;
-      const uint t2 = has_grad_scales_pieces ? uint(uint(member) * uint(bits)) : uint(0);
-      const uint t3 = has_grad_scales_pieces ? shift_right(t2, uint(5)) : uint(0);
-      const long convert_t3 = has_grad_scales_pieces ? long(t3) : 0;
-      const bool in_range = has_grad_scales_pieces ? convert_t3 >= 0 && convert_t3 < W : false;
-      const bool mask_3 = has_grad_scales_pieces ? in_range && row_inside && col_inside : false;
-      const long q_offset_2 = has_grad_scales_pieces ? q_offset + convert_t3 * q_w_stride : 0;
-      const uint q_taken = has_grad_scales_pieces ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) :
-          uint(0);
-      const long t4 = has_grad_scales_pieces && !condition ? long(uint(t3 + uint(1))) : 0;
-      const bool in_range_2 = has_grad_scales_pieces && !condition ? t4 >= 0 && t4 < W : false;
-      const bool mask_4 = has_grad_scales_pieces && !condition ? in_range_2 && row_inside &&
+          (grad_weight_mask_2 ? float(grad_weight_ptr[grad_weight_offset]) : 0.0f) : 0.0f;
+      const long q_row_2 = q_row + r * q_r_stride;
+      const uint column_2 = has_grad_scales_pieces ? uint(member) : uint(0);
+      const uint first_bit = has_grad_scales_pieces ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word = has_grad_scales_pieces ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = has_grad_scales_pieces ? long(word) : 0;
+      const bool q_in_range = has_grad_scales_pieces ? word_cast >= 0 && word_cast < W : false;
+      const bool q_mask = has_grad_scales_pieces ? q_in_range && row_inside && col_inside : false;
+      const uint q_taken = has_grad_scales_pieces ?
+          (q_mask ? uint(q_ptr[q_row_2 + word_cast * q_w_stride]) : uint(0)) : uint(0);
+      const long q_cast = has_grad_scales_pieces && !condition ? long(uint(word + uint(1))) : 0;
+      const bool in_range_2 = has_grad_scales_pieces && !condition ? q_cast >= 0 && q_cast < W :
+          false;
+      const bool q_mask_2 = has_grad_scales_pieces && !condition ? in_range_2 && row_inside &&
           col_inside : false;
       const uint q_taken_2 = has_grad_scales_pieces && !condition ?
-          (mask_4 ? uint(q_ptr[q_offset + t4 * q_w_stride]) : uint(0)) : uint(0);
-      const bool holds_9 = member < L;
-      const bool in_range_3 = holds && holds_6 && holds_9;
-      const float t5 = !transpose ?
-          (in_range_3 && holds_8 && holds_3 ? grad_weight_taken_2 : 0.0f) : 0.0f;
-      const float t6 = transpose ? (in_range_3 && holds_7 && holds_2 ? grad_weight_taken : 0.0f) :
-          0.0f;
-      const float t7 = transpose ? t6 : t5;
+          (q_mask_2 ? uint(q_ptr[q_row_2 + q_cast * q_w_stride]) : uint(0)) : uint(0);
+      const bool member_below_L = member < L;
+      const bool grad_matrix_in_range = r_below_R && member_at_least_zero && member_below_L;
+      const bool grad_matrix_mask = transpose ? grad_matrix_in_range && member_below_K &&
+          r_below_N : false;
+      const bool in_range_3 = !transpose ? grad_matrix_in_range && member_below_N && r_below_K :
+          false;
+      const float grad_weight_taken_masked = transpose ?
+          (grad_matrix_mask ? grad_weight_taken : 0.0f) : 0.0f;
+      const float grad_weight_taken_2_masked = !transpose ?
+          (in_range_3 ? grad_weight_taken_2 : 0.0f) : 0.0f;
+      const float grad_matrix = transpose ? grad_weight_taken_masked : grad_weight_taken_2_masked;
       if (has_grad_biases_pieces) {
-        lane_grad_biases += col_inside ? (holds_6 && holds_9 ? t7 : 0.0f) : 0.0f;
+        const float grad_matrix_masked = member_at_least_zero && member_below_L ? grad_matrix :
+            0.0f;
+        lane_grad_biases += col_inside ? grad_matrix_masked : 0.0f;
       }
       if (has_grad_scales_pieces) {
-        const uint t8 = uint(t2 & uint(31));
-        const uint t9 = shift_right(in_range ? q_taken : uint(0), t8);
-        const bool holds_10 = holds_4 && holds_6 && holds_9 && holds_8 && holds_3;
-        const bool holds_11 = holds_5 && holds_6 && holds_9 && holds_7 && holds_2;
-        const uint t10 = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
-        const uint t11 = condition ? t9 : uint(t9 | shift_left(t10, uint(uint(32) - t8)));
-        const float t12 = t7 * float(uint(t11 & uint(shift_left(long(1), bits) - 1)));
-        const float t13 = (holds_10 || holds_11) && holds_6 && holds_9 ? t12 : 0.0f;
-        lane_grad_scales += col_inside ? t13 : 0.0f;
+        const uint offset_2 = uint(first_bit & uint(31));
+        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset_2);
+        const uint q_taken_2_masked = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
+        const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset_2)) :
+            uint(0);
+        const uint code_choice = condition ? low : uint(low | high);
+        const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
+        const bool grad_scales_test = transpose ? grad_matrix_mask : in_range_3;
+        const bool grad_scales_mask = grad_scales_test && member_at_least_zero && member_below_L;
+        const float grad_scales_choice = grad_scales_mask ? grad_matrix * float(code) : 0.0f;
+        lane_grad_scales += col_inside ? grad_scales_choice : 0.0f;
       }
     }
   }
 
-  const long position_4 = row * pieces + piece;
-  const bool mask_5 = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool grad_scales_pieces_mask = row_inside && team.lane == 0;
   if (has_grad_scales_pieces) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
-    if (mask_5) grad_scales_pieces_ptr[position_4] = grad_scales;
+    if (grad_scales_pieces_mask) grad_scales_pieces_ptr[row_offset] = grad_scales;
   }
   if (has_grad_biases_pieces) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
-    if (mask_5) grad_biases_pieces_ptr[position_4] = grad_biases;
+    if (grad_scales_pieces_mask) grad_biases_pieces_ptr[row_offset] = grad_biases;
   }
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradScalesPiecesPtr, typename GradBiasesPiecesPtr,
     typename Ints, typename Floats>
-inline void vjp_join_3(
+inline void grad_scales_grad_biases_join(
     GradScalesPiecesPtr grad_scales_pieces_ptr,
     GradBiasesPiecesPtr grad_biases_pieces_ptr,
     Ints ints,
@@ -1744,32 +1889,31 @@ inline void vjp_join_3(
     }
   }
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool grad_scales_mask = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (mask) grad_scales_ptr[row] = T(grad_scales);
+      if (grad_scales_mask) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (mask) grad_biases_ptr[row] = T(grad_biases);
+      if (grad_scales_mask) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void jvp_1(
+inline void tangent_y_sum(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
-    device float* tangent_y_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1777,7 +1921,8 @@ inline void jvp_1(
   const long rows = ints[1];
   const long N = ints[2];
   const long G = ints[3];
-  const long group_2 = ints[4];
+  const long L = ints[4];
+  const long group_2 = ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -1785,22 +1930,19 @@ inline void jvp_1(
   const Span span = find_span(team, 0, N);
 
   float lane_tangent_y_sum = 0.0f;
-  float lane_tangent_y_sum_2 = 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const uint t1 = shift_right(uint(col), uint(5 + shift_right(group_2, long(6))));
-    const long convert_t1 = long(t1);
-    lane_tangent_y_sum += col_inside ? (convert_t1 < G ? 1.0f : 0.0f) : 0.0f;
-    lane_tangent_y_sum_2 += col_inside ? (convert_t1 >= 0 ? 1.0f : 0.0f) : 0.0f;
+    const uint column_2 = uint(col);
+    const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
+    const long owner_cast = long(owner);
+    const float one_masked = owner_cast >= 0 && owner_cast < G && col < L ? 1.0f : 0.0f;
+    lane_tangent_y_sum += col_inside ? one_masked : 0.0f;
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) tangent_y_sum_ptr[0] = tangent_y_sum;
-  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (mask) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
 }
 
 // Rows of any width, a tile at a time.
@@ -1809,7 +1951,6 @@ inline void jvp_wide(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
-    device float* tangent_y_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1817,41 +1958,38 @@ inline void jvp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const long G = ints[3];
-  const long group_2 = ints[4];
+  const long L = ints[4];
+  const long group_2 = ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
   float lane_tangent_y_sum = 0.0f;
-  float lane_tangent_y_sum_2 = 0.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const uint t1 = shift_right(uint(col), uint(5 + shift_right(group_2, long(6))));
-      const long convert_t1 = long(t1);
-      lane_tangent_y_sum += col_inside ? (convert_t1 < G ? 1.0f : 0.0f) : 0.0f;
-      lane_tangent_y_sum_2 += col_inside ? (convert_t1 >= 0 ? 1.0f : 0.0f) : 0.0f;
+      const uint column_2 = uint(col);
+      const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
+      const long owner_cast = long(owner);
+      const float one_masked = owner_cast >= 0 && owner_cast < G && col < L ? 1.0f : 0.0f;
+      lane_tangent_y_sum += col_inside ? one_masked : 0.0f;
     }
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) tangent_y_sum_ptr[0] = tangent_y_sum;
-  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (mask) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
 }
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void jvp_pieces_1(
+inline void tangent_y_sum_pieces(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_pieces_ptr,
-    device float* tangent_y_sum_pieces_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1861,16 +1999,14 @@ inline void jvp_pieces_1(
   const long pieces = ints[3];
   const long width = ints[4];
   const long G = ints[5];
-  const long group_2 = ints[6];
-  const bool has_tangent_y_sum_pieces_2 = ints[7];
-  const bool has_tangent_y_sum_pieces = ints[8];
+  const long L = ints[6];
+  const long group_2 = ints[7];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const bool row_inside = piece < pieces;
 
   float lane_tangent_y_sum = 0.0f;
-  float lane_tangent_y_sum_2 = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
@@ -1879,38 +2015,25 @@ inline void jvp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const uint t1 = shift_right(uint(col), uint(5 + shift_right(group_2, long(6))));
-      const long convert_t1 = long(t1);
-      if (has_tangent_y_sum_pieces_2) {
-        lane_tangent_y_sum += col_inside ? (convert_t1 < G ? 1.0f : 0.0f) : 0.0f;
-      }
-      if (has_tangent_y_sum_pieces) {
-        lane_tangent_y_sum_2 += col_inside ? (convert_t1 >= 0 ? 1.0f : 0.0f) : 0.0f;
-      }
+      const uint column_2 = uint(col);
+      const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
+      const long owner_cast = long(owner);
+      const float one_masked = owner_cast >= 0 && owner_cast < G && col < L ? 1.0f : 0.0f;
+      lane_tangent_y_sum += col_inside ? one_masked : 0.0f;
     }
   }
 
-  const bool mask = row_inside && team.lane == 0;
-  if (has_tangent_y_sum_pieces) {
-    const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-    if (mask) tangent_y_sum_pieces_ptr[piece] = tangent_y_sum;
-  }
-  if (has_tangent_y_sum_pieces_2) {
-    const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-    if (mask) tangent_y_sum_pieces_2_ptr[piece] = tangent_y_sum_2;
-  }
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_pieces_ptr[piece] = tangent_y_sum;
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename TangentYSumPiecesPtr, typename TangentYSumPieces2Ptr,
-    typename Ints, typename Floats>
-inline void jvp_join_1(
+template <int ITEMS, typename T, typename TangentYSumPiecesPtr, typename Ints, typename Floats>
+inline void tangent_y_sum_join(
     TangentYSumPiecesPtr tangent_y_sum_pieces_ptr,
-    TangentYSumPieces2Ptr tangent_y_sum_pieces_2_ptr,
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
-    device float* tangent_y_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1923,36 +2046,28 @@ inline void jvp_join_1(
   const bool row_inside = row < rows;
 
   float lane_tangent_y_sum = 0.0f;
-  float lane_tangent_y_sum_2 = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float tangent_y_sum_pieces_2_items[ITEMS];
-    load_items(tangent_y_sum_pieces_2_items, tangent_y_sum_pieces_2_ptr, 0, 1, span, true);
     float tangent_y_sum_pieces_items[ITEMS];
     load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, 0, 1, span, true);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float tangent_y_sum_pieces_2 = tangent_y_sum_pieces_2_items[i];
       const float tangent_y_sum_pieces = tangent_y_sum_pieces_items[i];
-      lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces_2 : 0.0f;
-      lane_tangent_y_sum_2 += col_inside ? tangent_y_sum_pieces : 0.0f;
+      lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces : 0.0f;
     }
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) tangent_y_sum_ptr[0] = tangent_y_sum;
-  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (mask) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
-    typename TangentYSumPtr, typename TangentYSum2Ptr, typename Ints, typename Floats>
-inline void jvp_2(
+    typename TangentYSumPtr, typename Ints, typename Floats>
+inline void tangent_y(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
@@ -1961,7 +2076,6 @@ inline void jvp_2(
     TangentScalesPtr tangent_scales_ptr,
     TangentBiasesPtr tangent_biases_ptr,
     TangentYSumPtr tangent_y_sum_ptr,
-    TangentYSum2Ptr tangent_y_sum_2_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
@@ -2018,22 +2132,19 @@ inline void jvp_2(
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
   float tangent_y_product_items_2[ITEMS];
   const long depth_end = min(min(K, transpose ? L : K), transpose ? K : R);
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const bool holds = transpose ? R - 1 >= 0 : false;
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
   const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
-  const float tangent_y_sum_2 = !transpose ? float(tangent_y_sum_2_ptr[0]) : 0.0f;
-  const bool holds_2 = !transpose ? tangent_y_sum > 0.0f && tangent_y_sum_2 > 0.0f : false;
-  const bool holds_3 = !transpose ? L - 1 >= 0 : false;
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long tangent_scales_row = has_tangent_scales ?
+  const bool x_test = transpose ? R - 1 >= 0 && N - 1 >= 0 : tangent_y_sum > 0.0f;
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long tangent_scales_base = has_tangent_scales ?
       strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
-  const long tangent_biases_row = has_tangent_biases ?
+  const long tangent_biases_base = has_tangent_biases ?
       strided_offset(matrix, batch_axes, tangent_biases_batch_strides) : 0;
-  const long tangent_x_row = has_tangent_x ?
+  const long tangent_x_base = has_tangent_x ?
       strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
-  const long scales_row = has_tangent_x ?
+  const long scales_base = has_tangent_x ?
       strided_offset(matrix, batch_axes, scales_batch_strides) : 0;
-  const long biases_row = has_tangent_x ?
+  const long biases_base = has_tangent_x ?
       strided_offset(matrix, batch_axes, biases_batch_strides) : 0;
   for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -2041,16 +2152,17 @@ inline void jvp_2(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const uint convert_depth = transpose ? uint(depth) : uint(0);
-      const uint t1 = transpose ?
-          shift_right(convert_depth, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t1 = transpose ? long(t1) : 0;
-      const bool in_range = transpose ? convert_t1 >= 0 && convert_t1 < G && holds && depth < L :
-          false;
-      const bool mask_2 = mask && (transpose ? in_range : holds_2 && depth < R && holds_3);
-      const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
-      const float x = mask_2 ? float(x_ptr[x_offset]) : 0.0f;
+      const bool x_mask = row_inside && depth_inside;
+      const uint column_2 = transpose ? uint(depth) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool x_mask_2 = x_mask && (transpose ? owner_cast >= 0 : true);
+      const bool x_mask_3 = x_mask_2 && (transpose ? owner_cast < G : true);
+      const bool x_mask_4 = x_mask_3 && (transpose ? depth < L : true);
+      const bool x_mask_5 = x_mask_4 && (transpose ? true : depth < R) && x_test;
+      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
+      const float x = x_mask_5 ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
     #pragma unroll
@@ -2059,126 +2171,148 @@ inline void jvp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t2 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t3 = transpose ? shift_right(t2, uint(5)) : uint(0);
-      const long convert_t3 = transpose ? long(t3) : 0;
+      const uint column_t = transpose ? uint(depth_t) : uint(0);
+      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool holds_4 = transpose ? col < R : false;
-      const bool holds_5 = transpose ? convert_t3 >= 0 : false;
-      const bool holds_6 = transpose ? convert_t3 < W : false;
+      const bool col_below_R = transpose ? col < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = transpose ? holds_4 && holds_5 && holds_6 && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_2 = transpose ? q_row + convert_t3 * q_w_stride + q_offset : 0;
-      const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const long t4 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
-      const bool holds_7 = transpose && !condition ? t4 >= 0 : false;
-      const bool holds_8 = transpose && !condition ? t4 < W : false;
-      const bool mask_4 = transpose && !condition ? holds_4 && holds_7 && holds_8 && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t4 * q_w_stride + q_offset : 0;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t5 = transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t5 = transpose ? long(t5) : 0;
-      const bool in_range_2 = transpose ? convert_t5 >= 0 && convert_t5 < G : false;
-      const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
-      const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset = transpose && has_tangent_scales ? convert_t5 *
-          tangent_scales_g_stride : 0;
-      const long tangent_scales_offset_2 = transpose && has_tangent_scales ? tangent_scales_row +
-          tangent_scales_offset : 0;
-      const long tangent_scales_offset_3 = transpose && has_tangent_scales ? col *
-          tangent_scales_r_stride : 0;
-      const long tangent_scales_offset_4 = transpose && has_tangent_scales ?
-          tangent_scales_offset_2 + tangent_scales_offset_3 : 0;
+      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+          q_offset : 0;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
+          false;
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool value_mask = transpose ? value_in_range && col_below_R : false;
+      const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
+          false;
+      const long tangent_scales_depth_t = transpose && has_tangent_scales ? tangent_scales_base +
+          owner_cast * tangent_scales_g_stride : 0;
+      const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_depth_t +
+          col * tangent_scales_r_stride : 0;
       const float tangent_scales_taken = transpose && has_tangent_scales ?
-          (mask_5 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset = transpose && has_tangent_biases ? convert_t5 *
-          tangent_biases_g_stride : 0;
-      const long tangent_biases_offset_2 = transpose && has_tangent_biases ? tangent_biases_row +
-          tangent_biases_offset : 0;
-      const long tangent_biases_offset_3 = transpose && has_tangent_biases ? col *
-          tangent_biases_r_stride : 0;
-      const long tangent_biases_offset_4 = transpose && has_tangent_biases ?
-          tangent_biases_offset_2 + tangent_biases_offset_3 : 0;
+          (tangent_scales_mask ? float(tangent_scales_ptr[tangent_scales_offset]) : 0.0f) : 0.0f;
+      const long tangent_biases_depth_t = transpose && has_tangent_biases ? tangent_biases_base +
+          owner_cast * tangent_biases_g_stride : 0;
+      const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_depth_t +
+          col * tangent_biases_r_stride : 0;
       const float tangent_biases_taken = transpose ?
-          (has_tangent_biases ? (mask_5 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
-          0.0f) : 0.0f) : 0.0f;
-      const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t6 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t7 = !transpose ? shift_right(t6, uint(5)) : uint(0);
-      const long convert_t7 = !transpose ? long(t7) : 0;
-      const bool holds_9 = !transpose ? depth_t < R : false;
-      const bool holds_10 = !transpose ? convert_t7 >= 0 : false;
-      const bool holds_11 = !transpose ? convert_t7 < W : false;
-      const bool mask_6 = !transpose ? holds_9 && holds_10 && holds_11 && col_inside &&
+          (has_tangent_biases ? (tangent_scales_mask ?
+          float(tangent_biases_ptr[tangent_biases_offset]) : 0.0f) : 0.0f) : 0.0f;
+      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = !transpose ? uint(col) : uint(0);
+      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+      const long word_2_cast = !transpose ? long(word_2) : 0;
+      const bool depth_t_below_R = !transpose ? depth_t < R : false;
+      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+      const uint q_taken_2 = !transpose ?
+          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+          high_cast_2_at_least_zero : false;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+          col_inside : false;
+      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_2 = !transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_2_cast = !transpose ? long(owner_2) : 0;
+      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
+      const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t7 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose ? (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const long t8 = !transpose && !condition ? long(uint(t7 + uint(1))) : 0;
-      const bool holds_12 = !transpose && !condition ? t8 >= 0 : false;
-      const bool holds_13 = !transpose && !condition ? t8 < W : false;
-      const bool mask_7 = !transpose && !condition ? holds_9 && holds_12 && holds_13 &&
-          col_inside && depth_t_inside : false;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_7 ? uint(q_ptr[q_offset_4 + t8 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t9 = !transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t9 = !transpose ? long(t9) : 0;
-      const bool in_range_4 = !transpose ? convert_t9 >= 0 && convert_t9 < G : false;
-      const bool in_range_5 = !transpose ? in_range_4 && holds_9 : false;
-      const bool mask_8 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset_5 = !transpose && has_tangent_scales ? tangent_scales_row +
-          depth_t * tangent_scales_r_stride : 0;
-      const long tangent_scales_offset_6 = !transpose && has_tangent_scales ? convert_t9 *
+      const long tangent_scales_depth_t_t = !transpose && has_tangent_scales ?
+          tangent_scales_base + depth_t * tangent_scales_r_stride : 0;
+      const long tangent_scales_offset_2 = !transpose && has_tangent_scales ? owner_2_cast *
           tangent_scales_g_stride : 0;
-      const long tangent_scales_offset_7 = !transpose && has_tangent_scales ?
-          tangent_scales_offset_5 + tangent_scales_offset_6 : 0;
-      const float tangent_scales_taken_2 = !transpose && has_tangent_scales ?
-          (mask_8 ? float(tangent_scales_ptr[tangent_scales_offset_7]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset_5 = !transpose && has_tangent_biases ? tangent_biases_row +
-          depth_t * tangent_biases_r_stride : 0;
-      const long tangent_biases_offset_6 = !transpose && has_tangent_biases ? convert_t9 *
-          tangent_biases_g_stride : 0;
-      const long tangent_biases_offset_7 = !transpose && has_tangent_biases ?
-          tangent_biases_offset_5 + tangent_biases_offset_6 : 0;
-      const float tangent_biases_taken_2 = !transpose ?
-          (has_tangent_biases ? (mask_8 ? float(tangent_biases_ptr[tangent_biases_offset_7]) :
-          0.0f) : 0.0f) : 0.0f;
-      const bool holds_14 = transpose ? depth_t < L : false;
-      const bool in_range_6 = transpose ? in_range_3 && holds_14 : false;
-      const bool holds_15 = !transpose ? col < L : false;
-      const bool in_range_7 = !transpose ? in_range_5 && holds_15 : false;
-      const uint t10 = transpose ? uint(t2 & uint(31)) : uint(0);
-      const uint t11 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t10) :
-          uint(0);
-      const uint t12 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t13 = transpose && !condition ?
-          uint(t11 | shift_left(t12, uint(uint(32) - t10))) : uint(0);
-      const uint t14 = transpose ? (condition ? t11 : t13) : uint(0);
-      const float t15 = transpose ? float(uint(t14 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const uint t16 = !transpose ? uint(t6 & uint(31)) : uint(0);
-      const uint t17 = !transpose ? shift_right(holds_10 && holds_11 ? q_taken_3 : uint(0), t16) :
-          uint(0);
-      const uint t18 = !transpose && !condition ? (holds_12 && holds_13 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t19 = !transpose && !condition ?
-          uint(t17 | shift_left(t18, uint(uint(32) - t16))) : uint(0);
-      const uint t20 = !transpose ? (condition ? t17 : t19) : uint(0);
-      const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t22 = transpose ? (has_tangent_scales ? t15 * tangent_scales_taken : 0.0f) : 0.0f;
-      const float t23 = !transpose ? (has_tangent_scales ? t21 * tangent_scales_taken_2 : 0.0f) :
+      const long tangent_scales_offset_t = !transpose && has_tangent_scales ?
+          tangent_scales_depth_t_t + tangent_scales_offset_2 : 0;
+      const float tangent_scales_taken_t = !transpose && has_tangent_scales ?
+          (tangent_scales_mask_t ? float(tangent_scales_ptr[tangent_scales_offset_t]) : 0.0f) :
           0.0f;
-      const float t24 = !transpose ? (in_range_7 ? t23 + tangent_biases_taken_2 : 0.0f) : 0.0f;
-      const float t25 = transpose ? (in_range_6 ? t22 + tangent_biases_taken : 0.0f) : 0.0f;
-      const float tangent_weight = transpose ? t25 : t24;
-      const float t26 = (transpose ? in_range_6 : in_range_7) ? tangent_weight : 0.0f;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? t26 : 0.0f);
+      const long tangent_biases_depth_t_t = !transpose && has_tangent_biases ?
+          tangent_biases_base + depth_t * tangent_biases_r_stride : 0;
+      const long tangent_biases_offset_2 = !transpose && has_tangent_biases ? owner_2_cast *
+          tangent_biases_g_stride : 0;
+      const long tangent_biases_offset_t = !transpose && has_tangent_biases ?
+          tangent_biases_depth_t_t + tangent_biases_offset_2 : 0;
+      const float tangent_biases_taken_t = !transpose ?
+          (has_tangent_biases ? (tangent_scales_mask_t ?
+          float(tangent_biases_ptr[tangent_biases_offset_t]) : 0.0f) : 0.0f) : 0.0f;
+      const bool depth_t_below_L = transpose ? depth_t < L : false;
+      const bool in_range_5 = transpose ? value_mask && depth_t_below_L : false;
+      const bool col_below_L = !transpose ? col < L : false;
+      const bool in_range_6 = !transpose ? value_mask_t && col_below_L : false;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float code_cast = transpose ? float(code) : 0.0f;
+      const float tangent_matrix_choice = transpose ?
+          (has_tangent_scales ? code_cast * tangent_scales_taken : 0.0f) : 0.0f;
+      const float tangent_matrix = transpose ? tangent_matrix_choice + tangent_biases_taken : 0.0f;
+      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
+          false;
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
+          uint(0);
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+          uint(0);
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float code_t_cast = !transpose ? float(code_t) : 0.0f;
+      const float tangent_matrix_term = !transpose && has_tangent_scales ? code_t_cast *
+          tangent_scales_taken_t : 0.0f;
+      const float tangent_matrix_term_masked = !transpose ?
+          (has_tangent_scales ? tangent_matrix_term : 0.0f) : 0.0f;
+      const float tangent_matrix_t = !transpose ? tangent_matrix_term_masked +
+          tangent_biases_taken_t : 0.0f;
+      const float tangent_matrix_t_masked = !transpose ? (in_range_6 ? tangent_matrix_t : 0.0f) :
+          0.0f;
+      const float tangent_matrix_masked = transpose ? (in_range_5 ? tangent_matrix : 0.0f) : 0.0f;
+      const float tangent_weight = transpose ? tangent_matrix_masked : tangent_matrix_t_masked;
+      const float tangent_weight_masked = (transpose ? in_range_5 : in_range_6) ? tangent_weight :
+          0.0f;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_weight_masked : 0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
     if (has_tangent_x) {
@@ -2187,10 +2321,10 @@ inline void jvp_2(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_x_offset = tangent_x_row + row * tangent_x_m_stride;
-        const long tangent_x_offset_2 = tangent_x_offset + depth * tangent_x_k_stride;
-        const float tangent_x = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+        const bool x_mask = row_inside && depth_inside;
+        const long tangent_x_row = tangent_x_base + row * tangent_x_m_stride;
+        const long tangent_x_offset = tangent_x_row + depth * tangent_x_k_stride;
+        const float tangent_x = x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
         set_left(shared, team, i, tangent_x);
       }
       #pragma unroll
@@ -2199,104 +2333,130 @@ inline void jvp_2(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-        const uint t2 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-        const uint t3 = transpose ? shift_right(t2, uint(5)) : uint(0);
-        const long convert_t3 = transpose ? long(t3) : 0;
+        const uint column_t = transpose ? uint(depth_t) : uint(0);
+        const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+        const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+        const long word_cast = transpose ? long(word) : 0;
         const long q_offset = transpose ? col * q_r_stride : 0;
-        const bool holds_4 = transpose ? col < R : false;
-        const bool holds_5 = transpose ? convert_t3 >= 0 : false;
-        const bool holds_6 = transpose ? convert_t3 < W : false;
+        const bool col_below_R = transpose ? col < R : false;
+        const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+        const bool word_cast_below_W = transpose ? word_cast < W : false;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_3 = transpose ? holds_4 && holds_5 && holds_6 && col_inside &&
+        const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+            word_cast_below_W : false;
+        const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+        const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+        const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+        const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+        const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+        const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+        const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+            high_cast_below_W : false;
+        const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+            q_offset : 0;
+        const bool q_mask_t = transpose && !condition ? q_in_range && col_inside &&
             depth_t_inside : false;
-        const long q_offset_2 = transpose ? q_row + convert_t3 * q_w_stride + q_offset : 0;
-        const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-        const long t4 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
-        const bool holds_7 = transpose && !condition ? t4 >= 0 : false;
-        const bool holds_8 = transpose && !condition ? t4 < W : false;
-        const bool mask_4 = transpose && !condition ? holds_4 && holds_7 && holds_8 &&
-            col_inside && depth_t_inside : false;
-        const long q_offset_3 = transpose && !condition ? q_row + t4 * q_w_stride + q_offset : 0;
-        const uint q_taken_2 = transpose && !condition ?
-            (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const uint t5 = transpose ?
-            shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t5 = transpose ? long(t5) : 0;
-        const bool in_range_2 = transpose ? convert_t5 >= 0 && convert_t5 < G : false;
-        const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
-        const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
-        const long scales_offset = transpose ? scales_row + convert_t5 * scales_g_stride : 0;
-        const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
+        const uint q_taken_t = transpose && !condition ?
+            (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+        const uint owner = transpose ?
+            shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+        const long owner_cast = transpose ? long(owner) : 0;
+        const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+        const bool value_mask = transpose ? value_in_range && col_below_R : false;
+        const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
+            false;
+        const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
+        const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
         const float scales_taken = transpose ?
-            (mask_5 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
-        const long biases_offset = transpose ? biases_row + convert_t5 * biases_g_stride : 0;
-        const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
+            (tangent_scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+        const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
+        const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
         const float biases_taken = transpose ?
-            (mask_5 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
-        const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-        const uint convert_col = !transpose ? uint(col) : uint(0);
-        const uint t6 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-        const uint t7 = !transpose ? shift_right(t6, uint(5)) : uint(0);
-        const long convert_t7 = !transpose ? long(t7) : 0;
-        const bool holds_9 = !transpose ? depth_t < R : false;
-        const bool holds_10 = !transpose ? convert_t7 >= 0 : false;
-        const bool holds_11 = !transpose ? convert_t7 < W : false;
-        const bool mask_9 = !transpose ? holds_9 && holds_10 && holds_11 && col_inside : false;
-        const long q_offset_5 = !transpose ? q_offset_4 + convert_t7 * q_w_stride : 0;
-        const uint q_taken_3 = !transpose ?
-            (mask_9 && depth_t_inside ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-        const long t8 = !transpose && !condition ? long(uint(t7 + uint(1))) : 0;
-        const bool holds_12 = !transpose && !condition ? t8 >= 0 : false;
-        const bool holds_13 = !transpose && !condition ? t8 < W : false;
-        const bool mask_10 = !transpose && !condition ? holds_9 && holds_12 && holds_13 &&
+            (tangent_scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+        const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+        const uint column_2 = !transpose ? uint(col) : uint(0);
+        const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+        const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+        const long word_2_cast = !transpose ? long(word_2) : 0;
+        const bool depth_t_below_R = !transpose ? depth_t < R : false;
+        const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+        const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+        const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+        const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+        const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+        const uint q_taken_2 = !transpose ?
+            (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+        const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+        const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+        const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+        const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+            high_cast_2_at_least_zero : false;
+        const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
             col_inside : false;
-        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t8 * q_w_stride : 0;
-        const uint q_taken_4 = !transpose && !condition ?
-            (mask_10 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
-        const uint t9 = !transpose ?
-            shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t9 = !transpose ? long(t9) : 0;
-        const bool in_range_4 = !transpose ? convert_t9 >= 0 && convert_t9 < G : false;
-        const bool in_range_5 = !transpose ? in_range_4 && holds_9 : false;
-        const bool mask_8 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
-        const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t9 * scales_g_stride :
-            0;
-        const float scales_taken_2 = !transpose ?
-            (mask_8 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-        const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t9 * biases_g_stride :
-            0;
-        const float biases_taken_2 = !transpose ?
-            (mask_8 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-        const bool holds_14 = transpose ? depth_t < L : false;
-        const uint t10 = transpose ? uint(t2 & uint(31)) : uint(0);
-        const uint t11 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t10) :
+        const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+        const uint q_taken_3 = !transpose && !condition ?
+            (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+        const uint owner_2 = !transpose ?
+            shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+        const long owner_2_cast = !transpose ? long(owner_2) : 0;
+        const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+        const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
+        const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
+            depth_t_inside : false;
+        const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
+        const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast *
+            scales_g_stride : 0;
+        const float scales_taken_t = !transpose ?
+            (tangent_scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+        const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
+        const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast *
+            biases_g_stride : 0;
+        const float biases_taken_t = !transpose ?
+            (tangent_scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+        const bool depth_t_below_L = transpose ? depth_t < L : false;
+        const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+        const bool low_in_range = transpose ? word_cast_at_least_zero && word_cast_below_W : false;
+        const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset) :
             uint(0);
-        const uint t12 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
+        const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+            high_cast_below_W : false;
+        const uint q_taken_t_masked = transpose && !condition ?
+            (high_in_range ? q_taken_t : uint(0)) : uint(0);
+        const uint high = transpose && !condition ?
+            shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+        const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+        const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
             uint(0);
-        const uint t13 = transpose && !condition ?
-            uint(t11 | shift_left(t12, uint(uint(32) - t10))) : uint(0);
-        const uint t14 = transpose ? (condition ? t11 : t13) : uint(0);
-        const float t15 = transpose ? float(uint(t14 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-        const bool holds_15 = !transpose ? col < L : false;
-        const uint t16 = !transpose ? uint(t6 & uint(31)) : uint(0);
-        const uint t17 = !transpose ?
-            shift_right(holds_10 && holds_11 ? q_taken_3 : uint(0), t16) : uint(0);
-        const uint t18 = !transpose && !condition ? (holds_12 && holds_13 ? q_taken_4 : uint(0)) :
-            uint(0);
-        const uint t19 = !transpose && !condition ?
-            uint(t17 | shift_left(t18, uint(uint(32) - t16))) : uint(0);
-        const uint t20 = !transpose ? (condition ? t17 : t19) : uint(0);
-        const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) :
+        const float code_cast = transpose ? float(code) : 0.0f;
+        const float matrix_term = transpose ? code_cast * (value_in_range ? scales_taken : 0.0f) :
             0.0f;
-        const float t27 = transpose ? t15 * (in_range_2 ? scales_taken : 0.0f) : 0.0f;
-        const float t28 = transpose ? t27 + (in_range_2 ? biases_taken : 0.0f) : 0.0f;
-        const float t29 = !transpose ? t21 * (in_range_4 ? scales_taken_2 : 0.0f) : 0.0f;
-        const float t30 = !transpose ? t29 + (in_range_4 ? biases_taken_2 : 0.0f) : 0.0f;
-        const float t31 = transpose ? (holds_4 && holds_14 ? t28 : 0.0f) : 0.0f;
-        const float weight = transpose ? t31 : (holds_9 && holds_15 ? t30 : 0.0f);
+        const float matrix_t = transpose ? matrix_term + (value_in_range ? biases_taken : 0.0f) :
+            0.0f;
+        const bool col_below_L = !transpose ? col < L : false;
+        const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+        const bool low_mask = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W : false;
+        const uint low_t = !transpose ? shift_right(low_mask ? q_taken_2 : uint(0), offset_2) :
+            uint(0);
+        const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+            high_cast_2_below_W : false;
+        const uint q_taken_3_masked = !transpose && !condition ?
+            (high_mask ? q_taken_3 : uint(0)) : uint(0);
+        const uint high_t = !transpose && !condition ?
+            shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+        const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) :
+            uint(0);
+        const uint code_t = !transpose ?
+            uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+        const float code_t_cast = !transpose ? float(code_t) : 0.0f;
+        const float matrix_term_2 = !transpose ? code_t_cast *
+            (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+        const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+            0.0f;
+        const float matrix_t_masked = transpose ?
+            (col_below_R && depth_t_below_L ? matrix_t : 0.0f) : 0.0f;
+        const float matrix_2_masked = !transpose ?
+            (depth_t_below_R && col_below_L ? matrix_2 : 0.0f) : 0.0f;
+        const float weight = transpose ? matrix_t_masked : matrix_2_masked;
         set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
@@ -2309,8 +2469,10 @@ inline void jvp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t32 = has_tangent_scales || has_tangent_biases ? tangent_y_product_items[i] : 0.0f;
-    const float tangent_y = (has_tangent_x ? tangent_y_product_items_2[i] : 0.0f) + t32;
+    const float tangent_y_choice = has_tangent_scales || has_tangent_biases ?
+        tangent_y_product_items[i] : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_x ? tangent_y_product_items_2[i] : 0.0f;
+    const float tangent_y = tangent_y_choice_2 + tangent_y_choice;
     if (row_inside && col_inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
   }
 }
@@ -2318,8 +2480,8 @@ inline void jvp_2(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
-    typename TangentYSumPtr, typename TangentYSum2Ptr, typename Ints, typename Floats>
-inline void jvp_pieces_2(
+    typename TangentYSumPtr, typename Ints, typename Floats>
+inline void tangent_y_product_pieces(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
@@ -2328,7 +2490,6 @@ inline void jvp_pieces_2(
     TangentScalesPtr tangent_scales_ptr,
     TangentBiasesPtr tangent_biases_ptr,
     TangentYSumPtr tangent_y_sum_ptr,
-    TangentYSum2Ptr tangent_y_sum_2_ptr,
     Ints ints,
     Floats floats,
     device float* tangent_y_product_pieces_ptr,
@@ -2391,41 +2552,39 @@ inline void jvp_pieces_2(
   float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
   float tangent_y_product_items_2[ITEMS];
-  const long position = piece * width_2;
-  const long depth_start = max(position, long(0));
-  const long t1 = min(min(K, position + width_2), transpose ? L : K);
-  const long depth_end = min(t1, transpose ? K : R);
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const bool holds = transpose ? R - 1 >= 0 : false;
+  const long base_offset = piece * width_2;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end_minimum = min(min(K, base_offset + width_2), transpose ? L : K);
+  const long depth_end = min(depth_end_minimum, transpose ? K : R);
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
   const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
-  const float tangent_y_sum_2 = !transpose ? float(tangent_y_sum_2_ptr[0]) : 0.0f;
-  const bool holds_2 = !transpose ? tangent_y_sum > 0.0f && tangent_y_sum_2 > 0.0f : false;
-  const bool holds_3 = !transpose ? L - 1 >= 0 : false;
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long tangent_scales_row = has_tangent_scales ?
+  const bool x_test = transpose ? R - 1 >= 0 && N - 1 >= 0 : tangent_y_sum > 0.0f;
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long tangent_scales_base = has_tangent_scales ?
       strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
-  const long tangent_biases_row = has_tangent_biases ?
+  const long tangent_biases_base = has_tangent_biases ?
       strided_offset(matrix, batch_axes, tangent_biases_batch_strides) : 0;
-  const long tangent_x_row = has_tangent_x ?
+  const long tangent_x_base = has_tangent_x ?
       strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
-  const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const uint convert_depth = transpose ? uint(depth) : uint(0);
-      const uint t2 = transpose ?
-          shift_right(convert_depth, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t2 = transpose ? long(t2) : 0;
-      const bool in_range = transpose ? convert_t2 >= 0 && convert_t2 < G && holds && depth < L :
-          false;
-      const bool mask_2 = mask && (transpose ? in_range : holds_2 && depth < R && holds_3);
-      const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
-      const float x = mask_2 ? float(x_ptr[x_offset]) : 0.0f;
+      const bool x_mask = row_inside && depth_inside;
+      const uint column_2 = transpose ? uint(depth) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool x_mask_2 = x_mask && (transpose ? owner_cast >= 0 : true);
+      const bool x_mask_3 = x_mask_2 && (transpose ? owner_cast < G : true);
+      const bool x_mask_4 = x_mask_3 && (transpose ? depth < L : true);
+      const bool x_mask_5 = x_mask_4 && (transpose ? true : depth < R) && x_test;
+      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
+      const float x = x_mask_5 ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
     #pragma unroll
@@ -2434,126 +2593,148 @@ inline void jvp_pieces_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t3 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t4 = transpose ? shift_right(t3, uint(5)) : uint(0);
-      const long convert_t4 = transpose ? long(t4) : 0;
+      const uint column_t = transpose ? uint(depth_t) : uint(0);
+      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool holds_4 = transpose ? col < R : false;
-      const bool holds_5 = transpose ? convert_t4 >= 0 : false;
-      const bool holds_6 = transpose ? convert_t4 < W : false;
+      const bool col_below_R = transpose ? col < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = transpose ? holds_4 && holds_5 && holds_6 && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_2 = transpose ? q_row + convert_t4 * q_w_stride + q_offset : 0;
-      const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const long t5 = transpose && !condition ? long(uint(t4 + uint(1))) : 0;
-      const bool holds_7 = transpose && !condition ? t5 >= 0 : false;
-      const bool holds_8 = transpose && !condition ? t5 < W : false;
-      const bool mask_4 = transpose && !condition ? holds_4 && holds_7 && holds_8 && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t5 * q_w_stride + q_offset : 0;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t6 = transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t6 = transpose ? long(t6) : 0;
-      const bool in_range_2 = transpose ? convert_t6 >= 0 && convert_t6 < G : false;
-      const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
-      const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset = transpose && has_tangent_scales ? convert_t6 *
-          tangent_scales_g_stride : 0;
-      const long tangent_scales_offset_2 = transpose && has_tangent_scales ? tangent_scales_row +
-          tangent_scales_offset : 0;
-      const long tangent_scales_offset_3 = transpose && has_tangent_scales ? col *
-          tangent_scales_r_stride : 0;
-      const long tangent_scales_offset_4 = transpose && has_tangent_scales ?
-          tangent_scales_offset_2 + tangent_scales_offset_3 : 0;
+      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+          q_offset : 0;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
+          false;
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool value_mask = transpose ? value_in_range && col_below_R : false;
+      const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
+          false;
+      const long tangent_scales_depth_t = transpose && has_tangent_scales ? tangent_scales_base +
+          owner_cast * tangent_scales_g_stride : 0;
+      const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_depth_t +
+          col * tangent_scales_r_stride : 0;
       const float tangent_scales_taken = transpose && has_tangent_scales ?
-          (mask_5 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset = transpose && has_tangent_biases ? convert_t6 *
-          tangent_biases_g_stride : 0;
-      const long tangent_biases_offset_2 = transpose && has_tangent_biases ? tangent_biases_row +
-          tangent_biases_offset : 0;
-      const long tangent_biases_offset_3 = transpose && has_tangent_biases ? col *
-          tangent_biases_r_stride : 0;
-      const long tangent_biases_offset_4 = transpose && has_tangent_biases ?
-          tangent_biases_offset_2 + tangent_biases_offset_3 : 0;
+          (tangent_scales_mask ? float(tangent_scales_ptr[tangent_scales_offset]) : 0.0f) : 0.0f;
+      const long tangent_biases_depth_t = transpose && has_tangent_biases ? tangent_biases_base +
+          owner_cast * tangent_biases_g_stride : 0;
+      const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_depth_t +
+          col * tangent_biases_r_stride : 0;
       const float tangent_biases_taken = transpose ?
-          (has_tangent_biases ? (mask_5 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
-          0.0f) : 0.0f) : 0.0f;
-      const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t7 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t8 = !transpose ? shift_right(t7, uint(5)) : uint(0);
-      const long convert_t8 = !transpose ? long(t8) : 0;
-      const bool holds_9 = !transpose ? depth_t < R : false;
-      const bool holds_10 = !transpose ? convert_t8 >= 0 : false;
-      const bool holds_11 = !transpose ? convert_t8 < W : false;
-      const bool mask_6 = !transpose ? holds_9 && holds_10 && holds_11 && col_inside &&
+          (has_tangent_biases ? (tangent_scales_mask ?
+          float(tangent_biases_ptr[tangent_biases_offset]) : 0.0f) : 0.0f) : 0.0f;
+      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = !transpose ? uint(col) : uint(0);
+      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+      const long word_2_cast = !transpose ? long(word_2) : 0;
+      const bool depth_t_below_R = !transpose ? depth_t < R : false;
+      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+      const uint q_taken_2 = !transpose ?
+          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+          high_cast_2_at_least_zero : false;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+          col_inside : false;
+      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_2 = !transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_2_cast = !transpose ? long(owner_2) : 0;
+      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
+      const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t8 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose ? (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const long t9 = !transpose && !condition ? long(uint(t8 + uint(1))) : 0;
-      const bool holds_12 = !transpose && !condition ? t9 >= 0 : false;
-      const bool holds_13 = !transpose && !condition ? t9 < W : false;
-      const bool mask_7 = !transpose && !condition ? holds_9 && holds_12 && holds_13 &&
-          col_inside && depth_t_inside : false;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_7 ? uint(q_ptr[q_offset_4 + t9 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t10 = !transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t10 = !transpose ? long(t10) : 0;
-      const bool in_range_4 = !transpose ? convert_t10 >= 0 && convert_t10 < G : false;
-      const bool in_range_5 = !transpose ? in_range_4 && holds_9 : false;
-      const bool mask_8 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset_5 = !transpose && has_tangent_scales ? tangent_scales_row +
-          depth_t * tangent_scales_r_stride : 0;
-      const long tangent_scales_offset_6 = !transpose && has_tangent_scales ? convert_t10 *
+      const long tangent_scales_depth_t_t = !transpose && has_tangent_scales ?
+          tangent_scales_base + depth_t * tangent_scales_r_stride : 0;
+      const long tangent_scales_offset_2 = !transpose && has_tangent_scales ? owner_2_cast *
           tangent_scales_g_stride : 0;
-      const long tangent_scales_offset_7 = !transpose && has_tangent_scales ?
-          tangent_scales_offset_5 + tangent_scales_offset_6 : 0;
-      const float tangent_scales_taken_2 = !transpose && has_tangent_scales ?
-          (mask_8 ? float(tangent_scales_ptr[tangent_scales_offset_7]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset_5 = !transpose && has_tangent_biases ? tangent_biases_row +
-          depth_t * tangent_biases_r_stride : 0;
-      const long tangent_biases_offset_6 = !transpose && has_tangent_biases ? convert_t10 *
-          tangent_biases_g_stride : 0;
-      const long tangent_biases_offset_7 = !transpose && has_tangent_biases ?
-          tangent_biases_offset_5 + tangent_biases_offset_6 : 0;
-      const float tangent_biases_taken_2 = !transpose ?
-          (has_tangent_biases ? (mask_8 ? float(tangent_biases_ptr[tangent_biases_offset_7]) :
-          0.0f) : 0.0f) : 0.0f;
-      const bool holds_14 = transpose ? depth_t < L : false;
-      const bool in_range_6 = transpose ? in_range_3 && holds_14 : false;
-      const bool holds_15 = !transpose ? col < L : false;
-      const bool in_range_7 = !transpose ? in_range_5 && holds_15 : false;
-      const uint t11 = transpose ? uint(t3 & uint(31)) : uint(0);
-      const uint t12 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t11) :
-          uint(0);
-      const uint t13 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t14 = transpose && !condition ?
-          uint(t12 | shift_left(t13, uint(uint(32) - t11))) : uint(0);
-      const uint t15 = transpose ? (condition ? t12 : t14) : uint(0);
-      const float t16 = transpose ? float(uint(t15 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const uint t17 = !transpose ? uint(t7 & uint(31)) : uint(0);
-      const uint t18 = !transpose ? shift_right(holds_10 && holds_11 ? q_taken_3 : uint(0), t17) :
-          uint(0);
-      const uint t19 = !transpose && !condition ? (holds_12 && holds_13 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t20 = !transpose && !condition ?
-          uint(t18 | shift_left(t19, uint(uint(32) - t17))) : uint(0);
-      const uint t21 = !transpose ? (condition ? t18 : t20) : uint(0);
-      const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const float t23 = transpose ? (has_tangent_scales ? t16 * tangent_scales_taken : 0.0f) : 0.0f;
-      const float t24 = !transpose ? (has_tangent_scales ? t22 * tangent_scales_taken_2 : 0.0f) :
+      const long tangent_scales_offset_t = !transpose && has_tangent_scales ?
+          tangent_scales_depth_t_t + tangent_scales_offset_2 : 0;
+      const float tangent_scales_taken_t = !transpose && has_tangent_scales ?
+          (tangent_scales_mask_t ? float(tangent_scales_ptr[tangent_scales_offset_t]) : 0.0f) :
           0.0f;
-      const float t25 = !transpose ? (in_range_7 ? t24 + tangent_biases_taken_2 : 0.0f) : 0.0f;
-      const float t26 = transpose ? (in_range_6 ? t23 + tangent_biases_taken : 0.0f) : 0.0f;
-      const float tangent_weight = transpose ? t26 : t25;
-      const float t27 = (transpose ? in_range_6 : in_range_7) ? tangent_weight : 0.0f;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? t27 : 0.0f);
+      const long tangent_biases_depth_t_t = !transpose && has_tangent_biases ?
+          tangent_biases_base + depth_t * tangent_biases_r_stride : 0;
+      const long tangent_biases_offset_2 = !transpose && has_tangent_biases ? owner_2_cast *
+          tangent_biases_g_stride : 0;
+      const long tangent_biases_offset_t = !transpose && has_tangent_biases ?
+          tangent_biases_depth_t_t + tangent_biases_offset_2 : 0;
+      const float tangent_biases_taken_t = !transpose ?
+          (has_tangent_biases ? (tangent_scales_mask_t ?
+          float(tangent_biases_ptr[tangent_biases_offset_t]) : 0.0f) : 0.0f) : 0.0f;
+      const bool depth_t_below_L = transpose ? depth_t < L : false;
+      const bool in_range_5 = transpose ? value_mask && depth_t_below_L : false;
+      const bool col_below_L = !transpose ? col < L : false;
+      const bool in_range_6 = !transpose ? value_mask_t && col_below_L : false;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float code_cast = transpose ? float(code) : 0.0f;
+      const float tangent_matrix_choice = transpose ?
+          (has_tangent_scales ? code_cast * tangent_scales_taken : 0.0f) : 0.0f;
+      const float tangent_matrix = transpose ? tangent_matrix_choice + tangent_biases_taken : 0.0f;
+      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
+          false;
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
+          uint(0);
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+          uint(0);
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float code_t_cast = !transpose ? float(code_t) : 0.0f;
+      const float tangent_matrix_term = !transpose && has_tangent_scales ? code_t_cast *
+          tangent_scales_taken_t : 0.0f;
+      const float tangent_matrix_term_masked = !transpose ?
+          (has_tangent_scales ? tangent_matrix_term : 0.0f) : 0.0f;
+      const float tangent_matrix_t = !transpose ? tangent_matrix_term_masked +
+          tangent_biases_taken_t : 0.0f;
+      const float tangent_matrix_t_masked = !transpose ? (in_range_6 ? tangent_matrix_t : 0.0f) :
+          0.0f;
+      const float tangent_matrix_masked = transpose ? (in_range_5 ? tangent_matrix : 0.0f) : 0.0f;
+      const float tangent_weight = transpose ? tangent_matrix_masked : tangent_matrix_t_masked;
+      const float tangent_weight_masked = (transpose ? in_range_5 : in_range_6) ? tangent_weight :
+          0.0f;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_weight_masked : 0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
     if (has_tangent_y_product_pieces) {
@@ -2562,12 +2743,12 @@ inline void jvp_pieces_2(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_x_offset = has_tangent_x ? tangent_x_row + row * tangent_x_m_stride : 0;
-        const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset + depth *
-            tangent_x_k_stride : 0;
+        const bool x_mask = row_inside && depth_inside;
+        const long tangent_x_row = has_tangent_x ? tangent_x_base + row * tangent_x_m_stride : 0;
+        const long tangent_x_offset = has_tangent_x ? tangent_x_row + depth * tangent_x_k_stride :
+            0;
         const float tangent_x = has_tangent_x ?
-            (mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
+            (x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
         set_left(shared, team, i, depth_inside ? tangent_x : 0.0f);
       }
       #pragma unroll
@@ -2576,104 +2757,130 @@ inline void jvp_pieces_2(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-        const uint t3 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-        const uint t4 = transpose ? shift_right(t3, uint(5)) : uint(0);
-        const long convert_t4 = transpose ? long(t4) : 0;
+        const uint column_t = transpose ? uint(depth_t) : uint(0);
+        const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+        const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+        const long word_cast = transpose ? long(word) : 0;
         const long q_offset = transpose ? col * q_r_stride : 0;
-        const bool holds_4 = transpose ? col < R : false;
-        const bool holds_5 = transpose ? convert_t4 >= 0 : false;
-        const bool holds_6 = transpose ? convert_t4 < W : false;
+        const bool col_below_R = transpose ? col < R : false;
+        const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+        const bool word_cast_below_W = transpose ? word_cast < W : false;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_3 = transpose ? holds_4 && holds_5 && holds_6 && col_inside &&
+        const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+            word_cast_below_W : false;
+        const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+        const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+        const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+        const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+        const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+        const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+        const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+            high_cast_below_W : false;
+        const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+            q_offset : 0;
+        const bool q_mask_t = transpose && !condition ? q_in_range && col_inside &&
             depth_t_inside : false;
-        const long q_offset_2 = transpose ? q_row + convert_t4 * q_w_stride + q_offset : 0;
-        const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-        const long t5 = transpose && !condition ? long(uint(t4 + uint(1))) : 0;
-        const bool holds_7 = transpose && !condition ? t5 >= 0 : false;
-        const bool holds_8 = transpose && !condition ? t5 < W : false;
-        const bool mask_4 = transpose && !condition ? holds_4 && holds_7 && holds_8 &&
-            col_inside && depth_t_inside : false;
-        const long q_offset_3 = transpose && !condition ? q_row + t5 * q_w_stride + q_offset : 0;
-        const uint q_taken_2 = transpose && !condition ?
-            (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const uint t6 = transpose ?
-            shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t6 = transpose ? long(t6) : 0;
-        const bool in_range_2 = transpose ? convert_t6 >= 0 && convert_t6 < G : false;
-        const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
-        const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
-        const long scales_offset = transpose ? scales_row + convert_t6 * scales_g_stride : 0;
-        const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
+        const uint q_taken_t = transpose && !condition ?
+            (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+        const uint owner = transpose ?
+            shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+        const long owner_cast = transpose ? long(owner) : 0;
+        const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+        const bool value_mask = transpose ? value_in_range && col_below_R : false;
+        const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
+            false;
+        const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
+        const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
         const float scales_taken = transpose ?
-            (mask_5 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
-        const long biases_offset = transpose ? biases_row + convert_t6 * biases_g_stride : 0;
-        const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
+            (tangent_scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+        const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
+        const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
         const float biases_taken = transpose ?
-            (mask_5 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
-        const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-        const uint convert_col = !transpose ? uint(col) : uint(0);
-        const uint t7 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-        const uint t8 = !transpose ? shift_right(t7, uint(5)) : uint(0);
-        const long convert_t8 = !transpose ? long(t8) : 0;
-        const bool holds_9 = !transpose ? depth_t < R : false;
-        const bool holds_10 = !transpose ? convert_t8 >= 0 : false;
-        const bool holds_11 = !transpose ? convert_t8 < W : false;
-        const bool mask_9 = !transpose ? holds_9 && holds_10 && holds_11 && col_inside : false;
-        const long q_offset_5 = !transpose ? q_offset_4 + convert_t8 * q_w_stride : 0;
-        const uint q_taken_3 = !transpose ?
-            (mask_9 && depth_t_inside ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-        const long t9 = !transpose && !condition ? long(uint(t8 + uint(1))) : 0;
-        const bool holds_12 = !transpose && !condition ? t9 >= 0 : false;
-        const bool holds_13 = !transpose && !condition ? t9 < W : false;
-        const bool mask_10 = !transpose && !condition ? holds_9 && holds_12 && holds_13 &&
+            (tangent_scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+        const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+        const uint column_2 = !transpose ? uint(col) : uint(0);
+        const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+        const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+        const long word_2_cast = !transpose ? long(word_2) : 0;
+        const bool depth_t_below_R = !transpose ? depth_t < R : false;
+        const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+        const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+        const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+        const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+        const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+        const uint q_taken_2 = !transpose ?
+            (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+        const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+        const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+        const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+        const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+            high_cast_2_at_least_zero : false;
+        const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
             col_inside : false;
-        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t9 * q_w_stride : 0;
-        const uint q_taken_4 = !transpose && !condition ?
-            (mask_10 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
-        const uint t10 = !transpose ?
-            shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t10 = !transpose ? long(t10) : 0;
-        const bool in_range_4 = !transpose ? convert_t10 >= 0 && convert_t10 < G : false;
-        const bool in_range_5 = !transpose ? in_range_4 && holds_9 : false;
-        const bool mask_8 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
-        const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t10 * scales_g_stride :
-            0;
-        const float scales_taken_2 = !transpose ?
-            (mask_8 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-        const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t10 * biases_g_stride :
-            0;
-        const float biases_taken_2 = !transpose ?
-            (mask_8 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-        const bool holds_14 = transpose ? depth_t < L : false;
-        const uint t11 = transpose ? uint(t3 & uint(31)) : uint(0);
-        const uint t12 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t11) :
+        const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+        const uint q_taken_3 = !transpose && !condition ?
+            (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+        const uint owner_2 = !transpose ?
+            shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+        const long owner_2_cast = !transpose ? long(owner_2) : 0;
+        const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+        const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
+        const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
+            depth_t_inside : false;
+        const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
+        const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast *
+            scales_g_stride : 0;
+        const float scales_taken_t = !transpose ?
+            (tangent_scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+        const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
+        const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast *
+            biases_g_stride : 0;
+        const float biases_taken_t = !transpose ?
+            (tangent_scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+        const bool depth_t_below_L = transpose ? depth_t < L : false;
+        const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+        const bool low_in_range = transpose ? word_cast_at_least_zero && word_cast_below_W : false;
+        const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset) :
             uint(0);
-        const uint t13 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
+        const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+            high_cast_below_W : false;
+        const uint q_taken_t_masked = transpose && !condition ?
+            (high_in_range ? q_taken_t : uint(0)) : uint(0);
+        const uint high = transpose && !condition ?
+            shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+        const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+        const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
             uint(0);
-        const uint t14 = transpose && !condition ?
-            uint(t12 | shift_left(t13, uint(uint(32) - t11))) : uint(0);
-        const uint t15 = transpose ? (condition ? t12 : t14) : uint(0);
-        const float t16 = transpose ? float(uint(t15 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-        const bool holds_15 = !transpose ? col < L : false;
-        const uint t17 = !transpose ? uint(t7 & uint(31)) : uint(0);
-        const uint t18 = !transpose ?
-            shift_right(holds_10 && holds_11 ? q_taken_3 : uint(0), t17) : uint(0);
-        const uint t19 = !transpose && !condition ? (holds_12 && holds_13 ? q_taken_4 : uint(0)) :
-            uint(0);
-        const uint t20 = !transpose && !condition ?
-            uint(t18 | shift_left(t19, uint(uint(32) - t17))) : uint(0);
-        const uint t21 = !transpose ? (condition ? t18 : t20) : uint(0);
-        const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) :
+        const float code_cast = transpose ? float(code) : 0.0f;
+        const float matrix_term = transpose ? code_cast * (value_in_range ? scales_taken : 0.0f) :
             0.0f;
-        const float t28 = transpose ? t16 * (in_range_2 ? scales_taken : 0.0f) : 0.0f;
-        const float t29 = transpose ? t28 + (in_range_2 ? biases_taken : 0.0f) : 0.0f;
-        const float t30 = !transpose ? t22 * (in_range_4 ? scales_taken_2 : 0.0f) : 0.0f;
-        const float t31 = !transpose ? t30 + (in_range_4 ? biases_taken_2 : 0.0f) : 0.0f;
-        const float t32 = transpose ? (holds_4 && holds_14 ? t29 : 0.0f) : 0.0f;
-        const float weight = transpose ? t32 : (holds_9 && holds_15 ? t31 : 0.0f);
+        const float matrix_t = transpose ? matrix_term + (value_in_range ? biases_taken : 0.0f) :
+            0.0f;
+        const bool col_below_L = !transpose ? col < L : false;
+        const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+        const bool low_mask = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W : false;
+        const uint low_t = !transpose ? shift_right(low_mask ? q_taken_2 : uint(0), offset_2) :
+            uint(0);
+        const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+            high_cast_2_below_W : false;
+        const uint q_taken_3_masked = !transpose && !condition ?
+            (high_mask ? q_taken_3 : uint(0)) : uint(0);
+        const uint high_t = !transpose && !condition ?
+            shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+        const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) :
+            uint(0);
+        const uint code_t = !transpose ?
+            uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+        const float code_t_cast = !transpose ? float(code_t) : 0.0f;
+        const float matrix_term_2 = !transpose ? code_t_cast *
+            (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+        const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+            0.0f;
+        const float matrix_t_masked = transpose ?
+            (col_below_R && depth_t_below_L ? matrix_t : 0.0f) : 0.0f;
+        const float matrix_2_masked = !transpose ?
+            (depth_t_below_R && col_below_L ? matrix_2 : 0.0f) : 0.0f;
+        const float weight = transpose ? matrix_t_masked : matrix_2_masked;
         set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
@@ -2686,19 +2893,19 @@ inline void jvp_pieces_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_11 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_y_product_pieces) {
-      if (mask_11) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
+      if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
     }
-    if (mask_11) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
+    if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
   }
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename TangentYProductPiecesPtr,
     typename TangentYProductPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_join_2(
+inline void tangent_y_join(
     TangentYProductPiecesPtr tangent_y_product_pieces_ptr,
     TangentYProductPieces2Ptr tangent_y_product_pieces_2_ptr,
     Ints ints,
@@ -2748,8 +2955,10 @@ inline void jvp_join_2(
       team_reduce<Sum>(lane_tangent_y_product_2, team, shared) : 0.0f;
   const float tangent_y_product_2 = has_tangent_scales || has_tangent_biases ?
       team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_scales || has_tangent_biases ? tangent_y_product_2 : 0.0f;
-  const float tangent_y = (has_tangent_x ? tangent_y_product : 0.0f) + t1;
+  const float tangent_y_product_2_masked = has_tangent_scales || has_tangent_biases ?
+      tangent_y_product_2 : 0.0f;
+  const float tangent_y_product_masked = has_tangent_x ? tangent_y_product : 0.0f;
+  const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
@@ -2817,7 +3026,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_x_entry(
     device const uint* q_ptr [[buffer(0)]],
     device const T* scales_ptr [[buffer(1)]],
     device const T* biases_ptr [[buffer(2)]],
@@ -2828,12 +3037,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr, shared,
+  grad_x<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr, shared,
       group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_x_pieces_entry(
     device const uint* q_ptr [[buffer(0)]],
     device const T* scales_ptr [[buffer(1)]],
     device const T* biases_ptr [[buffer(2)]],
@@ -2844,12 +3053,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats,
+  grad_x_pieces<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats,
       grad_x_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_x_join_entry(
     device const float* grad_x_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2857,11 +3066,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T>(grad_x_pieces_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
+  grad_x_join<ITEMS, T>(grad_x_pieces_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_weight_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2870,11 +3079,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_ptr, shared, group, thread_index);
+  grad_weight<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_weight_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2883,12 +3093,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_pieces_ptr, shared, group,
-      thread_index);
+  grad_weight_pieces<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_pieces_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_weight_join_entry(
     device const float* grad_weight_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2896,12 +3106,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T>(grad_weight_pieces_ptr, ints, floats, grad_weight_ptr, shared, group,
+  grad_weight_join<ITEMS, T>(grad_weight_pieces_ptr, ints, floats, grad_weight_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_3_entry(
+[[kernel]] void grad_scales_grad_biases_entry(
     device const uint* q_ptr [[buffer(0)]],
     device const float* grad_weight_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2911,12 +3121,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_3<ITEMS, T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr, shared,
-      group, thread_index);
+  grad_scales_grad_biases<ITEMS, T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_ptr,
+      grad_biases_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_3_entry(
+[[kernel]] void grad_scales_pieces_entry(
     device const uint* q_ptr [[buffer(0)]],
     device const float* grad_weight_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2926,12 +3136,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_pieces_3<ITEMS, T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_pieces_ptr,
+  grad_scales_pieces<ITEMS, T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_pieces_ptr,
       grad_biases_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_3_entry(
+[[kernel]] void grad_scales_grad_biases_join_entry(
     device const float* grad_scales_pieces_ptr [[buffer(0)]],
     device const float* grad_biases_pieces_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2941,21 +3151,20 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_3<ITEMS, T>(grad_scales_pieces_ptr, grad_biases_pieces_ptr, ints, floats,
-      grad_scales_ptr, grad_biases_ptr, shared, group, thread_index);
+  grad_scales_grad_biases_join<ITEMS,
+      T>(grad_scales_pieces_ptr, grad_biases_pieces_ptr, ints, floats, grad_scales_ptr,
+      grad_biases_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_1_entry(
+[[kernel]] void tangent_y_sum_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* tangent_y_sum_ptr [[buffer(2)]],
-    device float* tangent_y_sum_2_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_1<ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_2_ptr, shared, group,
-      thread_index);
+  tangent_y_sum<ITEMS, T>(ints, floats, tangent_y_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2963,44 +3172,39 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* tangent_y_sum_ptr [[buffer(2)]],
-    device float* tangent_y_sum_2_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_wide<ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_2_ptr, shared, group,
+  jvp_wide<ITEMS, T>(ints, floats, tangent_y_sum_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void tangent_y_sum_pieces_entry(
+    constant long* ints [[buffer(0)]],
+    constant float* floats [[buffer(1)]],
+    device float* tangent_y_sum_pieces_ptr [[buffer(2)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  tangent_y_sum_pieces<ITEMS, T>(ints, floats, tangent_y_sum_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_1_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* tangent_y_sum_pieces_ptr [[buffer(2)]],
-    device float* tangent_y_sum_pieces_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces_1<ITEMS, T>(ints, floats, tangent_y_sum_pieces_ptr, tangent_y_sum_pieces_2_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_join_1_entry(
+[[kernel]] void tangent_y_sum_join_entry(
     device const float* tangent_y_sum_pieces_ptr [[buffer(0)]],
-    device const float* tangent_y_sum_pieces_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* tangent_y_sum_ptr [[buffer(4)]],
-    device float* tangent_y_sum_2_ptr [[buffer(5)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_y_sum_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join_1<ITEMS, T>(tangent_y_sum_pieces_ptr, tangent_y_sum_pieces_2_ptr, ints, floats,
-      tangent_y_sum_ptr, tangent_y_sum_2_ptr, shared, group, thread_index);
+  tangent_y_sum_join<ITEMS, T>(tangent_y_sum_pieces_ptr, ints, floats, tangent_y_sum_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_2_entry(
+[[kernel]] void tangent_y_entry(
     device const T* x_ptr [[buffer(0)]],
     device const uint* q_ptr [[buffer(1)]],
     device const T* scales_ptr [[buffer(2)]],
@@ -3009,20 +3213,19 @@ template <int ITEMS, typename T>
     device const T* tangent_scales_ptr [[buffer(5)]],
     device const T* tangent_biases_ptr [[buffer(6)]],
     device const float* tangent_y_sum_ptr [[buffer(7)]],
-    device const float* tangent_y_sum_2_ptr [[buffer(8)]],
-    constant long* ints [[buffer(9)]],
-    constant float* floats [[buffer(10)]],
-    device T* tangent_y_ptr [[buffer(11)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* tangent_y_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  jvp_2<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
-      tangent_biases_ptr, tangent_y_sum_ptr, tangent_y_sum_2_ptr, ints, floats, tangent_y_ptr,
-      shared, group, thread_index);
+  tangent_y<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
+      tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_2_entry(
+[[kernel]] void tangent_y_product_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     device const uint* q_ptr [[buffer(1)]],
     device const T* scales_ptr [[buffer(2)]],
@@ -3031,21 +3234,21 @@ template <int ITEMS, typename T>
     device const T* tangent_scales_ptr [[buffer(5)]],
     device const T* tangent_biases_ptr [[buffer(6)]],
     device const float* tangent_y_sum_ptr [[buffer(7)]],
-    device const float* tangent_y_sum_2_ptr [[buffer(8)]],
-    constant long* ints [[buffer(9)]],
-    constant float* floats [[buffer(10)]],
-    device float* tangent_y_product_pieces_ptr [[buffer(11)]],
-    device float* tangent_y_product_pieces_2_ptr [[buffer(12)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device float* tangent_y_product_pieces_ptr [[buffer(10)]],
+    device float* tangent_y_product_pieces_2_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  jvp_pieces_2<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
-      tangent_biases_ptr, tangent_y_sum_ptr, tangent_y_sum_2_ptr, ints, floats,
-      tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, shared, group, thread_index);
+  tangent_y_product_pieces<ITEMS,
+      T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
+      tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_product_pieces_ptr,
+      tangent_y_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_join_2_entry(
+[[kernel]] void tangent_y_join_entry(
     device const float* tangent_y_product_pieces_ptr [[buffer(0)]],
     device const float* tangent_y_product_pieces_2_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3054,8 +3257,8 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join_2<ITEMS, T>(tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
+  tangent_y_join<ITEMS, T>(tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, ints,
+      floats, tangent_y_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -3069,29 +3272,29 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_3_8" dtypes, vjp_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_3_8" dtypes, vjp_pieces_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_3_8" dtypes, vjp_join_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_1_16" dtypes, jvp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_1_32" dtypes, jvp_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_16" dtypes, grad_x_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_pieces_8" dtypes, grad_x_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_pieces_16" dtypes, grad_x_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_8" dtypes, grad_weight_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_16" dtypes, grad_weight_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_pieces_8" dtypes, grad_weight_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_pieces_16" dtypes, grad_weight_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_join_8" dtypes, grad_weight_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_scales_grad_biases_8" dtypes, grad_scales_grad_biases_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_scales_pieces_8" dtypes, grad_scales_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_scales_grad_biases_join_8" dtypes, grad_scales_grad_biases_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_sum_16" dtypes, tangent_y_sum_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_sum_32" dtypes, tangent_y_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_1_8" dtypes, jvp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_1_8" dtypes, jvp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_2_8" dtypes, jvp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_2_16" dtypes, jvp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_2_8" dtypes, jvp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_2_16" dtypes, jvp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_2_8" dtypes, jvp_join_2_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("tangent_y_sum_pieces_8" dtypes, tangent_y_sum_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_sum_join_8" dtypes, tangent_y_sum_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_8" dtypes, tangent_y_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_16" dtypes, tangent_y_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_product_pieces_8" dtypes, tangent_y_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_product_pieces_16" dtypes, tangent_y_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_join_8" dtypes, tangent_y_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
 INSTANTIATE("_bfloat16", bfloat)

@@ -207,8 +207,8 @@ inline void forward(
     const long word = shift_right(first_bit, long(5));
     const bool is_early = word < half_2;
     const long early = is_early ? word : word - half_2;
-    const long position = early + half_2;
-    const long late = position < word_count ? position : 0;
+    const long offset = early + half_2;
+    const long late = offset < word_count ? offset : 0;
     const long both = threefry2x32(key, shift_left(early, long(32)) | late);
     const long y = shift_right(both, (is_early ? 32 : 0) + (first_bit & 31));
     y_items[i] = U(y);

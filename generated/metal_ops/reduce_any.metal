@@ -196,16 +196,16 @@ inline void forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const bool x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const bool x_scattered = mask ? bool(x_ptr[x_row + x_offset]) : false;
-    const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const bool x_scattered = x_mask ? bool(x_ptr[x_row + x_offset]) : false;
+    const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
   }
 
@@ -241,21 +241,21 @@ inline void forward_wide(
   float lane_y_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const bool x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const bool x_scattered = mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
-      const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
+      const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
       lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
     }
   }
@@ -296,21 +296,21 @@ inline void forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const bool x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const bool x_scattered = mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
-      const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
+      const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
       lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
     }
   }

@@ -227,15 +227,15 @@ inline void int_forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const T x_scattered = mask ? T(x_ptr[x_row + x_offset]) : T(0);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = max(lane_y, x);
   }
@@ -271,20 +271,20 @@ inline void int_forward_wide(
   T lane_y = numeric_limits<T>::min();
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = max(lane_y, x);
     }
@@ -325,20 +325,20 @@ inline void int_forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = max(lane_y, x);
     }
@@ -421,32 +421,32 @@ inline void forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const float x_scattered = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
-    const bool holds_2 = is_nan(x);
-    if (col_inside) lane_best = maximum(lane_best, holds_2 ? -INFINITY : x);
-    lane_y_sum += col_inside ? (holds_2 ? 0.0f : 1.0f) : 0.0f;
+    const bool x_isnan = is_nan(x);
+    if (col_inside) lane_best = maximum(lane_best, x_isnan ? -INFINITY : x);
+    lane_y_sum += col_inside ? (x_isnan ? 0.0f : 1.0f) : 0.0f;
   }
 
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
   const float best = team_reduce<Max>(lane_best, team, shared);
   const float y = y_sum > 0.0f ? best : NAN;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) y_ptr[y_row] = T(y);
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row] = T(y);
   if (has_best) {
-    if (mask_2) best_ptr[row] = best;
+    if (y_mask) best_ptr[row] = best;
   }
   if (has_y_sum) {
-    if (mask_2) y_sum_ptr[row] = y_sum;
+    if (y_mask) y_sum_ptr[row] = y_sum;
   }
 }
 
@@ -481,24 +481,24 @@ inline void forward_wide(
   float lane_y_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const bool holds_2 = is_nan(x);
-      if (col_inside) lane_best = maximum(lane_best, holds_2 ? -INFINITY : x);
-      lane_y_sum += col_inside ? (holds_2 ? 0.0f : 1.0f) : 0.0f;
+      const bool x_isnan = is_nan(x);
+      if (col_inside) lane_best = maximum(lane_best, x_isnan ? -INFINITY : x);
+      lane_y_sum += col_inside ? (x_isnan ? 0.0f : 1.0f) : 0.0f;
     }
   }
 
@@ -506,13 +506,13 @@ inline void forward_wide(
   const float best = team_reduce<Max>(lane_best, team, shared);
   const float y = y_sum > 0.0f ? best : NAN;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) y_ptr[y_row] = T(y);
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row] = T(y);
   if (has_best) {
-    if (mask_3) best_ptr[row] = best;
+    if (y_mask) best_ptr[row] = best;
   }
   if (has_y_sum) {
-    if (mask_3) y_sum_ptr[row] = y_sum;
+    if (y_mask) y_sum_ptr[row] = y_sum;
   }
 }
 
@@ -548,33 +548,33 @@ inline void forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const bool holds_2 = is_nan(x);
-      if (col_inside) lane_best = maximum(lane_best, holds_2 ? -INFINITY : x);
-      lane_y_sum += col_inside ? (holds_2 ? 0.0f : 1.0f) : 0.0f;
+      const bool x_isnan = is_nan(x);
+      if (col_inside) lane_best = maximum(lane_best, x_isnan ? -INFINITY : x);
+      lane_y_sum += col_inside ? (x_isnan ? 0.0f : 1.0f) : 0.0f;
     }
   }
 
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) y_sum_pieces_ptr[position] = y_sum;
+  const long row_offset = row * pieces + piece;
+  const bool y_sum_pieces_mask = row_inside && team.lane == 0;
+  if (y_sum_pieces_mask) y_sum_pieces_ptr[row_offset] = y_sum;
   const float best = team_reduce<Max>(lane_best, team, shared);
-  if (mask_3) best_pieces_ptr[position] = best;
+  if (y_sum_pieces_mask) best_pieces_ptr[row_offset] = best;
 }
 
 // Rows of any width, a tile at a time.
@@ -626,13 +626,13 @@ inline void forward_join(
   const float best = team_reduce<Max>(lane_best, team, shared);
   const float y = y_sum > 0.0f ? best : NAN;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[y_row] = T(y);
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row] = T(y);
   if (has_best) {
-    if (mask) best_ptr[row] = best;
+    if (y_mask) best_ptr[row] = best;
   }
   if (has_y_sum) {
-    if (mask) y_sum_ptr[row] = y_sum;
+    if (y_mask) y_sum_ptr[row] = y_sum;
   }
 }
 
@@ -671,7 +671,7 @@ inline void vjp(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const float best = row_inside ? float(best_ptr[row]) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -679,12 +679,12 @@ inline void vjp(
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside;
-    const float x_scattered = mask && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
-    const bool holds_2 = is_nan(x);
-    const float t1 = holds_2 ? -INFINITY : x;
-    lane_ties_sum += col_inside ? (t1 == best ? 1.0f : 0.0f) : 0.0f;
+    const bool x_isnan = is_nan(x);
+    const float ties_sum_choice = x_isnan ? -INFINITY : x;
+    lane_ties_sum += col_inside ? (ties_sum_choice == best ? 1.0f : 0.0f) : 0.0f;
   }
 
   const float y_sum = row_inside ? float(y_sum_ptr[row]) : 0.0f;
@@ -692,7 +692,7 @@ inline void vjp(
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
   const float ties = is_nan(best) ? NAN : ties_sum;
-  const float t2 = y_sum > 0.0f ? grad_y / ties : 0.0f;
+  const float grad_x_choice = y_sum > 0.0f ? grad_y / ties : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -700,14 +700,14 @@ inline void vjp(
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside;
-    const float x_scattered = mask && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
-    const bool holds_2 = is_nan(x);
-    const float t1 = holds_2 ? -INFINITY : x;
-    const float grad_x = !(t1 < best) && !holds_2 ? t2 : 0.0f;
+    const bool x_isnan = is_nan(x);
+    const float ties_sum_choice = x_isnan ? -INFINITY : x;
+    const float grad_x = !(ties_sum_choice < best) && !x_isnan ? grad_x_choice : 0.0f;
     const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-    if (mask) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+    if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
 
@@ -743,25 +743,25 @@ inline void vjp_wide(
   float lane_ties_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const float best = row_inside ? float(best_ptr[row]) : 0.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const bool holds_2 = is_nan(x);
-      const float t1 = holds_2 ? -INFINITY : x;
-      lane_ties_sum += col_inside ? (t1 == best ? 1.0f : 0.0f) : 0.0f;
+      const bool x_isnan = is_nan(x);
+      const float ties_sum_choice = x_isnan ? -INFINITY : x;
+      lane_ties_sum += col_inside ? (ties_sum_choice == best ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
@@ -770,26 +770,26 @@ inline void vjp_wide(
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
   const float ties = is_nan(best) ? NAN : ties_sum;
-  const float t2 = y_sum > 0.0f ? grad_y / ties : 0.0f;
+  const float grad_x_choice = y_sum > 0.0f ? grad_y / ties : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const bool holds_2 = is_nan(x);
-      const float t1 = holds_2 ? -INFINITY : x;
-      const float grad_x = !(t1 < best) && !holds_2 ? t2 : 0.0f;
+      const bool x_isnan = is_nan(x);
+      const float ties_sum_choice = x_isnan ? -INFINITY : x;
+      const float grad_x = !(ties_sum_choice < best) && !x_isnan ? grad_x_choice : 0.0f;
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-      if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
 }
@@ -825,24 +825,24 @@ inline void vjp_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const float best = row_inside ? float(best_ptr[row]) : 0.0f;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const float t1 = (is_nan(x) ? -INFINITY : x) == best ? 1.0f : 0.0f;
-      lane_ties_sum += col_inside ? t1 : 0.0f;
+      const float one_masked = (is_nan(x) ? -INFINITY : x) == best ? 1.0f : 0.0f;
+      lane_ties_sum += col_inside ? one_masked : 0.0f;
     }
   }
 
@@ -901,33 +901,34 @@ inline void vjp_join(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const float best = row_inside ? float(best_ptr[row]) : 0.0f;
   const float y_sum = row_inside ? float(y_sum_ptr[row]) : 0.0f;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
   const float ties = is_nan(best) ? NAN : ties_sum;
-  const float t1 = y_sum > 0.0f ? grad_y / ties : 0.0f;
+  const float grad_x_choice = y_sum > 0.0f ? grad_y / ties : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const bool holds_2 = is_nan(x);
-      const float grad_x = !((holds_2 ? -INFINITY : x) < best) && !holds_2 ? t1 : 0.0f;
+      const bool x_isnan = is_nan(x);
+      const bool grad_x_mask = !((x_isnan ? -INFINITY : x) < best) && !x_isnan;
+      const float grad_x = grad_x_mask ? grad_x_choice : 0.0f;
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-      if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
 }
@@ -962,58 +963,61 @@ inline void jvp(
 
   float lane_tangent_y_sum = 0.0f;
   float lane_best = -INFINITY;
-  const bool holds = N == 1;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
+  const bool N_is_one = N == 1;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N_is_one;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds_2 = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside;
-    const float x_scattered = mask && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
-    const bool holds_3 = is_nan(x);
-    lane_tangent_y_sum += col_inside ? (holds_3 ? 0.0f : 1.0f) : 0.0f;
-    const float t1 = holds_3 ? -INFINITY : x;
-    if (col_inside) lane_best = maximum(lane_best, t1);
+    const bool x_isnan = is_nan(x);
+    lane_tangent_y_sum += col_inside ? (x_isnan ? 0.0f : 1.0f) : 0.0f;
+    const float best_choice = x_isnan ? -INFINITY : x;
+    if (col_inside) lane_best = maximum(lane_best, best_choice);
   }
 
   float lane_ties_sum = 0.0f;
   float lane_tangent_best_sum = 0.0f;
   float lane_tangent_y_sum_2 = 0.0f;
   const float best = team_reduce<Max>(lane_best, team, shared);
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
+  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N_is_one;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask_2 = row_inside && tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask_2);
-  const bool holds_4 = !tangent_x_is_packed;
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside;
-    const float x_scattered = mask && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float tangent_x_packed = tangent_x_items[i];
     const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+    const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-    const bool mask_3 = mask && holds_4;
-    const float tangent_x_scattered = mask_3 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
+        0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
-    const bool holds_3 = is_nan(x);
-    const float t1 = holds_3 ? -INFINITY : x;
-    lane_ties_sum += col_inside ? (t1 == best ? 1.0f : 0.0f) : 0.0f;
-    const bool holds_5 = !holds_3 && !(t1 < best);
-    const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-    lane_tangent_best_sum += col_inside ? (holds_5 ? t2 : 0.0f) : 0.0f;
-    lane_tangent_y_sum_2 += col_inside ? (holds_5 ? 1.0f : 0.0f) : 0.0f;
+    const bool x_isnan = is_nan(x);
+    const float best_choice = x_isnan ? -INFINITY : x;
+    lane_ties_sum += col_inside ? (best_choice == best ? 1.0f : 0.0f) : 0.0f;
+    const bool tangent_best_sum_mask = !x_isnan && !(best_choice < best);
+    const float tangent_best_sum_choice = tangent_x_is_packed ? tangent_x_packed :
+        tangent_x_scattered;
+    const float tangent_best_sum_masked = tangent_best_sum_mask ? tangent_best_sum_choice : 0.0f;
+    lane_tangent_best_sum += col_inside ? tangent_best_sum_masked : 0.0f;
+    lane_tangent_y_sum_2 += col_inside ? (tangent_best_sum_mask ? 1.0f : 0.0f) : 0.0f;
   }
 
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
@@ -1056,28 +1060,28 @@ inline void jvp_wide(
 
   float lane_tangent_y_sum = 0.0f;
   float lane_best = -INFINITY;
-  const bool holds = N == 1;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
+  const bool N_is_one = N == 1;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N_is_one;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds_2 = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const bool holds_3 = is_nan(x);
-      lane_tangent_y_sum += col_inside ? (holds_3 ? 0.0f : 1.0f) : 0.0f;
-      const float t1 = holds_3 ? -INFINITY : x;
-      if (col_inside) lane_best = maximum(lane_best, t1);
+      const bool x_isnan = is_nan(x);
+      lane_tangent_y_sum += col_inside ? (x_isnan ? 0.0f : 1.0f) : 0.0f;
+      const float best_choice = x_isnan ? -INFINITY : x;
+      if (col_inside) lane_best = maximum(lane_best, best_choice);
     }
   }
 
@@ -1085,37 +1089,40 @@ inline void jvp_wide(
   float lane_tangent_best_sum = 0.0f;
   float lane_tangent_y_sum_2 = 0.0f;
   const float best = team_reduce<Max>(lane_best, team, shared);
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
+  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N_is_one;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask_3 = row_inside && tangent_x_is_packed;
-  const bool holds_4 = !tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask_3);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const bool mask_4 = mask_2 && holds_4;
-      const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float tangent_x_scattered = tangent_x_mask_2 ?
+          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const bool holds_3 = is_nan(x);
-      const float t1 = holds_3 ? -INFINITY : x;
-      lane_ties_sum += col_inside ? (t1 == best ? 1.0f : 0.0f) : 0.0f;
-      const bool holds_5 = !holds_3 && !(t1 < best);
-      const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_best_sum += col_inside ? (holds_5 ? t2 : 0.0f) : 0.0f;
-      lane_tangent_y_sum_2 += col_inside ? (holds_5 ? 1.0f : 0.0f) : 0.0f;
+      const bool x_isnan = is_nan(x);
+      const float best_choice = x_isnan ? -INFINITY : x;
+      lane_ties_sum += col_inside ? (best_choice == best ? 1.0f : 0.0f) : 0.0f;
+      const bool tangent_best_sum_mask = !x_isnan && !(best_choice < best);
+      const float tangent_best_sum_choice = tangent_x_is_packed ? tangent_x_packed :
+          tangent_x_scattered;
+      const float tangent_best_sum_masked = tangent_best_sum_mask ? tangent_best_sum_choice : 0.0f;
+      lane_tangent_best_sum += col_inside ? tangent_best_sum_masked : 0.0f;
+      lane_tangent_y_sum_2 += col_inside ? (tangent_best_sum_mask ? 1.0f : 0.0f) : 0.0f;
     }
   }
 

@@ -227,16 +227,16 @@ inline void bool_forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const bool x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const bool x_scattered = mask ? bool(x_ptr[x_row + x_offset]) : false;
-    const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const bool x_scattered = x_mask ? bool(x_ptr[x_row + x_offset]) : false;
+    const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
   }
 
@@ -272,21 +272,21 @@ inline void bool_forward_wide(
   float lane_y_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const bool x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const bool x_scattered = mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
-      const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
+      const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
       lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
     }
   }
@@ -327,21 +327,21 @@ inline void bool_forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const bool x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const bool x_scattered = mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
-      const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
+      const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
       lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
     }
   }
@@ -419,15 +419,15 @@ inline void int_forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const T x_scattered = mask ? T(x_ptr[x_row + x_offset]) : T(0);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = max(lane_y, x);
   }
@@ -463,20 +463,20 @@ inline void int_forward_wide(
   T lane_y = numeric_limits<T>::min();
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = max(lane_y, x);
     }
@@ -517,20 +517,20 @@ inline void int_forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = max(lane_y, x);
     }
@@ -610,25 +610,25 @@ inline void forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const float x_scattered = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y_2 = maximum(lane_y_2, x);
   }
 
   const float y_2 = team_reduce<Max>(lane_y_2, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) y_ptr[y_row] = T(y_2);
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row] = T(y_2);
   if (has_y_2) {
-    if (mask_2) y_2_ptr[row] = y_2;
+    if (y_mask) y_2_ptr[row] = y_2;
   }
 }
 
@@ -660,20 +660,20 @@ inline void forward_wide(
   float lane_y_2 = -INFINITY;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y_2 = maximum(lane_y_2, x);
     }
@@ -681,10 +681,10 @@ inline void forward_wide(
 
   const float y_2 = team_reduce<Max>(lane_y_2, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) y_ptr[y_row] = T(y_2);
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row] = T(y_2);
   if (has_y_2) {
-    if (mask_3) y_2_ptr[row] = y_2;
+    if (y_mask) y_2_ptr[row] = y_2;
   }
 }
 
@@ -718,20 +718,20 @@ inline void forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y_2 = maximum(lane_y_2, x);
     }
@@ -779,10 +779,10 @@ inline void forward_join(
 
   const float y_2 = team_reduce<Max>(lane_y_2, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[y_row] = T(y_2);
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row] = T(y_2);
   if (has_y_2) {
-    if (mask) y_2_ptr[row] = y_2;
+    if (y_mask) y_2_ptr[row] = y_2;
   }
 }
 
@@ -820,7 +820,7 @@ inline void vjp(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -828,8 +828,8 @@ inline void vjp(
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside;
-    const float x_scattered = mask && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
   }
@@ -838,7 +838,7 @@ inline void vjp(
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
   const float ties = is_nan(y) ? NAN : ties_sum;
-  const float t1 = grad_y / ties;
+  const float grad_x_ratio = grad_y / ties;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -846,12 +846,12 @@ inline void vjp(
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside;
-    const float x_scattered = mask && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
-    const float grad_x = x < y ? 0.0f : t1;
+    const float grad_x = x < y ? 0.0f : grad_x_ratio;
     const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-    if (mask) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+    if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
 
@@ -886,21 +886,21 @@ inline void vjp_wide(
   float lane_ties_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
     }
@@ -910,24 +910,24 @@ inline void vjp_wide(
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
   const float ties = is_nan(y) ? NAN : ties_sum;
-  const float t1 = grad_y / ties;
+  const float grad_x_ratio = grad_y / ties;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const float grad_x = x < y ? 0.0f : t1;
+      const float grad_x = x < y ? 0.0f : grad_x_ratio;
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-      if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
 }
@@ -963,21 +963,21 @@ inline void vjp_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
     }
@@ -1037,31 +1037,31 @@ inline void vjp_join(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
   const float ties = is_nan(y) ? NAN : ties_sum;
-  const float t1 = grad_y / ties;
+  const float grad_x_ratio = grad_y / ties;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const float grad_x = x < y ? 0.0f : t1;
+      const float grad_x = x < y ? 0.0f : grad_x_ratio;
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-      if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
 }
@@ -1095,20 +1095,20 @@ inline void jvp(
   const Span span = find_span(team, 0, N);
 
   float lane_y = -INFINITY;
-  const bool holds = N == 1;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
+  const bool N_is_one = N == 1;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N_is_one;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds_2 = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside;
-    const float x_scattered = mask && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = maximum(lane_y, x);
   }
@@ -1117,31 +1117,32 @@ inline void jvp(
   float lane_tangent_y_sum = 0.0f;
   float lane_tangent_y_sum_2 = 0.0f;
   const float y = team_reduce<Max>(lane_y, team, shared);
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
+  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N_is_one;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask_2 = row_inside && tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask_2);
-  const bool holds_3 = !tangent_x_is_packed;
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside;
-    const float x_scattered = mask && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float tangent_x_packed = tangent_x_items[i];
     const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+    const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-    const bool mask_3 = mask && holds_3;
-    const float tangent_x_scattered = mask_3 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
+        0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
-    const bool holds_4 = x < y;
-    const float t1 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-    lane_tangent_y_sum += col_inside ? (holds_4 ? 0.0f : t1) : 0.0f;
-    lane_tangent_y_sum_2 += col_inside ? (holds_4 ? 0.0f : 1.0f) : 0.0f;
+    const bool x_below_y = x < y;
+    const float tangent_y_sum_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+    lane_tangent_y_sum += col_inside ? (x_below_y ? 0.0f : tangent_y_sum_choice) : 0.0f;
+    lane_tangent_y_sum_2 += col_inside ? (x_below_y ? 0.0f : 1.0f) : 0.0f;
   }
 
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
@@ -1182,23 +1183,23 @@ inline void jvp_wide(
   const bool row_inside = row < rows;
 
   float lane_y = -INFINITY;
-  const bool holds = N == 1;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
+  const bool N_is_one = N == 1;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N_is_one;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds_2 = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = maximum(lane_y, x);
     }
@@ -1208,35 +1209,37 @@ inline void jvp_wide(
   float lane_tangent_y_sum = 0.0f;
   float lane_tangent_y_sum_2 = 0.0f;
   const float y = team_reduce<Max>(lane_y, team, shared);
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
+  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N_is_one;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask_3 = row_inside && tangent_x_is_packed;
-  const bool holds_3 = !tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask_3);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const bool mask_4 = mask_2 && holds_3;
-      const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float tangent_x_scattered = tangent_x_mask_2 ?
+          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
-      const bool holds_4 = x < y;
-      const float t1 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y_sum += col_inside ? (holds_4 ? 0.0f : t1) : 0.0f;
-      lane_tangent_y_sum_2 += col_inside ? (holds_4 ? 0.0f : 1.0f) : 0.0f;
+      const bool x_below_y = x < y;
+      const float tangent_y_sum_choice = tangent_x_is_packed ? tangent_x_packed :
+          tangent_x_scattered;
+      lane_tangent_y_sum += col_inside ? (x_below_y ? 0.0f : tangent_y_sum_choice) : 0.0f;
+      lane_tangent_y_sum_2 += col_inside ? (x_below_y ? 0.0f : 1.0f) : 0.0f;
     }
   }
 

@@ -387,15 +387,15 @@ inline void int_forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const T x_scattered = mask ? T(x_ptr[x_row + x_offset]) : T(0);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = lane_y * long(x);
   }
@@ -431,20 +431,20 @@ inline void int_forward_wide(
   long lane_y = 1;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = lane_y * long(x);
     }
@@ -485,20 +485,20 @@ inline void int_forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = lane_y * long(x);
     }
@@ -576,15 +576,15 @@ inline void forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const float x_scattered = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = lane_y * x;
   }
@@ -620,20 +620,20 @@ inline void forward_wide(
   float lane_y = 1.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = lane_y * x;
     }
@@ -674,20 +674,20 @@ inline void forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = lane_y * x;
     }
@@ -738,7 +738,7 @@ inline void forward_join(
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_scan_1(
+inline void vjp_before_scan(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -761,21 +761,21 @@ inline void vjp_scan_1(
   MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -791,7 +791,7 @@ inline void vjp_scan_1(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void vjp_before_scan_pieces(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -820,37 +820,37 @@ inline void vjp_pieces_1(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
     team_scan(scan_items, scan_so_far, false, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) before_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (mask_3) before_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool before_scan_pieces_mask = row_inside && team.lane == 0;
+  if (before_scan_pieces_mask) before_scan_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (before_scan_pieces_mask) before_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename BeforeScanPiecesPtr,
     typename BeforeScanPieces2Ptr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void vjp_before_scan_join(
     XPtr x_ptr,
     BeforeScanPiecesPtr before_scan_pieces_ptr,
     BeforeScanPieces2Ptr before_scan_pieces_2_ptr,
@@ -890,9 +890,10 @@ inline void vjp_join_1(
       const bool col_inside = col < piece;
       const float before_scan_pieces = before_scan_pieces_items[i];
       const float before_scan_pieces_2 = before_scan_pieces_2_items[i];
-      const float t1 = col_inside ? before_scan_pieces_2 : 1.0f;
-      const float t2 = col_inside ? before_scan_pieces : 1.0f;
-      before_scan_past_items[i] = MultiplyExclusiveOfFloat{t2, t1};
+      const float before_scan_pieces_2_masked = col_inside ? before_scan_pieces_2 : 1.0f;
+      const float before_scan_pieces_masked = col_inside ? before_scan_pieces : 1.0f;
+      before_scan_past_items[i] =
+          MultiplyExclusiveOfFloat{before_scan_pieces_masked, before_scan_pieces_2_masked};
     }
     team_scan(before_scan_past_items, before_scan_so_far, false, team, shared);
   }
@@ -901,21 +902,21 @@ inline void vjp_join_1(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -932,7 +933,7 @@ inline void vjp_join_1(
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename BeforeScanPtr,
     typename Ints, typename Floats>
-inline void vjp_scan_2(
+inline void grad_x_scan(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     BeforeScanPtr before_scan_ptr,
@@ -960,8 +961,8 @@ inline void vjp_scan_2(
   MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
@@ -970,15 +971,15 @@ inline void vjp_scan_2(
     const Span span = find_span(team, first_col, N);
     MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -990,21 +991,22 @@ inline void vjp_scan_2(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float before_scan = before_scan_items[i];
-      const long t1 = col - 1;
-      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-      const long position = col + 1;
-      const float after = position >= 0 && position < N ? after_scan_items[i].v1 : 1.0f;
+      const long before_difference = col - 1;
+      const bool in_range = before_difference >= 0 && before_difference < N;
+      const float before = in_range ? before_scan : 1.0f;
+      const long offset = col + 1;
+      const float after = offset >= 0 && offset < N ? after_scan_items[i].v1 : 1.0f;
       const float grad_x = grad_y * (before * after);
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      const bool inside = row_inside && col_inside;
+      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
 }
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void vjp_after_scan_pieces(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -1033,38 +1035,38 @@ inline void vjp_pieces_2(
   const long piece_end = min(piece_start + width_2, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
     const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
     team_scan(scan_items, scan_so_far, true, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) after_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (mask_3) after_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool after_scan_pieces_mask = row_inside && team.lane == 0;
+  if (after_scan_pieces_mask) after_scan_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (after_scan_pieces_mask) after_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename BeforeScanPtr,
     typename AfterScanPiecesPtr, typename AfterScanPieces2Ptr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_x_join(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     BeforeScanPtr before_scan_ptr,
@@ -1111,9 +1113,10 @@ inline void vjp_join_2(
       const bool col_inside = col < pieces;
       const float after_scan_pieces = after_scan_pieces_items[i];
       const float after_scan_pieces_2 = after_scan_pieces_2_items[i];
-      const float t1 = col_inside ? after_scan_pieces_2 : 1.0f;
-      const float t2 = col_inside ? after_scan_pieces : 1.0f;
-      after_scan_past_items[i] = MultiplyExclusiveOfFloat{t2, t1};
+      const float after_scan_pieces_2_masked = col_inside ? after_scan_pieces_2 : 1.0f;
+      const float after_scan_pieces_masked = col_inside ? after_scan_pieces : 1.0f;
+      after_scan_past_items[i] = MultiplyExclusiveOfFloat{after_scan_pieces_masked,
+          after_scan_pieces_2_masked};
     }
     team_scan(after_scan_past_items, after_scan_so_far, true, team, shared);
   }
@@ -1122,8 +1125,8 @@ inline void vjp_join_2(
   const long piece_end = min(piece_start + width_2, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
@@ -1132,15 +1135,15 @@ inline void vjp_join_2(
     const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -1152,21 +1155,22 @@ inline void vjp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float before_scan = before_scan_items[i];
-      const long t3 = col - 1;
-      const float before = t3 >= 0 && t3 < N ? before_scan : 1.0f;
-      const long position = col + 1;
-      const float after = position >= 0 && position < N ? after_scan_items[i].v1 : 1.0f;
+      const long before_difference = col - 1;
+      const bool in_range = before_difference >= 0 && before_difference < N;
+      const float before = in_range ? before_scan : 1.0f;
+      const long offset = col + 1;
+      const float after = offset >= 0 && offset < N ? after_scan_items[i].v1 : 1.0f;
       const float grad_x = grad_y * (before * after);
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      const bool inside = row_inside && col_inside;
+      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_scan_1(
+inline void jvp_before_scan(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -1189,21 +1193,21 @@ inline void jvp_scan_1(
   MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -1219,7 +1223,7 @@ inline void jvp_scan_1(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_pieces_1(
+inline void jvp_before_scan_pieces(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -1248,37 +1252,37 @@ inline void jvp_pieces_1(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
     team_scan(scan_items, scan_so_far, false, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) before_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (mask_3) before_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool before_scan_pieces_mask = row_inside && team.lane == 0;
+  if (before_scan_pieces_mask) before_scan_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (before_scan_pieces_mask) before_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename BeforeScanPiecesPtr,
     typename BeforeScanPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_join_1(
+inline void jvp_before_scan_join(
     XPtr x_ptr,
     BeforeScanPiecesPtr before_scan_pieces_ptr,
     BeforeScanPieces2Ptr before_scan_pieces_2_ptr,
@@ -1318,9 +1322,10 @@ inline void jvp_join_1(
       const bool col_inside = col < piece;
       const float before_scan_pieces = before_scan_pieces_items[i];
       const float before_scan_pieces_2 = before_scan_pieces_2_items[i];
-      const float t1 = col_inside ? before_scan_pieces_2 : 1.0f;
-      const float t2 = col_inside ? before_scan_pieces : 1.0f;
-      before_scan_past_items[i] = MultiplyExclusiveOfFloat{t2, t1};
+      const float before_scan_pieces_2_masked = col_inside ? before_scan_pieces_2 : 1.0f;
+      const float before_scan_pieces_masked = col_inside ? before_scan_pieces : 1.0f;
+      before_scan_past_items[i] =
+          MultiplyExclusiveOfFloat{before_scan_pieces_masked, before_scan_pieces_2_masked};
     }
     team_scan(before_scan_past_items, before_scan_so_far, false, team, shared);
   }
@@ -1329,21 +1334,21 @@ inline void jvp_join_1(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -1359,7 +1364,7 @@ inline void jvp_join_1(
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_scan_2(
+inline void jvp_after_scan(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -1382,22 +1387,22 @@ inline void jvp_scan_2(
   MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
     const Span span = find_span(team, first_col, N);
     MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -1413,7 +1418,7 @@ inline void jvp_scan_2(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_pieces_2(
+inline void jvp_after_scan_pieces(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -1442,38 +1447,38 @@ inline void jvp_pieces_2(
   const long piece_end = min(piece_start + width_2, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
     const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
     team_scan(scan_items, scan_so_far, true, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (mask_3) after_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (mask_3) after_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool after_scan_pieces_mask = row_inside && team.lane == 0;
+  if (after_scan_pieces_mask) after_scan_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (after_scan_pieces_mask) after_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename AfterScanPiecesPtr,
     typename AfterScanPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_join_2(
+inline void jvp_after_scan_join(
     XPtr x_ptr,
     AfterScanPiecesPtr after_scan_pieces_ptr,
     AfterScanPieces2Ptr after_scan_pieces_2_ptr,
@@ -1515,9 +1520,10 @@ inline void jvp_join_2(
       const bool col_inside = col < pieces;
       const float after_scan_pieces = after_scan_pieces_items[i];
       const float after_scan_pieces_2 = after_scan_pieces_2_items[i];
-      const float t1 = col_inside ? after_scan_pieces_2 : 1.0f;
-      const float t2 = col_inside ? after_scan_pieces : 1.0f;
-      after_scan_past_items[i] = MultiplyExclusiveOfFloat{t2, t1};
+      const float after_scan_pieces_2_masked = col_inside ? after_scan_pieces_2 : 1.0f;
+      const float after_scan_pieces_masked = col_inside ? after_scan_pieces : 1.0f;
+      after_scan_past_items[i] = MultiplyExclusiveOfFloat{after_scan_pieces_masked,
+          after_scan_pieces_2_masked};
     }
     team_scan(after_scan_past_items, after_scan_so_far, true, team, shared);
   }
@@ -1526,22 +1532,22 @@ inline void jvp_join_2(
   const long piece_end = min(piece_start + width_2, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
     const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -1585,10 +1591,10 @@ inline void jvp(
   float lane_tangent_y = 0.0f;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
-  const bool holds = !tangent_x_is_packed;
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   float before_scan_items[ITEMS];
   load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
   float after_scan_items[ITEMS];
@@ -1599,17 +1605,18 @@ inline void jvp(
     const bool col_inside = col < N;
     const float tangent_x_packed = tangent_x_items[i];
     const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
+    const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-    const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
+        0.0f;
     const float before_scan = before_scan_items[i];
     const float after_scan = after_scan_items[i];
-    const long t1 = col - 1;
-    const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-    const long position = col + 1;
-    const float after = position >= 0 && position < N ? after_scan : 1.0f;
-    const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-    lane_tangent_y += col_inside ? t2 * (before * after) : 0.0f;
+    const long before_difference = col - 1;
+    const float before = before_difference >= 0 && before_difference < N ? before_scan : 1.0f;
+    const long offset = col + 1;
+    const float after = offset >= 0 && offset < N ? after_scan : 1.0f;
+    const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+    lane_tangent_y += col_inside ? tangent_y_choice * (before * after) : 0.0f;
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
@@ -1646,12 +1653,12 @@ inline void jvp_wide(
   float lane_tangent_y = 0.0f;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds = !tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     float before_scan_items[ITEMS];
     load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
     float after_scan_items[ITEMS];
@@ -1662,17 +1669,19 @@ inline void jvp_wide(
       const bool col_inside = col < N;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
+      const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float tangent_x_scattered = tangent_x_mask_2 ?
+          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float before_scan = before_scan_items[i];
       const float after_scan = after_scan_items[i];
-      const long t1 = col - 1;
-      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-      const long position = col + 1;
-      const float after = position >= 0 && position < N ? after_scan : 1.0f;
-      const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y += col_inside ? t2 * (before * after) : 0.0f;
+      const long before_difference = col - 1;
+      const bool in_range = before_difference >= 0 && before_difference < N;
+      const float before = in_range ? before_scan : 1.0f;
+      const long offset = col + 1;
+      const float after = offset >= 0 && offset < N ? after_scan : 1.0f;
+      const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+      lane_tangent_y += col_inside ? tangent_y_choice * (before * after) : 0.0f;
     }
   }
 
@@ -1684,7 +1693,7 @@ inline void jvp_wide(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename TangentXPtr, typename BeforeScanPtr,
     typename AfterScanPtr, typename Ints, typename Floats>
-inline void jvp_pieces_3(
+inline void tangent_y_pieces(
     TangentXPtr tangent_x_ptr,
     BeforeScanPtr before_scan_ptr,
     AfterScanPtr after_scan_ptr,
@@ -1714,12 +1723,12 @@ inline void jvp_pieces_3(
   const long piece_end = min(piece_start + width_3, N);
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds = !tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     float before_scan_items[ITEMS];
     load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
     float after_scan_items[ITEMS];
@@ -1730,17 +1739,19 @@ inline void jvp_pieces_3(
       const bool col_inside = col < piece_end;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
+      const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float tangent_x_scattered = tangent_x_mask_2 ?
+          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float before_scan = before_scan_items[i];
       const float after_scan = after_scan_items[i];
-      const long t1 = col - 1;
-      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-      const long position = col + 1;
-      const float after = position >= 0 && position < N ? after_scan : 1.0f;
-      const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y += col_inside ? t2 * (before * after) : 0.0f;
+      const long before_difference = col - 1;
+      const bool in_range = before_difference >= 0 && before_difference < N;
+      const float before = in_range ? before_scan : 1.0f;
+      const long offset = col + 1;
+      const float after = offset >= 0 && offset < N ? after_scan : 1.0f;
+      const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+      lane_tangent_y += col_inside ? tangent_y_choice * (before * after) : 0.0f;
     }
   }
 
@@ -1750,7 +1761,7 @@ inline void jvp_pieces_3(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename TangentYPiecesPtr, typename Ints, typename Floats>
-inline void jvp_join_3(
+inline void tangent_y_join(
     TangentYPiecesPtr tangent_y_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1825,11 +1836,11 @@ inline void complex_forward_scan(
       const bool col_inside = col < N;
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const float t1 = col_inside ? x_real : 1.0f;
-      y_real_total_items[i] = MultiplyComplexOfFloat{t1, col_inside ? x_imag : 0.0f};
+      const bool inside = row_inside && col_inside;
+      const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const float x_real_masked = col_inside ? x_real : 1.0f;
+      y_real_total_items[i] = MultiplyComplexOfFloat{x_real_masked, col_inside ? x_imag : 0.0f};
     }
     team_scan(y_real_total_items, y_real_total_so_far, false, team, shared);
     float y_real_scan_items[ITEMS];
@@ -1847,19 +1858,19 @@ inline void complex_forward_scan(
     }
   }
 
-  const bool holds = N > 0;
-  const float y_real = holds ? y_real_total_so_far.v0 : 1.0f;
+  const bool N_above_zero = N > 0;
+  const float y_real = N_above_zero ? y_real_total_so_far.v0 : 1.0f;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) y_ptr[y_offset] = T(y_real);
-  const float y_imag = holds ? y_real_total_so_far.v1 : 0.0f;
-  if (mask_2) y_ptr[y_offset + 1] = T(y_imag);
+  const long y_row_2 = y_row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row_2] = T(y_real);
+  const float y_imag = N_above_zero ? y_real_total_so_far.v1 : 0.0f;
+  if (y_mask) y_ptr[y_row_2 + 1] = T(y_imag);
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_vjp_scan_1(
+inline void complex_grad_x_real_scan(
     Ints ints,
     Floats floats,
     device float* grad_x_real_scan_ptr,
@@ -1877,7 +1888,7 @@ inline void complex_vjp_scan_1(
 
   AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long t1 = N - 1;
+  const long total_difference = N - 1;
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
     const Span span = find_span(team, first_col, N);
@@ -1886,8 +1897,8 @@ inline void complex_vjp_scan_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{t2};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
@@ -1895,8 +1906,8 @@ inline void complex_vjp_scan_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{t2, 0.0f};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
     float grad_x_real_scan_items_3[ITEMS];
@@ -1913,7 +1924,7 @@ inline void complex_vjp_scan_1(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_vjp_pieces_1(
+inline void complex_grad_x_real_scan_pieces(
     Ints ints,
     Floats floats,
     device float* grad_x_real_scan_pieces_ptr,
@@ -1936,7 +1947,7 @@ inline void complex_vjp_pieces_1(
   AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  const long t1 = N - 1;
+  const long total_difference = N - 1;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
     const Span span = find_span(team, first_col, piece_end);
@@ -1945,8 +1956,8 @@ inline void complex_vjp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      scan_items[i] = AddOfFloat{t2};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(scan_items, scan_so_far, true, team, shared);
     AddExclusiveOfFloat scan_items_2[ITEMS];
@@ -1954,22 +1965,22 @@ inline void complex_vjp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t2, 0.0f};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, true, team, shared);
   }
 
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (mask) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (mask) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
+  const bool grad_x_real_scan_pieces_mask = row_inside && team.lane == 0;
+  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
+  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
+  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradXRealScanPiecesPtr, typename GradXRealScanPieces2Ptr,
     typename GradXRealScanPieces3Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_1(
+inline void complex_grad_x_real_scan_join(
     GradXRealScanPiecesPtr grad_x_real_scan_pieces_ptr,
     GradXRealScanPieces2Ptr grad_x_real_scan_pieces_2_ptr,
     GradXRealScanPieces3Ptr grad_x_real_scan_pieces_3_ptr,
@@ -2018,16 +2029,17 @@ inline void complex_vjp_join_1(
       const bool col_inside = col < pieces;
       const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
       const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
-      const float t1 = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
-      const float t2 = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
-      grad_x_real_scan_past_items_2[i] = AddExclusiveOfFloat{t1, t2};
+      const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
+      const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
+      grad_x_real_scan_past_items_2[i] =
+          AddExclusiveOfFloat{grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked};
     }
     team_scan(grad_x_real_scan_past_items_2, grad_x_real_scan_so_far_2, true, team, shared);
   }
 
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  const long t3 = N - 1;
+  const long total_difference = N - 1;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
     const Span span = find_span(team, first_col, piece_end);
@@ -2036,8 +2048,8 @@ inline void complex_vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float t4 = col_inside ? (col == t3 ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{t4};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
@@ -2045,8 +2057,8 @@ inline void complex_vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float t4 = col_inside ? (col == t3 ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{t4, 0.0f};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
     float grad_x_real_scan_items_3[ITEMS];
@@ -2065,7 +2077,7 @@ inline void complex_vjp_join_1(
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YRealScanPtr,
     typename YImagScanPtr, typename GradXRealScanPtr, typename GradXRealScan2Ptr, typename Ints,
     typename Floats>
-inline void complex_vjp_scan_2(
+inline void complex_grad_x_scan(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YRealScanPtr y_real_scan_ptr,
@@ -2094,13 +2106,13 @@ inline void complex_vjp_scan_2(
   const bool row_inside = row < rows;
 
   AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
-  const long t1 = N - 1;
+  const long total_difference = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-  const bool holds = N > 0;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
+  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
+  const bool N_above_zero = N > 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long done = 0; done < N; done += lanes * ITEMS) {
     const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
@@ -2113,21 +2125,28 @@ inline void complex_vjp_scan_2(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const long position = col + 1;
-      const long x_offset = strided_offset(position, n_axes, x_n_strides);
+      const long offset = col + 1;
+      const long x_offset = strided_offset(offset, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool in_range = position >= 0 && position < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const bool holds_2 = col == t1;
-      const bool holds_3 = in_range && grad_x_real_scan > 0.0f;
-      const float t2 = holds_2 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const float t3 = holds_2 ? 0.0f : (holds_3 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
-      const float t4 = col_inside ? (holds_2 ? grad_y_real : 0.0f) : 0.0f;
-      const float t5 = col_inside ? (holds_2 ? grad_y_imag : 0.0f) : 0.0f;
-      const float t6 = col_inside ? t2 : 1.0f;
-      grad_x_real_scan_items[i] = AffineComplexOfFloat{t6, col_inside ? t3 : 0.0f, t4, t5};
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const bool col_is_total_difference = col == total_difference;
+      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
+      const float total_choice = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
+      const float total_choice_2 = col_is_total_difference ? 0.0f : total_choice;
+      const float total_choice_3 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
+      const float total_choice_4 = col_is_total_difference ? 0.0f : total_choice_3;
+      const float total_choice_5 = col_inside ? (col_is_total_difference ? grad_y_real : 0.0f) :
+          0.0f;
+      const float total_choice_6 = col_inside ? (col_is_total_difference ? grad_y_imag : 0.0f) :
+          0.0f;
+      const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
+      const float total_choice_4_masked = col_inside ? total_choice_4 : 0.0f;
+      grad_x_real_scan_items[i] =
+          AffineComplexOfFloat{total_choice_2_masked, total_choice_4_masked, total_choice_5,
+          total_choice_6};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     float grad_x_real_scan_items_2[ITEMS];
@@ -2136,25 +2155,27 @@ inline void complex_vjp_scan_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const float grad_x_real_scan_2 = grad_x_real_scan_items_2[i];
-      const long t7 = col - 1;
-      const long position_2 = row * N + t7;
-      const bool in_range_2 = t7 >= 0 && t7 < N;
-      const bool mask_2 = in_range_2 && row_inside && col_inside;
-      const float y_real_scan_taken = mask_2 ? float(y_real_scan_ptr[position_2]) : 0.0f;
-      const float y_imag_scan_taken = mask_2 ? float(y_imag_scan_ptr[position_2]) : 0.0f;
-      const bool holds_4 = holds && grad_x_real_scan_2 > 0.0f;
-      const float t8 = in_range_2 ? y_real_scan_taken : 1.0f;
-      const float t9 = in_range_2 ? y_imag_scan_taken : 0.0f;
-      const float t10 = grad_x_real_scan_items[i].v2 * t8;
-      const float grad_x_real = holds_4 ? t10 + grad_x_real_scan_items[i].v3 * t9 : 0.0f;
+      const float grad_x_real_scan = grad_x_real_scan_items_2[i];
+      const long y_real_scan_difference = col - 1;
+      const long offset = row * N + y_real_scan_difference;
+      const bool in_range = y_real_scan_difference >= 0 && y_real_scan_difference < N;
+      const bool y_real_scan_mask = in_range && row_inside && col_inside;
+      const float y_real_scan_taken = y_real_scan_mask ? float(y_real_scan_ptr[offset]) : 0.0f;
+      const float y_imag_scan_taken = y_real_scan_mask ? float(y_imag_scan_ptr[offset]) : 0.0f;
+      const bool grad_x_real_mask = N_above_zero && grad_x_real_scan > 0.0f;
+      const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
+      const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
+      const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
+      const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
+      const float grad_x_real = grad_x_real_mask ? grad_x_real_term + grad_x_real_term_2 : 0.0f;
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
       const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
-      const bool mask_3 = row_inside && col_inside;
-      if (mask_3) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-      const float t11 = grad_x_real_scan_items[i].v3 * t8;
-      const float grad_x_imag = holds_4 ? t11 - grad_x_real_scan_items[i].v2 * t9 : 0.0f;
-      if (mask_3) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
+      const bool inside = row_inside && col_inside;
+      if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
+      const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
+      const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
+      const float grad_x_imag = grad_x_real_mask ? grad_x_imag_term - grad_x_imag_term_2 : 0.0f;
+      if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
     }
   }
 }
@@ -2162,7 +2183,7 @@ inline void complex_vjp_scan_2(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXRealScan2Ptr,
     typename Ints, typename Floats>
-inline void complex_vjp_pieces_2(
+inline void complex_grad_x_real_scan_pieces_4_pieces(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     GradXRealScan2Ptr grad_x_real_scan_2_ptr,
@@ -2194,12 +2215,12 @@ inline void complex_vjp_pieces_2(
   AffineComplexOfFloat scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  const long t1 = N - 1;
+  const long total_difference = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
+  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
     const Span span = find_span(team, first_col, piece_end);
@@ -2211,31 +2232,37 @@ inline void complex_vjp_pieces_2(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const long position = col + 1;
-      const long x_offset = strided_offset(position, n_axes, x_n_strides);
+      const long offset = col + 1;
+      const long x_offset = strided_offset(offset, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool in_range = position >= 0 && position < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const bool holds = col == t1;
-      const bool holds_2 = in_range && grad_x_real_scan > 0.0f;
-      const float t2 = holds ? 0.0f : (holds_2 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const float t3 = holds ? 0.0f : (holds_2 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
-      const float t4 = col_inside ? (holds ? grad_y_real : 0.0f) : 0.0f;
-      const float t5 = col_inside ? (holds ? grad_y_imag : 0.0f) : 0.0f;
-      const float t6 = col_inside ? t2 : 1.0f;
-      scan_items[i] = AffineComplexOfFloat{t6, col_inside ? t3 : 0.0f, t4, t5};
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const bool col_is_total_difference = col == total_difference;
+      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
+      const float total_choice = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
+      const float total_choice_2 = col_is_total_difference ? 0.0f : total_choice;
+      const float total_choice_3 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
+      const float total_choice_4 = col_is_total_difference ? 0.0f : total_choice_3;
+      const float total_choice_5 = col_inside ? (col_is_total_difference ? grad_y_real : 0.0f) :
+          0.0f;
+      const float total_choice_6 = col_inside ? (col_is_total_difference ? grad_y_imag : 0.0f) :
+          0.0f;
+      const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
+      const float total_choice_4_masked = col_inside ? total_choice_4 : 0.0f;
+      scan_items[i] = AffineComplexOfFloat{total_choice_2_masked, total_choice_4_masked,
+          total_choice_5, total_choice_6};
     }
     team_scan(scan_items, scan_so_far, true, team, shared);
   }
 
-  const long position_2 = row * pieces + piece;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) grad_x_real_scan_pieces_4_ptr[position_2] = scan_so_far.v0;
-  if (mask_2) grad_x_real_scan_pieces_5_ptr[position_2] = scan_so_far.v1;
-  if (mask_2) grad_x_real_scan_pieces_6_ptr[position_2] = scan_so_far.v2;
-  if (mask_2) grad_x_real_scan_pieces_7_ptr[position_2] = scan_so_far.v3;
+  const long row_offset = row * pieces + piece;
+  const bool grad_x_real_scan_pieces_4_mask = row_inside && team.lane == 0;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_4_ptr[row_offset] = scan_so_far.v0;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_5_ptr[row_offset] = scan_so_far.v1;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_6_ptr[row_offset] = scan_so_far.v2;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_7_ptr[row_offset] = scan_so_far.v3;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -2244,7 +2271,7 @@ template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YRea
     typename GradXRealScanPieces4Ptr, typename GradXRealScanPieces5Ptr,
     typename GradXRealScanPieces6Ptr, typename GradXRealScanPieces7Ptr, typename Ints,
     typename Floats>
-inline void complex_vjp_join_2(
+inline void complex_grad_x_join(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YRealScanPtr y_real_scan_ptr,
@@ -2305,24 +2332,26 @@ inline void complex_vjp_join_2(
       const float grad_x_real_scan_pieces_5 = grad_x_real_scan_pieces_5_items[i];
       const float grad_x_real_scan_pieces_6 = grad_x_real_scan_pieces_6_items[i];
       const float grad_x_real_scan_pieces_7 = grad_x_real_scan_pieces_7_items[i];
-      const float t1 = col_inside ? grad_x_real_scan_pieces_4 : 1.0f;
-      const float t2 = col_inside ? grad_x_real_scan_pieces_5 : 0.0f;
-      const float t3 = col_inside ? grad_x_real_scan_pieces_6 : 0.0f;
-      const float t4 = col_inside ? grad_x_real_scan_pieces_7 : 0.0f;
-      grad_x_real_scan_past_items[i] = AffineComplexOfFloat{t1, t2, t3, t4};
+      const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 : 1.0f;
+      const float grad_x_real_scan_pieces_5_masked = col_inside ? grad_x_real_scan_pieces_5 : 0.0f;
+      const float grad_x_real_scan_pieces_6_masked = col_inside ? grad_x_real_scan_pieces_6 : 0.0f;
+      const float grad_x_real_scan_pieces_7_masked = col_inside ? grad_x_real_scan_pieces_7 : 0.0f;
+      grad_x_real_scan_past_items[i] =
+          AffineComplexOfFloat{grad_x_real_scan_pieces_4_masked, grad_x_real_scan_pieces_5_masked,
+          grad_x_real_scan_pieces_6_masked, grad_x_real_scan_pieces_7_masked};
     }
     team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, true, team, shared);
   }
 
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  const long t5 = N - 1;
+  const long total_difference = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-  const bool holds = N > 0;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
+  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
+  const bool N_above_zero = N > 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
     const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
@@ -2335,21 +2364,28 @@ inline void complex_vjp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const long position = col + 1;
-      const long x_offset = strided_offset(position, n_axes, x_n_strides);
+      const long offset = col + 1;
+      const long x_offset = strided_offset(offset, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool in_range = position >= 0 && position < N;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const bool holds_2 = col == t5;
-      const bool holds_3 = in_range && grad_x_real_scan > 0.0f;
-      const float t6 = holds_2 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const float t7 = holds_2 ? 0.0f : (holds_3 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
-      const float t8 = col_inside ? (holds_2 ? grad_y_real : 0.0f) : 0.0f;
-      const float t9 = col_inside ? (holds_2 ? grad_y_imag : 0.0f) : 0.0f;
-      const float t10 = col_inside ? t6 : 1.0f;
-      grad_x_real_scan_items[i] = AffineComplexOfFloat{t10, col_inside ? t7 : 0.0f, t8, t9};
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const bool col_is_total_difference = col == total_difference;
+      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
+      const float total_choice = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
+      const float total_choice_2 = col_is_total_difference ? 0.0f : total_choice;
+      const float total_choice_3 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
+      const float total_choice_4 = col_is_total_difference ? 0.0f : total_choice_3;
+      const float total_choice_5 = col_inside ? (col_is_total_difference ? grad_y_real : 0.0f) :
+          0.0f;
+      const float total_choice_6 = col_inside ? (col_is_total_difference ? grad_y_imag : 0.0f) :
+          0.0f;
+      const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
+      const float total_choice_4_masked = col_inside ? total_choice_4 : 0.0f;
+      grad_x_real_scan_items[i] =
+          AffineComplexOfFloat{total_choice_2_masked, total_choice_4_masked, total_choice_5,
+          total_choice_6};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     float grad_x_real_scan_items_2[ITEMS];
@@ -2358,25 +2394,27 @@ inline void complex_vjp_join_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float grad_x_real_scan_2 = grad_x_real_scan_items_2[i];
-      const long t11 = col - 1;
-      const long position_2 = row * N + t11;
-      const bool in_range_2 = t11 >= 0 && t11 < N;
-      const bool mask_2 = in_range_2 && row_inside && col_inside;
-      const float y_real_scan_taken = mask_2 ? float(y_real_scan_ptr[position_2]) : 0.0f;
-      const float y_imag_scan_taken = mask_2 ? float(y_imag_scan_ptr[position_2]) : 0.0f;
-      const bool holds_4 = holds && grad_x_real_scan_2 > 0.0f;
-      const float t12 = in_range_2 ? y_real_scan_taken : 1.0f;
-      const float t13 = in_range_2 ? y_imag_scan_taken : 0.0f;
-      const float t14 = grad_x_real_scan_items[i].v2 * t12;
-      const float grad_x_real = holds_4 ? t14 + grad_x_real_scan_items[i].v3 * t13 : 0.0f;
+      const float grad_x_real_scan = grad_x_real_scan_items_2[i];
+      const long y_real_scan_difference = col - 1;
+      const long offset = row * N + y_real_scan_difference;
+      const bool in_range = y_real_scan_difference >= 0 && y_real_scan_difference < N;
+      const bool y_real_scan_mask = in_range && row_inside && col_inside;
+      const float y_real_scan_taken = y_real_scan_mask ? float(y_real_scan_ptr[offset]) : 0.0f;
+      const float y_imag_scan_taken = y_real_scan_mask ? float(y_imag_scan_ptr[offset]) : 0.0f;
+      const bool grad_x_real_mask = N_above_zero && grad_x_real_scan > 0.0f;
+      const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
+      const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
+      const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
+      const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
+      const float grad_x_real = grad_x_real_mask ? grad_x_real_term + grad_x_real_term_2 : 0.0f;
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
       const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
-      const bool mask_3 = row_inside && col_inside;
-      if (mask_3) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-      const float t15 = grad_x_real_scan_items[i].v3 * t12;
-      const float grad_x_imag = holds_4 ? t15 - grad_x_real_scan_items[i].v2 * t13 : 0.0f;
-      if (mask_3) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
+      const bool inside = row_inside && col_inside;
+      if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
+      const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
+      const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
+      const float grad_x_imag = grad_x_real_mask ? grad_x_imag_term - grad_x_imag_term_2 : 0.0f;
+      if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
     }
   }
 }
@@ -2422,12 +2460,13 @@ inline void complex_jvp_scan(
       const bool col_inside = col < N;
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const float t1 = col_inside ? x_real : 1.0f;
-      const float t2 = col_inside ? x_imag : 0.0f;
-      tangent_y_real_scan_items[i] = MultiplyComplexExclusiveOfFloat{t1, t2, 1.0f, 0.0f};
+      const bool inside = row_inside && col_inside;
+      const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const float x_real_masked = col_inside ? x_real : 1.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
+      tangent_y_real_scan_items[i] =
+          MultiplyComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 1.0f, 0.0f};
     }
     team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, false, team, shared);
     AffineComplexOfFloat tangent_y_real_items[ITEMS];
@@ -2437,35 +2476,39 @@ inline void complex_jvp_scan(
       const bool col_inside = col < N;
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
-      const float tangent_x_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const float tangent_x_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-      const bool holds = col == 0;
-      const long t3 = col - 1;
-      const bool in_range = t3 >= 0 && t3 < N;
-      const float t4 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
-      const float t5 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
-      const float t6 = col_inside ? t4 * tangent_x_real - t5 * tangent_x_imag : 0.0f;
-      const float t7 = col_inside ? t4 * tangent_x_imag + t5 * tangent_x_real : 0.0f;
-      const float t8 = col_inside ? (holds ? 0.0f : x_real) : 1.0f;
-      const float t9 = col_inside ? (holds ? 0.0f : x_imag) : 0.0f;
-      tangent_y_real_items[i] = AffineComplexOfFloat{t8, t9, t6, t7};
+      const float tangent_x_real = inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float tangent_x_imag = inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
+      const bool col_is_zero = col == 0;
+      const long total_difference = col - 1;
+      const bool in_range = total_difference >= 0 && total_difference < N;
+      const float total_choice = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
+      const float total_choice_2 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
+      const float total_difference_2 = total_choice * tangent_x_real - total_choice_2 *
+          tangent_x_imag;
+      const float total_sum = total_choice * tangent_x_imag + total_choice_2 * tangent_x_real;
+      const float total_choice_3 = col_inside ? (col_is_zero ? 0.0f : x_real) : 1.0f;
+      const float total_choice_4 = col_inside ? (col_is_zero ? 0.0f : x_imag) : 0.0f;
+      const float total_difference_2_masked = col_inside ? total_difference_2 : 0.0f;
+      const float total_sum_masked = col_inside ? total_sum : 0.0f;
+      tangent_y_real_items[i] = AffineComplexOfFloat{total_choice_3, total_choice_4,
+          total_difference_2_masked, total_sum_masked};
     }
     team_scan(tangent_y_real_items, tangent_y_real_so_far, false, team, shared);
   }
 
-  const bool holds_2 = N > 0;
-  const float tangent_y_real = holds_2 ? tangent_y_real_so_far.v2 : 0.0f;
+  const bool N_above_zero = N > 0;
+  const float tangent_y_real = N_above_zero ? tangent_y_real_so_far.v2 : 0.0f;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
-  const float tangent_y_imag = holds_2 ? tangent_y_real_so_far.v3 : 0.0f;
-  if (mask_2) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
+  const float tangent_y_imag = N_above_zero ? tangent_y_real_so_far.v3 : 0.0f;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
@@ -2568,7 +2611,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_1_entry(
+[[kernel]] void vjp_before_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2576,11 +2619,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_1<ITEMS, T>(x_ptr, ints, floats, before_scan_ptr, shared, group, thread_index);
+  vjp_before_scan<ITEMS, T>(x_ptr, ints, floats, before_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void vjp_before_scan_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2589,12 +2632,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_pieces_1<ITEMS, T>(x_ptr, ints, floats, before_scan_pieces_ptr, before_scan_pieces_2_ptr,
-      shared, group, thread_index);
+  vjp_before_scan_pieces<ITEMS, T>(x_ptr, ints, floats, before_scan_pieces_ptr,
+      before_scan_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void vjp_before_scan_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* before_scan_pieces_ptr [[buffer(1)]],
     device const float* before_scan_pieces_2_ptr [[buffer(2)]],
@@ -2604,12 +2647,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join_1<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints, floats,
-      before_scan_ptr, shared, group, thread_index);
+  vjp_before_scan_join<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints,
+      floats, before_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_2_entry(
+[[kernel]] void grad_x_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* before_scan_ptr [[buffer(2)]],
@@ -2619,12 +2662,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, ints, floats, grad_x_ptr, shared, group,
-      thread_index);
+  grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, ints, floats, grad_x_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void vjp_after_scan_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2633,12 +2676,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_pieces_2<ITEMS, T>(x_ptr, ints, floats, after_scan_pieces_ptr, after_scan_pieces_2_ptr,
-      shared, group, thread_index);
+  vjp_after_scan_pieces<ITEMS, T>(x_ptr, ints, floats, after_scan_pieces_ptr,
+      after_scan_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* before_scan_ptr [[buffer(2)]],
@@ -2650,12 +2693,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join_2<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, after_scan_pieces_ptr,
+  grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, after_scan_pieces_ptr,
       after_scan_pieces_2_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_scan_1_entry(
+[[kernel]] void jvp_before_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2663,11 +2706,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_scan_1<ITEMS, T>(x_ptr, ints, floats, before_scan_ptr, shared, group, thread_index);
+  jvp_before_scan<ITEMS, T>(x_ptr, ints, floats, before_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_1_entry(
+[[kernel]] void jvp_before_scan_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2676,12 +2719,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_pieces_1<ITEMS, T>(x_ptr, ints, floats, before_scan_pieces_ptr, before_scan_pieces_2_ptr,
-      shared, group, thread_index);
+  jvp_before_scan_pieces<ITEMS, T>(x_ptr, ints, floats, before_scan_pieces_ptr,
+      before_scan_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_join_1_entry(
+[[kernel]] void jvp_before_scan_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* before_scan_pieces_ptr [[buffer(1)]],
     device const float* before_scan_pieces_2_ptr [[buffer(2)]],
@@ -2691,12 +2734,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_join_1<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints, floats,
-      before_scan_ptr, shared, group, thread_index);
+  jvp_before_scan_join<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints,
+      floats, before_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_scan_2_entry(
+[[kernel]] void jvp_after_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2704,11 +2747,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_scan_2<ITEMS, T>(x_ptr, ints, floats, after_scan_ptr, shared, group, thread_index);
+  jvp_after_scan<ITEMS, T>(x_ptr, ints, floats, after_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_2_entry(
+[[kernel]] void jvp_after_scan_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2717,12 +2760,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_pieces_2<ITEMS, T>(x_ptr, ints, floats, after_scan_pieces_ptr, after_scan_pieces_2_ptr,
-      shared, group, thread_index);
+  jvp_after_scan_pieces<ITEMS, T>(x_ptr, ints, floats, after_scan_pieces_ptr,
+      after_scan_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_join_2_entry(
+[[kernel]] void jvp_after_scan_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* after_scan_pieces_ptr [[buffer(1)]],
     device const float* after_scan_pieces_2_ptr [[buffer(2)]],
@@ -2732,8 +2775,8 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_join_2<ITEMS, T>(x_ptr, after_scan_pieces_ptr, after_scan_pieces_2_ptr, ints, floats,
-      after_scan_ptr, shared, group, thread_index);
+  jvp_after_scan_join<ITEMS, T>(x_ptr, after_scan_pieces_ptr, after_scan_pieces_2_ptr, ints,
+      floats, after_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2767,7 +2810,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_3_entry(
+[[kernel]] void tangent_y_pieces_entry(
     device const T* tangent_x_ptr [[buffer(0)]],
     device const float* before_scan_ptr [[buffer(1)]],
     device const float* after_scan_ptr [[buffer(2)]],
@@ -2777,12 +2820,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_pieces_3<ITEMS, T>(tangent_x_ptr, before_scan_ptr, after_scan_ptr, ints, floats,
+  tangent_y_pieces<ITEMS, T>(tangent_x_ptr, before_scan_ptr, after_scan_ptr, ints, floats,
       tangent_y_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_join_3_entry(
+[[kernel]] void tangent_y_join_entry(
     device const float* tangent_y_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2790,7 +2833,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join_3<ITEMS, T>(tangent_y_pieces_ptr, ints, floats, tangent_y_ptr, shared, group,
+  tangent_y_join<ITEMS, T>(tangent_y_pieces_ptr, ints, floats, tangent_y_ptr, shared, group,
       thread_index);
 }
 
@@ -2810,7 +2853,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_scan_1_entry(
+[[kernel]] void complex_grad_x_real_scan_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_real_scan_ptr [[buffer(2)]],
@@ -2818,12 +2861,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_vjp_scan_1<ITEMS, T>(ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared,
-      group, thread_index);
+  complex_grad_x_real_scan<ITEMS,
+      T>(ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_1_entry(
+[[kernel]] void complex_grad_x_real_scan_pieces_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_real_scan_pieces_ptr [[buffer(2)]],
@@ -2832,12 +2875,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_vjp_pieces_1<ITEMS, T>(ints, floats, grad_x_real_scan_pieces_ptr,
-      grad_x_real_scan_pieces_2_ptr, grad_x_real_scan_pieces_3_ptr, shared, group, thread_index);
+  complex_grad_x_real_scan_pieces<ITEMS,
+      T>(ints, floats, grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr,
+      grad_x_real_scan_pieces_3_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_1_entry(
+[[kernel]] void complex_grad_x_real_scan_join_entry(
     device const float* grad_x_real_scan_pieces_ptr [[buffer(0)]],
     device const float* grad_x_real_scan_pieces_2_ptr [[buffer(1)]],
     device const float* grad_x_real_scan_pieces_3_ptr [[buffer(2)]],
@@ -2848,13 +2892,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_vjp_join_1<ITEMS, T>(grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr,
-      grad_x_real_scan_pieces_3_ptr, ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr,
-      shared, group, thread_index);
+  complex_grad_x_real_scan_join<ITEMS,
+      T>(grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr, grad_x_real_scan_pieces_3_ptr,
+      ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_scan_2_entry(
+[[kernel]] void complex_grad_x_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_real_scan_ptr [[buffer(2)]],
@@ -2867,13 +2911,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_vjp_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
+  complex_grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
       grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, ints, floats, grad_x_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_2_entry(
+[[kernel]] void complex_grad_x_real_scan_pieces_4_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* grad_x_real_scan_2_ptr [[buffer(2)]],
@@ -2886,13 +2930,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_vjp_pieces_2<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_real_scan_2_ptr, ints, floats,
-      grad_x_real_scan_pieces_4_ptr, grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr,
-      grad_x_real_scan_pieces_7_ptr, shared, group, thread_index);
+  complex_grad_x_real_scan_pieces_4_pieces<ITEMS,
+      T>(x_ptr, grad_y_ptr, grad_x_real_scan_2_ptr, ints, floats, grad_x_real_scan_pieces_4_ptr,
+      grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr, grad_x_real_scan_pieces_7_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_2_entry(
+[[kernel]] void complex_grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_real_scan_ptr [[buffer(2)]],
@@ -2909,7 +2954,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_vjp_join_2<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
+  complex_grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
       grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, grad_x_real_scan_pieces_4_ptr,
       grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr, grad_x_real_scan_pieces_7_ptr,
       ints, floats, grad_x_ptr, shared, group, thread_index);
@@ -2956,23 +3001,23 @@ INSTANTIATE_INT("_uint64", ulong)
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_1_8" dtypes, vjp_scan_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_2_8" dtypes, vjp_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scan_1_8" dtypes, jvp_scan_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_1_8" dtypes, jvp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_1_8" dtypes, jvp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scan_2_8" dtypes, jvp_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_2_8" dtypes, jvp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_2_8" dtypes, jvp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_before_scan_8" dtypes, vjp_before_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_before_scan_pieces_8" dtypes, vjp_before_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_before_scan_join_8" dtypes, vjp_before_scan_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_8" dtypes, grad_x_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_after_scan_pieces_8" dtypes, vjp_after_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_before_scan_8" dtypes, jvp_before_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_before_scan_pieces_8" dtypes, jvp_before_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_before_scan_join_8" dtypes, jvp_before_scan_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_after_scan_8" dtypes, jvp_after_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_after_scan_pieces_8" dtypes, jvp_after_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_after_scan_join_8" dtypes, jvp_after_scan_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_3_8" dtypes, jvp_pieces_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_3_8" dtypes, jvp_join_3_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("tangent_y_pieces_8" dtypes, tangent_y_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_join_8" dtypes, tangent_y_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
 INSTANTIATE("_bfloat16", bfloat)
@@ -2981,12 +3026,12 @@ INSTANTIATE("_float32", float)
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_scan_8" dtypes, complex_forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scan_1_8" dtypes, complex_vjp_scan_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_8" dtypes, complex_vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_1_8" dtypes, complex_vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scan_2_8" dtypes, complex_vjp_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_8" dtypes, complex_vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_2_8" dtypes, complex_vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_8" dtypes, complex_grad_x_real_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_pieces_8" dtypes, complex_grad_x_real_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_join_8" dtypes, complex_grad_x_real_scan_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_scan_8" dtypes, complex_grad_x_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_pieces_4_pieces_8" dtypes, complex_grad_x_real_scan_pieces_4_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_join_8" dtypes, complex_grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_scan_8" dtypes, complex_jvp_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

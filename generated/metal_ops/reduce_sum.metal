@@ -210,15 +210,15 @@ inline void int_forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const T x_scattered = mask ? T(x_ptr[x_row + x_offset]) : T(0);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     lane_y += col_inside ? long(x) : 0;
   }
@@ -254,20 +254,20 @@ inline void int_forward_wide(
   long lane_y = 0;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
       lane_y += col_inside ? long(x) : 0;
     }
@@ -308,20 +308,20 @@ inline void int_forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
       lane_y += col_inside ? long(x) : 0;
     }
@@ -399,15 +399,15 @@ inline void forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const float x_scattered = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_y += col_inside ? x : 0.0f;
   }
@@ -443,20 +443,20 @@ inline void forward_wide(
   float lane_y = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       lane_y += col_inside ? x : 0.0f;
     }
@@ -497,20 +497,20 @@ inline void forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       lane_y += col_inside ? x : 0.0f;
     }
@@ -623,21 +623,22 @@ inline void jvp(
   float lane_tangent_y = 0.0f;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
-  const bool holds = !tangent_x_is_packed;
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float tangent_x_packed = tangent_x_items[i];
     const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
+    const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-    const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float t1 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-    lane_tangent_y += col_inside ? t1 : 0.0f;
+    const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
+        0.0f;
+    const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+    lane_tangent_y += col_inside ? tangent_y_choice : 0.0f;
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
@@ -671,23 +672,24 @@ inline void jvp_wide(
   float lane_tangent_y = 0.0f;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds = !tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
+      const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const float t1 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y += col_inside ? t1 : 0.0f;
+      const float tangent_x_scattered = tangent_x_mask_2 ?
+          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+      lane_tangent_y += col_inside ? tangent_y_choice : 0.0f;
     }
   }
 
@@ -726,23 +728,24 @@ inline void jvp_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds = !tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
+      const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const float t1 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y += col_inside ? t1 : 0.0f;
+      const float tangent_x_scattered = tangent_x_mask_2 ?
+          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+      lane_tangent_y += col_inside ? tangent_y_choice : 0.0f;
     }
   }
 
@@ -822,20 +825,20 @@ inline void complex_forward(
     const bool col_inside = col < N;
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
     const long x_offset_2 = (x_row + x_offset) * 2;
-    const bool mask = row_inside && col_inside;
-    const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
     lane_y_imag += col_inside ? x_imag : 0.0f;
     lane_y_real += col_inside ? x_real : 0.0f;
   }
 
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) y_ptr[y_offset] = T(y_real);
+  const long y_row_2 = y_row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row_2] = T(y_real);
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (mask_2) y_ptr[y_offset + 1] = T(y_imag);
+  if (y_mask) y_ptr[y_row_2 + 1] = T(y_imag);
 }
 
 // Rows of any width, a tile at a time.
@@ -872,9 +875,9 @@ inline void complex_forward_wide(
       const bool col_inside = col < N;
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
       lane_y_imag += col_inside ? x_imag : 0.0f;
       lane_y_real += col_inside ? x_real : 0.0f;
     }
@@ -882,11 +885,11 @@ inline void complex_forward_wide(
 
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) y_ptr[y_offset] = T(y_real);
+  const long y_row_2 = y_row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row_2] = T(y_real);
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (mask_2) y_ptr[y_offset + 1] = T(y_imag);
+  if (y_mask) y_ptr[y_row_2 + 1] = T(y_imag);
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -928,20 +931,20 @@ inline void complex_forward_pieces(
       const bool col_inside = col < piece_end;
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
       lane_y_imag += col_inside ? x_imag : 0.0f;
       lane_y_real += col_inside ? x_real : 0.0f;
     }
   }
 
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) y_real_pieces_ptr[position] = y_real;
+  const long row_offset = row * pieces + piece;
+  const bool y_real_pieces_mask = row_inside && team.lane == 0;
+  if (y_real_pieces_mask) y_real_pieces_ptr[row_offset] = y_real;
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (mask_2) y_imag_pieces_ptr[position] = y_imag;
+  if (y_real_pieces_mask) y_imag_pieces_ptr[row_offset] = y_imag;
 }
 
 // Rows of any width, a tile at a time.
@@ -987,11 +990,11 @@ inline void complex_forward_join(
 
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) y_ptr[y_offset] = T(y_real);
+  const long y_row_2 = y_row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row_2] = T(y_real);
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (mask) y_ptr[y_offset + 1] = T(y_imag);
+  if (y_mask) y_ptr[y_row_2 + 1] = T(y_imag);
 }
 
 // One tile per team.
@@ -1020,19 +1023,19 @@ inline void complex_vjp(
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
     const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
-    const bool mask = row_inside && col_inside;
-    if (mask) grad_x_ptr[grad_x_offset_2] = T(grad_y_real);
-    if (mask) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_y_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_y_real);
+    if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_y_imag);
   }
 }
 
@@ -1069,20 +1072,20 @@ inline void complex_jvp(
     const bool col_inside = col < N;
     const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
     const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
-    const bool mask = row_inside && col_inside;
-    const float tangent_x_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    const float tangent_x_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float tangent_x_imag = inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
+    const float tangent_x_real = inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     lane_tangent_y_imag += col_inside ? tangent_x_imag : 0.0f;
     lane_tangent_y_real += col_inside ? tangent_x_real : 0.0f;
   }
 
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (mask_2) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
 }
 
 // Rows of any width, a tile at a time.
@@ -1119,9 +1122,9 @@ inline void complex_jvp_wide(
       const bool col_inside = col < N;
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float tangent_x_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-      const float tangent_x_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float tangent_x_imag = inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
+      const float tangent_x_real = inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       lane_tangent_y_imag += col_inside ? tangent_x_imag : 0.0f;
       lane_tangent_y_real += col_inside ? tangent_x_real : 0.0f;
     }
@@ -1129,11 +1132,11 @@ inline void complex_jvp_wide(
 
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (mask_2) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -1175,20 +1178,20 @@ inline void complex_jvp_pieces(
       const bool col_inside = col < piece_end;
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float tangent_x_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-      const float tangent_x_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float tangent_x_imag = inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
+      const float tangent_x_real = inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       lane_tangent_y_imag += col_inside ? tangent_x_imag : 0.0f;
       lane_tangent_y_real += col_inside ? tangent_x_real : 0.0f;
     }
   }
 
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask_2 = row_inside && team.lane == 0;
-  if (mask_2) tangent_y_real_pieces_ptr[position] = tangent_y_real;
+  const long row_offset = row * pieces + piece;
+  const bool tangent_y_real_pieces_mask = row_inside && team.lane == 0;
+  if (tangent_y_real_pieces_mask) tangent_y_real_pieces_ptr[row_offset] = tangent_y_real;
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (mask_2) tangent_y_imag_pieces_ptr[position] = tangent_y_imag;
+  if (tangent_y_real_pieces_mask) tangent_y_imag_pieces_ptr[row_offset] = tangent_y_imag;
 }
 
 // Rows of any width, a tile at a time.
@@ -1236,11 +1239,11 @@ inline void complex_jvp_join(
 
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (mask) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

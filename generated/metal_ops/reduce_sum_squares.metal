@@ -202,15 +202,15 @@ inline void forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside && holds;
-    const float x_scattered = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_y += col_inside ? x * x : 0.0f;
   }
@@ -246,20 +246,20 @@ inline void forward_wide(
   float lane_y = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       lane_y += col_inside ? x * x : 0.0f;
     }
@@ -300,20 +300,20 @@ inline void forward_pieces(
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       lane_y += col_inside ? x * x : 0.0f;
     }
@@ -392,12 +392,12 @@ inline void vjp(
 
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
-  const float t1 = grad_y * 2.0f;
+  const float grad_x_term = grad_y * 2.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -405,12 +405,12 @@ inline void vjp(
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask = row_inside && col_inside;
-    const float x_scattered = mask && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
-    const float grad_x = t1 * x;
+    const float grad_x = grad_x_term * x;
     const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-    if (mask) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+    if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
 
@@ -443,34 +443,36 @@ inline void jvp(
   const Span span = find_span(team, 0, N);
 
   float lane_tangent_y_sum = 0.0f;
-  const bool holds = N == 1;
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
+  const bool N_is_one = N == 1;
+  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N_is_one;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
-  const bool holds_2 = !tangent_x_is_packed;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N_is_one;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool holds_3 = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float tangent_x_packed = tangent_x_items[i];
     const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-    const bool mask_2 = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
+    const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-    const bool mask_3 = mask_2 && holds_2;
-    const float tangent_x_scattered = mask_3 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
+        0.0f;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const float x_scattered = mask_2 && holds_3 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
-    const float t1 = (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) * x;
-    lane_tangent_y_sum += col_inside ? t1 : 0.0f;
+    const float tangent_y_sum_term =
+        (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) * x;
+    lane_tangent_y_sum += col_inside ? tangent_y_sum_term : 0.0f;
   }
 
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
@@ -507,37 +509,39 @@ inline void jvp_wide(
   const bool row_inside = row < rows;
 
   float lane_tangent_y_sum = 0.0f;
-  const bool holds = N == 1;
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
+  const bool N_is_one = N == 1;
+  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N_is_one;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds_2 = !tangent_x_is_packed;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N_is_one;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask_2 = row_inside && x_is_packed;
-  const bool holds_3 = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask_2);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-      const bool mask_3 = row_inside && col_inside;
+      const bool inside = row_inside && col_inside;
+      const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const bool mask_4 = mask_3 && holds_2;
-      const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float tangent_x_scattered = tangent_x_mask_2 ?
+          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const float x_scattered = mask_3 && holds_3 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const float t1 = (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) * x;
-      lane_tangent_y_sum += col_inside ? t1 : 0.0f;
+      const float tangent_y_sum_term =
+          (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) * x;
+      lane_tangent_y_sum += col_inside ? tangent_y_sum_term : 0.0f;
     }
   }
 
@@ -579,37 +583,39 @@ inline void jvp_pieces(
   float lane_tangent_y_sum = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  const bool holds = N == 1;
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
+  const bool N_is_one = N == 1;
+  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N_is_one;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds_2 = !tangent_x_is_packed;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N_is_one;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask_2 = row_inside && x_is_packed;
-  const bool holds_3 = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask_2);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-      const bool mask_3 = row_inside && col_inside;
+      const bool inside = row_inside && col_inside;
+      const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const bool mask_4 = mask_3 && holds_2;
-      const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float tangent_x_scattered = tangent_x_mask_2 ?
+          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const float x_scattered = mask_3 && holds_3 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const float t1 = (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) * x;
-      lane_tangent_y_sum += col_inside ? t1 : 0.0f;
+      const float tangent_y_sum_term =
+          (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) * x;
+      lane_tangent_y_sum += col_inside ? tangent_y_sum_term : 0.0f;
     }
   }
 

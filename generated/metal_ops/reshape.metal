@@ -114,9 +114,9 @@ inline void bool_forward(
     const long col = column(span, i);
     const bool col_inside = col < B;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const bool holds = col < A;
-    const bool x_taken = holds && col_inside ? bool(x_ptr[x_offset]) : false;
-    const bool y = holds && x_taken;
+    const bool col_below_A = col < A;
+    const bool x_taken = col_below_A && col_inside ? bool(x_ptr[x_offset]) : false;
+    const bool y = col_below_A && x_taken;
     const long y_offset = strided_offset(col, b_axes, y_b_strides);
     if (row_inside && col_inside) y_ptr[y_offset] = T(y);
   }
@@ -151,9 +151,9 @@ inline void int_forward(
     const long col = column(span, i);
     const bool col_inside = col < B;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const bool holds = col < A;
-    const T x_taken = holds && col_inside ? T(x_ptr[x_offset]) : T(0);
-    const T y = holds ? x_taken : T(0);
+    const bool col_below_A = col < A;
+    const T x_taken = col_below_A && col_inside ? T(x_ptr[x_offset]) : T(0);
+    const T y = col_below_A ? x_taken : T(0);
     const long y_offset = strided_offset(col, b_axes, y_b_strides);
     if (row_inside && col_inside) y_ptr[y_offset] = y;
   }
@@ -188,9 +188,9 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < B;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const bool holds = col < A;
-    const float x_taken = holds && col_inside ? float(x_ptr[x_offset]) : 0.0f;
-    const float y = holds ? x_taken : 0.0f;
+    const bool col_below_A = col < A;
+    const float x_taken = col_below_A && col_inside ? float(x_ptr[x_offset]) : 0.0f;
+    const float y = col_below_A ? x_taken : 0.0f;
     const long y_offset = strided_offset(col, b_axes, y_b_strides);
     if (row_inside && col_inside) y_ptr[y_offset] = T(y);
   }
@@ -225,9 +225,10 @@ inline void vjp(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const long grad_y_offset = strided_offset(col, b_axes, grad_y_b_strides);
-    const bool holds = col < B;
-    const float grad_y_taken = holds && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_x = col < A && holds ? grad_y_taken : 0.0f;
+    const bool col_below_B = col < B;
+    const bool grad_y_mask = col_below_B && col_inside;
+    const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_x = col < A && col_below_B ? grad_y_taken : 0.0f;
     const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
     if (row_inside && col_inside) grad_x_ptr[grad_x_offset] = T(grad_x);
   }
@@ -262,9 +263,10 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < B;
     const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
-    const bool holds = col < A;
-    const float tangent_y = holds && col_inside ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    const float tangent_y_2 = holds ? tangent_y : 0.0f;
+    const bool col_below_A = col < A;
+    const bool tangent_x_mask = col_below_A && col_inside;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const float tangent_y_2 = col_below_A ? tangent_y : 0.0f;
     const long tangent_y_offset = strided_offset(col, b_axes, tangent_y_b_strides);
     if (row_inside && col_inside) tangent_y_ptr[tangent_y_offset] = T(tangent_y_2);
   }
@@ -300,17 +302,17 @@ inline void complex_forward(
     const bool col_inside = col < B;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
-    const bool holds = col < A;
-    const bool mask = holds && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_real = holds ? x_taken : 0.0f;
+    const bool col_below_A = col < A;
+    const bool x_mask = col_below_A && col_inside;
+    const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float y_real = col_below_A ? x_real : 0.0f;
     const long y_offset = strided_offset(col, b_axes, y_b_strides);
     const long y_offset_2 = y_offset * 2;
-    const bool mask_2 = row_inside && col_inside;
-    if (mask_2) y_ptr[y_offset_2] = T(y_real);
-    const float y_imag = holds ? x_taken_2 : 0.0f;
-    if (mask_2) y_ptr[y_offset_2 + 1] = T(y_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) y_ptr[y_offset_2] = T(y_real);
+    const float y_imag = col_below_A ? x_imag : 0.0f;
+    if (inside) y_ptr[y_offset_2 + 1] = T(y_imag);
   }
 }
 
@@ -344,18 +346,18 @@ inline void complex_vjp(
     const bool col_inside = col < A;
     const long grad_y_offset = strided_offset(col, b_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool holds = col < B;
-    const bool mask = holds && col_inside;
-    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_y_taken_2 = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const bool holds_2 = col < A && holds;
-    const float grad_x_real = holds_2 ? grad_y_taken : 0.0f;
+    const bool col_below_B = col < B;
+    const bool grad_y_mask = col_below_B && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const bool grad_x_real_mask = col < A && col_below_B;
+    const float grad_x_real = grad_x_real_mask ? grad_y_real : 0.0f;
     const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
     const long grad_x_offset_2 = grad_x_offset * 2;
-    const bool mask_2 = row_inside && col_inside;
-    if (mask_2) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-    const float grad_x_imag = holds_2 ? grad_y_taken_2 : 0.0f;
-    if (mask_2) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
+    const float grad_x_imag = grad_x_real_mask ? grad_y_imag : 0.0f;
+    if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
   }
 }
 
@@ -389,17 +391,18 @@ inline void complex_jvp(
     const bool col_inside = col < B;
     const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
-    const bool holds = col < A;
-    const bool mask = holds && col_inside;
-    const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    const float tangent_y_real_2 = holds ? tangent_y_real : 0.0f;
+    const bool col_below_A = col < A;
+    const bool tangent_x_mask = col_below_A && col_inside;
+    const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
+    const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_y_real = col_below_A ? tangent_x_real : 0.0f;
     const long tangent_y_offset = strided_offset(col, b_axes, tangent_y_b_strides);
     const long tangent_y_offset_2 = tangent_y_offset * 2;
-    const bool mask_2 = row_inside && col_inside;
-    if (mask_2) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real_2);
-    const float tangent_y_imag_2 = holds ? tangent_y_imag : 0.0f;
-    if (mask_2) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag_2);
+    const bool inside = row_inside && col_inside;
+    if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
+    const float tangent_y_imag = col_below_A ? tangent_x_imag : 0.0f;
+    if (inside) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag);
   }
 }
 

@@ -297,12 +297,12 @@ inline void forward(
   store_items(s_items, s_ptr, row * N, 1, span, row_inside);
   store_items(y_items, y_ptr, row * N, 1, span, row_inside);
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool mean_square_mask = row_inside && team.lane == 0;
   if (has_mean_square) {
-    if (mask) mean_square_ptr[row] = mean_square;
+    if (mean_square_mask) mean_square_ptr[row] = mean_square;
   }
   if (has_mean_square_2) {
-    if (mask) mean_square_2_ptr[row] = mean_square_2;
+    if (mean_square_mask) mean_square_2_ptr[row] = mean_square_2;
   }
 }
 
@@ -418,12 +418,12 @@ inline void forward_wide(
     store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool mean_square_mask = row_inside && team.lane == 0;
   if (has_mean_square) {
-    if (mask) mean_square_ptr[row] = mean_square;
+    if (mean_square_mask) mean_square_ptr[row] = mean_square;
   }
   if (has_mean_square_2) {
-    if (mask) mean_square_2_ptr[row] = mean_square_2;
+    if (mean_square_mask) mean_square_2_ptr[row] = mean_square_2;
   }
 }
 
@@ -495,7 +495,7 @@ inline void vjp(
   float w_items[ITEMS];
   load_items(w_items, w_ptr, 0, w_n_stride, span, true);
   const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
-  const float t1 = scale / float(N);
+  const float grad_x_ratio = scale / float(N);
   // Every team takes the same number of turns, so that all of them reach each barrier.
   for (long first_row = 0; first_row < rows; first_row += strips) {
     const long row = first_row + strip;
@@ -532,30 +532,32 @@ inline void vjp(
       const float s = s_items[i];
       const float w2 = has_grad_y ? (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
       const float grad_s = has_grad_s ? grad_s_items[i] : 0.0f;
-      const float t2 = has_grad_y ? grad_y * w2 : 0.0f;
+      const float grad_x_sum_term = has_grad_y ? grad_y * w2 : 0.0f;
       if (has_grad_x && has_grad_y) {
-        const float t3 = t2 * rstd;
-        lane_grad_x_sum += col_inside ? t3 * w * x : 0.0f;
+        const float grad_x_sum_term_2 = grad_x_sum_term * rstd;
+        lane_grad_x_sum += col_inside ? grad_x_sum_term_2 * w * x : 0.0f;
         lane_grad_x_sum_2 += col_inside ? s * w * x : 0.0f;
       }
       if (has_grad_x && has_grad_s) lane_grad_x_sum_3 += col_inside ? grad_s * w * x : 0.0f;
-      if (has_grad_y) lane_grad_rstd += col_inside ? t2 * s : 0.0f;
+      if (has_grad_y) lane_grad_rstd += col_inside ? grad_x_sum_term * s : 0.0f;
     }
     float grad_h_items[ITEMS];
     float grad_x_items[ITEMS];
     const float grad_rstd = has_grad_y ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
-    const float t4 = has_grad_y ? rstd / float(N) / mean_square * grad_rstd : 0.0f;
+    const float grad_s_term = has_grad_y ? rstd / float(N) / mean_square * grad_rstd : 0.0f;
     const float mean_square_2 = row_inside ? float(mean_square_2_ptr[row]) : 0.0f;
     const float rstd_2 = precise::rsqrt(mean_square_2);
     const float grad_x_sum = has_grad_x && has_grad_s ?
         team_reduce<Sum>(lane_grad_x_sum_3, team, shared) : 0.0f;
     const float grad_x_sum_2 = has_grad_x && has_grad_y ?
         team_reduce<Sum>(lane_grad_x_sum_2, team, shared) : 0.0f;
-    const float t5 = has_grad_y ? grad_x_sum_2 * t4 : 0.0f;
-    const float t6 = (has_grad_s ? grad_x_sum : 0.0f) - t5;
+    const float grad_x_choice = has_grad_y ? grad_x_sum_2 * grad_s_term : 0.0f;
+    const float grad_x_difference = (has_grad_s ? grad_x_sum : 0.0f) - grad_x_choice;
     const float grad_x_sum_3 = has_grad_x && has_grad_y ?
         team_reduce<Sum>(lane_grad_x_sum, team, shared) : 0.0f;
-    const float t7 = t1 * (has_grad_y ? t6 + grad_x_sum_3 : t6) / mean_square_2;
+    const float grad_x_sum_4 = has_grad_y ? grad_x_difference + grad_x_sum_3 : 0.0f;
+    const float grad_x_term = grad_x_ratio * (has_grad_y ? grad_x_sum_4 : grad_x_difference);
+    const float grad_x_ratio_2 = grad_x_term / mean_square_2;
     const long h_row = strided_offset(row, batch_axes, h_batch_strides);
     float h_items[ITEMS];
     if (has_grad_scale_partial) {
@@ -572,20 +574,22 @@ inline void vjp(
       const float grad_s = has_grad_s ? grad_s_items[i] : 0.0f;
       const float w2 = has_grad_y ? (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
       const float h = has_grad_scale_partial ? h_items[i] : 0.0f;
-      const float t8 = (has_grad_s ? grad_s : 0.0f) - (has_grad_y ? t4 * s : 0.0f);
-      const float t2 = has_grad_y ? grad_y * w2 : 0.0f;
-      const float t3 = has_grad_y ? t2 * rstd : 0.0f;
-      const float grad_s_2 = has_grad_y ? t8 + t3 : t8;
+      const float grad_s_choice = has_grad_y ? grad_s_term * s : 0.0f;
+      const float grad_s_difference = (has_grad_s ? grad_s : 0.0f) - grad_s_choice;
+      const float grad_x_sum_term = has_grad_y ? grad_y * w2 : 0.0f;
+      const float grad_x_sum_term_2 = has_grad_y ? grad_x_sum_term * rstd : 0.0f;
+      const float grad_s_sum = has_grad_y ? grad_s_difference + grad_x_sum_term_2 : 0.0f;
+      const float grad_s_2 = has_grad_y ? grad_s_sum : grad_s_difference;
       const float grad_h = grad_s_2 * scale;
       if (has_grad_h) grad_h_items[i] = grad_h;
-      const float t9 = x * rstd_2;
+      const float grad_x_term_2 = x * rstd_2;
       if (has_grad_x) {
-        const float grad_x = w * rstd_2 * grad_h - t7 * t9;
+        const float grad_x = w * rstd_2 * grad_h - grad_x_ratio_2 * grad_x_term_2;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_w_partial) grad_w_sum_items[i] += row_inside ? grad_h * t9 : 0.0f;
+      if (has_grad_w_partial) grad_w_sum_items[i] += row_inside ? grad_h * grad_x_term_2 : 0.0f;
       if (has_grad_scale_partial) {
-        const float rms_norm_out = t9 * w;
+        const float rms_norm_out = grad_x_term_2 * w;
         grad_scale_sum += row_inside && col_inside ? grad_s_2 * (h + rms_norm_out) : 0.0f;
       }
       if (has_grad_w2_partial) grad_w2_sum_items[i] += row_inside ? grad_y * (s * rstd) : 0.0f;
@@ -706,30 +710,32 @@ inline void vjp_statistics(
       const float x = x_items[i];
       const float s = s_items[i];
       const float grad_s = has_grad_x_sum ? (has_grad_s ? grad_s_items[i] : 0.0f) : 0.0f;
-      const float t1 = grad_y * w2;
-      if (has_grad_x_sum_3) lane_grad_x_sum += col_inside ? t1 * rstd * w * x : 0.0f;
+      const float grad_x_sum_term = grad_y * w2;
+      if (has_grad_x_sum_3) {
+        lane_grad_x_sum += col_inside ? grad_x_sum_term * rstd * w * x : 0.0f;
+      }
       if (has_grad_x_sum_2) lane_grad_x_sum_2 += col_inside ? s * w * x : 0.0f;
       if (has_grad_x_sum) lane_grad_x_sum_3 += col_inside ? grad_s * w * x : 0.0f;
-      if (has_grad_rstd) lane_grad_rstd += col_inside ? t1 * s : 0.0f;
+      if (has_grad_rstd) lane_grad_rstd += col_inside ? grad_x_sum_term * s : 0.0f;
     }
   }
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool grad_rstd_mask = row_inside && team.lane == 0;
   if (has_grad_rstd) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (mask) grad_rstd_ptr[row] = grad_rstd;
+    if (grad_rstd_mask) grad_rstd_ptr[row] = grad_rstd;
   }
   if (has_grad_x_sum) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum_3, team, shared);
-    if (mask) grad_x_sum_ptr[row] = grad_x_sum;
+    if (grad_rstd_mask) grad_x_sum_ptr[row] = grad_x_sum;
   }
   if (has_grad_x_sum_2) {
     const float grad_x_sum_2 = team_reduce<Sum>(lane_grad_x_sum_2, team, shared);
-    if (mask) grad_x_sum_2_ptr[row] = grad_x_sum_2;
+    if (grad_rstd_mask) grad_x_sum_2_ptr[row] = grad_x_sum_2;
   }
   if (has_grad_x_sum_3) {
     const float grad_x_sum_3 = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (mask) grad_x_sum_3_ptr[row] = grad_x_sum_3;
+    if (grad_rstd_mask) grad_x_sum_3_ptr[row] = grad_x_sum_3;
   }
 }
 
@@ -824,31 +830,33 @@ inline void vjp_pieces(
       const float x = x_items[i];
       const float s = s_items[i];
       const float grad_s = has_grad_x_sum_pieces ? (has_grad_s ? grad_s_items[i] : 0.0f) : 0.0f;
-      const float t1 = grad_y * w2;
-      if (has_grad_x_sum_pieces_3) lane_grad_x_sum += col_inside ? t1 * rstd * w * x : 0.0f;
+      const float grad_x_sum_term = grad_y * w2;
+      if (has_grad_x_sum_pieces_3) {
+        lane_grad_x_sum += col_inside ? grad_x_sum_term * rstd * w * x : 0.0f;
+      }
       if (has_grad_x_sum_pieces_2) lane_grad_x_sum_2 += col_inside ? s * w * x : 0.0f;
       if (has_grad_x_sum_pieces) lane_grad_x_sum_3 += col_inside ? grad_s * w * x : 0.0f;
-      if (has_grad_rstd_pieces) lane_grad_rstd += col_inside ? t1 * s : 0.0f;
+      if (has_grad_rstd_pieces) lane_grad_rstd += col_inside ? grad_x_sum_term * s : 0.0f;
     }
   }
 
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
+  const long row_offset = row * pieces + piece;
+  const bool grad_rstd_pieces_mask = row_inside && team.lane == 0;
   if (has_grad_rstd_pieces) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (mask) grad_rstd_pieces_ptr[position] = grad_rstd;
+    if (grad_rstd_pieces_mask) grad_rstd_pieces_ptr[row_offset] = grad_rstd;
   }
   if (has_grad_x_sum_pieces) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum_3, team, shared);
-    if (mask) grad_x_sum_pieces_ptr[position] = grad_x_sum;
+    if (grad_rstd_pieces_mask) grad_x_sum_pieces_ptr[row_offset] = grad_x_sum;
   }
   if (has_grad_x_sum_pieces_2) {
     const float grad_x_sum_2 = team_reduce<Sum>(lane_grad_x_sum_2, team, shared);
-    if (mask) grad_x_sum_pieces_2_ptr[position] = grad_x_sum_2;
+    if (grad_rstd_pieces_mask) grad_x_sum_pieces_2_ptr[row_offset] = grad_x_sum_2;
   }
   if (has_grad_x_sum_pieces_3) {
     const float grad_x_sum_3 = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (mask) grad_x_sum_pieces_3_ptr[position] = grad_x_sum_3;
+    if (grad_rstd_pieces_mask) grad_x_sum_pieces_3_ptr[row_offset] = grad_x_sum_3;
   }
 }
 
@@ -921,22 +929,22 @@ inline void vjp_join(
     }
   }
 
-  const bool mask = row_inside && team.lane == 0;
+  const bool grad_rstd_mask = row_inside && team.lane == 0;
   if (has_grad_rstd) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (mask) grad_rstd_ptr[row] = grad_rstd;
+    if (grad_rstd_mask) grad_rstd_ptr[row] = grad_rstd;
   }
   if (has_grad_x_sum) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum_3, team, shared);
-    if (mask) grad_x_sum_ptr[row] = grad_x_sum;
+    if (grad_rstd_mask) grad_x_sum_ptr[row] = grad_x_sum;
   }
   if (has_grad_x_sum_2) {
     const float grad_x_sum_2 = team_reduce<Sum>(lane_grad_x_sum_2, team, shared);
-    if (mask) grad_x_sum_2_ptr[row] = grad_x_sum_2;
+    if (grad_rstd_mask) grad_x_sum_2_ptr[row] = grad_x_sum_2;
   }
   if (has_grad_x_sum_3) {
     const float grad_x_sum_3 = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (mask) grad_x_sum_3_ptr[row] = grad_x_sum_3;
+    if (grad_rstd_mask) grad_x_sum_3_ptr[row] = grad_x_sum_3;
   }
 }
 
@@ -1017,7 +1025,7 @@ inline void vjp_wide(
   const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
   float w_items[ITEMS];
   load_items(w_items, w_ptr, 0, w_n_stride, span, true);
-  const float t1 = scale / float(N);
+  const float grad_x_ratio = scale / float(N);
   // Every team takes the same number of turns, so that all of them reach each barrier.
   for (long first_row = 0; first_row < rows; first_row += strips) {
     const long row = first_row + strip;
@@ -1032,7 +1040,7 @@ inline void vjp_wide(
     const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
     const float rstd = precise::rsqrt(mean_square);
     const float grad_rstd = has_grad_y ? (row_inside ? float(grad_rstd_ptr[row]) : 0.0f) : 0.0f;
-    const float t2 = has_grad_y ? rstd / float(N) / mean_square * grad_rstd : 0.0f;
+    const float grad_s_term = has_grad_y ? rstd / float(N) / mean_square * grad_rstd : 0.0f;
     const long s_row = strided_offset(row, batch_axes, s_batch_strides);
     float s_items[ITEMS];
     load_items(s_items, s_ptr, s_row, s_n_stride, span, row_inside);
@@ -1046,10 +1054,13 @@ inline void vjp_wide(
     const float grad_x_sum = has_grad_s ? (row_inside ? float(grad_x_sum_ptr[row]) : 0.0f) : 0.0f;
     const float grad_x_sum_2 = has_grad_x && has_grad_y ?
         (row_inside ? float(grad_x_sum_2_ptr[row]) : 0.0f) : 0.0f;
-    const float t3 = grad_x_sum - (has_grad_y ? grad_x_sum_2 * t2 : 0.0f);
+    const float grad_x_choice = has_grad_y ? grad_x_sum_2 * grad_s_term : 0.0f;
+    const float grad_x_difference = grad_x_sum - grad_x_choice;
     const float grad_x_sum_3 = has_grad_x && has_grad_y ?
         (row_inside ? float(grad_x_sum_3_ptr[row]) : 0.0f) : 0.0f;
-    const float t4 = t1 * (has_grad_y ? t3 + grad_x_sum_3 : t3) / mean_square_2;
+    const float grad_x_sum_4 = has_grad_y ? grad_x_difference + grad_x_sum_3 : 0.0f;
+    const float grad_x_term = grad_x_ratio * (has_grad_y ? grad_x_sum_4 : grad_x_difference);
+    const float grad_x_ratio_2 = grad_x_term / mean_square_2;
     const long x_row = strided_offset(row, batch_axes, x_batch_strides);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
@@ -1069,18 +1080,19 @@ inline void vjp_wide(
       const float x = x_items[i];
       const float w2 = has_grad_y ? (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
       const float h = has_grad_scale_partial ? h_items[i] : 0.0f;
-      const float t5 = grad_s - (has_grad_y ? t2 * s : 0.0f);
-      const float grad_s_2 = has_grad_y ? t5 + grad_y * w2 * rstd : t5;
+      const float grad_s_difference = grad_s - (has_grad_y ? grad_s_term * s : 0.0f);
+      const float grad_s_sum = has_grad_y ? grad_s_difference + grad_y * w2 * rstd : 0.0f;
+      const float grad_s_2 = has_grad_y ? grad_s_sum : grad_s_difference;
       const float grad_h = grad_s_2 * scale;
       if (has_grad_h) grad_h_items[i] = grad_h;
-      const float t6 = x * rstd_2;
+      const float grad_x_term_2 = x * rstd_2;
       if (has_grad_x) {
-        const float grad_x = w * rstd_2 * grad_h - t4 * t6;
+        const float grad_x = w * rstd_2 * grad_h - grad_x_ratio_2 * grad_x_term_2;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_w_partial) grad_w_sum_items[i] += row_inside ? grad_h * t6 : 0.0f;
+      if (has_grad_w_partial) grad_w_sum_items[i] += row_inside ? grad_h * grad_x_term_2 : 0.0f;
       if (has_grad_scale_partial) {
-        const float rms_norm_out = t6 * w;
+        const float rms_norm_out = grad_x_term_2 * w;
         grad_scale_sum += row_inside && col_inside ? grad_s_2 * (h + rms_norm_out) : 0.0f;
       }
       if (has_grad_w2_partial) grad_w2_sum_items[i] += row_inside ? grad_y * (s * rstd) : 0.0f;
@@ -1147,41 +1159,57 @@ inline void vjp_finish(
   float lane_grad_w2 = 0.0f;
   float lane_grad_scale = 0.0f;
   float lane_grad_w = 0.0f;
-  const bool holds = row < N;
+  const bool row_below_N = row < N;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const long position = col * N + row;
-      const bool holds_2 = col < strips_2;
-      const bool mask = holds && holds_2 && row_inside && col_inside;
+      const long offset = col * N + row;
+      const bool col_below_strips_2 = col < strips_2;
+      const bool grad_w2_partial_mask = row_below_N && col_below_strips_2 && row_inside;
+      const bool grad_w2_partial_mask_2 = grad_w2_partial_mask && col_inside;
       const float grad_w2_partial_taken = has_grad_w2 ?
-          (mask ? float(grad_w2_partial_ptr[position]) : 0.0f) : 0.0f;
-      const long t1 = has_grad_scale ? index_quotient(col, tiles_2) : 0;
-      const long t2 = has_grad_scale ? index_remainder(col, tiles_2) : 0;
-      const bool mask_2 = has_grad_scale ? t1 < strips_2 && t2 < tiles_2 && col_inside : false;
-      const long position_2 = has_grad_scale ? t1 * tiles_2 + t2 : 0;
+          (grad_w2_partial_mask_2 ? float(grad_w2_partial_ptr[offset]) : 0.0f) : 0.0f;
+      const long grad_scale_partial_quotient = has_grad_scale ? index_quotient(col, tiles_2) : 0;
+      const long grad_scale_partial_remainder = has_grad_scale ? index_remainder(col, tiles_2) : 0;
+      const bool grad_scale_partial_test = has_grad_scale ?
+          grad_scale_partial_quotient < strips_2 : false;
+      const bool grad_scale_partial_test_2 = has_grad_scale ?
+          grad_scale_partial_remainder < tiles_2 : false;
+      const bool grad_scale_partial_mask = has_grad_scale ? grad_scale_partial_test &&
+          grad_scale_partial_test_2 : false;
+      const long grad_scale_partial_offset = has_grad_scale ? grad_scale_partial_quotient *
+          tiles_2 + grad_scale_partial_remainder : 0;
+      const bool grad_scale_partial_mask_2 = has_grad_scale ? grad_scale_partial_mask &&
+          col_inside : false;
       const float grad_scale_partial_taken = has_grad_scale ?
-          (mask_2 ? float(grad_scale_partial_ptr[position_2]) : 0.0f) : 0.0f;
+          (grad_scale_partial_mask_2 ? float(grad_scale_partial_ptr[grad_scale_partial_offset]) :
+          0.0f) : 0.0f;
       const float grad_w_partial_taken = has_grad_w ?
-          (mask ? float(grad_w_partial_ptr[position]) : 0.0f) : 0.0f;
+          (grad_w2_partial_mask_2 ? float(grad_w_partial_ptr[offset]) : 0.0f) : 0.0f;
       if (has_grad_w2) {
-        lane_grad_w2 += col_inside ? (holds_2 ? grad_w2_partial_taken : 0.0f) : 0.0f;
+        const float grad_w2_partial_taken_masked = col_below_strips_2 ? grad_w2_partial_taken :
+            0.0f;
+        lane_grad_w2 += col_inside ? grad_w2_partial_taken_masked : 0.0f;
       }
       if (has_grad_scale) {
-        const float t3 = col < strips_2 * tiles_2 ? grad_scale_partial_taken : 0.0f;
-        lane_grad_scale += col_inside ? t3 : 0.0f;
+        const float grad_scale_partial_taken_masked = col < strips_2 * tiles_2 ?
+            grad_scale_partial_taken : 0.0f;
+        lane_grad_scale += col_inside ? grad_scale_partial_taken_masked : 0.0f;
       }
-      if (has_grad_w) lane_grad_w += col_inside ? (holds_2 ? grad_w_partial_taken : 0.0f) : 0.0f;
+      if (has_grad_w) {
+        const float grad_w_partial_taken_masked = col_below_strips_2 ? grad_w_partial_taken : 0.0f;
+        lane_grad_w += col_inside ? grad_w_partial_taken_masked : 0.0f;
+      }
     }
   }
 
-  const bool mask_3 = row_inside && holds && team.lane == 0;
+  const bool grad_w_mask = row_inside && row_below_N && team.lane == 0;
   if (has_grad_w) {
     const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
-    if (mask_3) grad_w_ptr[row] = W(grad_w);
+    if (grad_w_mask) grad_w_ptr[row] = W(grad_w);
   }
   if (has_grad_scale) {
     const float grad_scale = team_reduce<Sum>(lane_grad_scale, team, shared);
@@ -1189,7 +1217,7 @@ inline void vjp_finish(
   }
   if (has_grad_w2) {
     const float grad_w2 = team_reduce<Sum>(lane_grad_w2, team, shared);
-    if (mask_3) grad_w2_ptr[row] = W(grad_w2);
+    if (grad_w_mask) grad_w2_ptr[row] = W(grad_w2);
   }
 }
 
@@ -1281,7 +1309,7 @@ inline void jvp(
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
-  const float t1 = has_tangent_x ? scale * rstd : 0.0f;
+  const float tangent_s_term = has_tangent_x ? scale * rstd : 0.0f;
   float w_items[ITEMS];
   load_items(w_items, w_ptr, 0, w_n_stride, span, true);
   float tangent_w_items[ITEMS];
@@ -1294,7 +1322,8 @@ inline void jvp(
   load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
   const float tangent_s_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_s_sum, team, shared) :
       0.0f;
-  const float t2 = has_tangent_x ? scale / float(N) * tangent_s_sum / mean_square : 0.0f;
+  const float tangent_s_ratio = has_tangent_x ? scale / float(N) * tangent_s_sum / mean_square :
+      0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1305,16 +1334,22 @@ inline void jvp(
     const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
-    const float t3 = x * rstd;
-    const float rms_norm_out = t3 * w;
-    const float t4 = h + rms_norm_out;
-    const float s = float(T(t4 * scale));
+    const float tangent_s_term_2 = x * rstd;
+    const float rms_norm_out = tangent_s_term_2 * w;
+    const float tangent_s_sum_2 = h + rms_norm_out;
+    const float s = float(T(tangent_s_sum_2 * scale));
     if (has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale) {
-      const float t5 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
-      const float t6 = (has_tangent_h ? scale * tangent_h : 0.0f) + t5;
-      const float t7 = has_tangent_w ? t6 + scale * tangent_w * t3 : t6;
-      const float t8 = has_tangent_scale ? t7 + tangent_scale * t4 : t7;
-      const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
+      const float tangent_s_choice = has_tangent_x ? tangent_s_term * w * tangent_x : 0.0f;
+      const float tangent_s_sum_3 = (has_tangent_h ? scale * tangent_h : 0.0f) + tangent_s_choice;
+      const float tangent_s_sum_4 = has_tangent_w ? tangent_s_sum_3 + scale * tangent_w *
+          tangent_s_term_2 : 0.0f;
+      const float tangent_s_choice_2 = has_tangent_w ? tangent_s_sum_4 : tangent_s_sum_3;
+      const float tangent_s_sum_5 = has_tangent_scale ? tangent_s_choice_2 + tangent_scale *
+          tangent_s_sum_2 : 0.0f;
+      const float tangent_s_choice_3 = has_tangent_scale ? tangent_s_sum_5 : tangent_s_choice_2;
+      const float tangent_s_difference = has_tangent_x ? tangent_s_choice_3 - tangent_s_ratio *
+          rms_norm_out : 0.0f;
+      const float tangent_s = has_tangent_x ? tangent_s_difference : tangent_s_choice_3;
       lane_tangent_y_sum += col_inside ? tangent_s * s : 0.0f;
     }
     lane_mean_square_sum_2 += col_inside ? s * s : 0.0f;
@@ -1331,8 +1366,8 @@ inline void jvp(
   const float rstd_2 = precise::rsqrt(mean_square_2);
   const float tangent_y_sum = has_tangent_h || has_tangent_x || has_tangent_w ||
       has_tangent_scale ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
-  const float t9 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
-      tangent_y_sum / float(N) / mean_square_2 : 0.0f;
+  const float tangent_y_ratio = has_tangent_h || has_tangent_x || has_tangent_w ||
+      has_tangent_scale ? tangent_y_sum / float(N) / mean_square_2 : 0.0f;
   float tangent_w2_items[ITEMS];
   if (has_tangent_w2) {
     load_items(tangent_w2_items, tangent_w2_ptr, 0, tangent_w2_n_stride, span, true);
@@ -1348,21 +1383,28 @@ inline void jvp(
     const float w2 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
         (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
     const float tangent_w2 = has_tangent_w2 ? tangent_w2_items[i] : 0.0f;
-    const float t5 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
-    const float t6 = (has_tangent_h ? scale * tangent_h : 0.0f) + t5;
-    const float t3 = x * rstd;
-    const float t7 = has_tangent_w ? t6 + scale * tangent_w * t3 : t6;
-    const float rms_norm_out = t3 * w;
-    const float t4 = h + rms_norm_out;
-    const float t8 = has_tangent_scale ? t7 + tangent_scale * t4 : t7;
-    const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
+    const float tangent_s_choice = has_tangent_x ? tangent_s_term * w * tangent_x : 0.0f;
+    const float tangent_s_sum_2 = (has_tangent_h ? scale * tangent_h : 0.0f) + tangent_s_choice;
+    const float tangent_s_term_2 = x * rstd;
+    const float tangent_s_sum_3 = has_tangent_w ? tangent_s_sum_2 + scale * tangent_w *
+        tangent_s_term_2 : 0.0f;
+    const float tangent_s_choice_2 = has_tangent_w ? tangent_s_sum_3 : tangent_s_sum_2;
+    const float rms_norm_out = tangent_s_term_2 * w;
+    const float tangent_s_sum_4 = h + rms_norm_out;
+    const float tangent_s_sum_5 = has_tangent_scale ? tangent_s_choice_2 + tangent_scale *
+        tangent_s_sum_4 : 0.0f;
+    const float tangent_s_choice_3 = has_tangent_scale ? tangent_s_sum_5 : tangent_s_choice_2;
+    const float tangent_s_difference = has_tangent_x ? tangent_s_choice_3 - tangent_s_ratio *
+        rms_norm_out : 0.0f;
+    const float tangent_s = has_tangent_x ? tangent_s_difference : tangent_s_choice_3;
     if (has_tangent_s) tangent_s_items[i] = tangent_s;
-    const float s = float(T(t4 * scale));
-    const float t10 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ? w2 *
-        rstd_2 * (tangent_s - t9 * s) : 0.0f;
-    const float t11 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ? t10 :
-        0.0f;
-    const float tangent_y = t11 + (has_tangent_w2 ? tangent_w2 * (s * rstd_2) : 0.0f);
+    const float s = float(T(tangent_s_sum_4 * scale));
+    const float tangent_y_term = has_tangent_h || has_tangent_x || has_tangent_w ||
+        has_tangent_scale ? w2 * rstd_2 * (tangent_s - tangent_y_ratio * s) : 0.0f;
+    const float tangent_y_term_masked = has_tangent_h || has_tangent_x || has_tangent_w ||
+        has_tangent_scale ? tangent_y_term : 0.0f;
+    const float tangent_y_choice = has_tangent_w2 ? tangent_w2 * (s * rstd_2) : 0.0f;
+    const float tangent_y = tangent_y_term_masked + tangent_y_choice;
     tangent_y_items[i] = tangent_y;
   }
   if (has_tangent_s) {
@@ -1458,12 +1500,13 @@ inline void jvp_wide(
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
-  const float t1 = has_tangent_x ? scale * rstd : 0.0f;
+  const float tangent_s_term = has_tangent_x ? scale * rstd : 0.0f;
   const float tangent_scale = has_tangent_scale ? float(tangent_scale_ptr[0]) : 0.0f;
   const long h_row = strided_offset(row, batch_axes, h_batch_strides);
   const float tangent_s_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_s_sum, team, shared) :
       0.0f;
-  const float t2 = has_tangent_x ? scale / float(N) * tangent_s_sum / mean_square : 0.0f;
+  const float tangent_s_ratio = has_tangent_x ? scale / float(N) * tangent_s_sum / mean_square :
+      0.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float tangent_h_items[ITEMS];
@@ -1496,16 +1539,22 @@ inline void jvp_wide(
       const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
-      const float t3 = x * rstd;
-      const float rms_norm_out = t3 * w;
-      const float t4 = h + rms_norm_out;
-      const float s = float(T(t4 * scale));
+      const float tangent_s_term_2 = x * rstd;
+      const float rms_norm_out = tangent_s_term_2 * w;
+      const float tangent_s_sum_2 = h + rms_norm_out;
+      const float s = float(T(tangent_s_sum_2 * scale));
       if (has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale) {
-        const float t5 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
-        const float t6 = (has_tangent_h ? scale * tangent_h : 0.0f) + t5;
-        const float t7 = has_tangent_w ? t6 + scale * tangent_w * t3 : t6;
-        const float t8 = has_tangent_scale ? t7 + tangent_scale * t4 : t7;
-        const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
+        const float tangent_s_choice = has_tangent_x ? tangent_s_term * w * tangent_x : 0.0f;
+        const float tangent_s_sum_3 = (has_tangent_h ? scale * tangent_h : 0.0f) + tangent_s_choice;
+        const float tangent_s_sum_4 = has_tangent_w ? tangent_s_sum_3 + scale * tangent_w *
+            tangent_s_term_2 : 0.0f;
+        const float tangent_s_choice_2 = has_tangent_w ? tangent_s_sum_4 : tangent_s_sum_3;
+        const float tangent_s_sum_5 = has_tangent_scale ? tangent_s_choice_2 + tangent_scale *
+            tangent_s_sum_2 : 0.0f;
+        const float tangent_s_choice_3 = has_tangent_scale ? tangent_s_sum_5 : tangent_s_choice_2;
+        const float tangent_s_difference = has_tangent_x ? tangent_s_choice_3 - tangent_s_ratio *
+            rms_norm_out : 0.0f;
+        const float tangent_s = has_tangent_x ? tangent_s_difference : tangent_s_choice_3;
         lane_tangent_y_sum += col_inside ? tangent_s * s : 0.0f;
       }
       lane_mean_square_sum_2 += col_inside ? s * s : 0.0f;
@@ -1517,8 +1566,8 @@ inline void jvp_wide(
   const float rstd_2 = precise::rsqrt(mean_square_2);
   const float tangent_y_sum = has_tangent_h || has_tangent_x || has_tangent_w ||
       has_tangent_scale ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
-  const float t9 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
-      tangent_y_sum / float(N) / mean_square_2 : 0.0f;
+  const float tangent_y_ratio = has_tangent_h || has_tangent_x || has_tangent_w ||
+      has_tangent_scale ? tangent_y_sum / float(N) / mean_square_2 : 0.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float tangent_s_items[ITEMS];
@@ -1562,21 +1611,28 @@ inline void jvp_wide(
       const float w2 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
           (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
       const float tangent_w2 = has_tangent_w2 ? tangent_w2_items[i] : 0.0f;
-      const float t5 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
-      const float t6 = (has_tangent_h ? scale * tangent_h : 0.0f) + t5;
-      const float t3 = x * rstd;
-      const float t7 = has_tangent_w ? t6 + scale * tangent_w * t3 : t6;
-      const float rms_norm_out = t3 * w;
-      const float t4 = h + rms_norm_out;
-      const float t8 = has_tangent_scale ? t7 + tangent_scale * t4 : t7;
-      const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
+      const float tangent_s_choice = has_tangent_x ? tangent_s_term * w * tangent_x : 0.0f;
+      const float tangent_s_sum_2 = (has_tangent_h ? scale * tangent_h : 0.0f) + tangent_s_choice;
+      const float tangent_s_term_2 = x * rstd;
+      const float tangent_s_sum_3 = has_tangent_w ? tangent_s_sum_2 + scale * tangent_w *
+          tangent_s_term_2 : 0.0f;
+      const float tangent_s_choice_2 = has_tangent_w ? tangent_s_sum_3 : tangent_s_sum_2;
+      const float rms_norm_out = tangent_s_term_2 * w;
+      const float tangent_s_sum_4 = h + rms_norm_out;
+      const float tangent_s_sum_5 = has_tangent_scale ? tangent_s_choice_2 + tangent_scale *
+          tangent_s_sum_4 : 0.0f;
+      const float tangent_s_choice_3 = has_tangent_scale ? tangent_s_sum_5 : tangent_s_choice_2;
+      const float tangent_s_difference = has_tangent_x ? tangent_s_choice_3 - tangent_s_ratio *
+          rms_norm_out : 0.0f;
+      const float tangent_s = has_tangent_x ? tangent_s_difference : tangent_s_choice_3;
       if (has_tangent_s) tangent_s_items[i] = tangent_s;
-      const float s = float(T(t4 * scale));
-      const float t10 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ? w2 *
-          rstd_2 * (tangent_s - t9 * s) : 0.0f;
-      const float t11 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
-          t10 : 0.0f;
-      const float tangent_y = t11 + (has_tangent_w2 ? tangent_w2 * (s * rstd_2) : 0.0f);
+      const float s = float(T(tangent_s_sum_4 * scale));
+      const float tangent_y_term = has_tangent_h || has_tangent_x || has_tangent_w ||
+          has_tangent_scale ? w2 * rstd_2 * (tangent_s - tangent_y_ratio * s) : 0.0f;
+      const float tangent_y_term_masked = has_tangent_h || has_tangent_x || has_tangent_w ||
+          has_tangent_scale ? tangent_y_term : 0.0f;
+      const float tangent_y_choice = has_tangent_w2 ? tangent_w2 * (s * rstd_2) : 0.0f;
+      const float tangent_y = tangent_y_term_masked + tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     if (has_tangent_s) {

@@ -109,18 +109,18 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long t2 = t1 - col;
-    const long x_offset = strided_offset(t2, n_axes, x_n_strides);
-    const bool in_range = t2 >= 0 && t2 < N;
-    const bool mask = in_range && row_inside && col_inside;
-    const bool x_taken = mask ? bool(x_ptr[x_row + x_offset]) : false;
+    const long x_difference_2 = x_difference - col;
+    const long x_offset = strided_offset(x_difference_2, n_axes, x_n_strides);
+    const bool in_range = x_difference_2 >= 0 && x_difference_2 < N;
+    const bool x_mask = in_range && row_inside && col_inside;
+    const bool x_taken = x_mask ? bool(x_ptr[x_row + x_offset]) : false;
     const bool y = in_range && x_taken;
     const long y_offset = strided_offset(col, n_axes, y_n_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
@@ -153,18 +153,18 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long t2 = t1 - col;
-    const long x_offset = strided_offset(t2, n_axes, x_n_strides);
-    const bool in_range = t2 >= 0 && t2 < N;
-    const bool mask = in_range && row_inside && col_inside;
-    const T x_taken = mask ? T(x_ptr[x_row + x_offset]) : T(0);
+    const long x_difference_2 = x_difference - col;
+    const long x_offset = strided_offset(x_difference_2, n_axes, x_n_strides);
+    const bool in_range = x_difference_2 >= 0 && x_difference_2 < N;
+    const bool x_mask = in_range && row_inside && col_inside;
+    const T x_taken = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T y = in_range ? x_taken : T(0);
     const long y_offset = strided_offset(col, n_axes, y_n_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = y;
@@ -197,18 +197,18 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long t2 = t1 - col;
-    const long x_offset = strided_offset(t2, n_axes, x_n_strides);
-    const bool in_range = t2 >= 0 && t2 < N;
-    const bool mask = in_range && row_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const long x_difference_2 = x_difference - col;
+    const long x_offset = strided_offset(x_difference_2, n_axes, x_n_strides);
+    const bool in_range = x_difference_2 >= 0 && x_difference_2 < N;
+    const bool x_mask = in_range && row_inside && col_inside;
+    const float x_taken = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float y = in_range ? x_taken : 0.0f;
     const long y_offset = strided_offset(col, n_axes, y_n_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
@@ -241,21 +241,24 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long t1 = N - 1;
+  const long grad_x_difference = N - 1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long t2 = t1 - col;
-    const long grad_y_offset = strided_offset(t2, n_axes, grad_y_n_strides);
-    const bool holds = t2 >= 0;
-    const bool holds_2 = t2 < N;
-    const bool mask = holds && holds_2 && row_inside && col_inside;
-    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_row + grad_y_offset]) : 0.0f;
-    const long t3 = t1 - t2;
-    const float grad_x = t3 >= 0 && t3 < N && holds && holds_2 ? grad_y_taken : 0.0f;
+    const long grad_x_difference_2 = grad_x_difference - col;
+    const long grad_y_offset = strided_offset(grad_x_difference_2, n_axes, grad_y_n_strides);
+    const bool grad_x_test = grad_x_difference_2 >= 0;
+    const bool grad_x_difference_2_below_N = grad_x_difference_2 < N;
+    const bool grad_y_mask = grad_x_test && grad_x_difference_2_below_N && row_inside;
+    const long grad_y_offset_2 = grad_y_row + grad_y_offset;
+    const bool grad_y_mask_2 = grad_y_mask && col_inside;
+    const float grad_y_taken = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const long grad_x_difference_3 = grad_x_difference - grad_x_difference_2;
+    const bool in_range = grad_x_difference_3 >= 0 && grad_x_difference_3 < N && grad_x_test;
+    const float grad_x = in_range && grad_x_difference_2_below_N ? grad_y_taken : 0.0f;
     const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
     if (row_inside && col_inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
@@ -287,18 +290,20 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long t1 = N - 1;
+  const long tangent_x_difference = N - 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long t2 = t1 - col;
-    const long tangent_x_offset = strided_offset(t2, n_axes, tangent_x_n_strides);
-    const bool in_range = t2 >= 0 && t2 < N;
-    const bool mask = in_range && row_inside && col_inside;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_row + tangent_x_offset]) : 0.0f;
+    const long tangent_x_difference_2 = tangent_x_difference - col;
+    const long tangent_x_offset =
+        strided_offset(tangent_x_difference_2, n_axes, tangent_x_n_strides);
+    const bool in_range = tangent_x_difference_2 >= 0 && tangent_x_difference_2 < N;
+    const bool tangent_x_mask = in_range && row_inside && col_inside;
+    const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     const float tangent_y_2 = in_range ? tangent_y : 0.0f;
     const long tangent_y_offset = strided_offset(col, n_axes, tangent_y_n_strides);
     if (row_inside && col_inside) tangent_y_ptr[tangent_y_row + tangent_y_offset] = T(tangent_y_2);
@@ -331,27 +336,27 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long t2 = t1 - col;
-    const long x_offset = strided_offset(t2, n_axes, x_n_strides);
+    const long x_difference_2 = x_difference - col;
+    const long x_offset = strided_offset(x_difference_2, n_axes, x_n_strides);
     const long x_offset_2 = (x_row + x_offset) * 2;
-    const bool in_range = t2 >= 0 && t2 < N;
-    const bool mask = in_range && row_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_real = in_range ? x_taken : 0.0f;
+    const bool in_range = x_difference_2 >= 0 && x_difference_2 < N;
+    const bool x_mask = in_range && row_inside && col_inside;
+    const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float y_real = in_range ? x_real : 0.0f;
     const long y_offset = strided_offset(col, n_axes, y_n_strides);
     const long y_offset_2 = (y_row + y_offset) * 2;
-    const bool mask_2 = row_inside && col_inside;
-    if (mask_2) y_ptr[y_offset_2] = T(y_real);
-    const float y_imag = in_range ? x_taken_2 : 0.0f;
-    if (mask_2) y_ptr[y_offset_2 + 1] = T(y_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) y_ptr[y_offset_2] = T(y_real);
+    const float y_imag = in_range ? x_imag : 0.0f;
+    if (inside) y_ptr[y_offset_2 + 1] = T(y_imag);
   }
 }
 
@@ -381,30 +386,33 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long t1 = N - 1;
+  const long grad_x_real_difference = N - 1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long t2 = t1 - col;
-    const long grad_y_offset = strided_offset(t2, n_axes, grad_y_n_strides);
+    const long grad_x_real_difference_2 = grad_x_real_difference - col;
+    const long grad_y_offset = strided_offset(grad_x_real_difference_2, n_axes, grad_y_n_strides);
     const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2;
-    const bool holds = t2 >= 0;
-    const bool holds_2 = t2 < N;
-    const bool mask = holds && holds_2 && row_inside && col_inside;
-    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_y_taken_2 = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const long t3 = t1 - t2;
-    const bool in_range = t3 >= 0 && t3 < N && holds && holds_2;
-    const float grad_x_real = in_range ? grad_y_taken : 0.0f;
+    const bool grad_x_real_test = grad_x_real_difference_2 >= 0;
+    const bool grad_x_real_difference_2_below_N = grad_x_real_difference_2 < N;
+    const bool grad_y_mask = grad_x_real_test && grad_x_real_difference_2_below_N && row_inside;
+    const bool grad_y_mask_2 = grad_y_mask && col_inside;
+    const float grad_y_real = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const long grad_x_real_difference_3 = grad_x_real_difference - grad_x_real_difference_2;
+    const bool in_range = grad_x_real_difference_3 >= 0 && grad_x_real_difference_3 < N;
+    const bool grad_x_real_in_range = in_range && grad_x_real_test &&
+        grad_x_real_difference_2_below_N;
+    const float grad_x_real = grad_x_real_in_range ? grad_y_real : 0.0f;
     const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
     const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
-    const bool mask_2 = row_inside && col_inside;
-    if (mask_2) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-    const float grad_x_imag = in_range ? grad_y_taken_2 : 0.0f;
-    if (mask_2) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
+    const float grad_x_imag = grad_x_real_in_range ? grad_y_imag : 0.0f;
+    if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
   }
 }
 
@@ -434,27 +442,29 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long t1 = N - 1;
+  const long tangent_x_difference = N - 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long t2 = t1 - col;
-    const long tangent_x_offset = strided_offset(t2, n_axes, tangent_x_n_strides);
+    const long tangent_x_difference_2 = tangent_x_difference - col;
+    const long tangent_x_offset =
+        strided_offset(tangent_x_difference_2, n_axes, tangent_x_n_strides);
     const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
-    const bool in_range = t2 >= 0 && t2 < N;
-    const bool mask = in_range && row_inside && col_inside;
-    const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    const float tangent_y_real_2 = in_range ? tangent_y_real : 0.0f;
+    const bool in_range = tangent_x_difference_2 >= 0 && tangent_x_difference_2 < N;
+    const bool tangent_x_mask = in_range && row_inside && col_inside;
+    const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
+    const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_y_real = in_range ? tangent_x_real : 0.0f;
     const long tangent_y_offset = strided_offset(col, n_axes, tangent_y_n_strides);
     const long tangent_y_offset_2 = (tangent_y_row + tangent_y_offset) * 2;
-    const bool mask_2 = row_inside && col_inside;
-    if (mask_2) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real_2);
-    const float tangent_y_imag_2 = in_range ? tangent_y_imag : 0.0f;
-    if (mask_2) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag_2);
+    const bool inside = row_inside && col_inside;
+    if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
+    const float tangent_y_imag = in_range ? tangent_x_imag : 0.0f;
+    if (inside) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag);
   }
 }
 

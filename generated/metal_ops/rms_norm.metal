@@ -496,27 +496,29 @@ inline void vjp(
         const float grad_y = grad_y_items[i];
         const float weight = has_weight ? weight_items[i] : 1.0f;
         const float x = x_items[i];
-        const float t1 = grad_y * weight;
-        lane_grad_rstd += col_inside ? t1 * x : 0.0f;
+        const float grad_rstd_term = grad_y * weight;
+        lane_grad_rstd += col_inside ? grad_rstd_term * x : 0.0f;
       }
     }
     float grad_x_items[ITEMS];
     const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
     const float rstd = precise::rsqrt(mean_square);
     const float grad_rstd = has_grad_x ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
-    const float t2 = grad_rstd / float(N) / mean_square;
+    const float grad_x_ratio = grad_rstd / float(N) / mean_square;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
       const float weight = has_grad_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
-      const float t3 = x * rstd;
+      const float grad_x_term = x * rstd;
       if (has_grad_x) {
-        const float t1 = grad_y * weight;
-        const float grad_x = rstd * t1 - t2 * t3;
+        const float grad_rstd_term = grad_y * weight;
+        const float grad_x = rstd * grad_rstd_term - grad_x_ratio * grad_x_term;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_weight_partial) grad_weight_sum_items[i] += row_inside ? grad_y * t3 : 0.0f;
+      if (has_grad_weight_partial) {
+        grad_weight_sum_items[i] += row_inside ? grad_y * grad_x_term : 0.0f;
+      }
     }
     if (has_grad_x) store_items(grad_x_items, grad_x_ptr, row * N, 1, span, row_inside);
   }
@@ -728,7 +730,7 @@ inline void vjp_wide(
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     const float grad_rstd = has_grad_x ? (row_inside ? float(grad_rstd_ptr[row]) : 0.0f) : 0.0f;
-    const float t1 = grad_rstd / float(N) / mean_square;
+    const float grad_x_ratio = grad_rstd / float(N) / mean_square;
     const long x_row = strided_offset(row, batch_axes, x_batch_strides);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
@@ -737,12 +739,14 @@ inline void vjp_wide(
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
       const float weight = has_grad_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
-      const float t2 = x * rstd;
+      const float grad_x_term = x * rstd;
       if (has_grad_x) {
-        const float grad_x = rstd * (grad_y * weight) - t1 * t2;
+        const float grad_x = rstd * (grad_y * weight) - grad_x_ratio * grad_x_term;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_weight_partial) grad_weight_sum_items[i] += row_inside ? grad_y * t2 : 0.0f;
+      if (has_grad_weight_partial) {
+        grad_weight_sum_items[i] += row_inside ? grad_y * grad_x_term : 0.0f;
+      }
     }
     if (has_grad_x) store_items(grad_x_items, grad_x_ptr, row * N, 1, span, row_inside);
   }
@@ -853,7 +857,7 @@ inline void jvp(
   const float rstd = precise::rsqrt(mean_square);
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
-  const float t1 = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
+  const float tangent_y_ratio = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
   float tangent_weight_items[ITEMS];
   if (has_tangent_weight) {
     load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
@@ -864,9 +868,11 @@ inline void jvp(
     const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
-    const float t2 = x * rstd;
-    const float t3 = has_tangent_x ? weight * (rstd * tangent_x - t1 * t2) : 0.0f;
-    const float tangent_y = t3 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
+    const float tangent_y_term = x * rstd;
+    const float tangent_y_term_2 = has_tangent_x ? weight *
+        (rstd * tangent_x - tangent_y_ratio * tangent_y_term) : 0.0f;
+    const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
+    const float tangent_y = (has_tangent_x ? tangent_y_term_2 : 0.0f) + tangent_y_choice;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
@@ -935,7 +941,7 @@ inline void jvp_wide(
   const float rstd = precise::rsqrt(mean_square);
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
-  const float t1 = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
+  const float tangent_y_ratio = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float tangent_y_items[ITEMS];
@@ -960,9 +966,11 @@ inline void jvp_wide(
       const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
-      const float t2 = x * rstd;
-      const float t3 = has_tangent_x ? weight * (rstd * tangent_x - t1 * t2) : 0.0f;
-      const float tangent_y = t3 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
+      const float tangent_y_term = x * rstd;
+      const float tangent_y_term_2 = has_tangent_x ? weight *
+          (rstd * tangent_x - tangent_y_ratio * tangent_y_term) : 0.0f;
+      const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
+      const float tangent_y = (has_tangent_x ? tangent_y_term_2 : 0.0f) + tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
@@ -1029,12 +1037,12 @@ inline void jvp_pieces(
   }
 
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) mean_square_sum_pieces_ptr[position] = mean_square_sum;
+  const long row_offset = row * pieces + piece;
+  const bool mean_square_sum_pieces_mask = row_inside && team.lane == 0;
+  if (mean_square_sum_pieces_mask) mean_square_sum_pieces_ptr[row_offset] = mean_square_sum;
   if (has_tangent_y_sum_pieces) {
     const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-    if (mask) tangent_y_sum_pieces_ptr[position] = tangent_y_sum;
+    if (mean_square_sum_pieces_mask) tangent_y_sum_pieces_ptr[row_offset] = tangent_y_sum;
   }
 }
 
@@ -1109,7 +1117,7 @@ inline void jvp_join(
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
-  const float t1 = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
+  const float tangent_y_ratio = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
@@ -1135,9 +1143,11 @@ inline void jvp_join(
       const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
-      const float t2 = x * rstd;
-      const float t3 = has_tangent_x ? weight * (rstd * tangent_x - t1 * t2) : 0.0f;
-      const float tangent_y = t3 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
+      const float tangent_y_term = x * rstd;
+      const float tangent_y_term_2 = has_tangent_x ? weight *
+          (rstd * tangent_x - tangent_y_ratio * tangent_y_term) : 0.0f;
+      const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
+      const float tangent_y = (has_tangent_x ? tangent_y_term_2 : 0.0f) + tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);

@@ -223,36 +223,37 @@ inline void forward(
   const Span span = find_span(team, tile * lanes * ITEMS, D);
 
   float y_items[ITEMS];
-  const long t1 = index_quotient(row, L);
-  const long b = index_quotient(t1, batch);
-  const long batch_2 = index_remainder(t1, batch);
+  const long b_quotient = index_quotient(row, L);
+  const long b = index_quotient(b_quotient, batch);
+  const long batch_2 = index_remainder(b_quotient, batch);
   const long x_row = strided_offset(batch_2, batch_axes, x_batch_strides);
   const long l = index_remainder(row, L);
-  const long x_offset = b * x_b_stride + x_row + l * x_l_stride;
+  const long x_row_2 = b * x_b_stride + x_row + l * x_l_stride;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_d_stride, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_d_stride, span, row_inside);
   const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
-  const float t2 = float(long(offset) + l) * (forward ? scale : -scale);
-  const float t3 = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
+  const float angle_term = float(long(offset) + l) * (forward ? scale : -scale);
+  const float frequency_ratio = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < D;
     const float x = x_items[i];
     const bool is_first = traditional ? (col & 1) == 0 : col < H;
-    const long t4 = !traditional ? col - H : 0;
-    const long partner = traditional ? col ^ 1 : (is_first ? col + H : t4);
+    const long pair_difference = !traditional ? col - H : 0;
+    const long partner = traditional ? col ^ 1 : (is_first ? col + H : pair_difference);
     const bool in_range = partner >= 0 && partner < D;
-    const bool mask = in_range && row_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset + partner * x_d_stride]) : 0.0f;
-    const long pair = traditional ? shift_right(col, long(1)) : (is_first ? col : t4);
-    const bool in_range_2 = has_freqs ? pair >= 0 && pair < H : false;
-    const bool mask_2 = has_freqs ? in_range_2 && col_inside : false;
-    const float freqs_taken = has_freqs ?
-        (mask_2 ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) : 0.0f;
-    const float t5 = has_freqs ? 1.0f / (in_range_2 ? freqs_taken : 1.0f) : 0.0f;
-    const float frequency = has_freqs ? t5 : precise::exp2(float(pair) * t3);
-    const float angle = t2 * frequency;
+    const bool x_mask = in_range && row_inside && col_inside;
+    const float x_taken = x_mask ? float(x_ptr[x_row_2 + partner * x_d_stride]) : 0.0f;
+    const long pair_choice = !traditional ? (is_first ? col : pair_difference) : 0;
+    const long pair = traditional ? shift_right(col, long(1)) : pair_choice;
+    const bool freqs_in_range = has_freqs ? pair >= 0 && pair < H : false;
+    const bool freqs_mask = has_freqs ? freqs_in_range && col_inside : false;
+    const float freqs = has_freqs ? (freqs_mask ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) :
+        0.0f;
+    const float frequency_exp2 = !has_freqs ? precise::exp2(float(pair) * frequency_ratio) : 0.0f;
+    const float frequency = has_freqs ? 1.0f / (freqs_in_range ? freqs : 1.0f) : frequency_exp2;
+    const float angle = angle_term * frequency;
     const float cosine = precise::cos(angle);
     const float sin_angle = precise::sin(angle);
     const float sine = is_first ? -sin_angle : sin_angle;
@@ -303,42 +304,43 @@ inline void vjp(
   const Span span = find_span(team, tile * lanes * ITEMS, D);
 
   float grad_x_items[ITEMS];
-  const long t1 = index_quotient(row, L);
-  const long b = index_quotient(t1, batch);
-  const long batch_2 = index_remainder(t1, batch);
+  const long b_quotient = index_quotient(row, L);
+  const long b = index_quotient(b_quotient, batch);
+  const long batch_2 = index_remainder(b_quotient, batch);
   const long grad_y_row = strided_offset(batch_2, batch_axes, grad_y_batch_strides);
   const long l = index_remainder(row, L);
-  const long grad_y_offset = b * grad_y_b_stride + grad_y_row + l * grad_y_l_stride;
+  const long grad_y_row_2 = b * grad_y_b_stride + grad_y_row + l * grad_y_l_stride;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_d_stride, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_d_stride, span, row_inside);
   const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
-  const float t2 = float(long(offset) + l) * (forward ? scale : -scale);
-  const float t3 = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
+  const float angle_term = float(long(offset) + l) * (forward ? scale : -scale);
+  const float frequency_ratio = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < D;
     const float grad_y = grad_y_items[i];
     const bool is_first = traditional ? (col & 1) == 0 : col < H;
-    const long t4 = !traditional ? col - H : 0;
-    const long partner = traditional ? col ^ 1 : (is_first ? col + H : t4);
+    const long pair_difference = !traditional ? col - H : 0;
+    const long partner = traditional ? col ^ 1 : (is_first ? col + H : pair_difference);
     const bool in_range = partner >= 0 && partner < D;
-    const long grad_y_offset_2 = grad_y_offset + partner * grad_y_d_stride;
-    const bool mask = in_range && row_inside && col_inside;
-    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const long pair = traditional ? shift_right(col, long(1)) : (is_first ? col : t4);
-    const bool in_range_2 = has_freqs ? pair >= 0 && pair < H : false;
-    const bool mask_2 = has_freqs ? in_range_2 && col_inside : false;
-    const float freqs_taken = has_freqs ?
-        (mask_2 ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) : 0.0f;
-    const float t5 = has_freqs ? 1.0f / (in_range_2 ? freqs_taken : 1.0f) : 0.0f;
-    const float frequency = has_freqs ? t5 : precise::exp2(float(pair) * t3);
-    const float angle = t2 * frequency;
+    const long grad_y_offset = grad_y_row_2 + partner * grad_y_d_stride;
+    const bool grad_y_mask = in_range && row_inside && col_inside;
+    const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const long pair_choice = !traditional ? (is_first ? col : pair_difference) : 0;
+    const long pair = traditional ? shift_right(col, long(1)) : pair_choice;
+    const bool freqs_in_range = has_freqs ? pair >= 0 && pair < H : false;
+    const bool freqs_mask = has_freqs ? freqs_in_range && col_inside : false;
+    const float freqs = has_freqs ? (freqs_mask ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) :
+        0.0f;
+    const float frequency_exp2 = !has_freqs ? precise::exp2(float(pair) * frequency_ratio) : 0.0f;
+    const float frequency = has_freqs ? 1.0f / (freqs_in_range ? freqs : 1.0f) : frequency_exp2;
+    const float angle = angle_term * frequency;
     const float cosine = precise::cos(angle);
     const float sin_angle = precise::sin(angle);
     const float sine = is_first ? -sin_angle : sin_angle;
-    const float t6 = grad_y * cosine - (in_range ? grad_y_taken * sine : 0.0f);
-    const float grad_x = col < dims ? t6 : grad_y;
+    const float grad_x_difference = grad_y * cosine - (in_range ? grad_y_taken * sine : 0.0f);
+    const float grad_x = col < dims ? grad_x_difference : grad_y;
     grad_x_items[i] = grad_x;
   }
   store_items(grad_x_items, grad_x_ptr, row * D, 1, span, row_inside);
@@ -385,38 +387,38 @@ inline void jvp(
   const Span span = find_span(team, tile * lanes * ITEMS, D);
 
   float tangent_y_items[ITEMS];
-  const long t1 = index_quotient(row, L);
-  const long b = index_quotient(t1, batch);
-  const long batch_2 = index_remainder(t1, batch);
+  const long b_quotient = index_quotient(row, L);
+  const long b = index_quotient(b_quotient, batch);
+  const long batch_2 = index_remainder(b_quotient, batch);
   const long tangent_x_row = strided_offset(batch_2, batch_axes, tangent_x_batch_strides);
   const long l = index_remainder(row, L);
-  const long tangent_x_offset = b * tangent_x_b_stride + tangent_x_row + l * tangent_x_l_stride;
+  const long tangent_x_row_2 = b * tangent_x_b_stride + tangent_x_row + l * tangent_x_l_stride;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_d_stride, span,
-      row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_d_stride, span, row_inside);
   const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
-  const float t2 = float(long(offset) + l) * (forward ? scale : -scale);
-  const float t3 = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
+  const float angle_term = float(long(offset) + l) * (forward ? scale : -scale);
+  const float frequency_ratio = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < D;
     const float tangent_x = tangent_x_items[i];
     const bool is_first = traditional ? (col & 1) == 0 : col < H;
-    const long t4 = !traditional ? col - H : 0;
-    const long partner = traditional ? col ^ 1 : (is_first ? col + H : t4);
+    const long pair_difference = !traditional ? col - H : 0;
+    const long partner = traditional ? col ^ 1 : (is_first ? col + H : pair_difference);
     const bool in_range = partner >= 0 && partner < D;
-    const long tangent_x_offset_2 = tangent_x_offset + partner * tangent_x_d_stride;
-    const bool mask = in_range && row_inside && col_inside;
-    const float tangent_x_taken = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const long pair = traditional ? shift_right(col, long(1)) : (is_first ? col : t4);
-    const bool in_range_2 = has_freqs ? pair >= 0 && pair < H : false;
-    const bool mask_2 = has_freqs ? in_range_2 && col_inside : false;
-    const float freqs_taken = has_freqs ?
-        (mask_2 ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) : 0.0f;
-    const float t5 = has_freqs ? 1.0f / (in_range_2 ? freqs_taken : 1.0f) : 0.0f;
-    const float frequency = has_freqs ? t5 : precise::exp2(float(pair) * t3);
-    const float angle = t2 * frequency;
+    const long tangent_x_offset = tangent_x_row_2 + partner * tangent_x_d_stride;
+    const bool tangent_x_mask = in_range && row_inside && col_inside;
+    const float tangent_x_taken = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const long pair_choice = !traditional ? (is_first ? col : pair_difference) : 0;
+    const long pair = traditional ? shift_right(col, long(1)) : pair_choice;
+    const bool freqs_in_range = has_freqs ? pair >= 0 && pair < H : false;
+    const bool freqs_mask = has_freqs ? freqs_in_range && col_inside : false;
+    const float freqs = has_freqs ? (freqs_mask ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) :
+        0.0f;
+    const float frequency_exp2 = !has_freqs ? precise::exp2(float(pair) * frequency_ratio) : 0.0f;
+    const float frequency = has_freqs ? 1.0f / (freqs_in_range ? freqs : 1.0f) : frequency_exp2;
+    const float angle = angle_term * frequency;
     const float cosine = precise::cos(angle);
     const float sin_angle = precise::sin(angle);
     const float sine = is_first ? -sin_angle : sin_angle;

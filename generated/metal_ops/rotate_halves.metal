@@ -173,17 +173,17 @@ inline void forward(
 
   float y_items[ITEMS];
   float y_items_2[ITEMS];
-  const long t1 = index_quotient(row, S);
-  const long b = index_quotient(t1, H);
-  const long h = index_remainder(t1, H);
+  const long b_quotient = index_quotient(row, S);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
   const long s = index_remainder(row, S);
-  const long x_offset = b * x_b_stride + h * x_h_stride + s * x_s_stride;
+  const long x_row = b * x_b_stride + h * x_h_stride + s * x_s_stride;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_d_stride, span, row_inside);
+  load_items(x_items, x_ptr, x_row, x_d_stride, span, row_inside);
   float cosine_items[ITEMS];
   load_items(cosine_items, cosine_ptr, s * cosine_s_stride, cosine_d_stride, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + x_p_stride, x_d_stride, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row + x_p_stride, x_d_stride, span, row_inside);
   float sine_items[ITEMS];
   load_items(sine_items, sine_ptr, s * sine_s_stride, sine_d_stride, span, row_inside);
   #pragma unroll
@@ -196,9 +196,9 @@ inline void forward(
     y_items_2[i] = high * cosine + low * sine;
   }
 
-  const long position = row * 2;
-  store_items(y_items, y_ptr, position * D, 1, span, row_inside);
-  store_items(y_items_2, y_ptr, (position + 1) * D, 1, span, row_inside);
+  const long row_offset = row * 2;
+  store_items(y_items, y_ptr, row_offset * D, 1, span, row_inside);
+  store_items(y_items_2, y_ptr, (row_offset + 1) * D, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -237,18 +237,18 @@ inline void vjp(
 
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
-  const long t1 = index_quotient(row, S);
-  const long b = index_quotient(t1, H);
-  const long h = index_remainder(t1, H);
+  const long b_quotient = index_quotient(row, S);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
   const long s = index_remainder(row, S);
-  const long grad_y_offset = b * grad_y_b_stride + h * grad_y_h_stride + s * grad_y_s_stride;
+  const long grad_y_row = b * grad_y_b_stride + h * grad_y_h_stride + s * grad_y_s_stride;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset + grad_y_p_stride, grad_y_d_stride, span,
+  load_items(grad_y_items, grad_y_ptr, grad_y_row + grad_y_p_stride, grad_y_d_stride, span,
       row_inside);
   float sine_items[ITEMS];
   load_items(sine_items, sine_ptr, s * sine_s_stride, sine_d_stride, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset, grad_y_d_stride, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row, grad_y_d_stride, span, row_inside);
   float cosine_items[ITEMS];
   load_items(cosine_items, cosine_ptr, s * cosine_s_stride, cosine_d_stride, span, row_inside);
   #pragma unroll
@@ -263,9 +263,9 @@ inline void vjp(
     grad_x_items_2[i] = grad_high;
   }
 
-  const long position = row * 2;
-  store_items(grad_x_items, grad_x_ptr, position * D, 1, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, (position + 1) * D, 1, span, row_inside);
+  const long row_offset = row * 2;
+  store_items(grad_x_items, grad_x_ptr, row_offset * D, 1, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, (row_offset + 1) * D, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -304,19 +304,18 @@ inline void jvp(
 
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
-  const long t1 = index_quotient(row, S);
-  const long b = index_quotient(t1, H);
-  const long h = index_remainder(t1, H);
+  const long b_quotient = index_quotient(row, S);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
   const long s = index_remainder(row, S);
-  const long tangent_x_offset = b * tangent_x_b_stride + h * tangent_x_h_stride;
-  const long tangent_x_offset_2 = tangent_x_offset + s * tangent_x_s_stride;
+  const long tangent_x_row = b * tangent_x_b_stride + h * tangent_x_h_stride + s *
+      tangent_x_s_stride;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset_2, tangent_x_d_stride, span,
-      row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_d_stride, span, row_inside);
   float cosine_items[ITEMS];
   load_items(cosine_items, cosine_ptr, s * cosine_s_stride, cosine_d_stride, span, row_inside);
   float tangent_x_items_2[ITEMS];
-  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset_2 + tangent_x_p_stride,
+  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row + tangent_x_p_stride,
       tangent_x_d_stride, span, row_inside);
   float sine_items[ITEMS];
   load_items(sine_items, sine_ptr, s * sine_s_stride, sine_d_stride, span, row_inside);
@@ -330,9 +329,9 @@ inline void jvp(
     tangent_y_items_2[i] = tangent_high * cosine + tangent_low * sine;
   }
 
-  const long position = row * 2;
-  store_items(tangent_y_items, tangent_y_ptr, position * D, 1, span, row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, (position + 1) * D, 1, span, row_inside);
+  const long row_offset = row * 2;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset * D, 1, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, (row_offset + 1) * D, 1, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -6,16 +6,20 @@
 // keeps
 // its true entries. With `causal`, query i sees the keys up to i + K - Q, and a `window` above 0
 // keeps that many of the last of them. A head's sink adds exp(sink) to the denominator.
-// A query that sees no key gives zeros, and a key that no query sees may hold anything.
+// A query that sees no key gives zeros, and a key that no query sees may hold anything,
+// unless only a float mask hides it.
 //
 // Formula:
-//     product = sum(q * k, D) * scale
-//     masked = product + mask if is_float(mask) else where(mask, product, -inf)
-//     allowed = masked if given(mask) else product
-//     position = index(Q) + (K - Q)
-//     past = where(index(K) <= position, allowed, -inf) if causal else allowed
+//     logit = sum(q * k, D) * scale
+//     biased = logit + mask if is_float(mask) and given(mask) else logit
+//     lead = K - Q
+//     position = index(Q) + lead
 //     reach = minimum(window, K)
-//     score = where(index(K) > position - reach, past, -inf) if window > 0 else past
+//     is_past = index(K) <= position if causal else True
+//     is_near = index(K) > position - reach if window > 0 else True
+//     is_allowed = True if is_float(mask) else mask if given(mask) else True
+//     is_visible = is_allowed & is_past & is_near
+//     score = where(is_visible, biased, -inf)
 //     peak = stop_gradient(max(score, K))
 //     top = maximum(peak, stop_gradient(sinks)) if given(sinks) else peak
 //     shift = where(top == -inf, 0, top)
@@ -23,9 +27,9 @@
 //     mass = sum(weight, K)
 //     total = mass + exp(sinks - shift) if given(sinks) else mass
 //     # A key that no query sees has weight 0, but 0 times NaN is NaN.
-//     is_allowed = True if is_float(mask) or not given(mask) else any(mask, G, Q)
-//     is_in_reach = index(K) > K - Q - reach if window > 0 else True
-//     value = where(is_allowed & is_in_reach, v, 0)
+//     is_in_reach = index(K) > lead - reach if window > 0 else True
+//     is_seen = is_in_reach if is_float(mask) or not given(mask) else any(is_visible, G, Q)
+//     value = where(is_seen, v, 0)
 //     out = sum(weight * value, K) / where(total == 0, 1, total)
 //
 // Arguments:
@@ -325,12 +329,12 @@ struct Max {
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_forward_1(
+inline void bool_forward_is_seen_sum(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* is_allowed_sum_ptr,
-    device float* is_allowed_sum_2_ptr,
+    device float* is_seen_sum_ptr,
+    device float* is_seen_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -341,60 +345,70 @@ inline void bool_forward_1(
   const long G = ints[4];
   const long K = ints[5];
   const long H = ints[6];
-  const bool has_mask = ints[7];
-  const bool has_is_allowed_sum = ints[8];
-  const bool has_is_allowed_sum_2 = ints[9];
-  const long mask_g_stride = ints[10];
-  const long mask_q_stride = ints[11];
-  const long mask_b_stride = ints[12];
-  const long mask_h_stride = ints[13];
-  const long mask_k_stride = ints[14];
+  const long window = ints[7];
+  const bool has_mask = ints[8];
+  const bool causal = ints[9];
+  const bool use_window = ints[10];
+  const bool has_is_seen_sum = ints[11];
+  const bool has_is_seen_sum_2 = ints[12];
+  const long mask_g_stride = ints[13];
+  const long mask_q_stride = ints[14];
+  const long mask_b_stride = ints[15];
+  const long mask_h_stride = ints[16];
+  const long mask_k_stride = ints[17];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_is_allowed_sum = 0.0f;
-  const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
-  const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
-  const bool mask_is_packed = has_mask ? holds && holds_2 : false;
-  const long t1 = has_mask ? index_quotient(row, K) : 0;
-  const long b = has_mask ? index_quotient(t1, H) : 0;
-  const long h = has_mask ? index_remainder(t1, H) : 0;
-  const long k = has_mask ? index_remainder(row, K) : 0;
-  const bool mask = has_mask ? row_inside && holds && holds_2 : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  float lane_is_seen_sum = 0.0f;
+  const bool mask_is_packed_test = has_mask ? mask_g_stride == Q || G == 1 : false;
+  const bool mask_is_packed_test_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
+  const bool mask_is_packed = has_mask ? mask_is_packed_test && mask_is_packed_test_2 : false;
+  const long b_quotient = has_mask ? index_quotient(row, K) : 0;
+  const long b = has_mask ? index_quotient(b_quotient, H) : 0;
+  const long h = has_mask ? index_remainder(b_quotient, H) : 0;
+  const long k = index_remainder(row, K);
+  const bool mask_mask = has_mask ? row_inside && mask_is_packed_test && mask_is_packed_test_2 :
+      false;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const long lead = K - Q;
+  const long reach = use_window ? min(window, K) : 0;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
-        0;
+    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
     bool mask_items[ITEMS];
-    if (has_mask) load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
+    if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const bool mask_packed = has_mask ? mask_items[i] : false;
       const long g = has_mask ? index_quotient(col, Q) : 0;
-      const long q = has_mask ? index_remainder(col, Q) : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + g * mask_g_stride + q * mask_q_stride : 0;
-      const bool mask_2 = has_mask ? row_inside && col_inside && holds_3 : false;
-      const bool mask_scattered = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) :
+      const long q = index_remainder(col, Q);
+      const long mask_offset = has_mask ? mask_row + g * mask_g_stride + q * mask_q_stride : 0;
+      const bool mask_mask_2 = has_mask ? row_inside && col_inside && not_mask_is_packed : false;
+      const bool mask_scattered = has_mask ? (mask_mask_2 ? bool(mask_ptr[mask_offset]) : false) :
           false;
-      const bool holds_4 = has_mask ? (mask_is_packed && mask_packed) ||
-          (holds_3 && mask_scattered) : false;
-      const bool mask_3 = has_mask ? holds_4 : false;
-      lane_is_allowed_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
+      const bool is_allowed_mask = has_mask ? not_mask_is_packed && mask_scattered : false;
+      const bool is_allowed_test = has_mask ? (mask_is_packed && mask_packed) || is_allowed_mask :
+          false;
+      const bool is_allowed = has_mask ? is_allowed_test : true;
+      const long position = q + lead;
+      const bool is_past = causal ? k <= position : true;
+      const bool is_near = use_window ? k > position - reach : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      lane_is_seen_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
-  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
-  const bool mask_4 = row_inside && team.lane == 0;
-  if (has_is_allowed_sum) {
-    if (mask_4) is_allowed_sum_ptr[row] = is_allowed_sum;
+  const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
+  const bool is_seen_sum_mask = row_inside && team.lane == 0;
+  if (has_is_seen_sum) {
+    if (is_seen_sum_mask) is_seen_sum_ptr[row] = is_seen_sum;
   }
-  if (has_is_allowed_sum_2) {
-    if (mask_4) is_allowed_sum_2_ptr[row] = is_allowed_sum;
+  if (has_is_seen_sum_2) {
+    if (is_seen_sum_mask) is_seen_sum_2_ptr[row] = is_seen_sum;
   }
 }
 
@@ -405,7 +419,7 @@ inline void bool_forward_pieces(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* is_allowed_sum_pieces_ptr,
+    device float* is_seen_sum_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -418,117 +432,125 @@ inline void bool_forward_pieces(
   const long G = ints[6];
   const long K = ints[7];
   const long H = ints[8];
-  const bool has_mask = ints[9];
-  const long mask_g_stride = ints[10];
-  const long mask_q_stride = ints[11];
-  const long mask_b_stride = ints[12];
-  const long mask_h_stride = ints[13];
-  const long mask_k_stride = ints[14];
+  const long window = ints[9];
+  const bool has_mask = ints[10];
+  const bool causal = ints[11];
+  const bool use_window = ints[12];
+  const long mask_g_stride = ints[13];
+  const long mask_q_stride = ints[14];
+  const long mask_b_stride = ints[15];
+  const long mask_h_stride = ints[16];
+  const long mask_k_stride = ints[17];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  float lane_is_allowed_sum = 0.0f;
+  float lane_is_seen_sum = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, cols);
-  const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
-  const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
-  const bool mask_is_packed = has_mask ? holds && holds_2 : false;
-  const long t1 = has_mask ? index_quotient(row, K) : 0;
-  const long b = has_mask ? index_quotient(t1, H) : 0;
-  const long h = has_mask ? index_remainder(t1, H) : 0;
-  const long k = has_mask ? index_remainder(row, K) : 0;
-  const bool mask = has_mask ? row_inside && holds && holds_2 : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool mask_is_packed_test = has_mask ? mask_g_stride == Q || G == 1 : false;
+  const bool mask_is_packed_test_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
+  const bool mask_is_packed = has_mask ? mask_is_packed_test && mask_is_packed_test_2 : false;
+  const long b_quotient = has_mask ? index_quotient(row, K) : 0;
+  const long b = has_mask ? index_quotient(b_quotient, H) : 0;
+  const long h = has_mask ? index_remainder(b_quotient, H) : 0;
+  const long k = index_remainder(row, K);
+  const bool mask_mask = has_mask ? row_inside && mask_is_packed_test && mask_is_packed_test_2 :
+      false;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const long lead = K - Q;
+  const long reach = use_window ? min(window, K) : 0;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
-        0;
+    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
     bool mask_items[ITEMS];
-    if (has_mask) load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
+    if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const bool mask_packed = has_mask ? mask_items[i] : false;
       const long g = has_mask ? index_quotient(col, Q) : 0;
-      const long q = has_mask ? index_remainder(col, Q) : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + g * mask_g_stride + q * mask_q_stride : 0;
-      const bool mask_2 = has_mask ? row_inside && col_inside && holds_3 : false;
-      const bool mask_scattered = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) :
+      const long q = index_remainder(col, Q);
+      const long mask_offset = has_mask ? mask_row + g * mask_g_stride + q * mask_q_stride : 0;
+      const bool mask_mask_2 = has_mask ? row_inside && col_inside && not_mask_is_packed : false;
+      const bool mask_scattered = has_mask ? (mask_mask_2 ? bool(mask_ptr[mask_offset]) : false) :
           false;
-      const bool holds_4 = has_mask ? (mask_is_packed && mask_packed) ||
-          (holds_3 && mask_scattered) : false;
-      const bool mask_3 = has_mask ? holds_4 : false;
-      lane_is_allowed_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
+      const bool is_allowed_mask = has_mask ? not_mask_is_packed && mask_scattered : false;
+      const bool is_allowed_test = has_mask ? (mask_is_packed && mask_packed) || is_allowed_mask :
+          false;
+      const bool is_allowed = has_mask ? is_allowed_test : true;
+      const long position = q + lead;
+      const bool is_past = causal ? k <= position : true;
+      const bool is_near = use_window ? k > position - reach : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      lane_is_seen_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
-  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
-  if (row_inside && team.lane == 0) is_allowed_sum_pieces_ptr[row * pieces + piece] =
-      is_allowed_sum;
+  const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
+  if (row_inside && team.lane == 0) is_seen_sum_pieces_ptr[row * pieces + piece] = is_seen_sum;
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename IsAllowedSumPiecesPtr,
+template <int ITEMS, typename T, typename M, typename S, typename IsSeenSumPiecesPtr,
     typename Ints, typename Floats>
 inline void bool_forward_join(
-    IsAllowedSumPiecesPtr is_allowed_sum_pieces_ptr,
+    IsSeenSumPiecesPtr is_seen_sum_pieces_ptr,
     Ints ints,
     Floats floats,
-    device float* is_allowed_sum_ptr,
-    device float* is_allowed_sum_2_ptr,
+    device float* is_seen_sum_ptr,
+    device float* is_seen_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const bool has_is_allowed_sum = ints[3];
-  const bool has_is_allowed_sum_2 = ints[4];
+  const bool has_is_seen_sum = ints[3];
+  const bool has_is_seen_sum_2 = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_is_allowed_sum = 0.0f;
+  float lane_is_seen_sum = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float is_allowed_sum_pieces_items[ITEMS];
-    load_items(is_allowed_sum_pieces_items, is_allowed_sum_pieces_ptr, row * cols, 1, span,
-        row_inside);
+    float is_seen_sum_pieces_items[ITEMS];
+    load_items(is_seen_sum_pieces_items, is_seen_sum_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float is_allowed_sum_pieces = is_allowed_sum_pieces_items[i];
-      lane_is_allowed_sum += col_inside ? is_allowed_sum_pieces : 0.0f;
+      const float is_seen_sum_pieces = is_seen_sum_pieces_items[i];
+      lane_is_seen_sum += col_inside ? is_seen_sum_pieces : 0.0f;
     }
   }
 
-  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (has_is_allowed_sum) {
-    if (mask) is_allowed_sum_ptr[row] = is_allowed_sum;
+  const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
+  const bool is_seen_sum_mask = row_inside && team.lane == 0;
+  if (has_is_seen_sum) {
+    if (is_seen_sum_mask) is_seen_sum_ptr[row] = is_seen_sum;
   }
-  if (has_is_allowed_sum_2) {
-    if (mask) is_allowed_sum_2_ptr[row] = is_allowed_sum;
+  if (has_is_seen_sum_2) {
+    if (is_seen_sum_mask) is_seen_sum_2_ptr[row] = is_seen_sum;
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename IsAllowedSum2Ptr, typename Ints,
+    typename VPtr, typename MaskPtr, typename SinksPtr, typename IsSeenSum2Ptr, typename Ints,
     typename Floats>
-inline void bool_forward_2(
+inline void bool_forward_out(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
     SinksPtr sinks_ptr,
-    IsAllowedSum2Ptr is_allowed_sum_2_ptr,
+    IsSeenSum2Ptr is_seen_sum_2_ptr,
     Ints ints,
     Floats floats,
     device T* out_ptr,
@@ -589,30 +611,31 @@ inline void bool_forward_2(
   float out_product_items[ITEMS];
   float peak_so_far = -INFINITY;
   const long reach = use_window ? min(window, K) : 0;
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), t1);
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_start_choice = use_window ?
+      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), depth_start_choice);
   const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long t2 = index_quotient(matrix, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
+  const long b_quotient = index_quotient(matrix, G);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
   const long g = index_remainder(matrix, G);
-  const long t3 = K - rows;
-  const long position = row + t3;
-  const long t4 = use_window ? position - reach : 0;
-  const long t5 = use_window ? t3 - reach : 0;
+  const long lead = K - rows;
+  const long position = row + lead;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long is_in_reach_difference = !has_mask && use_window ? lead - reach : 0;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> product_product = zero_tile<4>();
-    float product_product_items[4];
+    Tile<4> biased_product = zero_tile<4>();
+    float biased_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
         const bool feature_inside = feature < D;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
-        const float q = row_inside && feature_inside ? float(q_ptr[q_offset_2]) : 0.0f;
+        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
         set_left(shared, team, i, q);
       }
       #pragma unroll
@@ -622,31 +645,30 @@ inline void bool_forward_2(
         const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
-        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-        const long k_offset_2 = k_offset + feature_t * k_d_stride;
-        const bool holds_2 = depth_inside && feature_t_inside;
-        const float k = holds_2 ? float(k_ptr[k_offset_2]) : 0.0f;
+        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+        const long k_offset = k_depth + feature_t * k_d_stride;
+        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product, team, shared);
+      multiply_add(biased_product, team, shared);
     }
-    spill(product_product_items, product_product, team, shared);
+    spill(biased_product_items, biased_product, team, shared);
     float lane_peak = -INFINITY;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask = has_mask ? row_inside && depth_inside : false;
-      const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const bool is_allowed = has_mask ?
+          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      const float biased = biased_product_items[i] * scale;
+      const float score = is_visible ? biased : -INFINITY;
       lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
     }
     float lane_mass = 0.0f;
@@ -657,23 +679,23 @@ inline void bool_forward_2(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask = has_mask ? row_inside && depth_inside : false;
-      const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const bool is_allowed = has_mask ?
+          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      const float biased = biased_product_items[i] * scale;
+      const float score = is_visible ? biased : -INFINITY;
       const float weight = precise::exp(score - shift);
-      const float t6 = depth_inside ? weight : 0.0f;
-      lane_mass = Sum::join(lane_mass, t6);
+      const float weight_masked = depth_inside ? weight : 0.0f;
+      lane_mass = Sum::join(lane_mass, weight_masked);
     }
-    const float t7 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(t7);
+    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(decay_choice);
     const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
     mass_so_far = mass_so_far * decay + tile_mass;
     scale_rows(out_product_so_far, decay, team, shared);
@@ -682,20 +704,20 @@ inline void bool_forward_2(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask = has_mask ? row_inside && depth_inside : false;
-      const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const bool is_allowed = has_mask ?
+          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      const float biased = biased_product_items[i] * scale;
+      const float score = is_visible ? biased : -INFINITY;
       const float weight = precise::exp(score - shift);
-      const float t6 = depth_inside ? weight : 0.0f;
-      set_left(shared, team, i, t6);
+      const float weight_masked = depth_inside ? weight : 0.0f;
+      set_left(shared, team, i, weight_masked);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -704,14 +726,15 @@ inline void bool_forward_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < E;
       const bool depth_t_inside = depth_t < K;
-      const long position_2 = has_mask ? (b * H + h) * K + depth_t : 0;
-      const float is_allowed_sum = has_mask ?
-          (depth_t_inside ? float(is_allowed_sum_2_ptr[position_2]) : 0.0f) : 0.0f;
-      const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
-      const bool is_in_reach = use_window ? depth_t > t5 : true;
-      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-      const bool mask_3 = col_inside && depth_t_inside && is_allowed && is_in_reach;
-      const float v = mask_3 ? float(v_ptr[v_offset + col * v_e_stride]) : 0.0f;
+      const long depth_t_offset = has_mask ? (b * H + h) * K + depth_t : 0;
+      const float is_seen_sum = has_mask ?
+          (depth_t_inside ? float(is_seen_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+      const bool is_in_reach = !has_mask ? (use_window ? depth_t > is_in_reach_difference : true) :
+          false;
+      const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
+      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+      const bool v_mask = col_inside && depth_t_inside && is_seen;
+      const float v = v_mask ? float(v_ptr[v_depth_t + col * v_e_stride]) : 0.0f;
       set_right<ITEMS>(shared, cell, v);
     }
     multiply_add(out_product_so_far, team, shared);
@@ -721,30 +744,30 @@ inline void bool_forward_2(
 
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
-  const float shift_2 = top == -INFINITY ? 0.0f : top;
-  const float correction = precise::exp(peak_so_far - shift_2);
+  const float shift = top == -INFINITY ? 0.0f : top;
+  const float correction = precise::exp(peak_so_far - shift);
   const float mass = mass_so_far * correction;
-  const long position_3 = matrix * rows + row;
-  const bool mask_4 = row_inside && first_col == 0 && team.lane == 0;
+  const long row_offset = matrix * rows + row;
+  const bool mass_mask = row_inside && first_col == 0 && team.lane == 0;
   if (has_mass) {
-    if (mask_4) mass_ptr[position_3] = mass;
+    if (mass_mask) mass_ptr[row_offset] = mass;
   }
   if (has_peak) {
-    if (mask_4) peak_ptr[position_3] = peak_so_far;
+    if (mass_mask) peak_ptr[row_offset] = peak_so_far;
   }
-  const float total = has_sinks ? mass + precise::exp(sinks - shift_2) : mass;
-  const float t8 = total == 0.0f ? 1.0f : total;
+  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+  const float out_choice = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
     const float out_product = out_product_items[i] * correction;
-    const float out = out_product / t8;
-    const long position_4 = position_3 * E + col;
-    const bool mask_5 = row_inside && col_inside;
-    if (mask_5) out_ptr[position_4] = T(out);
+    const float out = out_product / out_choice;
+    const long offset = row_offset * E + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) out_ptr[offset] = T(out);
     if (has_out_product) {
-      if (mask_5) out_product_ptr[position_4] = out_product;
+      if (inside) out_product_ptr[offset] = out_product;
     }
   }
 }
@@ -752,7 +775,7 @@ inline void bool_forward_2(
 // Whole rows, held in registers. Each team also sums over a strip of rows.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
     typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void bool_vjp_1(
+inline void bool_grad_sinks_sum_partial(
     SinksPtr sinks_ptr,
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
@@ -800,40 +823,40 @@ inline void bool_vjp_1(
     float lane_grad_total_sum = 0.0f;
     const long b = index_quotient(row, Q);
     const long q = index_remainder(row, Q);
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
+    const long grad_out_base = g * grad_out_g_stride;
+    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + grad_out_base + q *
+        grad_out_q_stride;
     float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
-        row_inside);
-    const long position = (b * kept_rows + kept) * Q + q;
-    const float mass = row_inside ? float(mass_ptr[position]) : 0.0f;
-    const float peak = row_inside ? float(peak_ptr[position]) : 0.0f;
+    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
+    const long row_offset = (b * kept_rows + kept) * Q + q;
+    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
     const float top = has_sinks ? maximum(peak, sinks) : peak;
     const float shift = top == -INFINITY ? 0.0f : top;
-    const float t1 = precise::exp(sinks - shift);
-    const float total = has_sinks ? mass + t1 : mass;
-    const float t2 = total == 0.0f ? 1.0f : total;
+    const float total_exp = precise::exp(sinks - shift);
+    const float total = has_sinks ? mass + total_exp : mass;
+    const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
     float out_product_items[ITEMS];
-    load_items(out_product_items, out_product_ptr, position * E, 1, span, row_inside);
+    load_items(out_product_items, out_product_ptr, row_offset * E, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < E;
       const float grad_out = grad_out_items[i];
       const float out_product = out_product_items[i];
-      const float out = out_product / t2;
-      lane_grad_total_sum += col_inside ? grad_out / t2 * out : 0.0f;
+      const float out = out_product / grad_total_sum_choice;
+      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
     }
     const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
     if (has_grad_sinks_sum_partial) {
-      const float t3 = total != 0.0f ? grad_total_sum * t1 : 0.0f;
+      const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        grad_sinks_sum_sum += row_inside && col == 0 ? t3 : 0.0f;
+        grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
       }
     }
-    if (row_inside && team.lane == 0) grad_total_sum_ptr[position] = grad_total_sum;
+    if (row_inside && team.lane == 0) grad_total_sum_ptr[row_offset] = grad_total_sum;
   }
   if (has_grad_sinks_sum_partial) {
     const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
@@ -879,27 +902,26 @@ inline void bool_vjp_statistics(
   const bool row_inside = row < rows;
 
   float lane_grad_total_sum = 0.0f;
-  const long t1 = index_quotient(row, Q);
-  const long t2 = index_quotient(t1, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
-  const long g = index_remainder(t1, G);
+  const long b_quotient = index_quotient(row, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
   const long q = index_remainder(row, Q);
   const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
-  const long sinks_offset = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_offset]) : 0.0f) : 0.0f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
   const float peak = has_sinks ? (row_inside ? float(peak_ptr[row]) : 0.0f) : 0.0f;
   const float top = has_sinks ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
   const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float t3 = total == 0.0f ? 1.0f : total;
+  const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
   for (long first_col = 0; first_col < E; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, E);
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
+    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + g *
+        grad_out_g_stride + q * grad_out_q_stride;
     float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
-        row_inside);
+    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
     float out_product_items[ITEMS];
     load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
     #pragma unroll
@@ -908,23 +930,23 @@ inline void bool_vjp_statistics(
       const bool col_inside = col < E;
       const float grad_out = grad_out_items[i];
       const float out_product = out_product_items[i];
-      const float out = out_product / t3;
-      lane_grad_total_sum += col_inside ? grad_out / t3 * out : 0.0f;
+      const float out = out_product / grad_total_sum_choice;
+      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
     }
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_total_sum_ptr[row] = grad_total_sum;
+  const bool grad_total_sum_mask = row_inside && team.lane == 0;
+  if (grad_total_sum_mask) grad_total_sum_ptr[row] = grad_total_sum;
   if (has_grad_total_sum_2) {
-    if (mask) grad_total_sum_2_ptr[row] = grad_total_sum;
+    if (grad_total_sum_mask) grad_total_sum_2_ptr[row] = grad_total_sum;
   }
 }
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
     typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void bool_vjp_pieces_1(
+inline void bool_grad_total_sum_pieces(
     SinksPtr sinks_ptr,
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
@@ -961,27 +983,26 @@ inline void bool_vjp_pieces_1(
   float lane_grad_total_sum = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, E);
-  const long t1 = index_quotient(row, Q);
-  const long t2 = index_quotient(t1, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
-  const long g = index_remainder(t1, G);
+  const long b_quotient = index_quotient(row, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
   const long q = index_remainder(row, Q);
   const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
-  const long sinks_offset = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_offset]) : 0.0f) : 0.0f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
   const float peak = has_sinks ? (row_inside ? float(peak_ptr[row]) : 0.0f) : 0.0f;
   const float top = has_sinks ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
   const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float t3 = total == 0.0f ? 1.0f : total;
+  const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
+    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + g *
+        grad_out_g_stride + q * grad_out_q_stride;
     float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
-        row_inside);
+    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
     float out_product_items[ITEMS];
     load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
     #pragma unroll
@@ -990,8 +1011,8 @@ inline void bool_vjp_pieces_1(
       const bool col_inside = col < piece_end;
       const float grad_out = grad_out_items[i];
       const float out_product = out_product_items[i];
-      const float out = out_product / t3;
-      lane_grad_total_sum += col_inside ? grad_out / t3 * out : 0.0f;
+      const float out = out_product / grad_total_sum_choice;
+      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
     }
   }
 
@@ -1003,7 +1024,7 @@ inline void bool_vjp_pieces_1(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename GradTotalSumPiecesPtr,
     typename Ints, typename Floats>
-inline void bool_vjp_join_1(
+inline void bool_grad_total_sum_join(
     GradTotalSumPiecesPtr grad_total_sum_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1037,17 +1058,17 @@ inline void bool_vjp_join_1(
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_total_sum_ptr[row] = grad_total_sum;
+  const bool grad_total_sum_mask = row_inside && team.lane == 0;
+  if (grad_total_sum_mask) grad_total_sum_ptr[row] = grad_total_sum;
   if (has_grad_total_sum_2) {
-    if (mask) grad_total_sum_2_ptr[row] = grad_total_sum;
+    if (grad_total_sum_mask) grad_total_sum_2_ptr[row] = grad_total_sum;
   }
 }
 
 // One tile per team. Each team also sums over a strip of rows.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename MassPtr,
     typename PeakPtr, typename GradTotalSum2Ptr, typename Ints, typename Floats>
-inline void bool_vjp_wide_1(
+inline void bool_grad_sinks_sum_partial_wide(
     SinksPtr sinks_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
@@ -1089,19 +1110,19 @@ inline void bool_vjp_wide_1(
     const bool row_inside = strip_inside && row < rows;
     const long b = index_quotient(row, Q);
     const long q = index_remainder(row, Q);
-    const long position = (b * kept_rows + kept) * Q + q;
-    const float mass = row_inside ? float(mass_ptr[position]) : 0.0f;
-    const float peak = row_inside ? float(peak_ptr[position]) : 0.0f;
+    const long row_offset = (b * kept_rows + kept) * Q + q;
+    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
     const float top = has_sinks ? maximum(peak, sinks) : peak;
     const float shift = top == -INFINITY ? 0.0f : top;
-    const float t1 = precise::exp(sinks - shift);
-    const float total = has_sinks ? mass + t1 : mass;
-    const float grad_total_sum = row_inside ? float(grad_total_sum_2_ptr[position]) : 0.0f;
-    const float t2 = total != 0.0f ? grad_total_sum * t1 : 0.0f;
+    const float total_exp = precise::exp(sinks - shift);
+    const float total = has_sinks ? mass + total_exp : mass;
+    const float grad_total_sum = row_inside ? float(grad_total_sum_2_ptr[row_offset]) : 0.0f;
+    const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      grad_sinks_sum_sum += row_inside && col == 0 ? t2 : 0.0f;
+      grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
     }
   }
 
@@ -1139,9 +1160,9 @@ inline void bool_vjp_finish(
       const bool col_inside = col < cols;
       const long strips_2 = index_quotient(col, tiles_2);
       const long tiles_3 = index_remainder(col, tiles_2);
-      const long position = (strips_2 * rows + row) * tiles_2 + tiles_3;
-      const bool mask = row_inside && col_inside;
-      const float grad_sinks_sum_partial = mask ? float(grad_sinks_sum_partial_ptr[position]) :
+      const long offset = (strips_2 * rows + row) * tiles_2 + tiles_3;
+      const bool inside = row_inside && col_inside;
+      const float grad_sinks_sum_partial = inside ? float(grad_sinks_sum_partial_ptr[offset]) :
           0.0f;
       lane_grad_sinks_sum += col_inside ? grad_sinks_sum_partial : 0.0f;
     }
@@ -1155,7 +1176,7 @@ inline void bool_vjp_finish(
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_vjp_2(
+inline void bool_grad_k_sum(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
@@ -1169,12 +1190,15 @@ inline void bool_vjp_2(
   const long Q = ints[3];
   const long G = ints[4];
   const long H = ints[5];
-  const bool has_mask = ints[6];
-  const long mask_b_stride = ints[7];
-  const long mask_h_stride = ints[8];
-  const long mask_g_stride = ints[9];
-  const long mask_q_stride = ints[10];
-  const long mask_k_stride = ints[11];
+  const long window = ints[6];
+  const bool has_mask = ints[7];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
+  const long mask_b_stride = ints[10];
+  const long mask_h_stride = ints[11];
+  const long mask_g_stride = ints[12];
+  const long mask_q_stride = ints[13];
+  const long mask_k_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -1182,22 +1206,29 @@ inline void bool_vjp_2(
   const Span span = find_span(team, 0, K);
 
   float lane_grad_k_sum = 0.0f;
-  const long t1 = index_quotient(row, Q);
-  const long t2 = index_quotient(t1, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
-  const long g = index_remainder(t1, G);
   const long q = index_remainder(row, Q);
-  const long mask_offset = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride;
+  const long b_quotient = index_quotient(row, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
+  const long mask_row = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride + q *
+      mask_q_stride;
   bool mask_items[ITEMS];
-  load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
-      row_inside);
+  load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
+  const long lead = K - Q;
+  const long position = q + lead;
+  const long reach = use_window ? min(window, K) : 0;
+  const long is_near_difference = use_window ? position - reach : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const bool mask = has_mask ? mask_items[i] : false;
-    lane_grad_k_sum += col_inside ? (mask ? 1.0f : 0.0f) : 0.0f;
+    const bool is_allowed = has_mask ? mask_items[i] : true;
+    const bool is_past = causal ? col <= position : true;
+    const bool is_near = use_window ? col > is_near_difference : true;
+    const bool is_visible = is_allowed && is_past && is_near;
+    lane_grad_k_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
   }
 
   const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
@@ -1207,7 +1238,7 @@ inline void bool_vjp_2(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_vjp_wide_2(
+inline void bool_grad_k_sum_wide(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
@@ -1221,36 +1252,46 @@ inline void bool_vjp_wide_2(
   const long Q = ints[3];
   const long G = ints[4];
   const long H = ints[5];
-  const bool has_mask = ints[6];
-  const long mask_b_stride = ints[7];
-  const long mask_h_stride = ints[8];
-  const long mask_g_stride = ints[9];
-  const long mask_q_stride = ints[10];
-  const long mask_k_stride = ints[11];
+  const long window = ints[6];
+  const bool has_mask = ints[7];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
+  const long mask_b_stride = ints[10];
+  const long mask_h_stride = ints[11];
+  const long mask_g_stride = ints[12];
+  const long mask_q_stride = ints[13];
+  const long mask_k_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
   float lane_grad_k_sum = 0.0f;
-  const long t1 = index_quotient(row, Q);
-  const long t2 = index_quotient(t1, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
-  const long g = index_remainder(t1, G);
+  const long b_quotient = index_quotient(row, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
   const long q = index_remainder(row, Q);
+  const long lead = K - Q;
+  const long position = q + lead;
+  const long reach = use_window ? min(window, K) : 0;
+  const long is_near_difference = use_window ? position - reach : 0;
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
-    const long mask_offset = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride;
+    const long mask_row = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride + q *
+        mask_q_stride;
     bool mask_items[ITEMS];
-    load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
-        row_inside);
+    load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const bool mask = has_mask ? mask_items[i] : false;
-      lane_grad_k_sum += col_inside ? (mask ? 1.0f : 0.0f) : 0.0f;
+      const bool is_allowed = has_mask ? mask_items[i] : true;
+      const bool is_past = causal ? col <= position : true;
+      const bool is_near = use_window ? col > is_near_difference : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      lane_grad_k_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
@@ -1261,7 +1302,7 @@ inline void bool_vjp_wide_2(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_vjp_pieces_2(
+inline void bool_grad_k_sum_pieces(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
@@ -1277,12 +1318,15 @@ inline void bool_vjp_pieces_2(
   const long Q = ints[5];
   const long G = ints[6];
   const long H = ints[7];
-  const bool has_mask = ints[8];
-  const long mask_b_stride = ints[9];
-  const long mask_h_stride = ints[10];
-  const long mask_g_stride = ints[11];
-  const long mask_q_stride = ints[12];
-  const long mask_k_stride = ints[13];
+  const long window = ints[8];
+  const bool has_mask = ints[9];
+  const bool causal = ints[10];
+  const bool use_window = ints[11];
+  const long mask_b_stride = ints[12];
+  const long mask_h_stride = ints[13];
+  const long mask_g_stride = ints[14];
+  const long mask_q_stride = ints[15];
+  const long mask_k_stride = ints[16];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1292,27 +1336,31 @@ inline void bool_vjp_pieces_2(
   float lane_grad_k_sum = 0.0f;
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, K);
-  const long t1 = has_mask ? index_quotient(row, Q) : 0;
-  const long t2 = has_mask ? index_quotient(t1, G) : 0;
-  const long b = has_mask ? index_quotient(t2, H) : 0;
-  const long h = has_mask ? index_remainder(t2, H) : 0;
-  const long g = has_mask ? index_remainder(t1, G) : 0;
-  const long q = has_mask ? index_remainder(row, Q) : 0;
+  const long b_quotient = has_mask ? index_quotient(row, Q) : 0;
+  const long b_quotient_2 = has_mask ? index_quotient(b_quotient, G) : 0;
+  const long b = has_mask ? index_quotient(b_quotient_2, H) : 0;
+  const long h = has_mask ? index_remainder(b_quotient_2, H) : 0;
+  const long g = has_mask ? index_remainder(b_quotient, G) : 0;
+  const long q = index_remainder(row, Q);
+  const long lead = K - Q;
+  const long position = q + lead;
+  const long reach = use_window ? min(window, K) : 0;
+  const long is_near_difference = use_window ? position - reach : 0;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-        0;
+    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
+        q * mask_q_stride : 0;
     bool mask_items[ITEMS];
-    if (has_mask) {
-      load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
-          row_inside);
-    }
+    if (has_mask) load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const bool mask = has_mask ? mask_items[i] : false;
-      lane_grad_k_sum += col_inside ? (mask ? 1.0f : 0.0f) : 0.0f;
+      const bool is_allowed = has_mask ? mask_items[i] : true;
+      const bool is_past = causal ? col <= position : true;
+      const bool is_near = use_window ? col > is_near_difference : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      lane_grad_k_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
@@ -1323,7 +1371,7 @@ inline void bool_vjp_pieces_2(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename GradKSumPiecesPtr, typename Ints,
     typename Floats>
-inline void bool_vjp_join_2(
+inline void bool_grad_k_sum_join(
     GradKSumPiecesPtr grad_k_sum_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1357,185 +1405,12 @@ inline void bool_vjp_join_2(
   if (row_inside && team.lane == 0) grad_k_sum_ptr[row] = grad_k_sum;
 }
 
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
-    typename Floats>
-inline void bool_vjp_3(
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_q_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long K = ints[5];
-  const long H = ints[6];
-  const bool has_mask = ints[7];
-  const long mask_g_stride = ints[8];
-  const long mask_q_stride = ints[9];
-  const long mask_b_stride = ints[10];
-  const long mask_h_stride = ints[11];
-  const long mask_k_stride = ints[12];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_q_sum = 0.0f;
-  const bool holds = mask_g_stride == Q || G == 1;
-  const bool holds_2 = mask_q_stride == 1 || Q == 1;
-  const bool mask_is_packed = holds && holds_2;
-  const long t1 = index_quotient(row, K);
-  const long b = index_quotient(t1, H);
-  const long h = index_remainder(t1, H);
-  const long k = index_remainder(row, K);
-  const bool mask = row_inside && holds && holds_2;
-  const bool holds_3 = !mask_is_packed;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    const long mask_offset = b * mask_b_stride + h * mask_h_stride + k * mask_k_stride;
-    bool mask_items[ITEMS];
-    load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const bool mask_packed = mask_items[i];
-      const long g = index_quotient(col, Q);
-      const long q = index_remainder(col, Q);
-      const long mask_offset_2 = mask_offset + g * mask_g_stride + q * mask_q_stride;
-      const bool mask_2 = row_inside && col_inside && holds_3;
-      const bool mask_scattered = mask_2 ? bool(mask_ptr[mask_offset_2]) : false;
-      const bool holds_4 = (mask_is_packed && mask_packed) || (holds_3 && mask_scattered);
-      const bool mask_3 = has_mask ? holds_4 : false;
-      lane_grad_q_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float grad_q_sum = team_reduce<Sum>(lane_grad_q_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_q_sum_ptr[row] = grad_q_sum;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
-    typename Floats>
-inline void bool_vjp_pieces_3(
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_q_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long pieces = ints[3];
-  const long width_3 = ints[4];
-  const long Q = ints[5];
-  const long G = ints[6];
-  const long K = ints[7];
-  const long H = ints[8];
-  const bool has_mask = ints[9];
-  const long mask_g_stride = ints[10];
-  const long mask_q_stride = ints[11];
-  const long mask_b_stride = ints[12];
-  const long mask_h_stride = ints[13];
-  const long mask_k_stride = ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_grad_q_sum = 0.0f;
-  const long piece_start = piece * width_3;
-  const long piece_end = min(piece_start + width_3, cols);
-  const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
-  const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
-  const bool mask_is_packed = has_mask ? holds && holds_2 : false;
-  const long t1 = has_mask ? index_quotient(row, K) : 0;
-  const long b = has_mask ? index_quotient(t1, H) : 0;
-  const long h = has_mask ? index_remainder(t1, H) : 0;
-  const long k = has_mask ? index_remainder(row, K) : 0;
-  const bool mask = has_mask ? row_inside && holds && holds_2 : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
-        0;
-    bool mask_items[ITEMS];
-    if (has_mask) load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const bool mask_packed = has_mask ? mask_items[i] : false;
-      const long g = has_mask ? index_quotient(col, Q) : 0;
-      const long q = has_mask ? index_remainder(col, Q) : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + g * mask_g_stride + q * mask_q_stride : 0;
-      const bool mask_2 = has_mask ? row_inside && col_inside && holds_3 : false;
-      const bool mask_scattered = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) :
-          false;
-      const bool holds_4 = has_mask ? (mask_is_packed && mask_packed) ||
-          (holds_3 && mask_scattered) : false;
-      const bool mask_3 = has_mask ? holds_4 : false;
-      lane_grad_q_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float grad_q_sum = team_reduce<Sum>(lane_grad_q_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_q_sum_pieces_ptr[row * pieces + piece] = grad_q_sum;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename GradQSumPiecesPtr, typename Ints,
-    typename Floats>
-inline void bool_vjp_join_3(
-    GradQSumPiecesPtr grad_q_sum_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_q_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_q_sum = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_q_sum_pieces_items[ITEMS];
-    load_items(grad_q_sum_pieces_items, grad_q_sum_pieces_ptr, row * cols, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_q_sum_pieces = grad_q_sum_pieces_items[i];
-      lane_grad_q_sum += col_inside ? grad_q_sum_pieces : 0.0f;
-    }
-  }
-
-  const float grad_q_sum = team_reduce<Sum>(lane_grad_q_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_q_sum_ptr[row] = grad_q_sum;
-}
-
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
-    typename PeakPtr, typename IsAllowedSumPtr, typename GradTotalSumPtr, typename GradQSumPtr,
-    typename Ints, typename Floats>
-inline void bool_vjp_4(
+    typename PeakPtr, typename IsSeenSumPtr, typename GradTotalSumPtr, typename Ints,
+    typename Floats>
+inline void bool_grad_q(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
@@ -1544,9 +1419,8 @@ inline void bool_vjp_4(
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
-    IsAllowedSumPtr is_allowed_sum_ptr,
+    IsSeenSumPtr is_seen_sum_ptr,
     GradTotalSumPtr grad_total_sum_ptr,
-    GradQSumPtr grad_q_sum_ptr,
     Ints ints,
     Floats floats,
     device T* grad_q_ptr,
@@ -1603,32 +1477,35 @@ inline void bool_vjp_4(
 
   Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
   float grad_q_product_items[ITEMS];
-  const long reach = min(window, K);
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), t1);
+  const long reach = use_window ? min(window, K) : 0;
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_start_choice = use_window ?
+      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), depth_start_choice);
   const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long t2 = index_quotient(matrix, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
+  const long b_quotient = index_quotient(matrix, G);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
   const long g = index_remainder(matrix, G);
-  const long t3 = K - rows;
-  const long position = row + t3;
-  const long t4 = position - reach;
-  const long position_2 = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[position_2]) : 0.0f;
+  const long lead = K - rows;
+  const long position = row + lead;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long row_offset = matrix * rows + row;
+  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[position_2]) : 0.0f;
+  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
+  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
   const float grad_total = -grad_total_sum;
-  const float t5 = total != 0.0f ? grad_total : 0.0f;
-  const long t6 = use_window ? t3 - reach : 0;
-  const bool holds_2 = E > 0;
-  const float t7 = total == 0.0f ? 1.0f : total;
-  const bool holds_3 = use_window ? !holds : false;
+  const float grad_total_masked = total != 0.0f ? grad_total : 0.0f;
+  const long is_in_reach_difference = !has_mask && use_window ? lead - reach : 0;
+  const bool E_above_zero = E > 0;
+  const float grad_weight_choice = total == 0.0f ? 1.0f : total;
+  const bool may_wrap = !has_mask && use_window ? !cannot_wrap : false;
+  const bool k_test = !has_mask ? (causal && use_window ? reach - 1 >= 0 || may_wrap : true) :
+      false;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     Tile<4> grad_weight_product = zero_tile<4>();
     float grad_weight_product_items[4];
@@ -1638,12 +1515,12 @@ inline void bool_vjp_4(
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
         const bool feature_inside = feature < E;
-        const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-        const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride;
-        const long grad_out_offset_3 = grad_out_offset_2 + row * grad_out_q_stride;
-        const long grad_out_offset_4 = grad_out_offset_3 + feature * grad_out_e_stride;
-        const bool mask = row_inside && feature_inside;
-        const float grad_out = mask ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
+        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + g *
+            grad_out_g_stride;
+        const long grad_out_row = grad_out_base + row * grad_out_q_stride;
+        const long grad_out_offset = grad_out_row + feature * grad_out_e_stride;
+        const bool grad_out_mask = row_inside && feature_inside;
+        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
         set_left(shared, team, i, grad_out);
       }
       #pragma unroll
@@ -1653,26 +1530,25 @@ inline void bool_vjp_4(
         const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < E;
-        const long v_offset = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
-        const long v_offset_2 = v_offset + feature_t * v_e_stride;
-        const bool holds_4 = depth_inside && feature_t_inside;
-        const float v = holds_4 ? float(v_ptr[v_offset_2]) : 0.0f;
+        const long v_depth = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
+        const long v_offset = v_depth + feature_t * v_e_stride;
+        const float v = depth_inside && feature_t_inside ? float(v_ptr[v_offset]) : 0.0f;
         set_right<4>(shared, cell, v);
       }
       multiply_add(grad_weight_product, team, shared);
     }
     spill(grad_weight_product_items, grad_weight_product, team, shared);
-    Tile<4> product_product = zero_tile<4>();
-    float product_product_items[4];
+    Tile<4> biased_product = zero_tile<4>();
+    float biased_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside_2 = feature < D;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
-        const float q = row_inside && feature_inside_2 ? float(q_ptr[q_offset_2]) : 0.0f;
+        const bool feature_inside = feature < D;
+        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
         set_left(shared, team, i, q);
       }
       #pragma unroll
@@ -1680,51 +1556,45 @@ inline void bool_vjp_4(
         const Cell cell = find_cell<4>(team, i, true);
         const long feature_t = first_feature + cell.down;
         const long depth = first_depth + cell.across;
-        const long k_offset = b * k_b_stride + h * k_h_stride;
+        const long k_base = b * k_b_stride + h * k_h_stride;
         const bool depth_inside = depth < K;
-        const bool feature_t_inside_2 = feature_t < D;
-        const long k_offset_2 = k_offset + depth * k_k_stride + feature_t * k_d_stride;
-        const bool holds_5 = depth_inside && feature_t_inside_2;
-        const float k = holds_5 ? float(k_ptr[k_offset_2]) : 0.0f;
+        const bool feature_t_inside = feature_t < D;
+        const long k_offset = k_base + depth * k_k_stride + feature_t * k_d_stride;
+        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product, team, shared);
+      multiply_add(biased_product, team, shared);
     }
-    spill(product_product_items, product_product, team, shared);
+    spill(biased_product_items, biased_product, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-      const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const long position_3 = has_mask ? (b * H + h) * K : 0;
-      const long position_4 = has_mask ? position_3 + depth : 0;
-      const float is_allowed_sum = has_mask ?
-          (depth_inside ? float(is_allowed_sum_ptr[position_4]) : 0.0f) : 0.0f;
-      const bool holds_6 = depth > t4;
-      const bool holds_7 = depth <= position;
-      const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
-      const bool is_in_reach = use_window ? depth > t6 : true;
-      const float t8 = holds_2 ? grad_weight_product_items[i] / t7 : 0.0f;
-      const float grad_weight = t5 + (is_allowed && is_in_reach ? t8 : 0.0f);
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_7 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_6 ? past : -INFINITY) : past;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const bool is_allowed = has_mask ?
+          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
+      const long base_offset = has_mask ? (b * H + h) * K : 0;
+      const long depth_offset = has_mask ? base_offset + depth : 0;
+      const float is_seen_sum = has_mask ?
+          (depth_inside ? float(is_seen_sum_ptr[depth_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      const bool is_in_reach = !has_mask ? (use_window ? depth > is_in_reach_difference : true) :
+          false;
+      const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
+      const float grad_weight_ratio = grad_weight_product_items[i] / grad_weight_choice;
+      const float grad_weight_choice_2 = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
+      const float grad_weight = grad_total_masked + grad_weight_choice_2;
+      const float biased = biased_product_items[i] * scale;
+      const float score = is_visible ? biased : -INFINITY;
       const float weight = precise::exp(score - shift);
       const float grad_score = grad_weight * weight;
-      const float grad_past = use_window ? (holds_6 ? grad_score : 0.0f) : grad_score;
-      const float grad_allowed = causal ? (holds_7 ? grad_past : 0.0f) : grad_past;
-      const float grad_product = has_mask ? (mask_3 ? grad_allowed : 0.0f) : grad_allowed;
-      const bool holds_8 = (!use_window || holds_6) && (!causal || holds_7);
-      const float t9 = holds_8 && (!has_mask || mask_3) ? grad_product : 0.0f;
-      set_left(shared, team, i, depth_inside ? t9 : 0.0f);
+      set_left(shared, team, i, depth_inside ? (is_visible ? grad_score : 0.0f) : 0.0f);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -1732,39 +1602,41 @@ inline void bool_vjp_4(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < D;
-      const long k_offset = b * k_b_stride + h * k_h_stride;
+      const long k_base = b * k_b_stride + h * k_h_stride;
       const bool depth_t_inside = depth_t < K;
-      const long position_3 = has_mask ? (b * H + h) * K : 0;
-      const long position_5 = has_mask ? position_3 + depth_t : 0;
-      const float grad_q_sum = has_mask ?
-          (depth_t_inside ? float(grad_q_sum_ptr[position_5]) : 0.0f) : 0.0f;
-      const bool holds_9 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_3 : true;
-      const bool mask_4 = col_inside && depth_t_inside && holds_9;
-      const long k_offset_3 = k_offset + depth_t * k_k_stride + col * k_d_stride;
-      const bool mask_5 = mask_4 && (has_mask ? grad_q_sum > 0.0f : true);
-      const float k_2 = mask_5 ? float(k_ptr[k_offset_3]) : 0.0f;
-      set_right<ITEMS>(shared, cell, k_2);
+      const long base_offset = has_mask ? (b * H + h) * K : 0;
+      const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
+      const float is_seen_sum = has_mask ?
+          (depth_t_inside ? float(is_seen_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+      const bool k_test_t = !has_mask && use_window ? depth_t + rows + reach - K - 1 >= 0 ||
+          may_wrap : false;
+      const bool k_mask = !has_mask ? (use_window ? k_test_t : true) && k_test : false;
+      const bool k_test_2 = has_mask ? is_seen_sum > 0.0f : k_mask;
+      const long k_offset = k_base + depth_t * k_k_stride + col * k_d_stride;
+      const bool k_mask_t = col_inside && depth_t_inside && k_test_2;
+      const float k = k_mask_t ? float(k_ptr[k_offset]) : 0.0f;
+      set_right<ITEMS>(shared, cell, k);
     }
     multiply_add(grad_q_product_so_far, team, shared);
   }
   spill(grad_q_product_items, grad_q_product_so_far, team, shared);
 
-  const bool holds_10 = K > 0;
+  const bool K_above_zero = K > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < D;
-    const float grad_q = holds_10 ? grad_q_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_q_ptr[position_2 * D + col] = T(grad_q);
+    const float grad_q = K_above_zero ? grad_q_product_items[i] * scale : 0.0f;
+    if (row_inside && col_inside) grad_q_ptr[row_offset * D + col] = T(grad_q);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
-    typename PeakPtr, typename IsAllowedSumPtr, typename GradTotalSumPtr, typename GradKSumPtr,
+    typename PeakPtr, typename IsSeenSumPtr, typename GradTotalSumPtr, typename GradKSumPtr,
     typename Ints, typename Floats>
-inline void bool_vjp_5(
+inline void bool_grad_k(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
@@ -1773,7 +1645,7 @@ inline void bool_vjp_5(
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
-    IsAllowedSumPtr is_allowed_sum_ptr,
+    IsSeenSumPtr is_seen_sum_ptr,
     GradTotalSumPtr grad_total_sum_ptr,
     GradKSumPtr grad_k_sum_ptr,
     Ints ints,
@@ -1791,8 +1663,8 @@ inline void bool_vjp_5(
   const long H = ints[6];
   const long window = ints[7];
   const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const bool has_mask = ints[10];
+  const bool has_mask = ints[9];
+  const bool use_window = ints[10];
   const bool has_sinks = ints[11];
   const long v_b_stride = ints[12];
   const long v_h_stride = ints[13];
@@ -1832,22 +1704,24 @@ inline void bool_vjp_5(
 
   Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
   float grad_k_product_items[ITEMS];
-  const long t1 = max(long(0), causal ? Q + first_row - rows : 0);
-  const long depth_start = max(t1, causal ? Q - rows : 0);
-  const long reach = min(window, rows);
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_end = min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) : Q);
+  const long depth_start_maximum = max(long(0), causal ? Q + first_row - rows : 0);
+  const long depth_start = max(depth_start_maximum, !has_mask && causal ? Q - rows : 0);
+  const long reach = use_window ? min(window, rows) : 0;
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
+  const long depth_end = min(Q, depth_end_choice);
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
-  const long t2 = rows - Q;
-  const long position = matrix * rows + row;
-  const float is_allowed_sum = has_mask ?
-      (row_inside ? float(is_allowed_sum_ptr[position]) : 0.0f) : 0.0f;
-  const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
-  const bool is_in_reach = use_window ? row > t2 - reach : true;
-  const bool holds_2 = is_allowed && is_in_reach;
-  const bool holds_3 = E > 0;
-  const bool holds_4 = use_window ? !holds : false;
+  const long lead = rows - Q;
+  const long row_offset = matrix * rows + row;
+  const float is_seen_sum = has_mask ? (row_inside ? float(is_seen_sum_ptr[row_offset]) : 0.0f) :
+      0.0f;
+  const bool is_in_reach = !has_mask ? (use_window ? row > lead - reach : true) : false;
+  const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
+  const bool E_above_zero = E > 0;
+  const bool may_wrap = !has_mask && use_window ? !cannot_wrap : false;
+  const bool q_test = !has_mask ? (use_window && causal ? reach - 1 >= 0 || may_wrap : true) :
+      false;
   for (long lap = 0; lap < G; ++lap) {
     for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
       Tile<4> grad_weight_product = zero_tile<4>();
@@ -1858,9 +1732,9 @@ inline void bool_vjp_5(
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
           const bool feature_inside = feature < E;
-          const long v_offset = b * v_b_stride + h * v_h_stride + row * v_k_stride;
-          const long v_offset_2 = v_offset + feature * v_e_stride;
-          const float v = row_inside && feature_inside ? float(v_ptr[v_offset_2]) : 0.0f;
+          const long v_row = b * v_b_stride + h * v_h_stride + row * v_k_stride;
+          const long v_offset = v_row + feature * v_e_stride;
+          const float v = row_inside && feature_inside ? float(v_ptr[v_offset]) : 0.0f;
           set_left(shared, team, i, v);
         }
         #pragma unroll
@@ -1870,28 +1744,28 @@ inline void bool_vjp_5(
           const long depth = first_depth + cell.across;
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < E;
-          const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-          const long grad_out_offset_2 = grad_out_offset + lap * grad_out_g_stride;
-          const long grad_out_offset_3 = grad_out_offset_2 + depth * grad_out_q_stride;
-          const long grad_out_offset_4 = grad_out_offset_3 + feature_t * grad_out_e_stride;
-          const bool holds_5 = depth_inside && feature_t_inside;
-          const float grad_out = holds_5 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
+          const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+              grad_out_g_stride;
+          const long grad_out_depth = grad_out_base + depth * grad_out_q_stride;
+          const long grad_out_offset = grad_out_depth + feature_t * grad_out_e_stride;
+          const bool grad_out_mask = depth_inside && feature_t_inside;
+          const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
           set_right<4>(shared, cell, grad_out);
         }
         multiply_add(grad_weight_product, team, shared);
       }
       spill(grad_weight_product_items, grad_weight_product, team, shared);
-      Tile<4> product_product = zero_tile<4>();
-      float product_product_items[4];
+      Tile<4> biased_product = zero_tile<4>();
+      float biased_product_items[4];
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside_2 = feature < D;
-          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
-          const long k_offset_2 = k_offset + feature * k_d_stride;
-          const float k = row_inside && feature_inside_2 ? float(k_ptr[k_offset_2]) : 0.0f;
+          const bool feature_inside = feature < D;
+          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
+          const long k_offset = k_row + feature * k_d_stride;
+          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
           set_left(shared, team, i, k);
         }
         #pragma unroll
@@ -1899,17 +1773,16 @@ inline void bool_vjp_5(
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
           const long depth = first_depth + cell.across;
-          const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
           const bool depth_inside = depth < Q;
-          const bool feature_t_inside_2 = feature_t < D;
-          const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
-          const bool holds_6 = depth_inside && feature_t_inside_2;
-          const float q = holds_6 ? float(q_ptr[q_offset_2]) : 0.0f;
+          const bool feature_t_inside = feature_t < D;
+          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
+          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
-        multiply_add(product_product, team, shared);
+        multiply_add(biased_product, team, shared);
       }
-      spill(product_product_items, product_product, team, shared);
+      spill(biased_product_items, biased_product, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
           0.0f;
@@ -1917,40 +1790,34 @@ inline void bool_vjp_5(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < Q;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + depth * mask_q_stride + row *
+        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
             mask_k_stride : 0;
-        const bool mask = has_mask ? row_inside && depth_inside : false;
-        const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const long position_2 = (matrix * G + lap) * Q;
-        const long position_3 = position_2 + depth;
-        const float mass = depth_inside ? float(mass_ptr[position_3]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[position_3]) : 0.0f;
-        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[position_3]) : 0.0f;
-        const long position_4 = depth + t2;
-        const bool holds_7 = row > position_4 - reach;
-        const bool holds_8 = row <= position_4;
+        const bool is_allowed = has_mask ?
+            (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
+        const long base_offset = (matrix * G + lap) * Q;
+        const long depth_offset = base_offset + depth;
+        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
+        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
+        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[depth_offset]) : 0.0f;
+        const long position = depth + lead;
+        const bool is_past = causal ? row <= position : true;
+        const bool is_near = use_window ? row > position - reach : true;
+        const bool is_visible = is_allowed && is_past && is_near;
         const float top = has_sinks ? maximum(peak, sinks) : peak;
         const float shift = top == -INFINITY ? 0.0f : top;
         const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
         const float grad_total = -grad_total_sum;
-        const float t3 = grad_weight_product_items[i] / (total == 0.0f ? 1.0f : total);
-        const float t4 = holds_2 ? (holds_3 ? t3 : 0.0f) : 0.0f;
-        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + t4;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_8 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_7 ? past : -INFINITY) : past;
+        const float grad_weight_ratio = grad_weight_product_items[i] /
+            (total == 0.0f ? 1.0f : total);
+        const float grad_weight_choice = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
+        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + grad_weight_choice;
+        const float biased = biased_product_items[i] * scale;
+        const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
         const float grad_score = grad_weight * weight;
-        const float grad_past = use_window ? (holds_7 ? grad_score : 0.0f) : grad_score;
-        const float grad_allowed = causal ? (holds_8 ? grad_past : 0.0f) : grad_past;
-        const float grad_product = has_mask ? (mask_2 ? grad_allowed : 0.0f) : grad_allowed;
-        const bool holds_9 = (!use_window || holds_7) && (!causal || holds_8);
-        const float t5 = holds_9 && (!has_mask || mask_2) ? grad_product : 0.0f;
-        set_left(shared, team, i, depth_inside ? t5 : 0.0f);
+        set_left(shared, team, i, depth_inside ? (is_visible ? grad_score : 0.0f) : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1958,40 +1825,42 @@ inline void bool_vjp_5(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < D;
-        const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+        const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
         const bool depth_t_inside = depth_t < Q;
-        const long position_2 = (matrix * G + lap) * Q;
-        const long position_5 = has_mask ? position_2 + depth_t : 0;
+        const long base_offset = (matrix * G + lap) * Q;
+        const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
         const float grad_k_sum = has_mask ?
-            (depth_t_inside ? float(grad_k_sum_ptr[position_5]) : 0.0f) : 0.0f;
-        const bool holds_10 = use_window ? Q + reach - depth_t - 2 >= 0 || holds_4 : true;
-        const bool mask_3 = col_inside && depth_t_inside && holds_10;
-        const bool mask_4 = mask_3 && (causal ? depth_t + rows - Q >= 0 : true);
-        const long q_offset_3 = q_offset + depth_t * q_q_stride + col * q_d_stride;
-        const bool mask_5 = mask_4 && (has_mask ? grad_k_sum > 0.0f : true);
-        const float q_2 = mask_5 ? float(q_ptr[q_offset_3]) : 0.0f;
-        set_right<ITEMS>(shared, cell, q_2);
+            (depth_t_inside ? float(grad_k_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+        const bool q_test_t = !has_mask ?
+            (use_window ? Q + reach - depth_t - 2 >= 0 || may_wrap : true) : false;
+        const bool q_mask = !has_mask ? (causal ? depth_t + rows - Q >= 0 : true) && q_test_t &&
+            q_test : false;
+        const bool q_test_2 = has_mask ? grad_k_sum > 0.0f : q_mask;
+        const long q_offset = q_base + depth_t * q_q_stride + col * q_d_stride;
+        const bool q_mask_t = col_inside && depth_t_inside && q_test_2;
+        const float q = q_mask_t ? float(q_ptr[q_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, q);
       }
       multiply_add(grad_k_product_so_far, team, shared);
     }
   }
   spill(grad_k_product_items, grad_k_product_so_far, team, shared);
 
-  const bool holds_11 = G * Q > 0;
+  const bool grad_k_test = G * Q > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < D;
-    const float grad_k = holds_11 ? grad_k_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_k_ptr[position * D + col] = T(grad_k);
+    const float grad_k = grad_k_test ? grad_k_product_items[i] * scale : 0.0f;
+    if (row_inside && col_inside) grad_k_ptr[row_offset * D + col] = T(grad_k);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr, typename PeakPtr,
-    typename IsAllowedSumPtr, typename Ints, typename Floats>
-inline void bool_vjp_6(
+    typename IsSeenSumPtr, typename Ints, typename Floats>
+inline void bool_grad_v(
     QPtr q_ptr,
     KPtr k_ptr,
     MaskPtr mask_ptr,
@@ -1999,7 +1868,7 @@ inline void bool_vjp_6(
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
-    IsAllowedSumPtr is_allowed_sum_ptr,
+    IsSeenSumPtr is_seen_sum_ptr,
     Ints ints,
     Floats floats,
     device T* grad_v_ptr,
@@ -2054,24 +1923,25 @@ inline void bool_vjp_6(
   float grad_value_items[ITEMS];
   const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
   const long reach = use_window ? min(window, rows) : 0;
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_end = min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) : Q);
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
+  const long depth_end = min(Q, depth_end_choice);
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
-  const long t1 = rows - Q;
+  const long lead = rows - Q;
   for (long lap = 0; lap < G; ++lap) {
     for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-      Tile<4> product_product = zero_tile<4>();
-      float product_product_items[4];
+      Tile<4> biased_product = zero_tile<4>();
+      float biased_product_items[4];
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
           const bool feature_inside = feature < D;
-          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
-          const long k_offset_2 = k_offset + feature * k_d_stride;
-          const float k = row_inside && feature_inside ? float(k_ptr[k_offset_2]) : 0.0f;
+          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
+          const long k_offset = k_row + feature * k_d_stride;
+          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
           set_left(shared, team, i, k);
         }
         #pragma unroll
@@ -2081,43 +1951,42 @@ inline void bool_vjp_6(
           const long depth = first_depth + cell.across;
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < D;
-          const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-          const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
-          const bool holds_2 = depth_inside && feature_t_inside;
-          const float q = holds_2 ? float(q_ptr[q_offset_2]) : 0.0f;
+          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
+          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
-        multiply_add(product_product, team, shared);
+        multiply_add(biased_product, team, shared);
       }
-      spill(product_product_items, product_product, team, shared);
+      spill(biased_product_items, biased_product, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
           0.0f;
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long position = (matrix * G + lap) * Q + depth;
+        const long depth_offset = (matrix * G + lap) * Q + depth;
         const bool depth_inside = depth < Q;
-        const float mass = depth_inside ? float(mass_ptr[position]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[position]) : 0.0f;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
+        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
+        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + depth * mask_q_stride + row *
+        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
             mask_k_stride : 0;
-        const bool mask = has_mask ? row_inside && depth_inside : false;
-        const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
+        const bool is_allowed = has_mask ?
+            (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
         const float top = has_sinks ? maximum(peak, sinks) : peak;
         const float shift = top == -INFINITY ? 0.0f : top;
         const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const long position_2 = depth + t1;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (row <= position_2 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (row > position_2 - reach ? past : -INFINITY) : past;
+        const long position = depth + lead;
+        const bool is_past = causal ? row <= position : true;
+        const bool is_near = use_window ? row > position - reach : true;
+        const bool is_visible = is_allowed && is_past && is_near;
+        const float biased = biased_product_items[i] * scale;
+        const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float t2 = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
-        set_left(shared, team, i, depth_inside ? t2 : 0.0f);
+        const float value_term = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
+        set_left(shared, team, i, depth_inside ? value_term : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -2126,12 +1995,12 @@ inline void bool_vjp_6(
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const bool depth_t_inside = depth_t < Q;
-        const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-        const long grad_out_offset_2 = grad_out_offset + lap * grad_out_g_stride;
-        const long grad_out_offset_3 = grad_out_offset_2 + depth_t * grad_out_q_stride;
-        const long grad_out_offset_4 = grad_out_offset_3 + col * grad_out_e_stride;
-        const bool mask_3 = col_inside && depth_t_inside;
-        const float grad_out = mask_3 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
+        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+            grad_out_g_stride;
+        const long grad_out_depth_t = grad_out_base + depth_t * grad_out_q_stride;
+        const long grad_out_offset = grad_out_depth_t + col * grad_out_e_stride;
+        const bool grad_out_mask = col_inside && depth_t_inside;
+        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, grad_out);
       }
       multiply_add(grad_value_so_far, team, shared);
@@ -2139,30 +2008,28 @@ inline void bool_vjp_6(
   }
   spill(grad_value_items, grad_value_so_far, team, shared);
 
-  const long position_3 = matrix * rows + row;
-  const float is_allowed_sum = has_mask ?
-      (row_inside ? float(is_allowed_sum_ptr[position_3]) : 0.0f) : 0.0f;
-  const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
-  const bool is_in_reach = use_window ? row > t1 - reach : true;
-  const bool holds_3 = is_allowed && is_in_reach;
+  const long row_offset = matrix * rows + row;
+  const float is_seen_sum = has_mask ? (row_inside ? float(is_seen_sum_ptr[row_offset]) : 0.0f) :
+      0.0f;
+  const bool is_in_reach = !has_mask ? (use_window ? row > lead - reach : true) : false;
+  const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
-    const float grad_v = holds_3 ? grad_value_items[i] : 0.0f;
-    if (row_inside && col_inside) grad_v_ptr[position_3 * E + col] = T(grad_v);
+    const float grad_v = is_seen ? grad_value_items[i] : 0.0f;
+    if (row_inside && col_inside) grad_v_ptr[row_offset * E + col] = T(grad_v);
   }
 }
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_jvp_1(
+inline void bool_tangent_out_sum(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
     device float* tangent_out_sum_ptr,
-    device float* tangent_out_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2176,12 +2043,11 @@ inline void bool_jvp_1(
   const bool has_mask = ints[7];
   const bool causal = ints[8];
   const bool use_window = ints[9];
-  const bool has_tangent_out_sum = ints[10];
-  const long mask_b_stride = ints[11];
-  const long mask_h_stride = ints[12];
-  const long mask_g_stride = ints[13];
-  const long mask_q_stride = ints[14];
-  const long mask_k_stride = ints[15];
+  const long mask_b_stride = ints[10];
+  const long mask_h_stride = ints[11];
+  const long mask_g_stride = ints[12];
+  const long mask_q_stride = ints[13];
+  const long mask_k_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -2189,44 +2055,33 @@ inline void bool_jvp_1(
   const Span span = find_span(team, 0, K);
 
   float lane_tangent_out_sum = 0.0f;
-  float lane_tangent_out_sum_2 = 0.0f;
   const long q = index_remainder(row, Q);
-  const long t1 = has_mask ? index_quotient(row, Q) : 0;
-  const long t2 = has_mask ? index_quotient(t1, G) : 0;
-  const long b = has_mask ? index_quotient(t2, H) : 0;
-  const long h = has_mask ? index_remainder(t2, H) : 0;
-  const long g = has_mask ? index_remainder(t1, G) : 0;
-  const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride : 0;
+  const long b_quotient = index_quotient(row, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
+  const long mask_row = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride + q *
+      mask_q_stride;
   bool mask_items[ITEMS];
-  if (has_mask) {
-    load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
-        row_inside);
-  }
-  const long t3 = K - Q;
-  const long position = q + t3;
+  load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
+  const long lead = K - Q;
+  const long position = q + lead;
   const long reach = use_window ? min(window, K) : 0;
-  const long t4 = use_window ? position - reach : 0;
+  const long is_near_difference = use_window ? position - reach : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const bool mask = has_mask ? mask_items[i] : false;
-    const bool holds = (has_mask ? mask : true) && (causal ? col <= position : true);
-    const float t5 = holds && (use_window ? col > t4 : true) ? 1.0f : 0.0f;
-    lane_tangent_out_sum += col_inside ? t5 : 0.0f;
-    if (has_tangent_out_sum) {
-      const bool mask_2 = has_mask ? mask : false;
-      lane_tangent_out_sum_2 += col_inside ? (mask_2 ? 1.0f : 0.0f) : 0.0f;
-    }
+    const bool is_allowed = has_mask ? mask_items[i] : true;
+    const bool is_past = causal ? col <= position : true;
+    const bool is_near = use_window ? col > is_near_difference : true;
+    const bool is_visible = is_allowed && is_past && is_near;
+    lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
   }
 
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (has_tangent_out_sum) {
-    const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
-    if (mask_3) tangent_out_sum_ptr[row] = tangent_out_sum;
-  }
-  const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (mask_3) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
+  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
 }
 
 // Rows of any width, a tile at a time.
@@ -2237,7 +2092,6 @@ inline void bool_jvp_wide(
     Ints ints,
     Floats floats,
     device float* tangent_out_sum_ptr,
-    device float* tangent_out_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2251,71 +2105,57 @@ inline void bool_jvp_wide(
   const bool has_mask = ints[7];
   const bool causal = ints[8];
   const bool use_window = ints[9];
-  const bool has_tangent_out_sum = ints[10];
-  const long mask_b_stride = ints[11];
-  const long mask_h_stride = ints[12];
-  const long mask_g_stride = ints[13];
-  const long mask_q_stride = ints[14];
-  const long mask_k_stride = ints[15];
+  const long mask_b_stride = ints[10];
+  const long mask_h_stride = ints[11];
+  const long mask_g_stride = ints[12];
+  const long mask_q_stride = ints[13];
+  const long mask_k_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
   float lane_tangent_out_sum = 0.0f;
-  float lane_tangent_out_sum_2 = 0.0f;
-  const long t1 = has_mask ? index_quotient(row, Q) : 0;
-  const long t2 = has_mask ? index_quotient(t1, G) : 0;
-  const long b = has_mask ? index_quotient(t2, H) : 0;
-  const long h = has_mask ? index_remainder(t2, H) : 0;
-  const long g = has_mask ? index_remainder(t1, G) : 0;
+  const long b_quotient = index_quotient(row, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
   const long q = index_remainder(row, Q);
-  const long t3 = K - Q;
-  const long position = q + t3;
+  const long lead = K - Q;
+  const long position = q + lead;
   const long reach = use_window ? min(window, K) : 0;
-  const long t4 = use_window ? position - reach : 0;
+  const long is_near_difference = use_window ? position - reach : 0;
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-        0;
+    const long mask_row = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride + q *
+        mask_q_stride;
     bool mask_items[ITEMS];
-    if (has_mask) {
-      load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
-          row_inside);
-    }
+    load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const bool mask = has_mask ? mask_items[i] : false;
-      const bool holds = (has_mask ? mask : true) && (causal ? col <= position : true);
-      const float t5 = holds && (use_window ? col > t4 : true) ? 1.0f : 0.0f;
-      lane_tangent_out_sum += col_inside ? t5 : 0.0f;
-      if (has_tangent_out_sum) {
-        const bool mask_2 = has_mask ? mask : false;
-        lane_tangent_out_sum_2 += col_inside ? (mask_2 ? 1.0f : 0.0f) : 0.0f;
-      }
+      const bool is_allowed = has_mask ? mask_items[i] : true;
+      const bool is_past = causal ? col <= position : true;
+      const bool is_near = use_window ? col > is_near_difference : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (has_tangent_out_sum) {
-    const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
-    if (mask_3) tangent_out_sum_ptr[row] = tangent_out_sum;
-  }
-  const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (mask_3) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
+  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
 }
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_jvp_pieces_1(
+inline void bool_tangent_out_sum_pieces(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
     device float* tangent_out_sum_pieces_ptr,
-    device float* tangent_out_sum_pieces_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2328,16 +2168,14 @@ inline void bool_jvp_pieces_1(
   const long G = ints[6];
   const long H = ints[7];
   const long window = ints[8];
-  const bool has_tangent_out_sum_pieces_2 = ints[9];
-  const bool has_mask = ints[10];
-  const bool causal = ints[11];
-  const bool use_window = ints[12];
-  const bool has_tangent_out_sum_pieces = ints[13];
-  const long mask_b_stride = ints[14];
-  const long mask_h_stride = ints[15];
-  const long mask_g_stride = ints[16];
-  const long mask_q_stride = ints[17];
-  const long mask_k_stride = ints[18];
+  const bool has_mask = ints[9];
+  const bool causal = ints[10];
+  const bool use_window = ints[11];
+  const long mask_b_stride = ints[12];
+  const long mask_h_stride = ints[13];
+  const long mask_g_stride = ints[14];
+  const long mask_q_stride = ints[15];
+  const long mask_k_stride = ints[16];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2345,122 +2183,87 @@ inline void bool_jvp_pieces_1(
   const bool row_inside = piece < pieces;
 
   float lane_tangent_out_sum = 0.0f;
-  float lane_tangent_out_sum_2 = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  const long t1 = has_mask ? index_quotient(row, Q) : 0;
-  const long t2 = has_mask ? index_quotient(t1, G) : 0;
-  const long b = has_mask ? index_quotient(t2, H) : 0;
-  const long h = has_mask ? index_remainder(t2, H) : 0;
-  const long g = has_mask ? index_remainder(t1, G) : 0;
+  const long b_quotient = has_mask ? index_quotient(row, Q) : 0;
+  const long b_quotient_2 = has_mask ? index_quotient(b_quotient, G) : 0;
+  const long b = has_mask ? index_quotient(b_quotient_2, H) : 0;
+  const long h = has_mask ? index_remainder(b_quotient_2, H) : 0;
+  const long g = has_mask ? index_remainder(b_quotient, G) : 0;
   const long q = index_remainder(row, Q);
-  const long t3 = K - Q;
-  const long position = q + t3;
+  const long lead = K - Q;
+  const long position = q + lead;
   const long reach = use_window ? min(window, K) : 0;
-  const long t4 = use_window ? position - reach : 0;
+  const long is_near_difference = use_window ? position - reach : 0;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-        0;
+    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
+        q * mask_q_stride : 0;
     bool mask_items[ITEMS];
-    if (has_mask) {
-      load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
-          row_inside);
-    }
+    if (has_mask) load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const bool mask = has_mask ? mask_items[i] : false;
-      if (has_tangent_out_sum_pieces_2) {
-        const bool holds = (has_mask ? mask : true) && (causal ? col <= position : true);
-        const float t5 = holds && (use_window ? col > t4 : true) ? 1.0f : 0.0f;
-        lane_tangent_out_sum += col_inside ? t5 : 0.0f;
-      }
-      if (has_tangent_out_sum_pieces) {
-        const bool mask_2 = has_mask ? mask : false;
-        lane_tangent_out_sum_2 += col_inside ? (mask_2 ? 1.0f : 0.0f) : 0.0f;
-      }
+      const bool is_allowed = has_mask ? mask_items[i] : true;
+      const bool is_past = causal ? col <= position : true;
+      const bool is_near = use_window ? col > is_near_difference : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
-  const long position_2 = row * pieces + piece;
-  const bool mask_3 = row_inside && team.lane == 0;
-  if (has_tangent_out_sum_pieces) {
-    const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
-    if (mask_3) tangent_out_sum_pieces_ptr[position_2] = tangent_out_sum;
-  }
-  if (has_tangent_out_sum_pieces_2) {
-    const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-    if (mask_3) tangent_out_sum_pieces_2_ptr[position_2] = tangent_out_sum_2;
-  }
+  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_out_sum_pieces_ptr[row * pieces + piece] =
+      tangent_out_sum;
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename TangentOutSumPiecesPtr,
-    typename TangentOutSumPieces2Ptr, typename Ints, typename Floats>
-inline void bool_jvp_join_1(
+    typename Ints, typename Floats>
+inline void bool_tangent_out_sum_join(
     TangentOutSumPiecesPtr tangent_out_sum_pieces_ptr,
-    TangentOutSumPieces2Ptr tangent_out_sum_pieces_2_ptr,
     Ints ints,
     Floats floats,
     device float* tangent_out_sum_ptr,
-    device float* tangent_out_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const bool has_tangent_out_sum = ints[3];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
   float lane_tangent_out_sum = 0.0f;
-  float lane_tangent_out_sum_2 = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float tangent_out_sum_pieces_2_items[ITEMS];
-    load_items(tangent_out_sum_pieces_2_items, tangent_out_sum_pieces_2_ptr, row * cols, 1, span,
-        row_inside);
     float tangent_out_sum_pieces_items[ITEMS];
-    if (has_tangent_out_sum) {
-      load_items(tangent_out_sum_pieces_items, tangent_out_sum_pieces_ptr, row * cols, 1, span,
-          row_inside);
-    }
+    load_items(tangent_out_sum_pieces_items, tangent_out_sum_pieces_ptr, row * cols, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float tangent_out_sum_pieces_2 = tangent_out_sum_pieces_2_items[i];
-      const float tangent_out_sum_pieces = has_tangent_out_sum ? tangent_out_sum_pieces_items[i] :
-          0.0f;
-      lane_tangent_out_sum += col_inside ? tangent_out_sum_pieces_2 : 0.0f;
-      if (has_tangent_out_sum) {
-        lane_tangent_out_sum_2 += col_inside ? tangent_out_sum_pieces : 0.0f;
-      }
+      const float tangent_out_sum_pieces = tangent_out_sum_pieces_items[i];
+      lane_tangent_out_sum += col_inside ? tangent_out_sum_pieces : 0.0f;
     }
   }
 
-  const bool mask = row_inside && team.lane == 0;
-  if (has_tangent_out_sum) {
-    const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
-    if (mask) tangent_out_sum_ptr[row] = tangent_out_sum;
-  }
-  const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (mask) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
+  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_jvp_2(
+inline void bool_tangent_out_sum_2(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* is_allowed_sum_2_ptr,
+    device float* tangent_out_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2471,32 +2274,37 @@ inline void bool_jvp_2(
   const long G = ints[4];
   const long K = ints[5];
   const long H = ints[6];
-  const bool has_mask = ints[7];
-  const long mask_g_stride = ints[8];
-  const long mask_q_stride = ints[9];
-  const long mask_b_stride = ints[10];
-  const long mask_h_stride = ints[11];
-  const long mask_k_stride = ints[12];
+  const long window = ints[7];
+  const bool has_mask = ints[8];
+  const bool causal = ints[9];
+  const bool use_window = ints[10];
+  const long mask_g_stride = ints[11];
+  const long mask_q_stride = ints[12];
+  const long mask_b_stride = ints[13];
+  const long mask_h_stride = ints[14];
+  const long mask_k_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_is_allowed_sum = 0.0f;
-  const bool holds = mask_g_stride == Q || G == 1;
-  const bool holds_2 = mask_q_stride == 1 || Q == 1;
-  const bool mask_is_packed = holds && holds_2;
-  const long t1 = index_quotient(row, K);
-  const long b = index_quotient(t1, H);
-  const long h = index_remainder(t1, H);
+  float lane_tangent_out_sum = 0.0f;
+  const bool mask_is_packed_test = mask_g_stride == Q || G == 1;
+  const bool mask_is_packed_test_2 = mask_q_stride == 1 || Q == 1;
+  const bool mask_is_packed = mask_is_packed_test && mask_is_packed_test_2;
+  const long b_quotient = index_quotient(row, K);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
   const long k = index_remainder(row, K);
-  const bool mask = row_inside && holds && holds_2;
-  const bool holds_3 = !mask_is_packed;
+  const bool mask_mask = row_inside && mask_is_packed_test && mask_is_packed_test_2;
+  const bool not_mask_is_packed = !mask_is_packed;
+  const long lead = K - Q;
+  const long reach = use_window ? min(window, K) : 0;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    const long mask_offset = b * mask_b_stride + h * mask_h_stride + k * mask_k_stride;
+    const long mask_row = b * mask_b_stride + h * mask_h_stride + k * mask_k_stride;
     bool mask_items[ITEMS];
-    load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
+    load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -2504,27 +2312,32 @@ inline void bool_jvp_2(
       const bool mask_packed = mask_items[i];
       const long g = index_quotient(col, Q);
       const long q = index_remainder(col, Q);
-      const long mask_offset_2 = mask_offset + g * mask_g_stride + q * mask_q_stride;
-      const bool mask_2 = row_inside && col_inside && holds_3;
-      const bool mask_scattered = mask_2 ? bool(mask_ptr[mask_offset_2]) : false;
-      const bool holds_4 = (mask_is_packed && mask_packed) || (holds_3 && mask_scattered);
-      const bool mask_3 = has_mask ? holds_4 : false;
-      lane_is_allowed_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
+      const long mask_offset = mask_row + g * mask_g_stride + q * mask_q_stride;
+      const bool mask_mask_2 = row_inside && col_inside && not_mask_is_packed;
+      const bool mask_scattered = mask_mask_2 ? bool(mask_ptr[mask_offset]) : false;
+      const bool is_allowed_mask = not_mask_is_packed && mask_scattered;
+      const bool is_allowed_test = (mask_is_packed && mask_packed) || is_allowed_mask;
+      const bool is_allowed = has_mask ? is_allowed_test : true;
+      const long position = q + lead;
+      const bool is_past = causal ? k <= position : true;
+      const bool is_near = use_window ? k > position - reach : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
-  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
-  if (row_inside && team.lane == 0) is_allowed_sum_2_ptr[row] = is_allowed_sum;
+  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_out_sum_2_ptr[row] = tangent_out_sum;
 }
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
-inline void bool_jvp_pieces_2(
+inline void bool_tangent_out_sum_pieces_2_pieces(
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* is_allowed_sum_pieces_ptr,
+    device float* tangent_out_sum_pieces_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2537,67 +2350,77 @@ inline void bool_jvp_pieces_2(
   const long G = ints[6];
   const long K = ints[7];
   const long H = ints[8];
-  const bool has_mask = ints[9];
-  const long mask_g_stride = ints[10];
-  const long mask_q_stride = ints[11];
-  const long mask_b_stride = ints[12];
-  const long mask_h_stride = ints[13];
-  const long mask_k_stride = ints[14];
+  const long window = ints[9];
+  const bool has_mask = ints[10];
+  const bool causal = ints[11];
+  const bool use_window = ints[12];
+  const long mask_g_stride = ints[13];
+  const long mask_q_stride = ints[14];
+  const long mask_b_stride = ints[15];
+  const long mask_h_stride = ints[16];
+  const long mask_k_stride = ints[17];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  float lane_is_allowed_sum = 0.0f;
+  float lane_tangent_out_sum = 0.0f;
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, cols);
-  const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
-  const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
-  const bool mask_is_packed = has_mask ? holds && holds_2 : false;
-  const long t1 = has_mask ? index_quotient(row, K) : 0;
-  const long b = has_mask ? index_quotient(t1, H) : 0;
-  const long h = has_mask ? index_remainder(t1, H) : 0;
-  const long k = has_mask ? index_remainder(row, K) : 0;
-  const bool mask = has_mask ? row_inside && holds && holds_2 : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool mask_is_packed_test = has_mask ? mask_g_stride == Q || G == 1 : false;
+  const bool mask_is_packed_test_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
+  const bool mask_is_packed = has_mask ? mask_is_packed_test && mask_is_packed_test_2 : false;
+  const long b_quotient = has_mask ? index_quotient(row, K) : 0;
+  const long b = has_mask ? index_quotient(b_quotient, H) : 0;
+  const long h = has_mask ? index_remainder(b_quotient, H) : 0;
+  const long k = index_remainder(row, K);
+  const bool mask_mask = has_mask ? row_inside && mask_is_packed_test && mask_is_packed_test_2 :
+      false;
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const long lead = K - Q;
+  const long reach = use_window ? min(window, K) : 0;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
-        0;
+    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
     bool mask_items[ITEMS];
-    if (has_mask) load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
+    if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const bool mask_packed = has_mask ? mask_items[i] : false;
       const long g = has_mask ? index_quotient(col, Q) : 0;
-      const long q = has_mask ? index_remainder(col, Q) : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + g * mask_g_stride + q * mask_q_stride : 0;
-      const bool mask_2 = has_mask ? row_inside && col_inside && holds_3 : false;
-      const bool mask_scattered = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) :
+      const long q = index_remainder(col, Q);
+      const long mask_offset = has_mask ? mask_row + g * mask_g_stride + q * mask_q_stride : 0;
+      const bool mask_mask_2 = has_mask ? row_inside && col_inside && not_mask_is_packed : false;
+      const bool mask_scattered = has_mask ? (mask_mask_2 ? bool(mask_ptr[mask_offset]) : false) :
           false;
-      const bool holds_4 = has_mask ? (mask_is_packed && mask_packed) ||
-          (holds_3 && mask_scattered) : false;
-      const bool mask_3 = has_mask ? holds_4 : false;
-      lane_is_allowed_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
+      const bool is_allowed_mask = has_mask ? not_mask_is_packed && mask_scattered : false;
+      const bool is_allowed_test = has_mask ? (mask_is_packed && mask_packed) || is_allowed_mask :
+          false;
+      const bool is_allowed = has_mask ? is_allowed_test : true;
+      const long position = q + lead;
+      const bool is_past = causal ? k <= position : true;
+      const bool is_near = use_window ? k > position - reach : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
-  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
-  if (row_inside && team.lane == 0) is_allowed_sum_pieces_ptr[row * pieces + piece] =
-      is_allowed_sum;
+  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_out_sum_pieces_2_ptr[row * pieces + piece] =
+      tangent_out_sum;
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename IsAllowedSumPiecesPtr,
+template <int ITEMS, typename T, typename M, typename S, typename TangentOutSumPieces2Ptr,
     typename Ints, typename Floats>
-inline void bool_jvp_join_2(
-    IsAllowedSumPiecesPtr is_allowed_sum_pieces_ptr,
+inline void bool_tangent_out_sum_2_join(
+    TangentOutSumPieces2Ptr tangent_out_sum_pieces_2_ptr,
     Ints ints,
     Floats floats,
-    device float* is_allowed_sum_2_ptr,
+    device float* tangent_out_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2609,31 +2432,31 @@ inline void bool_jvp_join_2(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_is_allowed_sum = 0.0f;
+  float lane_tangent_out_sum = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float is_allowed_sum_pieces_items[ITEMS];
-    load_items(is_allowed_sum_pieces_items, is_allowed_sum_pieces_ptr, row * cols, 1, span,
+    float tangent_out_sum_pieces_2_items[ITEMS];
+    load_items(tangent_out_sum_pieces_2_items, tangent_out_sum_pieces_2_ptr, row * cols, 1, span,
         row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float is_allowed_sum_pieces = is_allowed_sum_pieces_items[i];
-      lane_is_allowed_sum += col_inside ? is_allowed_sum_pieces : 0.0f;
+      const float tangent_out_sum_pieces_2 = tangent_out_sum_pieces_2_items[i];
+      lane_tangent_out_sum += col_inside ? tangent_out_sum_pieces_2 : 0.0f;
     }
   }
 
-  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
-  if (row_inside && team.lane == 0) is_allowed_sum_2_ptr[row] = is_allowed_sum;
+  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_out_sum_2_ptr[row] = tangent_out_sum;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename VPtr, typename MaskPtr, typename SinksPtr, typename TangentQPtr, typename TangentKPtr,
     typename TangentVPtr, typename TangentSinksPtr, typename TangentOutSumPtr,
-    typename TangentOutSum2Ptr, typename IsAllowedSum2Ptr, typename Ints, typename Floats>
-inline void bool_jvp_3(
+    typename TangentOutSum2Ptr, typename Ints, typename Floats>
+inline void bool_tangent_out(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
@@ -2645,7 +2468,6 @@ inline void bool_jvp_3(
     TangentSinksPtr tangent_sinks_ptr,
     TangentOutSumPtr tangent_out_sum_ptr,
     TangentOutSum2Ptr tangent_out_sum_2_ptr,
-    IsAllowedSum2Ptr is_allowed_sum_2_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_out_ptr,
@@ -2716,7 +2538,7 @@ inline void bool_jvp_3(
 
   Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
   float out_product_items[ITEMS];
-  float tangent_mass_so_far = 0.0f;
+  float tangent_mass_sum_so_far = 0.0f;
   Tile<ITEMS> tangent_out_product_so_far = zero_tile<ITEMS>();
   float tangent_out_product_items[ITEMS];
   Tile<ITEMS> tangent_out_product_so_far_2 = zero_tile<ITEMS>();
@@ -2724,32 +2546,36 @@ inline void bool_jvp_3(
   float mass_so_far = 0.0f;
   float peak_so_far = -INFINITY;
   const long reach = use_window ? min(window, K) : 0;
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), t1);
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_start_choice = use_window ?
+      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), depth_start_choice);
   const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long t2 = index_quotient(matrix, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
+  const long b_quotient = index_quotient(matrix, G);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
   const long g = index_remainder(matrix, G);
-  const long t3 = K - rows;
-  const long position = row + t3;
-  const long t4 = use_window ? position - reach : 0;
-  const long t5 = use_window ? t3 - reach : 0;
-  const bool holds_2 = use_window ? !holds : false;
+  const long lead = K - rows;
+  const long position = row + lead;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long is_in_reach_difference = !has_mask && use_window ? lead - reach : 0;
+  const bool may_wrap = !has_mask && use_window ? !cannot_wrap : false;
+  const bool v_test = !has_mask && use_window && causal ? reach - 1 >= 0 || may_wrap : false;
+  const bool v_test_2 = (has_tangent_q || has_tangent_k) && !has_mask ?
+      (causal && use_window ? v_test : true) : false;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> product_product = zero_tile<4>();
-    float product_product_items[4];
+    Tile<4> biased_product = zero_tile<4>();
+    float biased_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
         const bool feature_inside = feature < D;
-        const bool mask = row_inside && feature_inside;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
-        const float q = mask ? float(q_ptr[q_offset_2]) : 0.0f;
+        const bool q_mask = row_inside && feature_inside;
+        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+        const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
         set_left(shared, team, i, q);
       }
       #pragma unroll
@@ -2759,16 +2585,16 @@ inline void bool_jvp_3(
         const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
-        const bool holds_3 = depth_inside && feature_t_inside;
-        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-        const float k = holds_3 ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
+        const bool k_mask = depth_inside && feature_t_inside;
+        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+        const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product, team, shared);
+      multiply_add(biased_product, team, shared);
     }
-    spill(product_product_items, product_product, team, shared);
-    Tile<4> tangent_product_product = zero_tile<4>();
-    float tangent_product_product_items[4];
+    spill(biased_product_items, biased_product, team, shared);
+    Tile<4> tangent_out_product = zero_tile<4>();
+    float tangent_out_product_items_3[4];
     if (has_tangent_q) {
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -2776,12 +2602,12 @@ inline void bool_jvp_3(
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
           const bool feature_inside = feature < D;
-          const bool mask = row_inside && feature_inside;
-          const long tangent_q_offset = b * tangent_q_b_stride + h * tangent_q_h_stride;
-          const long tangent_q_offset_2 = tangent_q_offset + g * tangent_q_g_stride;
-          const long tangent_q_offset_3 = tangent_q_offset_2 + row * tangent_q_q_stride;
-          const long tangent_q_offset_4 = tangent_q_offset_3 + feature * tangent_q_d_stride;
-          const float tangent_q = mask ? float(tangent_q_ptr[tangent_q_offset_4]) : 0.0f;
+          const bool q_mask = row_inside && feature_inside;
+          const long tangent_q_base = b * tangent_q_b_stride + h * tangent_q_h_stride + g *
+              tangent_q_g_stride;
+          const long tangent_q_row = tangent_q_base + row * tangent_q_q_stride;
+          const long tangent_q_offset = tangent_q_row + feature * tangent_q_d_stride;
+          const float tangent_q = q_mask ? float(tangent_q_ptr[tangent_q_offset]) : 0.0f;
           set_left(shared, team, i, tangent_q);
         }
         #pragma unroll
@@ -2791,18 +2617,17 @@ inline void bool_jvp_3(
           const long depth = first_depth + cell.across;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
-          const bool holds_3 = depth_inside && feature_t_inside;
-          const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-          const long k_offset_2 = k_offset + feature_t * k_d_stride;
-          const float k = holds_3 ? float(k_ptr[k_offset_2]) : 0.0f;
+          const bool k_mask = depth_inside && feature_t_inside;
+          const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+          const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
           set_right<4>(shared, cell, k);
         }
-        multiply_add(tangent_product_product, team, shared);
+        multiply_add(tangent_out_product, team, shared);
       }
-      spill(tangent_product_product_items, tangent_product_product, team, shared);
+      spill(tangent_out_product_items_3, tangent_out_product, team, shared);
     }
-    Tile<4> tangent_product_product_2 = zero_tile<4>();
-    float tangent_product_product_items_2[4];
+    Tile<4> tangent_out_product_2 = zero_tile<4>();
+    float tangent_out_product_items_4[4];
     if (has_tangent_k) {
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -2810,10 +2635,10 @@ inline void bool_jvp_3(
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
           const bool feature_inside = feature < D;
-          const bool mask = row_inside && feature_inside;
-          const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-          const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
-          const float q = mask ? float(q_ptr[q_offset_2]) : 0.0f;
+          const bool q_mask = row_inside && feature_inside;
+          const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+          const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+          const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
           set_left(shared, team, i, q);
         }
         #pragma unroll
@@ -2823,131 +2648,119 @@ inline void bool_jvp_3(
           const long depth = first_depth + cell.across;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
-          const bool holds_3 = depth_inside && feature_t_inside;
-          const long tangent_k_offset = b * tangent_k_b_stride + h * tangent_k_h_stride;
-          const long tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_k_stride;
-          const long tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_d_stride;
-          const float tangent_k = holds_3 ? float(tangent_k_ptr[tangent_k_offset_3]) : 0.0f;
+          const bool k_mask = depth_inside && feature_t_inside;
+          const long tangent_k_base = b * tangent_k_b_stride + h * tangent_k_h_stride;
+          const long tangent_k_depth = tangent_k_base + depth * tangent_k_k_stride;
+          const long tangent_k_offset = tangent_k_depth + feature_t * tangent_k_d_stride;
+          const float tangent_k = k_mask ? float(tangent_k_ptr[tangent_k_offset]) : 0.0f;
           set_right<4>(shared, cell, tangent_k);
         }
-        multiply_add(tangent_product_product_2, team, shared);
+        multiply_add(tangent_out_product_2, team, shared);
       }
-      spill(tangent_product_product_items_2, tangent_product_product_2, team, shared);
+      spill(tangent_out_product_items_4, tangent_out_product_2, team, shared);
     }
     float lane_peak = -INFINITY;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-      const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const bool holds_4 = use_window ? depth > t4 : false;
-      const bool holds_5 = causal ? depth <= position : false;
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const bool is_allowed = has_mask ?
+          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      const float biased = biased_product_items[i] * scale;
+      const float score = is_visible ? biased : -INFINITY;
       lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
     }
     const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
     const float new_peak = maximum(peak_so_far, tile_peak);
-    const float t6 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(t6);
-    if ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k))) {
+    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(decay_choice);
+    if (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) {
       scale_rows(out_product_so_far, decay, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
     }
     const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    if ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k))) {
+    if (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) {
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
             mask_k_stride : 0;
-        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-        const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const bool holds_4 = use_window ? depth > t4 : false;
-        const bool holds_5 = causal ? depth <= position : false;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const bool is_allowed = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) : true;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_allowed && is_past && is_near;
+        const float biased = biased_product_items[i] * scale;
+        const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float t7 = depth_inside ? weight : 0.0f;
-        set_left(shared, team, i, t7);
+        const float weight_masked = depth_inside ? weight : 0.0f;
+        set_left(shared, team, i, weight_masked);
       }
     }
-    const long position_2 = has_mask ? (b * H + h) * K : 0;
-    if ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k))) {
+    const long base_offset = has_mask ? (b * H + h) * K : 0;
+    if (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
-        const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-        const long v_offset_2 = v_offset + col * v_e_stride;
+        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        const long v_offset = v_depth_t + col * v_e_stride;
         const bool depth_t_inside = depth_t < K;
-        const long position_3 = has_mask ? position_2 + depth_t : 0;
-        const float is_allowed_sum = has_mask ?
-            (depth_t_inside ? float(is_allowed_sum_2_ptr[position_3]) : 0.0f) : 0.0f;
-        const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
-        const bool mask_4 = col_inside && depth_t_inside && is_allowed;
-        const bool is_in_reach = use_window ? depth_t > t5 : true;
-        const bool mask_5 = mask_4 && is_in_reach;
-        const float v = mask_5 ? float(v_ptr[v_offset_2]) : 0.0f;
+        const bool v_mask = col_inside && depth_t_inside;
+        const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
+        const float tangent_out_sum = has_mask ?
+            (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+        const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+        const bool is_in_reach = !has_mask ?
+            (use_window ? depth_t > is_in_reach_difference : true) : false;
+        const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+        const bool v_mask_t = v_mask && is_seen;
+        const float v = v_mask_t ? float(v_ptr[v_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, v);
       }
       multiply_add(out_product_so_far, team, shared);
     }
-    float lane_tangent_mass = 0.0f;
-    if (((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k))) && (has_tangent_q || has_tangent_k)) {
+    float lane_tangent_mass_sum = 0.0f;
+    if (has_tangent_q || has_tangent_k) {
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
             mask_k_stride : 0;
-        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-        const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const bool holds_5 = causal ? depth <= position : false;
-        const bool holds_4 = use_window ? depth > t4 : false;
-        const float t8 = has_tangent_k ? tangent_product_product_items_2[i] : 0.0f;
-        const float t9 = has_tangent_q ? tangent_product_product_items[i] : 0.0f;
-        const float tangent_product = (t9 + t8) * scale;
-        const float t10 = has_mask ? (mask_3 ? tangent_product : 0.0f) : 0.0f;
-        const float tangent_allowed = has_mask ? t10 : tangent_product;
-        const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
-        const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const bool is_allowed = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) : true;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_allowed && is_past && is_near;
+        const float biased = biased_product_items[i] * scale;
+        const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float tangent_weight = tangent_score * weight;
-        const bool holds_6 = (has_mask ? mask_3 : true) && (causal ? holds_5 : true);
-        const float t11 = holds_6 && (use_window ? holds_4 : true) ? tangent_weight : 0.0f;
-        const float t12 = depth_inside ? t11 : 0.0f;
-        lane_tangent_mass = Sum::join(lane_tangent_mass, t12);
+        const float tangent_mass_sum_choice = has_tangent_q ? tangent_out_product_items_3[i] : 0.0f;
+        const float tangent_mass_sum_choice_2 = has_tangent_k ? tangent_out_product_items_4[i] :
+            0.0f;
+        const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
+        const float tangent_mass_sum_choice_3 = is_visible ? tangent_mass_sum_sum * weight : 0.0f;
+        const float tangent_mass_sum_choice_3_masked = depth_inside ? tangent_mass_sum_choice_3 :
+            0.0f;
+        lane_tangent_mass_sum = Sum::join(lane_tangent_mass_sum, tangent_mass_sum_choice_3_masked);
       }
-      const float tile_tangent_mass = butterfly<Sum>(lane_tangent_mass, team.lanes);
-      tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass;
+      const float tile_tangent_mass_sum = butterfly<Sum>(lane_tangent_mass_sum, team.lanes);
+      tangent_mass_sum_so_far = tangent_mass_sum_so_far * decay + tile_tangent_mass_sum;
     }
     if (has_tangent_v) {
       scale_rows(tangent_out_product_so_far, decay, team, shared);
@@ -2956,27 +2769,25 @@ inline void bool_jvp_3(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long position_4 = has_mask ? position_2 + depth : 0;
-        const float is_allowed_sum_2 = has_mask ?
-            (depth_inside ? float(is_allowed_sum_2_ptr[position_4]) : 0.0f) : 0.0f;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
             mask_k_stride : 0;
-        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-        const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const bool is_allowed_2 = has_mask ? is_allowed_sum_2 > 0.0f : true;
-        const bool is_in_reach_2 = use_window ? depth > t5 : true;
-        const bool holds_4 = use_window ? depth > t4 : false;
-        const bool holds_5 = causal ? depth <= position : false;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const bool is_allowed = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) : true;
+        const long depth_offset = has_mask ? base_offset + depth : 0;
+        const float tangent_out_sum = has_mask ?
+            (depth_inside ? float(tangent_out_sum_2_ptr[depth_offset]) : 0.0f) : 0.0f;
+        const bool is_in_reach = !has_mask ? (use_window ? depth > is_in_reach_difference : true) :
+            false;
+        const bool is_seen = has_mask ? tangent_out_sum > 0.0f : is_in_reach;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_allowed && is_past && is_near;
+        const float biased = biased_product_items[i] * scale;
+        const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float t13 = is_allowed_2 && is_in_reach_2 ? weight : 0.0f;
-        set_left(shared, team, i, depth_inside ? t13 : 0.0f);
+        set_left(shared, team, i, depth_inside ? (is_seen ? weight : 0.0f) : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -2985,17 +2796,19 @@ inline void bool_jvp_3(
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const bool depth_t_inside = depth_t < K;
-        const long position_3 = has_mask ? position_2 + depth_t : 0;
-        const float is_allowed_sum = has_mask ?
-            (depth_t_inside ? float(is_allowed_sum_2_ptr[position_3]) : 0.0f) : 0.0f;
-        const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
-        const bool mask_4 = col_inside && depth_t_inside && is_allowed;
-        const bool is_in_reach = use_window ? depth_t > t5 : true;
-        const bool mask_5 = mask_4 && is_in_reach;
-        const long tangent_v_offset = b * tangent_v_b_stride + h * tangent_v_h_stride;
-        const long tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_k_stride;
-        const long tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_e_stride;
-        const float tangent_value = mask_5 ? float(tangent_v_ptr[tangent_v_offset_3]) : 0.0f;
+        const bool v_mask = col_inside && depth_t_inside;
+        const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
+        const float tangent_out_sum = has_mask ?
+            (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+        const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+        const bool is_in_reach = !has_mask ?
+            (use_window ? depth_t > is_in_reach_difference : true) : false;
+        const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+        const bool v_mask_t = v_mask && is_seen;
+        const long tangent_v_base = b * tangent_v_b_stride + h * tangent_v_h_stride;
+        const long tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_k_stride;
+        const long tangent_v_offset = tangent_v_depth_t + col * tangent_v_e_stride;
+        const float tangent_value = v_mask_t ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_value);
       }
       multiply_add(tangent_out_product_so_far, team, shared);
@@ -3007,32 +2820,26 @@ inline void bool_jvp_3(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
             mask_k_stride : 0;
-        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-        const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const bool holds_5 = causal ? depth <= position : false;
-        const bool holds_4 = use_window ? depth > t4 : false;
-        const float t8 = has_tangent_k ? tangent_product_product_items_2[i] : 0.0f;
-        const float t9 = has_tangent_q ? tangent_product_product_items[i] : 0.0f;
-        const float tangent_product = (t9 + t8) * scale;
-        const float t10 = has_mask ? (mask_3 ? tangent_product : 0.0f) : 0.0f;
-        const float tangent_allowed = has_mask ? t10 : tangent_product;
-        const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
-        const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const bool is_allowed = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) : true;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_allowed && is_past && is_near;
+        const float biased = biased_product_items[i] * scale;
+        const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float tangent_weight = tangent_score * weight;
-        const bool holds_6 = (has_mask ? mask_3 : true) && (causal ? holds_5 : true);
-        const float t11 = holds_6 && (use_window ? holds_4 : true) ? tangent_weight : 0.0f;
-        const float t12 = depth_inside ? t11 : 0.0f;
-        set_left(shared, team, i, t12);
+        const float tangent_mass_sum_choice = has_tangent_q ? tangent_out_product_items_3[i] : 0.0f;
+        const float tangent_mass_sum_choice_2 = has_tangent_k ? tangent_out_product_items_4[i] :
+            0.0f;
+        const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
+        const float tangent_mass_sum_choice_3 = is_visible ? tangent_mass_sum_sum * weight : 0.0f;
+        const float tangent_mass_sum_choice_3_masked = depth_inside ? tangent_mass_sum_choice_3 :
+            0.0f;
+        set_left(shared, team, i, tangent_mass_sum_choice_3_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3040,19 +2847,23 @@ inline void bool_jvp_3(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
-        const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-        const long v_offset_2 = v_offset + col * v_e_stride;
+        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        const long v_offset = v_depth_t + col * v_e_stride;
         const bool depth_t_inside = depth_t < K;
-        const long position_3 = has_mask ? position_2 + depth_t : 0;
-        const float is_allowed_sum = has_mask ?
-            (depth_t_inside ? float(is_allowed_sum_2_ptr[position_3]) : 0.0f) : 0.0f;
-        const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
-        const bool mask_4 = col_inside && depth_t_inside && is_allowed;
-        const bool is_in_reach = use_window ? depth_t > t5 : true;
-        const bool holds_7 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_2 : false;
-        const bool mask_6 = mask_4 && (use_window ? holds_7 : true) && is_in_reach;
-        const float v_2 = mask_6 ? float(v_ptr[v_offset_2]) : 0.0f;
-        set_right<ITEMS>(shared, cell, v_2);
+        const bool v_mask = col_inside && depth_t_inside;
+        const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
+        const float tangent_out_sum = has_mask ?
+            (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+        const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+        const bool is_in_reach = !has_mask ?
+            (use_window ? depth_t > is_in_reach_difference : true) : false;
+        const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+        const bool v_test_t = !has_mask && use_window ? depth_t + rows + reach - K - 1 >= 0 ||
+            may_wrap : false;
+        const bool v_mask_t = !has_mask ? (use_window ? v_test_t : true) && v_test_2 : false;
+        const bool v_mask_2 = v_mask && (has_mask ? tangent_out_sum_above_zero : v_mask_t);
+        const float v = v_mask_2 && is_seen ? float(v_ptr[v_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, v);
       }
       multiply_add(tangent_out_product_so_far_2, team, shared);
     }
@@ -3061,22 +2872,20 @@ inline void bool_jvp_3(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-      const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const bool holds_4 = use_window ? depth > t4 : false;
-      const bool holds_5 = causal ? depth <= position : false;
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const bool is_allowed = has_mask ?
+          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      const float biased = biased_product_items[i] * scale;
+      const float score = is_visible ? biased : -INFINITY;
       const float weight = precise::exp(score - shift);
-      const float t7 = depth_inside ? weight : 0.0f;
-      lane_mass = Sum::join(lane_mass, t7);
+      const float weight_masked = depth_inside ? weight : 0.0f;
+      lane_mass = Sum::join(lane_mass, weight_masked);
     }
     const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
     mass_so_far = mass_so_far * decay + tile_mass;
@@ -3088,56 +2897,62 @@ inline void bool_jvp_3(
 
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
-  const float shift_2 = top == -INFINITY ? 0.0f : top;
-  const float correction = precise::exp(peak_so_far - shift_2);
-  const long position_5 = matrix * rows + row;
+  const float shift = top == -INFINITY ? 0.0f : top;
+  const float correction = precise::exp(peak_so_far - shift);
+  const long row_offset = matrix * rows + row;
   const float tangent_out_sum = has_mask ?
-      (row_inside ? float(tangent_out_sum_ptr[position_5]) : 0.0f) : 0.0f;
-  const long position_6 = use_window ? rows + reach : 0;
-  const float tangent_out_sum_2 = row_inside ? float(tangent_out_sum_2_ptr[position_5]) : 0.0f;
-  const bool holds_8 = (has_tangent_q || has_tangent_k) && tangent_out_sum_2 > 0.0f;
-  const bool holds_9 = has_sinks ? holds_8 || has_tangent_sinks : false;
-  const bool holds_10 = has_sinks ? (has_tangent_q || has_tangent_k || has_tangent_sinks) &&
-      holds_9 : false;
-  const bool holds_11 = has_sinks ? holds_10 : holds_8;
+      (row_inside ? float(tangent_out_sum_ptr[row_offset]) : 0.0f) : 0.0f;
+  const long base_offset = !has_mask && use_window ? rows + reach : 0;
+  const bool tangent_out_test = !has_mask ?
+      (use_window ? base_offset - row - 2 >= 0 || may_wrap : true) : false;
+  const bool tangent_out_mask = !has_mask ? (causal ? row + K - rows >= 0 : true) &&
+      tangent_out_test : false;
+  const bool tangent_out_mask_2 = !has_mask ? tangent_out_mask &&
+      (use_window && causal ? v_test : true) : false;
+  const bool tangent_out_test_2 = has_mask ? tangent_out_sum > 0.0f : tangent_out_mask_2;
+  const bool tangent_out_mask_3 = (has_tangent_q || has_tangent_k) && tangent_out_test_2;
+  const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_3 || has_tangent_sinks : false;
+  const bool tangent_out_mask_4 = has_sinks ?
+      (has_tangent_q || has_tangent_k || has_tangent_sinks) && tangent_out_test_3 : false;
+  const bool tangent_out_test_4 = has_sinks ? tangent_out_mask_4 : tangent_out_mask_3;
   const float mass = mass_so_far * correction;
-  const float t14 = has_sinks ? precise::exp(sinks - shift_2) : 0.0f;
-  const float total = has_sinks ? mass + t14 : mass;
-  const bool holds_12 = total != 0.0f;
-  const bool holds_13 = has_mask ? tangent_out_sum > 0.0f : true;
-  const bool holds_14 = (has_tangent_q || has_tangent_k) && holds_13;
-  const bool holds_15 = use_window ? position_6 - row - 2 >= 0 || holds_2 : true;
-  const bool holds_16 = has_tangent_v && (use_window ? position_6 - 2 >= 0 || holds_2 : true);
-  const bool holds_17 = holds_14 && (causal ? row + K - rows >= 0 : true) && holds_15;
-  const bool holds_18 = holds_17 || holds_16;
-  const bool holds_19 = ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k))) && holds_11;
-  const bool holds_20 = (has_tangent_q || has_tangent_k || has_tangent_v) && holds_18;
-  const bool holds_21 = holds_20 || (holds_19 && holds_12);
-  const bool holds_22 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k)) ? holds_11 && holds_12 : false;
-  const float tangent_mass = ((has_sinks &&
-      (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k))) && (has_tangent_q || has_tangent_k) ?
-      tangent_mass_so_far * correction : 0.0f;
-  const float t15 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k)) ?
-      (has_tangent_q || has_tangent_k ? tangent_mass : 0.0f) : 0.0f;
-  const long tangent_sinks_offset =
-      ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k))) && has_sinks && has_tangent_sinks ? h *
-      tangent_sinks_h_stride + g * tangent_sinks_g_stride : 0;
-  const float tangent_sinks = ((has_sinks &&
-      (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k))) && has_sinks && has_tangent_sinks ?
-      float(tangent_sinks_ptr[tangent_sinks_offset]) : 0.0f;
-  const float t16 = ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k))) && has_sinks ? t15 +
-      (has_tangent_sinks ? tangent_sinks * t14 : 0.0f) : 0.0f;
-  const float tangent_total = (has_sinks &&
-      (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k)) ? (has_sinks ? t16 : t15) : 0.0f;
-  const float t17 = total == 0.0f ? 1.0f : total;
+  const float total_exp = has_sinks ? precise::exp(sinks - shift) : 0.0f;
+  const float total = has_sinks ? mass + total_exp : mass;
+  const bool total_is_not_zero = total != 0.0f;
+  const bool tangent_out_test_5 = !has_mask && use_window ? base_offset - 2 >= 0 || may_wrap :
+      false;
+  const bool tangent_out_test_6 = !has_mask && use_window ? tangent_out_test_5 : true;
+  const bool tangent_out_test_7 = tangent_out_mask_3 || (has_tangent_v && tangent_out_test_6);
+  const bool tangent_out_mask_5 =
+      (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) && tangent_out_test_4;
+  const bool tangent_out_mask_6 = (has_tangent_q || has_tangent_k || has_tangent_v) &&
+      tangent_out_test_7;
+  const bool tangent_out_test_8 = tangent_out_mask_6 || (tangent_out_mask_5 && total_is_not_zero);
+  const bool K_above_zero = has_tangent_q || has_tangent_k ? K > 0 : false;
+  const bool tangent_out_mask_7 = has_tangent_q || has_tangent_k ||
+      (has_sinks && has_tangent_sinks) ? tangent_out_test_4 && total_is_not_zero : false;
+  const float tangent_mass_sum = has_tangent_q || has_tangent_k ? tangent_mass_sum_so_far *
+      correction : 0.0f;
+  const float tangent_mass = has_tangent_q || has_tangent_k ?
+      (K_above_zero ? tangent_mass_sum * scale : 0.0f) : 0.0f;
+  const float tangent_mass_masked = has_tangent_q || has_tangent_k ||
+      (has_sinks && has_tangent_sinks) ? (has_tangent_q || has_tangent_k ? tangent_mass : 0.0f) :
+      0.0f;
+  const long tangent_sinks_base =
+      (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) && has_sinks &&
+      has_tangent_sinks ? h * tangent_sinks_h_stride + g * tangent_sinks_g_stride : 0;
+  const float tangent_sinks = (has_tangent_q || has_tangent_k ||
+      (has_sinks && has_tangent_sinks)) && has_sinks && has_tangent_sinks ?
+      float(tangent_sinks_ptr[tangent_sinks_base]) : 0.0f;
+  const float tangent_total_choice =
+      (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) && has_sinks ?
+      (has_tangent_sinks ? tangent_sinks * total_exp : 0.0f) : 0.0f;
+  const float tangent_total_sum =
+      (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) && has_sinks ?
+      tangent_mass_masked + tangent_total_choice : 0.0f;
+  const float tangent_total = has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks) ?
+      (has_sinks ? tangent_total_sum : tangent_mass_masked) : 0.0f;
+  const float out_choice = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -3146,21 +2961,24 @@ inline void bool_jvp_3(
         tangent_out_product_items_2[i] * correction : 0.0f;
     const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_items[i] * correction :
         0.0f;
-    const float t18 = has_tangent_q || has_tangent_k ? tangent_out_product : 0.0f;
-    const float t19 = t18 + (has_tangent_v ? tangent_out_product_2 : 0.0f);
-    const float out_product = (has_sinks &&
-        (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k)) ? out_product_items[i] * correction : 0.0f;
-    const float out = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k)) ? out_product / t17 : 0.0f;
-    const float t20 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k)) ? t19 -
-        (holds_22 ? tangent_total * out : 0.0f) : 0.0f;
-    const float t21 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k)) ? t20 : t19;
-    const float tangent_out = t21 / t17;
-    const float tangent_out_2 = holds_21 ? tangent_out : 0.0f;
-    if (row_inside && col_inside) tangent_out_ptr[position_5 * E + col] = T(tangent_out_2);
+    const float tangent_out_choice = has_tangent_q || has_tangent_k ?
+        (K_above_zero ? tangent_out_product * scale : 0.0f) : 0.0f;
+    const float tangent_out_masked = has_tangent_q || has_tangent_k ? tangent_out_choice : 0.0f;
+    const float tangent_out_product_2_masked = has_tangent_v ? tangent_out_product_2 : 0.0f;
+    const float tangent_out_sum_2 = tangent_out_masked + tangent_out_product_2_masked;
+    const float out_product = has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks) ?
+        out_product_items[i] * correction : 0.0f;
+    const float out = has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks) ?
+        out_product / out_choice : 0.0f;
+    const float tangent_out_choice_2 = has_tangent_q || has_tangent_k ||
+        (has_sinks && has_tangent_sinks) ? (tangent_out_mask_7 ? tangent_total * out : 0.0f) : 0.0f;
+    const float tangent_out_difference = has_tangent_q || has_tangent_k ||
+        (has_sinks && has_tangent_sinks) ? tangent_out_sum_2 - tangent_out_choice_2 : 0.0f;
+    const float tangent_out_choice_3 = has_tangent_q || has_tangent_k ||
+        (has_sinks && has_tangent_sinks) ? tangent_out_difference : tangent_out_sum_2;
+    const float tangent_out = tangent_out_choice_3 / out_choice;
+    const float tangent_out_2 = tangent_out_test_8 ? tangent_out : 0.0f;
+    if (row_inside && col_inside) tangent_out_ptr[row_offset * E + col] = T(tangent_out_2);
   }
 }
 
@@ -3233,30 +3051,31 @@ inline void forward(
   float out_product_items[ITEMS];
   float peak_so_far = -INFINITY;
   const long reach = use_window ? min(window, K) : 0;
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), t1);
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_start_choice = use_window ?
+      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), depth_start_choice);
   const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long t2 = index_quotient(matrix, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
+  const long b_quotient = index_quotient(matrix, G);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
   const long g = index_remainder(matrix, G);
-  const long t3 = K - rows;
-  const long position = row + t3;
-  const long t4 = use_window ? position - reach : 0;
-  const long t5 = use_window ? t3 - reach : 0;
+  const long lead = K - rows;
+  const long position = row + lead;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long is_seen_difference = use_window ? lead - reach : 0;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> product_product = zero_tile<4>();
-    float product_product_items[4];
+    Tile<4> logit_product = zero_tile<4>();
+    float logit_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
         const bool feature_inside = feature < D;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
-        const float q = row_inside && feature_inside ? float(q_ptr[q_offset_2]) : 0.0f;
+        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
         set_left(shared, team, i, q);
       }
       #pragma unroll
@@ -3266,31 +3085,31 @@ inline void forward(
         const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
-        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-        const long k_offset_2 = k_offset + feature_t * k_d_stride;
-        const bool holds_2 = depth_inside && feature_t_inside;
-        const float k = holds_2 ? float(k_ptr[k_offset_2]) : 0.0f;
+        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+        const long k_offset = k_depth + feature_t * k_d_stride;
+        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product, team, shared);
+      multiply_add(logit_product, team, shared);
     }
-    spill(product_product_items, product_product, team, shared);
+    spill(logit_product_items, logit_product, team, shared);
     float lane_peak = -INFINITY;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask = has_mask ? row_inside && depth_inside : false;
-      const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? product + mask_2 : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ?
+          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
       lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
     }
     float lane_mass = 0.0f;
@@ -3301,23 +3120,24 @@ inline void forward(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask = has_mask ? row_inside && depth_inside : false;
-      const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? product + mask_2 : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ?
+          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
       const float weight = precise::exp(score - shift);
-      const float t6 = depth_inside ? weight : 0.0f;
-      lane_mass = Sum::join(lane_mass, t6);
+      const float weight_masked = depth_inside ? weight : 0.0f;
+      lane_mass = Sum::join(lane_mass, weight_masked);
     }
-    const float t7 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(t7);
+    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(decay_choice);
     const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
     mass_so_far = mass_so_far * decay + tile_mass;
     scale_rows(out_product_so_far, decay, team, shared);
@@ -3326,20 +3146,21 @@ inline void forward(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask = has_mask ? row_inside && depth_inside : false;
-      const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? product + mask_2 : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ?
+          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
       const float weight = precise::exp(score - shift);
-      const float t6 = depth_inside ? weight : 0.0f;
-      set_left(shared, team, i, t6);
+      const float weight_masked = depth_inside ? weight : 0.0f;
+      set_left(shared, team, i, weight_masked);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -3348,10 +3169,10 @@ inline void forward(
       const long col = first_col + cell.across;
       const bool col_inside = col < E;
       const bool depth_t_inside = depth_t < K;
-      const bool is_in_reach = use_window ? depth_t > t5 : true;
-      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-      const bool mask_3 = col_inside && depth_t_inside && is_in_reach;
-      const float v = mask_3 ? float(v_ptr[v_offset + col * v_e_stride]) : 0.0f;
+      const bool is_seen = use_window ? depth_t > is_seen_difference : true;
+      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+      const bool v_mask = col_inside && depth_t_inside && is_seen;
+      const float v = v_mask ? float(v_ptr[v_depth_t + col * v_e_stride]) : 0.0f;
       set_right<ITEMS>(shared, cell, v);
     }
     multiply_add(out_product_so_far, team, shared);
@@ -3361,30 +3182,30 @@ inline void forward(
 
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
-  const float shift_2 = top == -INFINITY ? 0.0f : top;
-  const float correction = precise::exp(peak_so_far - shift_2);
+  const float shift = top == -INFINITY ? 0.0f : top;
+  const float correction = precise::exp(peak_so_far - shift);
   const float mass = mass_so_far * correction;
-  const long position_2 = matrix * rows + row;
-  const bool mask_4 = row_inside && first_col == 0 && team.lane == 0;
+  const long row_offset = matrix * rows + row;
+  const bool mass_mask = row_inside && first_col == 0 && team.lane == 0;
   if (has_mass) {
-    if (mask_4) mass_ptr[position_2] = mass;
+    if (mass_mask) mass_ptr[row_offset] = mass;
   }
   if (has_peak) {
-    if (mask_4) peak_ptr[position_2] = peak_so_far;
+    if (mass_mask) peak_ptr[row_offset] = peak_so_far;
   }
-  const float total = has_sinks ? mass + precise::exp(sinks - shift_2) : mass;
-  const float t8 = total == 0.0f ? 1.0f : total;
+  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+  const float out_choice = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
     const float out_product = out_product_items[i] * correction;
-    const float out = out_product / t8;
-    const long position_3 = position_2 * E + col;
-    const bool mask_5 = row_inside && col_inside;
-    if (mask_5) out_ptr[position_3] = T(out);
+    const float out = out_product / out_choice;
+    const long offset = row_offset * E + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) out_ptr[offset] = T(out);
     if (has_out_product) {
-      if (mask_5) out_product_ptr[position_3] = out_product;
+      if (inside) out_product_ptr[offset] = out_product;
     }
   }
 }
@@ -3392,7 +3213,7 @@ inline void forward(
 // Whole rows, held in registers. Each team also sums over a strip of rows.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
     typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_sinks_sum_partial(
     SinksPtr sinks_ptr,
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
@@ -3440,40 +3261,40 @@ inline void vjp_1(
     float lane_grad_total_sum = 0.0f;
     const long b = index_quotient(row, Q);
     const long q = index_remainder(row, Q);
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
+    const long grad_out_base = g * grad_out_g_stride;
+    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + grad_out_base + q *
+        grad_out_q_stride;
     float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
-        row_inside);
-    const long position = (b * kept_rows + kept) * Q + q;
-    const float mass = row_inside ? float(mass_ptr[position]) : 0.0f;
-    const float peak = row_inside ? float(peak_ptr[position]) : 0.0f;
+    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
+    const long row_offset = (b * kept_rows + kept) * Q + q;
+    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
     const float top = has_sinks ? maximum(peak, sinks) : peak;
     const float shift = top == -INFINITY ? 0.0f : top;
-    const float t1 = precise::exp(sinks - shift);
-    const float total = has_sinks ? mass + t1 : mass;
-    const float t2 = total == 0.0f ? 1.0f : total;
+    const float total_exp = precise::exp(sinks - shift);
+    const float total = has_sinks ? mass + total_exp : mass;
+    const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
     float out_product_items[ITEMS];
-    load_items(out_product_items, out_product_ptr, position * E, 1, span, row_inside);
+    load_items(out_product_items, out_product_ptr, row_offset * E, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < E;
       const float grad_out = grad_out_items[i];
       const float out_product = out_product_items[i];
-      const float out = out_product / t2;
-      lane_grad_total_sum += col_inside ? grad_out / t2 * out : 0.0f;
+      const float out = out_product / grad_total_sum_choice;
+      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
     }
     const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
     if (has_grad_sinks_sum_partial) {
-      const float t3 = total != 0.0f ? grad_total_sum * t1 : 0.0f;
+      const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        grad_sinks_sum_sum += row_inside && col == 0 ? t3 : 0.0f;
+        grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
       }
     }
-    if (row_inside && team.lane == 0) grad_total_sum_ptr[position] = grad_total_sum;
+    if (row_inside && team.lane == 0) grad_total_sum_ptr[row_offset] = grad_total_sum;
   }
   if (has_grad_sinks_sum_partial) {
     const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
@@ -3519,27 +3340,26 @@ inline void vjp_statistics(
   const bool row_inside = row < rows;
 
   float lane_grad_total_sum = 0.0f;
-  const long t1 = index_quotient(row, Q);
-  const long t2 = index_quotient(t1, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
-  const long g = index_remainder(t1, G);
+  const long b_quotient = index_quotient(row, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
   const long q = index_remainder(row, Q);
   const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
-  const long sinks_offset = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_offset]) : 0.0f) : 0.0f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
   const float peak = has_sinks ? (row_inside ? float(peak_ptr[row]) : 0.0f) : 0.0f;
   const float top = has_sinks ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
   const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float t3 = total == 0.0f ? 1.0f : total;
+  const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
   for (long first_col = 0; first_col < E; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, E);
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
+    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + g *
+        grad_out_g_stride + q * grad_out_q_stride;
     float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
-        row_inside);
+    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
     float out_product_items[ITEMS];
     load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
     #pragma unroll
@@ -3548,23 +3368,23 @@ inline void vjp_statistics(
       const bool col_inside = col < E;
       const float grad_out = grad_out_items[i];
       const float out_product = out_product_items[i];
-      const float out = out_product / t3;
-      lane_grad_total_sum += col_inside ? grad_out / t3 * out : 0.0f;
+      const float out = out_product / grad_total_sum_choice;
+      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
     }
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_total_sum_ptr[row] = grad_total_sum;
+  const bool grad_total_sum_mask = row_inside && team.lane == 0;
+  if (grad_total_sum_mask) grad_total_sum_ptr[row] = grad_total_sum;
   if (has_grad_total_sum_2) {
-    if (mask) grad_total_sum_2_ptr[row] = grad_total_sum;
+    if (grad_total_sum_mask) grad_total_sum_2_ptr[row] = grad_total_sum;
   }
 }
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
     typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_total_sum_pieces(
     SinksPtr sinks_ptr,
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
@@ -3601,27 +3421,26 @@ inline void vjp_pieces_1(
   float lane_grad_total_sum = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, E);
-  const long t1 = index_quotient(row, Q);
-  const long t2 = index_quotient(t1, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
-  const long g = index_remainder(t1, G);
+  const long b_quotient = index_quotient(row, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
   const long q = index_remainder(row, Q);
   const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
-  const long sinks_offset = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_offset]) : 0.0f) : 0.0f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
   const float peak = has_sinks ? (row_inside ? float(peak_ptr[row]) : 0.0f) : 0.0f;
   const float top = has_sinks ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
   const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float t3 = total == 0.0f ? 1.0f : total;
+  const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
+    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + g *
+        grad_out_g_stride + q * grad_out_q_stride;
     float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
-        row_inside);
+    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
     float out_product_items[ITEMS];
     load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
     #pragma unroll
@@ -3630,8 +3449,8 @@ inline void vjp_pieces_1(
       const bool col_inside = col < piece_end;
       const float grad_out = grad_out_items[i];
       const float out_product = out_product_items[i];
-      const float out = out_product / t3;
-      lane_grad_total_sum += col_inside ? grad_out / t3 * out : 0.0f;
+      const float out = out_product / grad_total_sum_choice;
+      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
     }
   }
 
@@ -3643,7 +3462,7 @@ inline void vjp_pieces_1(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename GradTotalSumPiecesPtr,
     typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_total_sum_join(
     GradTotalSumPiecesPtr grad_total_sum_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -3677,10 +3496,10 @@ inline void vjp_join_1(
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) grad_total_sum_ptr[row] = grad_total_sum;
+  const bool grad_total_sum_mask = row_inside && team.lane == 0;
+  if (grad_total_sum_mask) grad_total_sum_ptr[row] = grad_total_sum;
   if (has_grad_total_sum_2) {
-    if (mask) grad_total_sum_2_ptr[row] = grad_total_sum;
+    if (grad_total_sum_mask) grad_total_sum_2_ptr[row] = grad_total_sum;
   }
 }
 
@@ -3729,19 +3548,19 @@ inline void vjp_wide(
     const bool row_inside = strip_inside && row < rows;
     const long b = index_quotient(row, Q);
     const long q = index_remainder(row, Q);
-    const long position = (b * kept_rows + kept) * Q + q;
-    const float mass = row_inside ? float(mass_ptr[position]) : 0.0f;
-    const float peak = row_inside ? float(peak_ptr[position]) : 0.0f;
+    const long row_offset = (b * kept_rows + kept) * Q + q;
+    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
     const float top = has_sinks ? maximum(peak, sinks) : peak;
     const float shift = top == -INFINITY ? 0.0f : top;
-    const float t1 = precise::exp(sinks - shift);
-    const float total = has_sinks ? mass + t1 : mass;
-    const float grad_total_sum = row_inside ? float(grad_total_sum_2_ptr[position]) : 0.0f;
-    const float t2 = total != 0.0f ? grad_total_sum * t1 : 0.0f;
+    const float total_exp = precise::exp(sinks - shift);
+    const float total = has_sinks ? mass + total_exp : mass;
+    const float grad_total_sum = row_inside ? float(grad_total_sum_2_ptr[row_offset]) : 0.0f;
+    const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      grad_sinks_sum_sum += row_inside && col == 0 ? t2 : 0.0f;
+      grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
     }
   }
 
@@ -3754,7 +3573,7 @@ inline void vjp_wide(
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
     typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_q(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
@@ -3820,32 +3639,34 @@ inline void vjp_2(
 
   Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
   float grad_q_product_items[ITEMS];
-  const long reach = min(window, K);
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), t1);
+  const long reach = use_window ? min(window, K) : 0;
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_start_choice = use_window ?
+      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), depth_start_choice);
   const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long t2 = index_quotient(matrix, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
+  const long b_quotient = index_quotient(matrix, G);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
   const long g = index_remainder(matrix, G);
-  const long t3 = K - rows;
-  const long position = row + t3;
-  const long t4 = position - reach;
-  const long position_2 = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[position_2]) : 0.0f;
+  const long lead = K - rows;
+  const long position = row + lead;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long row_offset = matrix * rows + row;
+  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[position_2]) : 0.0f;
+  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
+  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
   const float grad_total = -grad_total_sum;
-  const float t5 = total != 0.0f ? grad_total : 0.0f;
-  const long t6 = use_window ? t3 - reach : 0;
-  const bool holds_2 = E > 0;
-  const float t7 = total == 0.0f ? 1.0f : total;
-  const bool holds_3 = use_window ? !holds : false;
+  const float grad_total_masked = total != 0.0f ? grad_total : 0.0f;
+  const long is_seen_difference = use_window ? lead - reach : 0;
+  const bool E_above_zero = E > 0;
+  const float grad_weight_choice = total == 0.0f ? 1.0f : total;
+  const bool may_wrap = use_window ? !cannot_wrap : false;
+  const bool k_test = causal && use_window ? reach - 1 >= 0 || may_wrap : true;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     Tile<4> grad_weight_product = zero_tile<4>();
     float grad_weight_product_items[4];
@@ -3855,12 +3676,12 @@ inline void vjp_2(
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
         const bool feature_inside = feature < E;
-        const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-        const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride;
-        const long grad_out_offset_3 = grad_out_offset_2 + row * grad_out_q_stride;
-        const long grad_out_offset_4 = grad_out_offset_3 + feature * grad_out_e_stride;
-        const bool mask = row_inside && feature_inside;
-        const float grad_out = mask ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
+        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + g *
+            grad_out_g_stride;
+        const long grad_out_row = grad_out_base + row * grad_out_q_stride;
+        const long grad_out_offset = grad_out_row + feature * grad_out_e_stride;
+        const bool grad_out_mask = row_inside && feature_inside;
+        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
         set_left(shared, team, i, grad_out);
       }
       #pragma unroll
@@ -3870,26 +3691,25 @@ inline void vjp_2(
         const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < E;
-        const long v_offset = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
-        const long v_offset_2 = v_offset + feature_t * v_e_stride;
-        const bool holds_4 = depth_inside && feature_t_inside;
-        const float v = holds_4 ? float(v_ptr[v_offset_2]) : 0.0f;
+        const long v_depth = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
+        const long v_offset = v_depth + feature_t * v_e_stride;
+        const float v = depth_inside && feature_t_inside ? float(v_ptr[v_offset]) : 0.0f;
         set_right<4>(shared, cell, v);
       }
       multiply_add(grad_weight_product, team, shared);
     }
     spill(grad_weight_product_items, grad_weight_product, team, shared);
-    Tile<4> product_product = zero_tile<4>();
-    float product_product_items[4];
+    Tile<4> logit_product = zero_tile<4>();
+    float logit_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside_2 = feature < D;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
-        const float q = row_inside && feature_inside_2 ? float(q_ptr[q_offset_2]) : 0.0f;
+        const bool feature_inside = feature < D;
+        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
         set_left(shared, team, i, q);
       }
       #pragma unroll
@@ -3897,44 +3717,42 @@ inline void vjp_2(
         const Cell cell = find_cell<4>(team, i, true);
         const long feature_t = first_feature + cell.down;
         const long depth = first_depth + cell.across;
-        const long k_offset = b * k_b_stride + h * k_h_stride;
+        const long k_base = b * k_b_stride + h * k_h_stride;
         const bool depth_inside = depth < K;
-        const bool feature_t_inside_2 = feature_t < D;
-        const long k_offset_2 = k_offset + depth * k_k_stride + feature_t * k_d_stride;
-        const bool holds_5 = depth_inside && feature_t_inside_2;
-        const float k = holds_5 ? float(k_ptr[k_offset_2]) : 0.0f;
+        const bool feature_t_inside = feature_t < D;
+        const long k_offset = k_base + depth * k_k_stride + feature_t * k_d_stride;
+        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product, team, shared);
+      multiply_add(logit_product, team, shared);
     }
-    spill(product_product_items, product_product, team, shared);
+    spill(logit_product_items, logit_product, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-      const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-      const bool holds_6 = depth > t4;
-      const bool holds_7 = depth <= position;
-      const bool is_in_reach = use_window ? depth > t6 : true;
-      const float t8 = holds_2 ? grad_weight_product_items[i] / t7 : 0.0f;
-      const float grad_weight = t5 + (is_in_reach ? t8 : 0.0f);
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? product + mask_3 : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_7 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_6 ? past : -INFINITY) : past;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ?
+          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const bool is_seen = use_window ? depth > is_seen_difference : true;
+      const float grad_weight_ratio = grad_weight_product_items[i] / grad_weight_choice;
+      const float grad_weight_choice_2 = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
+      const float grad_weight = grad_total_masked + grad_weight_choice_2;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : 0.0f;
+      const float biased_2 = has_mask ? biased : logit;
+      const float score = is_visible ? biased_2 : -INFINITY;
       const float weight = precise::exp(score - shift);
       const float grad_score = grad_weight * weight;
-      const float grad_past = use_window ? (holds_6 ? grad_score : 0.0f) : grad_score;
-      const float grad_mask = causal ? (holds_7 ? grad_past : 0.0f) : grad_past;
-      const bool holds_8 = (!use_window || holds_6) && (!causal || holds_7);
-      set_left(shared, team, i, depth_inside ? (holds_8 ? grad_mask : 0.0f) : 0.0f);
+      const float grad_mask = is_visible ? grad_score : 0.0f;
+      set_left(shared, team, i, depth_inside ? grad_mask : 0.0f);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -3942,25 +3760,25 @@ inline void vjp_2(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < D;
-      const long k_offset = b * k_b_stride + h * k_h_stride;
+      const long k_base = b * k_b_stride + h * k_h_stride;
       const bool depth_t_inside = depth_t < K;
-      const bool holds_9 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_3 : true;
-      const long k_offset_3 = k_offset + depth_t * k_k_stride + col * k_d_stride;
-      const bool mask_4 = col_inside && depth_t_inside && holds_9;
-      const float k_2 = mask_4 ? float(k_ptr[k_offset_3]) : 0.0f;
-      set_right<ITEMS>(shared, cell, k_2);
+      const bool k_test_t = use_window ? depth_t + rows + reach - K - 1 >= 0 || may_wrap : false;
+      const bool k_mask = col_inside && depth_t_inside && (use_window ? k_test_t : true);
+      const long k_offset = k_base + depth_t * k_k_stride + col * k_d_stride;
+      const float k = k_mask && k_test ? float(k_ptr[k_offset]) : 0.0f;
+      set_right<ITEMS>(shared, cell, k);
     }
     multiply_add(grad_q_product_so_far, team, shared);
   }
   spill(grad_q_product_items, grad_q_product_so_far, team, shared);
 
-  const bool holds_10 = K > 0;
+  const bool K_above_zero = K > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < D;
-    const float grad_q = holds_10 ? grad_q_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_q_ptr[position_2 * D + col] = T(grad_q);
+    const float grad_q = K_above_zero ? grad_q_product_items[i] * scale : 0.0f;
+    if (row_inside && col_inside) grad_q_ptr[row_offset * D + col] = T(grad_q);
   }
 }
 
@@ -3968,7 +3786,7 @@ inline void vjp_2(
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
     typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
-inline void vjp_3(
+inline void grad_k(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
@@ -4034,17 +3852,18 @@ inline void vjp_3(
 
   Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
   float grad_k_product_items[ITEMS];
-  const long t1 = max(long(0), causal ? Q + first_row - rows : 0);
-  const long depth_start = max(t1, causal ? Q - rows : 0);
-  const long reach = min(window, rows);
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_end = min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) : Q);
+  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
+  const long reach = use_window ? min(window, rows) : 0;
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
+  const long depth_end = min(Q, depth_end_choice);
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
-  const long t2 = rows - Q;
-  const bool is_in_reach = use_window ? row > t2 - reach : true;
-  const bool holds_2 = E > 0;
-  const bool holds_3 = use_window ? !holds : false;
+  const long lead = rows - Q;
+  const bool is_seen = use_window ? row > lead - reach : true;
+  const bool E_above_zero = E > 0;
+  const bool may_wrap = use_window ? !cannot_wrap : false;
+  const bool q_test = use_window && causal ? reach - 1 >= 0 || may_wrap : true;
   for (long lap = 0; lap < G; ++lap) {
     for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
       Tile<4> grad_weight_product = zero_tile<4>();
@@ -4055,9 +3874,9 @@ inline void vjp_3(
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
           const bool feature_inside = feature < E;
-          const long v_offset = b * v_b_stride + h * v_h_stride + row * v_k_stride;
-          const long v_offset_2 = v_offset + feature * v_e_stride;
-          const float v = row_inside && feature_inside ? float(v_ptr[v_offset_2]) : 0.0f;
+          const long v_row = b * v_b_stride + h * v_h_stride + row * v_k_stride;
+          const long v_offset = v_row + feature * v_e_stride;
+          const float v = row_inside && feature_inside ? float(v_ptr[v_offset]) : 0.0f;
           set_left(shared, team, i, v);
         }
         #pragma unroll
@@ -4067,28 +3886,28 @@ inline void vjp_3(
           const long depth = first_depth + cell.across;
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < E;
-          const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-          const long grad_out_offset_2 = grad_out_offset + lap * grad_out_g_stride;
-          const long grad_out_offset_3 = grad_out_offset_2 + depth * grad_out_q_stride;
-          const long grad_out_offset_4 = grad_out_offset_3 + feature_t * grad_out_e_stride;
-          const bool holds_4 = depth_inside && feature_t_inside;
-          const float grad_out = holds_4 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
+          const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+              grad_out_g_stride;
+          const long grad_out_depth = grad_out_base + depth * grad_out_q_stride;
+          const long grad_out_offset = grad_out_depth + feature_t * grad_out_e_stride;
+          const bool grad_out_mask = depth_inside && feature_t_inside;
+          const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
           set_right<4>(shared, cell, grad_out);
         }
         multiply_add(grad_weight_product, team, shared);
       }
       spill(grad_weight_product_items, grad_weight_product, team, shared);
-      Tile<4> product_product = zero_tile<4>();
-      float product_product_items[4];
+      Tile<4> logit_product = zero_tile<4>();
+      float logit_product_items[4];
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside_2 = feature < D;
-          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
-          const long k_offset_2 = k_offset + feature * k_d_stride;
-          const float k = row_inside && feature_inside_2 ? float(k_ptr[k_offset_2]) : 0.0f;
+          const bool feature_inside = feature < D;
+          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
+          const long k_offset = k_row + feature * k_d_stride;
+          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
           set_left(shared, team, i, k);
         }
         #pragma unroll
@@ -4096,55 +3915,53 @@ inline void vjp_3(
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
           const long depth = first_depth + cell.across;
-          const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
           const bool depth_inside = depth < Q;
-          const bool feature_t_inside_2 = feature_t < D;
-          const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
-          const bool holds_5 = depth_inside && feature_t_inside_2;
-          const float q = holds_5 ? float(q_ptr[q_offset_2]) : 0.0f;
+          const bool feature_t_inside = feature_t < D;
+          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
+          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
-        multiply_add(product_product, team, shared);
+        multiply_add(logit_product, team, shared);
       }
-      spill(product_product_items, product_product, team, shared);
+      spill(logit_product_items, logit_product, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
           0.0f;
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long position = (matrix * G + lap) * Q + depth;
+        const long depth_offset = (matrix * G + lap) * Q + depth;
         const bool depth_inside = depth < Q;
-        const float mass = depth_inside ? float(mass_ptr[position]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[position]) : 0.0f;
-        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[position]) : 0.0f;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
+        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
+        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
+        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[depth_offset]) : 0.0f;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + depth * mask_q_stride + row *
+        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
             mask_k_stride : 0;
-        const bool mask = has_mask ? row_inside && depth_inside : false;
-        const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-        const long position_2 = depth + t2;
-        const bool holds_6 = row > position_2 - reach;
-        const bool holds_7 = row <= position_2;
+        const float mask = has_mask ?
+            (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const long position = depth + lead;
+        const bool is_past = causal ? row <= position : true;
+        const bool is_near = use_window ? row > position - reach : true;
+        const bool is_visible = is_past && is_near;
         const float top = has_sinks ? maximum(peak, sinks) : peak;
         const float shift = top == -INFINITY ? 0.0f : top;
         const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
         const float grad_total = -grad_total_sum;
-        const float t3 = grad_weight_product_items[i] / (total == 0.0f ? 1.0f : total);
-        const float t4 = is_in_reach ? (holds_2 ? t3 : 0.0f) : 0.0f;
-        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + t4;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? product + mask_2 : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_7 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_6 ? past : -INFINITY) : past;
+        const float grad_weight_ratio = grad_weight_product_items[i] /
+            (total == 0.0f ? 1.0f : total);
+        const float grad_weight_choice = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
+        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + grad_weight_choice;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : 0.0f;
+        const float biased_2 = has_mask ? biased : logit;
+        const float score = is_visible ? biased_2 : -INFINITY;
         const float weight = precise::exp(score - shift);
         const float grad_score = grad_weight * weight;
-        const float grad_past = use_window ? (holds_6 ? grad_score : 0.0f) : grad_score;
-        const float grad_mask = causal ? (holds_7 ? grad_past : 0.0f) : grad_past;
-        const bool holds_8 = (!use_window || holds_6) && (!causal || holds_7);
-        set_left(shared, team, i, depth_inside ? (holds_8 ? grad_mask : 0.0f) : 0.0f);
+        const float grad_mask = is_visible ? grad_score : 0.0f;
+        set_left(shared, team, i, depth_inside ? grad_mask : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -4152,26 +3969,26 @@ inline void vjp_3(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < D;
-        const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+        const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
         const bool depth_t_inside = depth_t < Q;
-        const bool holds_9 = use_window ? Q + reach - depth_t - 2 >= 0 || holds_3 : true;
-        const bool mask_3 = col_inside && depth_t_inside && holds_9;
-        const bool mask_4 = mask_3 && (causal ? depth_t + rows - Q >= 0 : true);
-        const long q_offset_3 = q_offset + depth_t * q_q_stride + col * q_d_stride;
-        const float q_2 = mask_4 ? float(q_ptr[q_offset_3]) : 0.0f;
-        set_right<ITEMS>(shared, cell, q_2);
+        const bool q_test_t = causal ? depth_t + rows - Q >= 0 : true;
+        const bool q_test_2 = use_window ? Q + reach - depth_t - 2 >= 0 || may_wrap : true;
+        const bool q_mask = col_inside && depth_t_inside && q_test_t && q_test_2 && q_test;
+        const long q_offset = q_base + depth_t * q_q_stride + col * q_d_stride;
+        const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, q);
       }
       multiply_add(grad_k_product_so_far, team, shared);
     }
   }
   spill(grad_k_product_items, grad_k_product_so_far, team, shared);
 
-  const bool holds_10 = G * Q > 0;
+  const bool grad_k_test = G * Q > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < D;
-    const float grad_k = holds_10 ? grad_k_product_items[i] * scale : 0.0f;
+    const float grad_k = grad_k_test ? grad_k_product_items[i] * scale : 0.0f;
     if (row_inside && col_inside) grad_k_ptr[(matrix * rows + row) * D + col] = T(grad_k);
   }
 }
@@ -4180,7 +3997,7 @@ inline void vjp_3(
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr, typename PeakPtr,
     typename Ints, typename Floats>
-inline void vjp_4(
+inline void grad_v(
     QPtr q_ptr,
     KPtr k_ptr,
     MaskPtr mask_ptr,
@@ -4242,24 +4059,25 @@ inline void vjp_4(
   float grad_value_items[ITEMS];
   const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
   const long reach = use_window ? min(window, rows) : 0;
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_end = min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) : Q);
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
+  const long depth_end = min(Q, depth_end_choice);
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
-  const long t1 = rows - Q;
+  const long lead = rows - Q;
   for (long lap = 0; lap < G; ++lap) {
     for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-      Tile<4> product_product = zero_tile<4>();
-      float product_product_items[4];
+      Tile<4> logit_product = zero_tile<4>();
+      float logit_product_items[4];
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
           const bool feature_inside = feature < D;
-          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
-          const long k_offset_2 = k_offset + feature * k_d_stride;
-          const float k = row_inside && feature_inside ? float(k_ptr[k_offset_2]) : 0.0f;
+          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
+          const long k_offset = k_row + feature * k_d_stride;
+          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
           set_left(shared, team, i, k);
         }
         #pragma unroll
@@ -4269,43 +4087,44 @@ inline void vjp_4(
           const long depth = first_depth + cell.across;
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < D;
-          const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-          const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
-          const bool holds_2 = depth_inside && feature_t_inside;
-          const float q = holds_2 ? float(q_ptr[q_offset_2]) : 0.0f;
+          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
+          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
-        multiply_add(product_product, team, shared);
+        multiply_add(logit_product, team, shared);
       }
-      spill(product_product_items, product_product, team, shared);
+      spill(logit_product_items, logit_product, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
           0.0f;
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long position = (matrix * G + lap) * Q + depth;
+        const long depth_offset = (matrix * G + lap) * Q + depth;
         const bool depth_inside = depth < Q;
-        const float mass = depth_inside ? float(mass_ptr[position]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[position]) : 0.0f;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
+        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
+        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + depth * mask_q_stride + row *
+        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
             mask_k_stride : 0;
-        const bool mask = has_mask ? row_inside && depth_inside : false;
-        const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+        const float mask = has_mask ?
+            (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
         const float top = has_sinks ? maximum(peak, sinks) : peak;
         const float shift = top == -INFINITY ? 0.0f : top;
         const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const long position_2 = depth + t1;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? product + mask_2 : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (row <= position_2 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (row > position_2 - reach ? past : -INFINITY) : past;
+        const long position = depth + lead;
+        const bool is_past = causal ? row <= position : true;
+        const bool is_near = use_window ? row > position - reach : true;
+        const bool is_visible = is_past && is_near;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : 0.0f;
+        const float biased_2 = has_mask ? biased : logit;
+        const float score = is_visible ? biased_2 : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float t2 = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
-        set_left(shared, team, i, depth_inside ? t2 : 0.0f);
+        const float value_term = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
+        set_left(shared, team, i, depth_inside ? value_term : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -4314,12 +4133,12 @@ inline void vjp_4(
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const bool depth_t_inside = depth_t < Q;
-        const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-        const long grad_out_offset_2 = grad_out_offset + lap * grad_out_g_stride;
-        const long grad_out_offset_3 = grad_out_offset_2 + depth_t * grad_out_q_stride;
-        const long grad_out_offset_4 = grad_out_offset_3 + col * grad_out_e_stride;
-        const bool mask_3 = col_inside && depth_t_inside;
-        const float grad_out = mask_3 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
+        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+            grad_out_g_stride;
+        const long grad_out_depth_t = grad_out_base + depth_t * grad_out_q_stride;
+        const long grad_out_offset = grad_out_depth_t + col * grad_out_e_stride;
+        const bool grad_out_mask = col_inside && depth_t_inside;
+        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, grad_out);
       }
       multiply_add(grad_value_so_far, team, shared);
@@ -4327,12 +4146,12 @@ inline void vjp_4(
   }
   spill(grad_value_items, grad_value_so_far, team, shared);
 
-  const bool is_in_reach = use_window ? row > t1 - reach : true;
+  const bool is_seen = use_window ? row > lead - reach : true;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
-    const float grad_v = is_in_reach ? grad_value_items[i] : 0.0f;
+    const float grad_v = is_seen ? grad_value_items[i] : 0.0f;
     if (row_inside && col_inside) grad_v_ptr[(matrix * rows + row) * E + col] = T(grad_v);
   }
 }
@@ -4340,7 +4159,7 @@ inline void vjp_4(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename VPtr, typename GradOutPtr,
     typename Ints, typename Floats>
-inline void vjp_5(
+inline void grad_weight_product(
     VPtr v_ptr,
     GradOutPtr grad_out_ptr,
     Ints ints,
@@ -4384,12 +4203,11 @@ inline void vjp_5(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < E;
-      const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-      const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q *
-          grad_out_q_stride;
-      const long grad_out_offset_3 = grad_out_offset_2 + depth * grad_out_e_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_out = mask ? float(grad_out_ptr[grad_out_offset_3]) : 0.0f;
+      const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
+      const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
+      const long grad_out_offset = grad_out_row + depth * grad_out_e_stride;
+      const bool grad_out_mask = row_inside && depth_inside;
+      const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
       set_left(shared, team, i, grad_out);
     }
     #pragma unroll
@@ -4399,9 +4217,9 @@ inline void vjp_5(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < E;
-      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float v = mask_2 ? float(v_ptr[v_offset + col * v_k_stride]) : 0.0f;
+      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
+      const long v_offset = v_depth_t + col * v_k_stride;
+      const float v = col_inside && depth_t_inside ? float(v_ptr[v_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, v);
     }
     multiply_add(grad_weight_product_so_far, team, shared);
@@ -4420,7 +4238,7 @@ inline void vjp_5(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename M, typename S, typename VPtr, typename GradOutPtr,
     typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_weight_product_pieces(
     VPtr v_ptr,
     GradOutPtr grad_out_ptr,
     Ints ints,
@@ -4471,12 +4289,11 @@ inline void vjp_pieces_2(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < E;
-      const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-      const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q *
-          grad_out_q_stride;
-      const long grad_out_offset_3 = grad_out_offset_2 + depth * grad_out_e_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_out = mask ? float(grad_out_ptr[grad_out_offset_3]) : 0.0f;
+      const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
+      const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
+      const long grad_out_offset = grad_out_row + depth * grad_out_e_stride;
+      const bool grad_out_mask = row_inside && depth_inside;
+      const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
       set_left(shared, team, i, grad_out);
     }
     #pragma unroll
@@ -4486,9 +4303,9 @@ inline void vjp_pieces_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < E;
-      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float v = mask_2 ? float(v_ptr[v_offset + col * v_k_stride]) : 0.0f;
+      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
+      const long v_offset = v_depth_t + col * v_k_stride;
+      const float v = col_inside && depth_t_inside ? float(v_ptr[v_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, v);
     }
     multiply_add(grad_weight_product_so_far, team, shared);
@@ -4507,7 +4324,7 @@ inline void vjp_pieces_2(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename GradWeightProductPiecesPtr,
     typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_weight_product_join(
     GradWeightProductPiecesPtr grad_weight_product_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -4546,7 +4363,7 @@ inline void vjp_join_2(
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename MaskPtr, typename SinksPtr, typename MassPtr, typename PeakPtr,
     typename GradTotalSumPtr, typename GradWeightProductPtr, typename Ints, typename Floats>
-inline void vjp_6(
+inline void grad_mask(
     QPtr q_ptr,
     KPtr k_ptr,
     MaskPtr mask_ptr,
@@ -4599,8 +4416,8 @@ inline void vjp_6(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> product_product_so_far = zero_tile<ITEMS>();
-  float product_product_items[ITEMS];
+  Tile<ITEMS> logit_product_so_far = zero_tile<ITEMS>();
+  float logit_product_items[ITEMS];
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
   const long g = index_quotient(row, Q);
@@ -4611,9 +4428,9 @@ inline void vjp_6(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < D;
-      const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
-      const long q_offset_2 = q_offset + depth * q_d_stride;
-      const float q_2 = row_inside && depth_inside ? float(q_ptr[q_offset_2]) : 0.0f;
+      const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+      const long q_offset = q_row + depth * q_d_stride;
+      const float q_2 = row_inside && depth_inside ? float(q_ptr[q_offset]) : 0.0f;
       set_left(shared, team, i, q_2);
     }
     #pragma unroll
@@ -4623,61 +4440,61 @@ inline void vjp_6(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < D;
-      const long k_offset = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float k = mask ? float(k_ptr[k_offset + col * k_k_stride]) : 0.0f;
+      const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
+      const long k_offset = k_depth_t + col * k_k_stride;
+      const float k = col_inside && depth_t_inside ? float(k_ptr[k_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, k);
     }
-    multiply_add(product_product_so_far, team, shared);
+    multiply_add(logit_product_so_far, team, shared);
   }
-  spill(product_product_items, product_product_so_far, team, shared);
+  spill(logit_product_items, logit_product_so_far, team, shared);
 
-  const long t1 = K - Q;
-  const long position = q + t1;
+  const long lead = K - Q;
+  const long position = q + lead;
   const long reach = use_window ? min(window, K) : 0;
-  const long t2 = use_window ? position - reach : 0;
-  const long position_2 = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[position_2]) : 0.0f;
-  const long sinks_offset = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_offset]) : 0.0f) : 0.0f;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long row_offset = matrix * rows + row;
+  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
   const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[position_2]) : 0.0f;
+  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
+  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
   const float grad_total = -grad_total_sum;
-  const float t3 = total != 0.0f ? grad_total : 0.0f;
-  const long t4 = use_window ? t1 - reach : 0;
-  const bool holds = E > 0;
-  const float t5 = total == 0.0f ? 1.0f : total;
+  const float grad_total_masked = total != 0.0f ? grad_total : 0.0f;
+  const long is_seen_difference = use_window ? lead - reach : 0;
+  const bool E_above_zero = E > 0;
+  const float grad_weight_choice = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long position_3 = position_2 * K + col;
-    const bool mask_2 = row_inside && col_inside;
-    const float grad_weight_product = mask_2 ? float(grad_weight_product_ptr[position_3]) : 0.0f;
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-        0;
-    const long mask_offset_2 = has_mask ? mask_offset + q * mask_q_stride + col * mask_k_stride : 0;
-    const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-    const bool holds_2 = causal ? col <= position : false;
-    const bool holds_3 = use_window ? col > t2 : false;
-    const bool is_in_reach = use_window ? col > t4 : true;
-    const float t6 = is_in_reach ? (holds ? grad_weight_product / t5 : 0.0f) : 0.0f;
-    const float grad_weight = t3 + t6;
-    const float product = product_product_items[i] * scale;
-    const float masked = product + mask_3;
-    const float past = causal ? (holds_2 ? masked : -INFINITY) : masked;
-    const float score = use_window ? (holds_3 ? past : -INFINITY) : past;
+    const long offset = row_offset * K + col;
+    const bool inside = row_inside && col_inside;
+    const float grad_weight_product = inside ? float(grad_weight_product_ptr[offset]) : 0.0f;
+    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
+        q * mask_q_stride : 0;
+    const float mask = has_mask ?
+        (inside ? float(mask_ptr[mask_row + col * mask_k_stride]) : 0.0f) : 0.0f;
+    const bool is_past = causal ? col <= position : true;
+    const bool is_near = use_window ? col > is_near_difference : true;
+    const bool is_visible = is_past && is_near;
+    const bool is_seen = use_window ? col > is_seen_difference : true;
+    const float grad_weight_choice_2 = E_above_zero ? grad_weight_product / grad_weight_choice :
+        0.0f;
+    const float grad_weight = grad_total_masked + (is_seen ? grad_weight_choice_2 : 0.0f);
+    const float logit = logit_product_items[i] * scale;
+    const float biased = logit + mask;
+    const float score = is_visible ? biased : -INFINITY;
     const float weight = precise::exp(score - shift);
     const float grad_score = grad_weight * weight;
-    const float grad_past = use_window ? (holds_3 ? grad_score : 0.0f) : grad_score;
-    const float grad_mask = causal ? (holds_2 ? grad_past : 0.0f) : grad_past;
+    const float grad_mask = is_visible ? grad_score : 0.0f;
     if (mask_is_stretched) {
-      if (mask_2) reinterpret_cast<device float*>(grad_mask_ptr)[position_3] = grad_mask;
+      if (inside) reinterpret_cast<device float*>(grad_mask_ptr)[offset] = grad_mask;
     } else {
-      if (mask_2) grad_mask_ptr[position_3] = M(grad_mask);
+      if (inside) grad_mask_ptr[offset] = M(grad_mask);
     }
   }
 }
@@ -4685,12 +4502,12 @@ inline void vjp_6(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename Ints, typename Floats>
-inline void vjp_pieces_3(
+inline void vjp_logit_product_pieces(
     QPtr q_ptr,
     KPtr k_ptr,
     Ints ints,
     Floats floats,
-    device float* product_product_pieces_ptr,
+    device float* logit_product_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -4722,8 +4539,8 @@ inline void vjp_pieces_3(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> product_product_so_far = zero_tile<ITEMS>();
-  float product_product_items[ITEMS];
+  Tile<ITEMS> logit_product_so_far = zero_tile<ITEMS>();
+  float logit_product_items[ITEMS];
   const long depth_start = piece * width_3;
   const long depth_end = min(D, depth_start + width_3);
   const long b = index_quotient(matrix, H);
@@ -4736,9 +4553,9 @@ inline void vjp_pieces_3(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < D;
-      const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
-      const long q_offset_2 = q_offset + depth * q_d_stride;
-      const float q_2 = row_inside && depth_inside ? float(q_ptr[q_offset_2]) : 0.0f;
+      const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+      const long q_offset = q_row + depth * q_d_stride;
+      const float q_2 = row_inside && depth_inside ? float(q_ptr[q_offset]) : 0.0f;
       set_left(shared, team, i, q_2);
     }
     #pragma unroll
@@ -4748,36 +4565,36 @@ inline void vjp_pieces_3(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < D;
-      const long k_offset = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float k = mask ? float(k_ptr[k_offset + col * k_k_stride]) : 0.0f;
+      const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
+      const long k_offset = k_depth_t + col * k_k_stride;
+      const float k = col_inside && depth_t_inside ? float(k_ptr[k_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, k);
     }
-    multiply_add(product_product_so_far, team, shared);
+    multiply_add(logit_product_so_far, team, shared);
   }
-  spill(product_product_items, product_product_so_far, team, shared);
+  spill(logit_product_items, logit_product_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    if (row_inside && col_inside) product_product_pieces_ptr[((piece * (B * H) + matrix) * rows +
-        row) * K + col] = product_product_items[i];
+    if (row_inside && col_inside) logit_product_pieces_ptr[((piece * (B * H) + matrix) * rows +
+        row) * K + col] = logit_product_items[i];
   }
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename SinksPtr,
     typename MassPtr, typename PeakPtr, typename GradTotalSumPtr, typename GradWeightProductPtr,
-    typename ProductProductPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_3(
+    typename LogitProductPiecesPtr, typename Ints, typename Floats>
+inline void grad_mask_join(
     MaskPtr mask_ptr,
     SinksPtr sinks_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
     GradTotalSumPtr grad_total_sum_ptr,
     GradWeightProductPtr grad_weight_product_ptr,
-    ProductProductPiecesPtr product_product_pieces_ptr,
+    LogitProductPiecesPtr logit_product_pieces_ptr,
     Ints ints,
     Floats floats,
     device M* grad_mask_ptr,
@@ -4811,60 +4628,60 @@ inline void vjp_join_3(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_product_product = 0.0f;
+  float lane_logit_product = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float product_product_pieces_items[ITEMS];
-    load_items(product_product_pieces_items, product_product_pieces_ptr, row, rows, span,
-        row_inside);
+    float logit_product_pieces_items[ITEMS];
+    load_items(logit_product_pieces_items, logit_product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float product_product_pieces = product_product_pieces_items[i];
-      lane_product_product += col_inside ? product_product_pieces : 0.0f;
+      const float logit_product_pieces = logit_product_pieces_items[i];
+      lane_logit_product += col_inside ? logit_product_pieces : 0.0f;
     }
   }
 
   const long k = index_remainder(row, K);
-  const long t1 = index_quotient(row, K);
-  const long q = index_remainder(t1, Q);
-  const long t2 = K - Q;
-  const long position = q + t2;
-  const bool holds = causal ? k <= position : false;
+  const long q_quotient = index_quotient(row, K);
+  const long q = index_remainder(q_quotient, Q);
+  const long lead = K - Q;
+  const long position = q + lead;
+  const bool is_past = causal ? k <= position : true;
   const long reach = use_window ? min(window, K) : 0;
-  const bool holds_2 = use_window ? k > position - reach : false;
-  const long t3 = index_quotient(t1, Q);
-  const long t4 = index_quotient(t3, G);
-  const long b = index_quotient(t4, H);
-  const long h = index_remainder(t4, H);
-  const long g = index_remainder(t3, G);
-  const long position_2 = ((b * H + h) * G + g) * Q + q;
-  const float mass = row_inside ? float(mass_ptr[position_2]) : 0.0f;
-  const long sinks_offset = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_offset]) : 0.0f) : 0.0f;
-  const float peak = row_inside ? float(peak_ptr[position_2]) : 0.0f;
+  const bool is_near = use_window ? k > position - reach : true;
+  const bool is_visible = is_past && is_near;
+  const long b_quotient = index_quotient(q_quotient, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
+  const long row_offset = ((b * H + h) * G + g) * Q + q;
+  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
+  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
   const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
+  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
   const float grad_total = -grad_total_sum;
-  const bool is_in_reach = use_window ? k > t2 - reach : true;
+  const bool is_seen = use_window ? k > lead - reach : true;
   const float grad_weight_product = row_inside ? float(grad_weight_product_ptr[row]) : 0.0f;
-  const float t5 = E > 0 ? grad_weight_product / (total == 0.0f ? 1.0f : total) : 0.0f;
-  const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + (is_in_reach ? t5 : 0.0f);
-  const float product_product = team_reduce<Sum>(lane_product_product, team, shared);
-  const float product = product_product * scale;
-  const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride : 0;
-  const long mask_offset_2 = has_mask ? mask_offset + q * mask_q_stride + k * mask_k_stride : 0;
-  const float mask = has_mask ? (row_inside ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-  const float masked = product + mask;
-  const float past = causal ? (holds ? masked : -INFINITY) : masked;
-  const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+  const float grad_weight_choice = E > 0 ? grad_weight_product / (total == 0.0f ? 1.0f : total) :
+      0.0f;
+  const float grad_weight_masked = is_seen ? grad_weight_choice : 0.0f;
+  const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + grad_weight_masked;
+  const float logit_product = team_reduce<Sum>(lane_logit_product, team, shared);
+  const float logit = logit_product * scale;
+  const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride + q *
+      mask_q_stride + k * mask_k_stride : 0;
+  const float mask = has_mask ? (row_inside ? float(mask_ptr[mask_row]) : 0.0f) : 0.0f;
+  const float biased = logit + mask;
+  const float score = is_visible ? biased : -INFINITY;
   const float weight = precise::exp(score - shift);
   const float grad_score = grad_weight * weight;
-  const float grad_past = use_window ? (holds_2 ? grad_score : 0.0f) : grad_score;
-  const float grad_mask = causal ? (holds ? grad_past : 0.0f) : grad_past;
+  const float grad_mask = is_visible ? grad_score : 0.0f;
   if (mask_is_stretched) {
     if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_mask_ptr)[row] =
         grad_mask;
@@ -4902,9 +4719,9 @@ inline void vjp_finish(
       const bool col_inside = col < cols;
       const long strips_2 = index_quotient(col, tiles_2);
       const long tiles_3 = index_remainder(col, tiles_2);
-      const long position = (strips_2 * rows + row) * tiles_2 + tiles_3;
-      const bool mask = row_inside && col_inside;
-      const float grad_sinks_sum_partial = mask ? float(grad_sinks_sum_partial_ptr[position]) :
+      const long offset = (strips_2 * rows + row) * tiles_2 + tiles_3;
+      const bool inside = row_inside && col_inside;
+      const float grad_sinks_sum_partial = inside ? float(grad_sinks_sum_partial_ptr[offset]) :
           0.0f;
       lane_grad_sinks_sum += col_inside ? grad_sinks_sum_partial : 0.0f;
     }
@@ -4947,9 +4764,9 @@ inline void jvp(
   const long window = ints[7];
   const bool use_window = ints[8];
   const bool causal = ints[9];
-  const bool has_mask = ints[10];
-  const bool has_tangent_q = ints[11];
-  const bool has_tangent_k = ints[12];
+  const bool has_tangent_q = ints[10];
+  const bool has_tangent_k = ints[11];
+  const bool has_mask = ints[12];
   const bool has_tangent_mask = ints[13];
   const bool has_sinks = ints[14];
   const bool has_tangent_sinks = ints[15];
@@ -5014,34 +4831,37 @@ inline void jvp(
   float tangent_out_product_items_2[ITEMS];
   float mass_so_far = 0.0f;
   float peak_so_far = -INFINITY;
-  float tangent_out_sum_so_far = 0.0f;
   const long reach = use_window ? min(window, K) : 0;
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), t1);
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_start_choice = use_window ?
+      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), depth_start_choice);
   const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long t2 = index_quotient(matrix, G);
-  const long b = index_quotient(t2, H);
-  const long h = index_remainder(t2, H);
+  const long b_quotient = index_quotient(matrix, G);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
   const long g = index_remainder(matrix, G);
-  const long t3 = K - rows;
-  const long position = row + t3;
-  const long t4 = use_window ? position - reach : 0;
-  const long t5 = use_window ? t3 - reach : 0;
-  const bool holds_2 = use_window ? !holds : false;
+  const long lead = K - rows;
+  const long position = row + lead;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long is_seen_difference = use_window ? lead - reach : 0;
+  const bool may_wrap = use_window ? !cannot_wrap : false;
+  const bool v_test = use_window && causal ? reach - 1 >= 0 || may_wrap : false;
+  const bool v_test_2 = has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ?
+      (causal && use_window ? v_test : true) : false;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> product_product = zero_tile<4>();
-    float product_product_items[4];
+    Tile<4> logit_product = zero_tile<4>();
+    float logit_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
         const bool feature_inside = feature < D;
-        const bool mask = row_inside && feature_inside;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
-        const float q = mask ? float(q_ptr[q_offset_2]) : 0.0f;
+        const bool q_mask = row_inside && feature_inside;
+        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+        const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
         set_left(shared, team, i, q);
       }
       #pragma unroll
@@ -5051,30 +4871,29 @@ inline void jvp(
         const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
-        const bool holds_3 = depth_inside && feature_t_inside;
-        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-        const float k = holds_3 ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
+        const bool k_mask = depth_inside && feature_t_inside;
+        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+        const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product, team, shared);
+      multiply_add(logit_product, team, shared);
     }
-    spill(product_product_items, product_product, team, shared);
-    Tile<4> tangent_product_product = zero_tile<4>();
-    float tangent_product_product_items[4];
-    if (((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k))) && has_tangent_q) {
+    spill(logit_product_items, logit_product, team, shared);
+    Tile<4> tangent_logit_product = zero_tile<4>();
+    float tangent_logit_product_items[4];
+    if (has_tangent_q) {
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
           const bool feature_inside = feature < D;
-          const bool mask = row_inside && feature_inside;
-          const long tangent_q_offset = b * tangent_q_b_stride + h * tangent_q_h_stride;
-          const long tangent_q_offset_2 = tangent_q_offset + g * tangent_q_g_stride;
-          const long tangent_q_offset_3 = tangent_q_offset_2 + row * tangent_q_q_stride;
-          const long tangent_q_offset_4 = tangent_q_offset_3 + feature * tangent_q_d_stride;
-          const float tangent_q = mask ? float(tangent_q_ptr[tangent_q_offset_4]) : 0.0f;
+          const bool q_mask = row_inside && feature_inside;
+          const long tangent_q_base = b * tangent_q_b_stride + h * tangent_q_h_stride + g *
+              tangent_q_g_stride;
+          const long tangent_q_row = tangent_q_base + row * tangent_q_q_stride;
+          const long tangent_q_offset = tangent_q_row + feature * tangent_q_d_stride;
+          const float tangent_q = q_mask ? float(tangent_q_ptr[tangent_q_offset]) : 0.0f;
           set_left(shared, team, i, tangent_q);
         }
         #pragma unroll
@@ -5084,30 +4903,28 @@ inline void jvp(
           const long depth = first_depth + cell.across;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
-          const bool holds_3 = depth_inside && feature_t_inside;
-          const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-          const long k_offset_2 = k_offset + feature_t * k_d_stride;
-          const float k = holds_3 ? float(k_ptr[k_offset_2]) : 0.0f;
+          const bool k_mask = depth_inside && feature_t_inside;
+          const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+          const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
           set_right<4>(shared, cell, k);
         }
-        multiply_add(tangent_product_product, team, shared);
+        multiply_add(tangent_logit_product, team, shared);
       }
-      spill(tangent_product_product_items, tangent_product_product, team, shared);
+      spill(tangent_logit_product_items, tangent_logit_product, team, shared);
     }
-    Tile<4> tangent_product_product_2 = zero_tile<4>();
-    float tangent_product_product_items_2[4];
-    if (((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k))) && has_tangent_k) {
+    Tile<4> tangent_logit_product_2 = zero_tile<4>();
+    float tangent_logit_product_items_2[4];
+    if (has_tangent_k) {
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
           const bool feature_inside = feature < D;
-          const bool mask = row_inside && feature_inside;
-          const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-          const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
-          const float q = mask ? float(q_ptr[q_offset_2]) : 0.0f;
+          const bool q_mask = row_inside && feature_inside;
+          const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+          const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+          const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
           set_left(shared, team, i, q);
         }
         #pragma unroll
@@ -5117,73 +4934,67 @@ inline void jvp(
           const long depth = first_depth + cell.across;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
-          const bool holds_3 = depth_inside && feature_t_inside;
-          const long tangent_k_offset = b * tangent_k_b_stride + h * tangent_k_h_stride;
-          const long tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_k_stride;
-          const long tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_d_stride;
-          const float tangent_k = holds_3 ? float(tangent_k_ptr[tangent_k_offset_3]) : 0.0f;
+          const bool k_mask = depth_inside && feature_t_inside;
+          const long tangent_k_base = b * tangent_k_b_stride + h * tangent_k_h_stride;
+          const long tangent_k_depth = tangent_k_base + depth * tangent_k_k_stride;
+          const long tangent_k_offset = tangent_k_depth + feature_t * tangent_k_d_stride;
+          const float tangent_k = k_mask ? float(tangent_k_ptr[tangent_k_offset]) : 0.0f;
           set_right<4>(shared, cell, tangent_k);
         }
-        multiply_add(tangent_product_product_2, team, shared);
+        multiply_add(tangent_logit_product_2, team, shared);
       }
-      spill(tangent_product_product_items_2, tangent_product_product_2, team, shared);
+      spill(tangent_logit_product_items_2, tangent_logit_product_2, team, shared);
     }
     float lane_peak = -INFINITY;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-      const bool holds_4 = use_window ? depth > t4 : false;
-      const bool holds_5 = causal ? depth <= position : false;
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? product + mask_3 : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+      const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
       lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
     }
     const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
     const float new_peak = maximum(peak_so_far, tile_peak);
-    const float t6 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(t6);
-    if ((has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-        (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k))))) {
+    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(decay_choice);
+    if (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
+        (has_sinks && has_tangent_sinks)) {
       scale_rows(out_product_so_far, decay, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
     }
     const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    if ((has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-        (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k))))) {
+    if (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
+        (has_sinks && has_tangent_sinks)) {
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
             mask_k_stride : 0;
-        const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-        const bool holds_4 = use_window ? depth > t4 : false;
-        const bool holds_5 = causal ? depth <= position : false;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? product + mask_3 : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_past && is_near;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : logit;
+        const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float t7 = depth_inside ? weight : 0.0f;
-        set_left(shared, team, i, t7);
+        const float weight_masked = depth_inside ? weight : 0.0f;
+        set_left(shared, team, i, weight_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -5191,67 +5002,58 @@ inline void jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
-        const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-        const long v_offset_2 = v_offset + col * v_e_stride;
+        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        const long v_offset = v_depth_t + col * v_e_stride;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_4 = col_inside && depth_t_inside;
-        const bool is_in_reach = use_window ? depth_t > t5 : true;
-        const bool mask_5 = mask_4 && is_in_reach;
-        const float v = mask_5 ? float(v_ptr[v_offset_2]) : 0.0f;
+        const bool v_mask = col_inside && depth_t_inside;
+        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
+        const bool v_mask_t = v_mask && is_seen;
+        const float v = v_mask_t ? float(v_ptr[v_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, v);
       }
       multiply_add(out_product_so_far, team, shared);
     }
     float lane_tangent_mass = 0.0f;
-    if (((has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-        (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k))))) &&
-        ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) {
+    if (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask)) {
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-        const long tangent_mask_offset = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
-            h * tangent_mask_h_stride : 0;
-        const long tangent_mask_offset_2 = has_mask && has_tangent_mask ? tangent_mask_offset + g *
-            tangent_mask_g_stride : 0;
-        const long tangent_mask_offset_3 = has_mask && has_tangent_mask ? tangent_mask_offset_2 +
-            row * tangent_mask_q_stride : 0;
-        const long tangent_mask_offset_4 = has_mask && has_tangent_mask ? tangent_mask_offset_3 +
-            depth * tangent_mask_k_stride : 0;
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const long tangent_mask_base = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
+            h * tangent_mask_h_stride + g * tangent_mask_g_stride : 0;
+        const long tangent_mask_row = has_mask && has_tangent_mask ? tangent_mask_base + row *
+            tangent_mask_q_stride : 0;
+        const long tangent_mask_offset = has_mask && has_tangent_mask ? tangent_mask_row + depth *
+            tangent_mask_k_stride : 0;
         const float tangent_mask = has_mask ?
-            (has_tangent_mask ? (mask_2 ? float(tangent_mask_ptr[tangent_mask_offset_4]) : 0.0f) :
+            (has_tangent_mask ? (mask_mask ? float(tangent_mask_ptr[tangent_mask_offset]) : 0.0f) :
             0.0f) : 0.0f;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
             mask_k_stride : 0;
-        const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-        const bool holds_5 = causal ? depth <= position : false;
-        const bool holds_4 = use_window ? depth > t4 : false;
-        const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
-        const float t8 = has_tangent_q || has_tangent_k ?
-            (has_tangent_k ? tangent_product_product_items_2[i] : 0.0f) : 0.0f;
-        const float t9 = has_tangent_q || has_tangent_k ?
-            (has_tangent_q ? tangent_product_product_items[i] : 0.0f) : 0.0f;
-        const float tangent_product = has_tangent_q || has_tangent_k ? (t9 + t8) * scale : 0.0f;
-        const float t10 = has_tangent_q || has_tangent_k ? tangent_product : 0.0f;
-        const float tangent_masked = has_mask ? t10 + tangent_mask : 0.0f;
-        const float tangent_allowed = has_mask ? tangent_masked : t10;
-        const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
-        const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? product + mask_3 : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_past && is_near;
+        const float tangent_logit_choice = has_tangent_q || has_tangent_k ?
+            (has_tangent_k ? tangent_logit_product_items_2[i] : 0.0f) : 0.0f;
+        const float tangent_logit_choice_2 = has_tangent_q || has_tangent_k ?
+            (has_tangent_q ? tangent_logit_product_items[i] : 0.0f) : 0.0f;
+        const float tangent_logit = has_tangent_q || has_tangent_k ?
+            (tangent_logit_choice_2 + tangent_logit_choice) * scale : 0.0f;
+        const float tangent_logit_masked = has_tangent_q || has_tangent_k ? tangent_logit : 0.0f;
+        const float tangent_biased_sum = has_mask ? tangent_logit_masked + tangent_mask : 0.0f;
+        const float tangent_biased = has_mask ? tangent_biased_sum : tangent_logit_masked;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : logit;
+        const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float tangent_weight = tangent_score * weight;
-        const float t11 = depth_inside ? (holds_6 ? tangent_weight : 0.0f) : 0.0f;
-        lane_tangent_mass = Sum::join(lane_tangent_mass, t11);
+        const float tangent_weight = tangent_biased * weight;
+        const float tangent_weight_masked = is_visible ? tangent_weight : 0.0f;
+        const float tangent_weight_masked_masked = depth_inside ? tangent_weight_masked : 0.0f;
+        lane_tangent_mass = Sum::join(lane_tangent_mass, tangent_weight_masked_masked);
       }
       const float tile_tangent_mass = butterfly<Sum>(lane_tangent_mass, team.lanes);
       tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass;
@@ -5263,22 +5065,21 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
             mask_k_stride : 0;
-        const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-        const bool is_in_reach_2 = use_window ? depth > t5 : true;
-        const bool holds_4 = use_window ? depth > t4 : false;
-        const bool holds_5 = causal ? depth <= position : false;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? product + mask_3 : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const bool is_seen = use_window ? depth > is_seen_difference : true;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_past && is_near;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : logit;
+        const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        set_left(shared, team, i, depth_inside ? (is_in_reach_2 ? weight : 0.0f) : 0.0f);
+        set_left(shared, team, i, depth_inside ? (is_seen ? weight : 0.0f) : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -5287,64 +5088,59 @@ inline void jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_4 = col_inside && depth_t_inside;
-        const bool is_in_reach = use_window ? depth_t > t5 : true;
-        const bool mask_5 = mask_4 && is_in_reach;
-        const long tangent_v_offset = b * tangent_v_b_stride + h * tangent_v_h_stride;
-        const long tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_k_stride;
-        const long tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_e_stride;
-        const float tangent_value = mask_5 ? float(tangent_v_ptr[tangent_v_offset_3]) : 0.0f;
+        const bool v_mask = col_inside && depth_t_inside;
+        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
+        const bool v_mask_t = v_mask && is_seen;
+        const long tangent_v_base = b * tangent_v_b_stride + h * tangent_v_h_stride;
+        const long tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_k_stride;
+        const long tangent_v_offset = tangent_v_depth_t + col * tangent_v_e_stride;
+        const float tangent_value = v_mask_t ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_value);
       }
       multiply_add(tangent_out_product_so_far, team, shared);
     }
-    if ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k))) {
+    if (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask)) {
       scale_rows(tangent_out_product_so_far_2, decay, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-        const long tangent_mask_offset = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
-            h * tangent_mask_h_stride : 0;
-        const long tangent_mask_offset_2 = has_mask && has_tangent_mask ? tangent_mask_offset + g *
-            tangent_mask_g_stride : 0;
-        const long tangent_mask_offset_3 = has_mask && has_tangent_mask ? tangent_mask_offset_2 +
-            row * tangent_mask_q_stride : 0;
-        const long tangent_mask_offset_4 = has_mask && has_tangent_mask ? tangent_mask_offset_3 +
-            depth * tangent_mask_k_stride : 0;
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const long tangent_mask_base = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
+            h * tangent_mask_h_stride + g * tangent_mask_g_stride : 0;
+        const long tangent_mask_row = has_mask && has_tangent_mask ? tangent_mask_base + row *
+            tangent_mask_q_stride : 0;
+        const long tangent_mask_offset = has_mask && has_tangent_mask ? tangent_mask_row + depth *
+            tangent_mask_k_stride : 0;
         const float tangent_mask = has_mask ?
-            (has_tangent_mask ? (mask_2 ? float(tangent_mask_ptr[tangent_mask_offset_4]) : 0.0f) :
+            (has_tangent_mask ? (mask_mask ? float(tangent_mask_ptr[tangent_mask_offset]) : 0.0f) :
             0.0f) : 0.0f;
-        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
             mask_g_stride : 0;
-        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
             mask_k_stride : 0;
-        const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-        const bool holds_5 = causal ? depth <= position : false;
-        const bool holds_4 = use_window ? depth > t4 : false;
-        const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
-        const float t8 = has_tangent_q || has_tangent_k ?
-            (has_tangent_k ? tangent_product_product_items_2[i] : 0.0f) : 0.0f;
-        const float t9 = has_tangent_q || has_tangent_k ?
-            (has_tangent_q ? tangent_product_product_items[i] : 0.0f) : 0.0f;
-        const float tangent_product = has_tangent_q || has_tangent_k ? (t9 + t8) * scale : 0.0f;
-        const float t10 = has_tangent_q || has_tangent_k ? tangent_product : 0.0f;
-        const float tangent_masked = has_mask ? t10 + tangent_mask : 0.0f;
-        const float tangent_allowed = has_mask ? tangent_masked : t10;
-        const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
-        const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
-        const float product = product_product_items[i] * scale;
-        const float masked = has_mask ? product + mask_3 : 0.0f;
-        const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_past && is_near;
+        const float tangent_logit_choice = has_tangent_q || has_tangent_k ?
+            (has_tangent_k ? tangent_logit_product_items_2[i] : 0.0f) : 0.0f;
+        const float tangent_logit_choice_2 = has_tangent_q || has_tangent_k ?
+            (has_tangent_q ? tangent_logit_product_items[i] : 0.0f) : 0.0f;
+        const float tangent_logit = has_tangent_q || has_tangent_k ?
+            (tangent_logit_choice_2 + tangent_logit_choice) * scale : 0.0f;
+        const float tangent_logit_masked = has_tangent_q || has_tangent_k ? tangent_logit : 0.0f;
+        const float tangent_biased_sum = has_mask ? tangent_logit_masked + tangent_mask : 0.0f;
+        const float tangent_biased = has_mask ? tangent_biased_sum : tangent_logit_masked;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : logit;
+        const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float tangent_weight = tangent_score * weight;
-        const float t11 = depth_inside ? (holds_6 ? tangent_weight : 0.0f) : 0.0f;
-        set_left(shared, team, i, t11);
+        const float tangent_weight = tangent_biased * weight;
+        const float tangent_weight_masked = is_visible ? tangent_weight : 0.0f;
+        const float tangent_weight_masked_masked = depth_inside ? tangent_weight_masked : 0.0f;
+        set_left(shared, team, i, tangent_weight_masked_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -5352,15 +5148,15 @@ inline void jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
-        const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-        const long v_offset_2 = v_offset + col * v_e_stride;
+        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        const long v_offset = v_depth_t + col * v_e_stride;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_4 = col_inside && depth_t_inside;
-        const bool is_in_reach = use_window ? depth_t > t5 : true;
-        const bool holds_7 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_2 : false;
-        const bool mask_6 = mask_4 && (use_window ? holds_7 : true) && is_in_reach;
-        const float v_2 = mask_6 ? float(v_ptr[v_offset_2]) : 0.0f;
-        set_right<ITEMS>(shared, cell, v_2);
+        const bool v_mask = col_inside && depth_t_inside;
+        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
+        const bool v_test_t = use_window ? depth_t + rows + reach - K - 1 >= 0 || may_wrap : false;
+        const bool v_mask_t = v_mask && (use_window ? v_test_t : true) && v_test_2 && is_seen;
+        const float v = v_mask_t ? float(v_ptr[v_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, v);
       }
       multiply_add(tangent_out_product_so_far_2, team, shared);
     }
@@ -5369,39 +5165,25 @@ inline void jvp(
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-          mask_g_stride : 0;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
-      const bool holds_4 = use_window ? depth > t4 : false;
-      const bool holds_5 = causal ? depth <= position : false;
-      const float product = product_product_items[i] * scale;
-      const float masked = has_mask ? product + mask_3 : 0.0f;
-      const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+      const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
       const float weight = precise::exp(score - shift);
-      const float t7 = depth_inside ? weight : 0.0f;
-      lane_mass = Sum::join(lane_mass, t7);
+      const float weight_masked = depth_inside ? weight : 0.0f;
+      lane_mass = Sum::join(lane_mass, weight_masked);
     }
     const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
     mass_so_far = mass_so_far * decay + tile_mass;
     peak_so_far = new_peak;
-    float lane_tangent_out_sum = 0.0f;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const bool holds_5 = causal ? depth <= position : false;
-      const bool holds_4 = use_window ? depth > t4 : false;
-      const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
-      const float t12 = depth_inside ? (holds_6 ? 1.0f : 0.0f) : 0.0f;
-      lane_tangent_out_sum = Sum::join(lane_tangent_out_sum, t12);
-    }
-    const float tile_tangent_out_sum = butterfly<Sum>(lane_tangent_out_sum, team.lanes);
-    tangent_out_sum_so_far += tile_tangent_out_sum;
   }
   spill(out_product_items, out_product_so_far, team, shared);
   spill(tangent_out_product_items, tangent_out_product_so_far, team, shared);
@@ -5409,115 +5191,88 @@ inline void jvp(
 
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
-  const float shift_2 = top == -INFINITY ? 0.0f : top;
-  const float correction = precise::exp(peak_so_far - shift_2);
-  const long position_2 = use_window ? rows + reach : 0;
-  const bool holds_8 = tangent_out_sum_so_far > 0.0f;
-  const bool holds_9 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))) && holds_8;
-  const bool holds_10 = has_sinks ? holds_9 || has_tangent_sinks : false;
-  const bool holds_11 = has_sinks ?
-      ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks) && holds_10 : false;
-  const bool holds_12 = has_sinks ? holds_11 : holds_9;
+  const float shift = top == -INFINITY ? 0.0f : top;
+  const float correction = precise::exp(peak_so_far - shift);
+  const long base_offset = use_window ? rows + reach : 0;
+  const bool tangent_out_test = causal ? row + K - rows >= 0 : true;
+  const bool tangent_out_mask = (has_tangent_q || has_tangent_k ||
+      (has_mask && has_tangent_mask)) && tangent_out_test;
+  const bool tangent_out_test_2 = use_window ? base_offset - row - 2 >= 0 || may_wrap : true;
+  const bool tangent_out_mask_2 = tangent_out_mask && tangent_out_test_2;
+  const bool tangent_out_mask_3 = tangent_out_mask_2 && (use_window && causal ? v_test : true);
+  const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_3 || has_tangent_sinks : false;
+  const bool tangent_out_mask_4 = has_sinks ?
+      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) || has_tangent_sinks) &&
+      tangent_out_test_3 : false;
+  const bool tangent_out_test_4 = has_sinks ? tangent_out_mask_4 : tangent_out_mask_3;
   const float mass = mass_so_far * correction;
-  const float t13 = has_sinks ? precise::exp(sinks - shift_2) : 0.0f;
-  const float total = has_sinks ? mass + t13 : mass;
-  const bool holds_13 = total != 0.0f;
-  const bool holds_14 = causal ? row + K - rows >= 0 : true;
-  const bool holds_15 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))) && holds_14;
-  const bool holds_16 = holds_15 && (use_window ? position_2 - row - 2 >= 0 || holds_2 : true);
-  const bool holds_17 = has_tangent_v && (use_window ? position_2 - 2 >= 0 || holds_2 : true);
-  const bool holds_18 = holds_16 || holds_17;
-  const bool holds_19 = ((has_sinks &&
-      ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-      (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))))) && holds_12;
-  const bool holds_20 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_v) && holds_18;
-  const bool holds_21 = holds_20 || (holds_19 && holds_13);
-  const bool holds_22 = (has_sinks &&
-      ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-      (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)))) ? holds_12 && holds_13 : false;
-  const float tangent_mass = ((has_sinks &&
-      ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-      (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))))) &&
-      ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))) ? tangent_mass_so_far * correction : 0.0f;
-  const float t14 = (has_sinks &&
-      ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-      (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)))) ?
-      ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) ? tangent_mass : 0.0f) : 0.0f;
-  const long tangent_sinks_offset =
-      ((has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-      (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))))) && has_sinks && has_tangent_sinks ? h *
+  const float total_exp = has_sinks ? precise::exp(sinks - shift) : 0.0f;
+  const float total = has_sinks ? mass + total_exp : mass;
+  const bool total_is_not_zero = total != 0.0f;
+  const bool tangent_out_test_5 = use_window ? base_offset - 2 >= 0 || may_wrap : true;
+  const bool tangent_out_test_6 = tangent_out_mask_3 || (has_tangent_v && tangent_out_test_5);
+  const bool tangent_out_mask_5 =
+      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
+      (has_sinks && has_tangent_sinks)) && tangent_out_test_4;
+  const bool tangent_out_mask_6 =
+      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) || has_tangent_v) &&
+      tangent_out_test_6;
+  const bool tangent_out_test_7 = tangent_out_mask_6 || (tangent_out_mask_5 && total_is_not_zero);
+  const bool tangent_out_mask_7 = has_tangent_q || has_tangent_k ||
+      (has_mask && has_tangent_mask) || (has_sinks && has_tangent_sinks) ? tangent_out_test_4 &&
+      total_is_not_zero : false;
+  const float tangent_mass = has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ?
+      tangent_mass_so_far * correction : 0.0f;
+  const float tangent_mass_masked = has_tangent_q || has_tangent_k ||
+      (has_mask && has_tangent_mask) || (has_sinks && has_tangent_sinks) ?
+      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ? tangent_mass : 0.0f) :
+      0.0f;
+  const long tangent_sinks_base =
+      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
+      (has_sinks && has_tangent_sinks)) && has_sinks && has_tangent_sinks ? h *
       tangent_sinks_h_stride + g * tangent_sinks_g_stride : 0;
-  const float tangent_sinks = ((has_sinks &&
-      ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-      (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))))) && has_sinks && has_tangent_sinks ?
-      float(tangent_sinks_ptr[tangent_sinks_offset]) : 0.0f;
-  const float t15 = ((has_sinks &&
-      ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-      (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))))) && has_sinks ? t14 +
-      (has_tangent_sinks ? tangent_sinks * t13 : 0.0f) : 0.0f;
-  const float tangent_total = (has_sinks &&
-      ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-      (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)))) ? (has_sinks ? t15 : t14) : 0.0f;
-  const float t16 = total == 0.0f ? 1.0f : total;
+  const float tangent_sinks = (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
+      (has_sinks && has_tangent_sinks)) && has_sinks && has_tangent_sinks ?
+      float(tangent_sinks_ptr[tangent_sinks_base]) : 0.0f;
+  const float tangent_total_choice =
+      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
+      (has_sinks && has_tangent_sinks)) && has_sinks ?
+      (has_tangent_sinks ? tangent_sinks * total_exp : 0.0f) : 0.0f;
+  const float tangent_total_sum =
+      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
+      (has_sinks && has_tangent_sinks)) && has_sinks ? tangent_mass_masked + tangent_total_choice :
+      0.0f;
+  const float tangent_total = has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
+      (has_sinks && has_tangent_sinks) ? (has_sinks ? tangent_total_sum : tangent_mass_masked) :
+      0.0f;
+  const float out_choice = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
-    const float tangent_out_product =
-        (has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)) ? tangent_out_product_items_2[i] *
-        correction : 0.0f;
+    const float tangent_out_product = has_tangent_q || has_tangent_k ||
+        (has_mask && has_tangent_mask) ? tangent_out_product_items_2[i] * correction : 0.0f;
     const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_items[i] * correction :
         0.0f;
-    const float t17 = (has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)) ? tangent_out_product : 0.0f;
-    const float t18 = t17 + (has_tangent_v ? tangent_out_product_2 : 0.0f);
-    const float out_product = (has_sinks &&
-        ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-        (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) ? out_product_items[i] * correction :
-        0.0f;
-    const float out = (has_sinks &&
-        ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-        (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) ? out_product / t16 : 0.0f;
-    const float t19 = (has_sinks &&
-        ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-        (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) ? t18 -
-        (holds_22 ? tangent_total * out : 0.0f) : 0.0f;
-    const float t20 = (has_sinks &&
-        ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-        (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) ? t19 : t18;
-    const float tangent_out = t20 / t16;
-    const float tangent_out_2 = holds_21 ? tangent_out : 0.0f;
+    const float tangent_out_product_masked = has_tangent_q || has_tangent_k ||
+        (has_mask && has_tangent_mask) ? tangent_out_product : 0.0f;
+    const float tangent_out_product_2_masked = has_tangent_v ? tangent_out_product_2 : 0.0f;
+    const float tangent_out_sum = tangent_out_product_masked + tangent_out_product_2_masked;
+    const float out_product = has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
+        (has_sinks && has_tangent_sinks) ? out_product_items[i] * correction : 0.0f;
+    const float out = has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
+        (has_sinks && has_tangent_sinks) ? out_product / out_choice : 0.0f;
+    const float tangent_out_choice = has_tangent_q || has_tangent_k ||
+        (has_mask && has_tangent_mask) || (has_sinks && has_tangent_sinks) ?
+        (tangent_out_mask_7 ? tangent_total * out : 0.0f) : 0.0f;
+    const float tangent_out_difference = has_tangent_q || has_tangent_k ||
+        (has_mask && has_tangent_mask) || (has_sinks && has_tangent_sinks) ? tangent_out_sum -
+        tangent_out_choice : 0.0f;
+    const float tangent_out_choice_2 = has_tangent_q || has_tangent_k ||
+        (has_mask && has_tangent_mask) || (has_sinks && has_tangent_sinks) ?
+        tangent_out_difference : tangent_out_sum;
+    const float tangent_out = tangent_out_choice_2 / out_choice;
+    const float tangent_out_2 = tangent_out_test_7 ? tangent_out : 0.0f;
     if (row_inside && col_inside) tangent_out_ptr[(matrix * rows + row) * E + col] =
         T(tangent_out_2);
   }
@@ -5527,17 +5282,17 @@ inline void jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_forward_1_entry(
+[[kernel]] void bool_forward_is_seen_sum_entry(
     device const M* mask_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* is_allowed_sum_ptr [[buffer(3)]],
-    device float* is_allowed_sum_2_ptr [[buffer(4)]],
+    device float* is_seen_sum_ptr [[buffer(3)]],
+    device float* is_seen_sum_2_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_forward_1<ITEMS, T, M, S>(mask_ptr, ints, floats, is_allowed_sum_ptr, is_allowed_sum_2_ptr,
-      shared, group, thread_index);
+  bool_forward_is_seen_sum<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, is_seen_sum_ptr, is_seen_sum_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5545,36 +5300,36 @@ template <int ITEMS, typename T, typename M, typename S>
     device const M* mask_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* is_allowed_sum_pieces_ptr [[buffer(3)]],
+    device float* is_seen_sum_pieces_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   bool_forward_pieces<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, is_allowed_sum_pieces_ptr, shared, group, thread_index);
+      S>(mask_ptr, ints, floats, is_seen_sum_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
 [[kernel]] void bool_forward_join_entry(
-    device const float* is_allowed_sum_pieces_ptr [[buffer(0)]],
+    device const float* is_seen_sum_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* is_allowed_sum_ptr [[buffer(3)]],
-    device float* is_allowed_sum_2_ptr [[buffer(4)]],
+    device float* is_seen_sum_ptr [[buffer(3)]],
+    device float* is_seen_sum_2_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_forward_join<ITEMS, T, M, S>(is_allowed_sum_pieces_ptr, ints, floats, is_allowed_sum_ptr,
-      is_allowed_sum_2_ptr, shared, group, thread_index);
+  bool_forward_join<ITEMS, T, M, S>(is_seen_sum_pieces_ptr, ints, floats, is_seen_sum_ptr,
+      is_seen_sum_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_forward_2_entry(
+[[kernel]] void bool_forward_out_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const T* v_ptr [[buffer(2)]],
     device const M* mask_ptr [[buffer(3)]],
     device const S* sinks_ptr [[buffer(4)]],
-    device const float* is_allowed_sum_2_ptr [[buffer(5)]],
+    device const float* is_seen_sum_2_ptr [[buffer(5)]],
     constant long* ints [[buffer(6)]],
     constant float* floats [[buffer(7)]],
     device T* out_ptr [[buffer(8)]],
@@ -5584,12 +5339,12 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  bool_forward_2<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, is_allowed_sum_2_ptr,
+  bool_forward_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, is_seen_sum_2_ptr,
       ints, floats, out_ptr, mass_ptr, peak_ptr, out_product_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_1_entry(
+[[kernel]] void bool_grad_sinks_sum_partial_entry(
     device const S* sinks_ptr [[buffer(0)]],
     device const T* grad_out_ptr [[buffer(1)]],
     device const float* mass_ptr [[buffer(2)]],
@@ -5602,8 +5357,9 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_1<ITEMS, T, M, S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints,
-      floats, grad_sinks_sum_partial_ptr, grad_total_sum_ptr, shared, group, thread_index);
+  bool_grad_sinks_sum_partial<ITEMS, T, M,
+      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
+      grad_sinks_sum_partial_ptr, grad_total_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5626,7 +5382,7 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_pieces_1_entry(
+[[kernel]] void bool_grad_total_sum_pieces_entry(
     device const S* sinks_ptr [[buffer(0)]],
     device const T* grad_out_ptr [[buffer(1)]],
     device const float* mass_ptr [[buffer(2)]],
@@ -5638,12 +5394,13 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_pieces_1<ITEMS, T, M, S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr,
-      ints, floats, grad_total_sum_pieces_ptr, shared, group, thread_index);
+  bool_grad_total_sum_pieces<ITEMS, T, M,
+      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
+      grad_total_sum_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_join_1_entry(
+[[kernel]] void bool_grad_total_sum_join_entry(
     device const float* grad_total_sum_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -5652,12 +5409,13 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_join_1<ITEMS, T, M, S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr,
-      grad_total_sum_2_ptr, shared, group, thread_index);
+  bool_grad_total_sum_join<ITEMS, T, M,
+      S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr, grad_total_sum_2_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_wide_1_entry(
+[[kernel]] void bool_grad_sinks_sum_partial_wide_entry(
     device const S* sinks_ptr [[buffer(0)]],
     device const float* mass_ptr [[buffer(1)]],
     device const float* peak_ptr [[buffer(2)]],
@@ -5668,8 +5426,9 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_wide_1<ITEMS, T, M, S>(sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_2_ptr, ints,
-      floats, grad_sinks_sum_partial_ptr, shared, group, thread_index);
+  bool_grad_sinks_sum_partial_wide<ITEMS, T, M,
+      S>(sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_2_ptr, ints, floats,
+      grad_sinks_sum_partial_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5686,7 +5445,7 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_2_entry(
+[[kernel]] void bool_grad_k_sum_entry(
     device const M* mask_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -5694,24 +5453,25 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_2<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_k_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_wide_2_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_k_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_vjp_wide_2<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_k_sum_ptr, shared, group,
+  bool_grad_k_sum<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_k_sum_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_pieces_2_entry(
+[[kernel]] void bool_grad_k_sum_wide_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_k_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_grad_k_sum_wide<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, grad_k_sum_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_grad_k_sum_pieces_entry(
     device const M* mask_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -5719,12 +5479,12 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_pieces_2<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_k_sum_pieces_ptr, shared, group,
-      thread_index);
+  bool_grad_k_sum_pieces<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, grad_k_sum_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_join_2_entry(
+[[kernel]] void bool_grad_k_sum_join_entry(
     device const float* grad_k_sum_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -5732,50 +5492,35 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_join_2<ITEMS, T, M, S>(grad_k_sum_pieces_ptr, ints, floats, grad_k_sum_ptr, shared,
-      group, thread_index);
+  bool_grad_k_sum_join<ITEMS, T, M,
+      S>(grad_k_sum_pieces_ptr, ints, floats, grad_k_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_3_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_q_sum_ptr [[buffer(3)]],
+[[kernel]] void bool_grad_q_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const T* v_ptr [[buffer(2)]],
+    device const M* mask_ptr [[buffer(3)]],
+    device const S* sinks_ptr [[buffer(4)]],
+    device const T* grad_out_ptr [[buffer(5)]],
+    device const float* mass_ptr [[buffer(6)]],
+    device const float* peak_ptr [[buffer(7)]],
+    device const float* is_seen_sum_ptr [[buffer(8)]],
+    device const float* grad_total_sum_ptr [[buffer(9)]],
+    constant long* ints [[buffer(10)]],
+    constant float* floats [[buffer(11)]],
+    device T* grad_q_ptr [[buffer(12)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_vjp_3<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_q_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_pieces_3_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_q_sum_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_vjp_pieces_3<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_q_sum_pieces_ptr, shared, group,
+  threadgroup long shared[2560];
+  bool_grad_q<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
+      peak_ptr, is_seen_sum_ptr, grad_total_sum_ptr, ints, floats, grad_q_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_join_3_entry(
-    device const float* grad_q_sum_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_q_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_vjp_join_3<ITEMS, T, M, S>(grad_q_sum_pieces_ptr, ints, floats, grad_q_sum_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_4_entry(
+[[kernel]] void bool_grad_k_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const T* v_ptr [[buffer(2)]],
@@ -5784,31 +5529,7 @@ template <int ITEMS, typename T, typename M, typename S>
     device const T* grad_out_ptr [[buffer(5)]],
     device const float* mass_ptr [[buffer(6)]],
     device const float* peak_ptr [[buffer(7)]],
-    device const float* is_allowed_sum_ptr [[buffer(8)]],
-    device const float* grad_total_sum_ptr [[buffer(9)]],
-    device const float* grad_q_sum_ptr [[buffer(10)]],
-    constant long* ints [[buffer(11)]],
-    constant float* floats [[buffer(12)]],
-    device T* grad_q_ptr [[buffer(13)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_vjp_4<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
-      peak_ptr, is_allowed_sum_ptr, grad_total_sum_ptr, grad_q_sum_ptr, ints, floats, grad_q_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_5_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const T* v_ptr [[buffer(2)]],
-    device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const T* grad_out_ptr [[buffer(5)]],
-    device const float* mass_ptr [[buffer(6)]],
-    device const float* peak_ptr [[buffer(7)]],
-    device const float* is_allowed_sum_ptr [[buffer(8)]],
+    device const float* is_seen_sum_ptr [[buffer(8)]],
     device const float* grad_total_sum_ptr [[buffer(9)]],
     device const float* grad_k_sum_ptr [[buffer(10)]],
     constant long* ints [[buffer(11)]],
@@ -5817,13 +5538,13 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  bool_vjp_5<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
-      peak_ptr, is_allowed_sum_ptr, grad_total_sum_ptr, grad_k_sum_ptr, ints, floats, grad_k_ptr,
+  bool_grad_k<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
+      peak_ptr, is_seen_sum_ptr, grad_total_sum_ptr, grad_k_sum_ptr, ints, floats, grad_k_ptr,
       shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_6_entry(
+[[kernel]] void bool_grad_v_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const M* mask_ptr [[buffer(2)]],
@@ -5831,29 +5552,28 @@ template <int ITEMS, typename T, typename M, typename S>
     device const T* grad_out_ptr [[buffer(4)]],
     device const float* mass_ptr [[buffer(5)]],
     device const float* peak_ptr [[buffer(6)]],
-    device const float* is_allowed_sum_ptr [[buffer(7)]],
+    device const float* is_seen_sum_ptr [[buffer(7)]],
     constant long* ints [[buffer(8)]],
     constant float* floats [[buffer(9)]],
     device T* grad_v_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  bool_vjp_6<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr,
-      is_allowed_sum_ptr, ints, floats, grad_v_ptr, shared, group, thread_index);
+  bool_grad_v<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr,
+      is_seen_sum_ptr, ints, floats, grad_v_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_jvp_1_entry(
+[[kernel]] void bool_tangent_out_sum_entry(
     device const M* mask_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* tangent_out_sum_ptr [[buffer(3)]],
-    device float* tangent_out_sum_2_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_jvp_1<ITEMS, T, M, S>(mask_ptr, ints, floats, tangent_out_sum_ptr, tangent_out_sum_2_ptr,
-      shared, group, thread_index);
+  bool_tangent_out_sum<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, tangent_out_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5862,84 +5582,82 @@ template <int ITEMS, typename T, typename M, typename S>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* tangent_out_sum_ptr [[buffer(3)]],
-    device float* tangent_out_sum_2_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_jvp_wide<ITEMS, T, M, S>(mask_ptr, ints, floats, tangent_out_sum_ptr, tangent_out_sum_2_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_jvp_pieces_1_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_pieces_ptr [[buffer(3)]],
-    device float* tangent_out_sum_pieces_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_jvp_pieces_1<ITEMS, T, M, S>(mask_ptr, ints, floats, tangent_out_sum_pieces_ptr,
-      tangent_out_sum_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_jvp_join_1_entry(
-    device const float* tangent_out_sum_pieces_ptr [[buffer(0)]],
-    device const float* tangent_out_sum_pieces_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* tangent_out_sum_ptr [[buffer(4)]],
-    device float* tangent_out_sum_2_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_jvp_join_1<ITEMS, T, M, S>(tangent_out_sum_pieces_ptr, tangent_out_sum_pieces_2_ptr, ints,
-      floats, tangent_out_sum_ptr, tangent_out_sum_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_jvp_2_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* is_allowed_sum_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_jvp_2<ITEMS, T, M, S>(mask_ptr, ints, floats, is_allowed_sum_2_ptr, shared, group,
+  bool_jvp_wide<ITEMS, T, M, S>(mask_ptr, ints, floats, tangent_out_sum_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_jvp_pieces_2_entry(
+[[kernel]] void bool_tangent_out_sum_pieces_entry(
     device const M* mask_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* is_allowed_sum_pieces_ptr [[buffer(3)]],
+    device float* tangent_out_sum_pieces_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_jvp_pieces_2<ITEMS, T, M, S>(mask_ptr, ints, floats, is_allowed_sum_pieces_ptr, shared,
-      group, thread_index);
+  bool_tangent_out_sum_pieces<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, tangent_out_sum_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_jvp_join_2_entry(
-    device const float* is_allowed_sum_pieces_ptr [[buffer(0)]],
+[[kernel]] void bool_tangent_out_sum_join_entry(
+    device const float* tangent_out_sum_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* is_allowed_sum_2_ptr [[buffer(3)]],
+    device float* tangent_out_sum_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_jvp_join_2<ITEMS, T, M, S>(is_allowed_sum_pieces_ptr, ints, floats, is_allowed_sum_2_ptr,
-      shared, group, thread_index);
+  bool_tangent_out_sum_join<ITEMS, T, M,
+      S>(tangent_out_sum_pieces_ptr, ints, floats, tangent_out_sum_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_jvp_3_entry(
+[[kernel]] void bool_tangent_out_sum_2_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_2_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_tangent_out_sum_2<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, tangent_out_sum_2_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_tangent_out_sum_pieces_2_pieces_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_pieces_2_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_tangent_out_sum_pieces_2_pieces<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, tangent_out_sum_pieces_2_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_tangent_out_sum_2_join_entry(
+    device const float* tangent_out_sum_pieces_2_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_2_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_tangent_out_sum_2_join<ITEMS, T, M,
+      S>(tangent_out_sum_pieces_2_ptr, ints, floats, tangent_out_sum_2_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_tangent_out_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const T* v_ptr [[buffer(2)]],
@@ -5951,16 +5669,15 @@ template <int ITEMS, typename T, typename M, typename S>
     device const S* tangent_sinks_ptr [[buffer(8)]],
     device const float* tangent_out_sum_ptr [[buffer(9)]],
     device const float* tangent_out_sum_2_ptr [[buffer(10)]],
-    device const float* is_allowed_sum_2_ptr [[buffer(11)]],
-    constant long* ints [[buffer(12)]],
-    constant float* floats [[buffer(13)]],
-    device T* tangent_out_ptr [[buffer(14)]],
+    constant long* ints [[buffer(11)]],
+    constant float* floats [[buffer(12)]],
+    device T* tangent_out_ptr [[buffer(13)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  bool_jvp_3<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, tangent_q_ptr,
+  bool_tangent_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, tangent_q_ptr,
       tangent_k_ptr, tangent_v_ptr, tangent_sinks_ptr, tangent_out_sum_ptr, tangent_out_sum_2_ptr,
-      is_allowed_sum_2_ptr, ints, floats, tangent_out_ptr, shared, group, thread_index);
+      ints, floats, tangent_out_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5984,7 +5701,7 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_sinks_sum_partial_entry(
     device const S* sinks_ptr [[buffer(0)]],
     device const T* grad_out_ptr [[buffer(1)]],
     device const float* mass_ptr [[buffer(2)]],
@@ -5997,7 +5714,8 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_1<ITEMS, T, M, S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
+  grad_sinks_sum_partial<ITEMS, T, M,
+      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
       grad_sinks_sum_partial_ptr, grad_total_sum_ptr, shared, group, thread_index);
 }
 
@@ -6020,7 +5738,7 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_total_sum_pieces_entry(
     device const S* sinks_ptr [[buffer(0)]],
     device const T* grad_out_ptr [[buffer(1)]],
     device const float* mass_ptr [[buffer(2)]],
@@ -6032,12 +5750,13 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_pieces_1<ITEMS, T, M, S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints,
-      floats, grad_total_sum_pieces_ptr, shared, group, thread_index);
+  grad_total_sum_pieces<ITEMS, T, M,
+      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
+      grad_total_sum_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_total_sum_join_entry(
     device const float* grad_total_sum_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -6046,8 +5765,9 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T, M, S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr,
-      grad_total_sum_2_ptr, shared, group, thread_index);
+  grad_total_sum_join<ITEMS, T, M,
+      S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr, grad_total_sum_2_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -6067,7 +5787,7 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_q_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const T* v_ptr [[buffer(2)]],
@@ -6083,12 +5803,12 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr,
-      grad_total_sum_ptr, ints, floats, grad_q_ptr, shared, group, thread_index);
+  grad_q<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
+      peak_ptr, grad_total_sum_ptr, ints, floats, grad_q_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_3_entry(
+[[kernel]] void grad_k_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const T* v_ptr [[buffer(2)]],
@@ -6104,12 +5824,12 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_3<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr,
-      grad_total_sum_ptr, ints, floats, grad_k_ptr, shared, group, thread_index);
+  grad_k<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
+      peak_ptr, grad_total_sum_ptr, ints, floats, grad_k_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_4_entry(
+[[kernel]] void grad_v_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const M* mask_ptr [[buffer(2)]],
@@ -6123,12 +5843,12 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_4<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, ints,
+  grad_v<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, ints,
       floats, grad_v_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_5_entry(
+[[kernel]] void grad_weight_product_entry(
     device const T* v_ptr [[buffer(0)]],
     device const T* grad_out_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -6137,12 +5857,12 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_5<ITEMS, T, M, S>(v_ptr, grad_out_ptr, ints, floats, grad_weight_product_ptr, shared, group,
-      thread_index);
+  grad_weight_product<ITEMS, T, M,
+      S>(v_ptr, grad_out_ptr, ints, floats, grad_weight_product_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_weight_product_pieces_entry(
     device const T* v_ptr [[buffer(0)]],
     device const T* grad_out_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -6151,12 +5871,13 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T, M, S>(v_ptr, grad_out_ptr, ints, floats, grad_weight_product_pieces_ptr,
-      shared, group, thread_index);
+  grad_weight_product_pieces<ITEMS, T, M,
+      S>(v_ptr, grad_out_ptr, ints, floats, grad_weight_product_pieces_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_weight_product_join_entry(
     device const float* grad_weight_product_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -6164,12 +5885,13 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T, M, S>(grad_weight_product_pieces_ptr, ints, floats, grad_weight_product_ptr,
-      shared, group, thread_index);
+  grad_weight_product_join<ITEMS, T, M,
+      S>(grad_weight_product_pieces_ptr, ints, floats, grad_weight_product_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_6_entry(
+[[kernel]] void grad_mask_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const M* mask_ptr [[buffer(2)]],
@@ -6184,41 +5906,42 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_6<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_ptr,
-      grad_weight_product_ptr, ints, floats, grad_mask_ptr, shared, group, thread_index);
+  grad_mask<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, mass_ptr, peak_ptr,
+      grad_total_sum_ptr, grad_weight_product_ptr, ints, floats, grad_mask_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_pieces_3_entry(
+[[kernel]] void vjp_logit_product_pieces_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
-    device float* product_product_pieces_ptr [[buffer(4)]],
+    device float* logit_product_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_3<ITEMS, T, M, S>(q_ptr, k_ptr, ints, floats, product_product_pieces_ptr, shared,
-      group, thread_index);
+  vjp_logit_product_pieces<ITEMS, T, M,
+      S>(q_ptr, k_ptr, ints, floats, logit_product_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_join_3_entry(
+[[kernel]] void grad_mask_join_entry(
     device const M* mask_ptr [[buffer(0)]],
     device const S* sinks_ptr [[buffer(1)]],
     device const float* mass_ptr [[buffer(2)]],
     device const float* peak_ptr [[buffer(3)]],
     device const float* grad_total_sum_ptr [[buffer(4)]],
     device const float* grad_weight_product_ptr [[buffer(5)]],
-    device const float* product_product_pieces_ptr [[buffer(6)]],
+    device const float* logit_product_pieces_ptr [[buffer(6)]],
     constant long* ints [[buffer(7)]],
     constant float* floats [[buffer(8)]],
     device M* grad_mask_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_3<ITEMS, T, M, S>(mask_ptr, sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_ptr,
-      grad_weight_product_ptr, product_product_pieces_ptr, ints, floats, grad_mask_ptr, shared,
+  grad_mask_join<ITEMS, T, M, S>(mask_ptr, sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_ptr,
+      grad_weight_product_ptr, logit_product_pieces_ptr, ints, floats, grad_mask_ptr, shared,
       group, thread_index);
 }
 
@@ -6263,42 +5986,39 @@ template <int ITEMS, typename T, typename M, typename S>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
-  INSTANTIATE_ENTRY("bool_forward_1_8" dtypes, bool_forward_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_is_seen_sum_8" dtypes, bool_forward_is_seen_sum_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_pieces_8" dtypes, bool_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_join_8" dtypes, bool_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_2_8" dtypes, bool_forward_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_2_16" dtypes, bool_forward_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_1_16" dtypes, bool_vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_1_32" dtypes, bool_vjp_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_out_8" dtypes, bool_forward_out_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_out_16" dtypes, bool_forward_out_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_sinks_sum_partial_16" dtypes, bool_grad_sinks_sum_partial_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_sinks_sum_partial_32" dtypes, bool_grad_sinks_sum_partial_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_statistics_8" dtypes, bool_vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_pieces_1_8" dtypes, bool_vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_join_1_8" dtypes, bool_vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_wide_1_8" dtypes, bool_vjp_wide_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_total_sum_pieces_8" dtypes, bool_grad_total_sum_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_total_sum_join_8" dtypes, bool_grad_total_sum_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_sinks_sum_partial_wide_8" dtypes, bool_grad_sinks_sum_partial_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_finish_8" dtypes, bool_vjp_finish_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_2_16" dtypes, bool_vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_2_32" dtypes, bool_vjp_2_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_wide_2_8" dtypes, bool_vjp_wide_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_pieces_2_8" dtypes, bool_vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_join_2_8" dtypes, bool_vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_3_8" dtypes, bool_vjp_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_pieces_3_8" dtypes, bool_vjp_pieces_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_join_3_8" dtypes, bool_vjp_join_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_4_8" dtypes, bool_vjp_4_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_4_16" dtypes, bool_vjp_4_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_5_8" dtypes, bool_vjp_5_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_5_16" dtypes, bool_vjp_5_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_6_8" dtypes, bool_vjp_6_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_6_16" dtypes, bool_vjp_6_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_1_16" dtypes, bool_jvp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_1_32" dtypes, bool_jvp_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_sum_16" dtypes, bool_grad_k_sum_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_sum_32" dtypes, bool_grad_k_sum_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_sum_wide_8" dtypes, bool_grad_k_sum_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_sum_pieces_8" dtypes, bool_grad_k_sum_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_sum_join_8" dtypes, bool_grad_k_sum_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_q_8" dtypes, bool_grad_q_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_q_16" dtypes, bool_grad_q_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_8" dtypes, bool_grad_k_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_16" dtypes, bool_grad_k_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_v_8" dtypes, bool_grad_v_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_v_16" dtypes, bool_grad_v_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_16" dtypes, bool_tangent_out_sum_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_32" dtypes, bool_tangent_out_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_jvp_wide_8" dtypes, bool_jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_pieces_1_8" dtypes, bool_jvp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_join_1_8" dtypes, bool_jvp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_2_8" dtypes, bool_jvp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_pieces_2_8" dtypes, bool_jvp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_join_2_8" dtypes, bool_jvp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_3_8" dtypes, bool_jvp_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_3_16" dtypes, bool_jvp_3_entry, 16, __VA_ARGS__)
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_pieces_8" dtypes, bool_tangent_out_sum_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_join_8" dtypes, bool_tangent_out_sum_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_2_8" dtypes, bool_tangent_out_sum_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_pieces_2_pieces_8" dtypes, bool_tangent_out_sum_pieces_2_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_2_join_8" dtypes, bool_tangent_out_sum_2_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_8" dtypes, bool_tangent_out_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_16" dtypes, bool_tangent_out_entry, 16, __VA_ARGS__)
 
 INSTANTIATE_BOOL("_float16_bool_float16", half, bool, half)
 INSTANTIATE_BOOL("_float16_bool_bfloat16", half, bool, bfloat)
@@ -6314,28 +6034,28 @@ INSTANTIATE_BOOL("_float32_bool_float32", float, bool, float)
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_32" dtypes, vjp_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_sinks_sum_partial_16" dtypes, grad_sinks_sum_partial_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_sinks_sum_partial_32" dtypes, grad_sinks_sum_partial_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_total_sum_pieces_8" dtypes, grad_total_sum_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_total_sum_join_8" dtypes, grad_total_sum_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_3_8" dtypes, vjp_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_3_16" dtypes, vjp_3_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_4_8" dtypes, vjp_4_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_4_16" dtypes, vjp_4_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_5_8" dtypes, vjp_5_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_5_16" dtypes, vjp_5_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_6_8" dtypes, vjp_6_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_6_16" dtypes, vjp_6_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_3_8" dtypes, vjp_pieces_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_3_16" dtypes, vjp_pieces_3_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_3_8" dtypes, vjp_join_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_q_8" dtypes, grad_q_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_q_16" dtypes, grad_q_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_k_8" dtypes, grad_k_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_k_16" dtypes, grad_k_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_v_8" dtypes, grad_v_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_v_16" dtypes, grad_v_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_product_8" dtypes, grad_weight_product_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_product_16" dtypes, grad_weight_product_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_product_pieces_8" dtypes, grad_weight_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_product_pieces_16" dtypes, grad_weight_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_product_join_8" dtypes, grad_weight_product_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_mask_8" dtypes, grad_mask_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_mask_16" dtypes, grad_mask_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_logit_product_pieces_8" dtypes, vjp_logit_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_logit_product_pieces_16" dtypes, vjp_logit_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_mask_join_8" dtypes, grad_mask_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__)

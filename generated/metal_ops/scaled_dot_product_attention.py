@@ -5,16 +5,20 @@
 keeps
 its true entries. With `causal`, query i sees the keys up to i + K - Q, and a `window` above 0
 keeps that many of the last of them. A head's sink adds exp(sink) to the denominator.
-A query that sees no key gives zeros, and a key that no query sees may hold anything.
+A query that sees no key gives zeros, and a key that no query sees may hold anything,
+unless only a float mask hides it.
 
 Formula:
-    product = sum(q * k, D) * scale
-    masked = product + mask if is_float(mask) else where(mask, product, -inf)
-    allowed = masked if given(mask) else product
-    position = index(Q) + (K - Q)
-    past = where(index(K) <= position, allowed, -inf) if causal else allowed
+    logit = sum(q * k, D) * scale
+    biased = logit + mask if is_float(mask) and given(mask) else logit
+    lead = K - Q
+    position = index(Q) + lead
     reach = minimum(window, K)
-    score = where(index(K) > position - reach, past, -inf) if window > 0 else past
+    is_past = index(K) <= position if causal else True
+    is_near = index(K) > position - reach if window > 0 else True
+    is_allowed = True if is_float(mask) else mask if given(mask) else True
+    is_visible = is_allowed & is_past & is_near
+    score = where(is_visible, biased, -inf)
     peak = stop_gradient(max(score, K))
     top = maximum(peak, stop_gradient(sinks)) if given(sinks) else peak
     shift = where(top == -inf, 0, top)
@@ -22,9 +26,9 @@ Formula:
     mass = sum(weight, K)
     total = mass + exp(sinks - shift) if given(sinks) else mass
     # A key that no query sees has weight 0, but 0 times NaN is NaN.
-    is_allowed = True if is_float(mask) or not given(mask) else any(mask, G, Q)
-    is_in_reach = index(K) > K - Q - reach if window > 0 else True
-    value = where(is_allowed & is_in_reach, v, 0)
+    is_in_reach = index(K) > lead - reach if window > 0 else True
+    is_seen = is_in_reach if is_float(mask) or not given(mask) else any(is_visible, G, Q)
+    value = where(is_seen, v, 0)
     out = sum(weight * value, K) / where(total == 0, 1, total)
 
 Arguments:

@@ -219,7 +219,7 @@ inline void int_forward_scatter(
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
   T u_items[ITEMS];
   load_items(u_items, u_ptr, u_row, 1, span, row_inside && u_is_packed);
-  const bool holds = !u_is_packed;
+  const bool not_u_is_packed = !u_is_packed;
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -227,30 +227,32 @@ inline void int_forward_scatter(
     const bool col_inside = col < W;
     const T u_packed = u_items[i];
     const long u_offset = strided_offset(col, w_axes, u_w_strides);
-    const bool mask = row_inside && col_inside;
-    const T u_scattered = mask && holds ? T(u_ptr[u_row + u_offset]) : T(0);
+    const bool inside = row_inside && col_inside;
+    const T u_scattered = inside && not_u_is_packed ? T(u_ptr[u_row + u_offset]) : T(0);
     const T u = u_is_packed ? u_packed : u_scattered;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    if (mask && a_inside) scatter_add(y_scatter_ptr + a, long(u));
+    if (inside && a_inside) scatter_add(y_scatter_ptr + a, long(u));
   }
 }
 
@@ -281,7 +283,7 @@ inline void int_forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   long y_scatter_items[ITEMS];
   load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
   #pragma unroll
@@ -290,7 +292,7 @@ inline void int_forward(
     const bool col_inside = col < A;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const T x_scattered = col_inside && holds ? T(x_ptr[x_offset]) : T(0);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     const T y = T(x + T(y_scatter_items[i]));
     y_items[i] = y;
@@ -341,7 +343,7 @@ inline void forward_scatter(
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
   float u_items[ITEMS];
   load_items(u_items, u_ptr, u_row, 1, span, row_inside && u_is_packed);
-  const bool holds = !u_is_packed;
+  const bool not_u_is_packed = !u_is_packed;
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -349,30 +351,32 @@ inline void forward_scatter(
     const bool col_inside = col < W;
     const float u_packed = u_items[i];
     const long u_offset = strided_offset(col, w_axes, u_w_strides);
-    const bool mask = row_inside && col_inside;
-    const float u_scattered = mask && holds ? float(u_ptr[u_row + u_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float u_scattered = inside && not_u_is_packed ? float(u_ptr[u_row + u_offset]) : 0.0f;
     const float u = u_is_packed ? u_packed : u_scattered;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    if (mask && a_inside) scatter_add(y_scatter_ptr + a, u);
+    if (inside && a_inside) scatter_add(y_scatter_ptr + a, u);
   }
 }
 
@@ -403,7 +407,7 @@ inline void forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   float y_scatter_items[ITEMS];
   load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
   #pragma unroll
@@ -412,7 +416,7 @@ inline void forward(
     const bool col_inside = col < A;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const float x_scattered = col_inside && holds ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float y_scatter = y_scatter_items[i];
     const float x = x_is_packed ? x_packed : x_scattered;
     const float y = x + y_scatter;
@@ -423,7 +427,7 @@ inline void forward(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_x(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -446,14 +450,15 @@ inline void vjp_1(
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  const bool holds = !grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     grad_x_items[i] = grad_x;
   }
@@ -463,7 +468,7 @@ inline void vjp_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_2(
+inline void grad_u(
     IdxPtr idx_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -510,26 +515,28 @@ inline void vjp_2(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
-    const bool mask_2 = a_inside && row_inside && col_inside;
-    const float grad_y_taken = mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const bool grad_y_mask = a_inside && row_inside && col_inside;
+    const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_u = a_inside ? grad_y_taken : 0.0f;
     const long grad_u_offset = strided_offset(col, w_axes, grad_u_w_strides);
     if (row_inside && col_inside) grad_u_ptr[grad_u_row + grad_u_offset] = T(grad_u);
@@ -578,10 +585,10 @@ inline void jvp_scatter(
 
   const bool tangent_u_is_packed = sole_stride(tangent_u_w_strides) == 1 || W == 1;
   const long tangent_u_row = strided_offset(row, batch_axes, tangent_u_batch_strides);
-  const bool mask = row_inside && tangent_u_is_packed;
+  const bool tangent_u_mask = row_inside && tangent_u_is_packed;
   float tangent_u_items[ITEMS];
-  load_items(tangent_u_items, tangent_u_ptr, tangent_u_row, 1, span, mask);
-  const bool holds = !tangent_u_is_packed;
+  load_items(tangent_u_items, tangent_u_ptr, tangent_u_row, 1, span, tangent_u_mask);
+  const bool not_tangent_u_is_packed = !tangent_u_is_packed;
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -589,32 +596,37 @@ inline void jvp_scatter(
     const bool col_inside = col < W;
     const float tangent_u_packed = tangent_u_items[i];
     const long tangent_u_offset = strided_offset(col, w_axes, tangent_u_w_strides);
-    const bool mask_2 = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
+    const bool tangent_u_mask_2 = inside && not_tangent_u_is_packed;
     const long tangent_u_offset_2 = tangent_u_row + tangent_u_offset;
-    const bool mask_3 = mask_2 && holds;
-    const float tangent_u_scattered = mask_3 ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f;
+    const float tangent_u_scattered = tangent_u_mask_2 ? float(tangent_u_ptr[tangent_u_offset_2]) :
+        0.0f;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_4 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_4 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const float t3 = tangent_u_is_packed ? tangent_u_packed : tangent_u_scattered;
-    if (mask_2 && a_inside) scatter_add(tangent_y_scatter_ptr + a, has_tangent_u ? t3 : 0.0f);
+    const float tangent_y_scatter_choice = tangent_u_is_packed ? tangent_u_packed :
+        tangent_u_scattered;
+    if (inside && a_inside) scatter_add(tangent_y_scatter_ptr + a, has_tangent_u ?
+        tangent_y_scatter_choice : 0.0f);
   }
 }
 
@@ -650,7 +662,7 @@ inline void jvp(
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
   }
-  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
+  const bool not_tangent_x_is_packed = has_tangent_x ? !tangent_x_is_packed : false;
   float tangent_y_scatter_items[ITEMS];
   if (has_tangent_u) {
     load_items(tangent_y_scatter_items, tangent_y_scatter_ptr, 0, 1, span, true);
@@ -663,12 +675,12 @@ inline void jvp(
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
         strided_offset(col, a_axes, tangent_x_a_strides) : 0;
-    const bool mask = has_tangent_x ? col_inside && holds : false;
+    const bool tangent_x_mask = has_tangent_x ? col_inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
-        (mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
-    const float t1 = has_tangent_x ?
+        (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
+    const float tangent_y_choice = has_tangent_x ?
         (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
-    const float tangent_y = (has_tangent_x ? t1 : 0.0f) + tangent_y_scatter;
+    const float tangent_y = (has_tangent_x ? tangent_y_choice : 0.0f) + tangent_y_scatter;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
@@ -677,7 +689,7 @@ inline void jvp(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
-inline void complex_forward_scatter_1(
+inline void complex_forward_y_real_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
@@ -720,36 +732,38 @@ inline void complex_forward_scatter_1(
     const long col = column(span, i);
     const bool col_inside = col < W;
     const long u_offset = strided_offset(col, w_axes, u_w_strides);
-    const bool mask = row_inside && col_inside;
-    const float u_real = mask ? float(u_ptr[(u_row + u_offset) * 2]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float u_real = inside ? float(u_ptr[(u_row + u_offset) * 2]) : 0.0f;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    if (mask && a_inside) scatter_add(y_real_scatter_ptr + a, u_real);
+    if (inside && a_inside) scatter_add(y_real_scatter_ptr + a, u_real);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
-inline void complex_forward_scatter_2(
+inline void complex_forward_y_imag_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
@@ -792,29 +806,31 @@ inline void complex_forward_scatter_2(
     const long col = column(span, i);
     const bool col_inside = col < W;
     const long u_offset = strided_offset(col, w_axes, u_w_strides);
-    const bool mask = row_inside && col_inside;
-    const float u_imag = mask ? float(u_ptr[(u_row + u_offset) * 2 + 1]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const float u_imag = inside ? float(u_ptr[(u_row + u_offset) * 2 + 1]) : 0.0f;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    if (mask && a_inside) scatter_add(y_imag_scatter_ptr + a, u_imag);
+    if (inside && a_inside) scatter_add(y_imag_scatter_ptr + a, u_imag);
   }
 }
 
@@ -869,7 +885,7 @@ inline void complex_forward(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_x(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -908,7 +924,7 @@ inline void complex_vjp_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_u(
     IdxPtr idx_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -955,42 +971,44 @@ inline void complex_vjp_2(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool mask_2 = a_inside && row_inside && col_inside;
-    const float grad_y_taken = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_y_taken_2 = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_u_real = a_inside ? grad_y_taken : 0.0f;
+    const bool grad_y_mask = a_inside && row_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const float grad_u_real = a_inside ? grad_y_real : 0.0f;
     const long grad_u_offset = strided_offset(col, w_axes, grad_u_w_strides);
     const long grad_u_offset_2 = (grad_u_row + grad_u_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_u_ptr[grad_u_offset_2] = T(grad_u_real);
-    const float grad_u_imag = a_inside ? grad_y_taken_2 : 0.0f;
-    if (mask_3) grad_u_ptr[grad_u_offset_2 + 1] = T(grad_u_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_u_ptr[grad_u_offset_2] = T(grad_u_real);
+    const float grad_u_imag = a_inside ? grad_y_imag : 0.0f;
+    if (inside) grad_u_ptr[grad_u_offset_2 + 1] = T(grad_u_imag);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
     typename Floats>
-inline void complex_jvp_scatter_1(
+inline void complex_tangent_y_real_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
@@ -1034,38 +1052,40 @@ inline void complex_jvp_scatter_1(
     const long col = column(span, i);
     const bool col_inside = col < W;
     const long tangent_u_offset = strided_offset(col, w_axes, tangent_u_w_strides);
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long tangent_u_offset_2 = (tangent_u_row + tangent_u_offset) * 2;
     const float tangent_u_real = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
+        (inside ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    if (mask && a_inside) scatter_add(tangent_y_real_scatter_ptr + a, tangent_u_real);
+    if (inside && a_inside) scatter_add(tangent_y_real_scatter_ptr + a, tangent_u_real);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
     typename Floats>
-inline void complex_jvp_scatter_2(
+inline void complex_tangent_y_imag_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
@@ -1109,31 +1129,33 @@ inline void complex_jvp_scatter_2(
     const long col = column(span, i);
     const bool col_inside = col < W;
     const long tangent_u_offset = strided_offset(col, w_axes, tangent_u_w_strides);
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long tangent_u_offset_2 = (tangent_u_row + tangent_u_offset) * 2 + 1;
     const float tangent_u_imag = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
+        (inside ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long start = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start + within;
-      a += position * a_pitch[1 + r];
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    if (mask && a_inside) scatter_add(tangent_y_imag_scatter_ptr + a, tangent_u_imag);
+    if (inside && a_inside) scatter_add(tangent_y_imag_scatter_ptr + a, tangent_u_imag);
   }
 }
 
@@ -1249,18 +1271,18 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_x_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_x_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_1<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  grad_x<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_u_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1268,7 +1290,7 @@ template <int ITEMS, typename T, typename I>
     device T* grad_u_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_2<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  grad_u<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1298,7 +1320,7 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_scatter_1_entry(
+[[kernel]] void complex_forward_y_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1306,12 +1328,12 @@ template <int ITEMS, typename T, typename I>
     device float* y_real_scatter_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_scatter_1<ITEMS, T,
+  complex_forward_y_real_scatter<ITEMS, T,
       I>(idx_ptr, u_ptr, ints, floats, y_real_scatter_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_scatter_2_entry(
+[[kernel]] void complex_forward_y_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1319,7 +1341,7 @@ template <int ITEMS, typename T, typename I>
     device float* y_imag_scatter_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_scatter_2<ITEMS, T,
+  complex_forward_y_imag_scatter<ITEMS, T,
       I>(idx_ptr, u_ptr, ints, floats, y_imag_scatter_ptr, group, thread_index);
 }
 
@@ -1338,18 +1360,18 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_x_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_x_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_1<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  complex_grad_x<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_u_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1357,11 +1379,11 @@ template <int ITEMS, typename T, typename I>
     device T* grad_u_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_2<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  complex_grad_u<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_scatter_1_entry(
+[[kernel]] void complex_tangent_y_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* tangent_u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1369,12 +1391,12 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_real_scatter_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_scatter_1<ITEMS, T,
+  complex_tangent_y_real_scatter<ITEMS, T,
       I>(idx_ptr, tangent_u_ptr, ints, floats, tangent_y_real_scatter_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_scatter_2_entry(
+[[kernel]] void complex_tangent_y_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* tangent_u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1382,7 +1404,7 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_imag_scatter_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_scatter_2<ITEMS, T,
+  complex_tangent_y_imag_scatter<ITEMS, T,
       I>(idx_ptr, tangent_u_ptr, ints, floats, tangent_y_imag_scatter_ptr, group, thread_index);
 }
 
@@ -1477,8 +1499,8 @@ INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_scatter_8" dtypes, forward_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_scatter_8" dtypes, jvp_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
 
@@ -1509,13 +1531,13 @@ INSTANTIATE("_float32_uint64", float, ulong)
 #undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
-  INSTANTIATE_ENTRY("complex_forward_scatter_1_8" dtypes, complex_forward_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_scatter_2_8" dtypes, complex_forward_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_real_scatter_8" dtypes, complex_forward_y_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_imag_scatter_8" dtypes, complex_forward_y_imag_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_scatter_1_8" dtypes, complex_jvp_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_scatter_2_8" dtypes, complex_jvp_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_8" dtypes, complex_grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_u_8" dtypes, complex_grad_u_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_real_scatter_8" dtypes, complex_tangent_y_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_imag_scatter_8" dtypes, complex_tangent_y_imag_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64_int8", float, char)

@@ -194,7 +194,7 @@ inline void int_forward_scatter(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long y_scatter_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -205,9 +205,14 @@ inline void int_forward_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(y_scatter_ptr + row * N + t3, u);
+    const long y_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool y_scatter_choice_below_zero = y_scatter_choice < 0;
+    const long offset = y_scatter_choice + N;
+    const long y_scatter_choice_2 = y_scatter_choice_below_zero ? offset : y_scatter_choice;
+    const long y_scatter_minimum = min(max(y_scatter_choice_2, long(0)), y_scatter_difference);
+    const bool y_scatter_mask = row_inside && col_inside && y_scatter_minimum >= 0;
+    if (y_scatter_mask && y_scatter_minimum < N) scatter_add(y_scatter_ptr + row * N +
+        y_scatter_minimum, u);
   }
 }
 
@@ -290,7 +295,7 @@ inline void forward_scatter(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long y_scatter_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -301,9 +306,14 @@ inline void forward_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(y_scatter_ptr + row * N + t3, u);
+    const long y_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool y_scatter_choice_below_zero = y_scatter_choice < 0;
+    const long offset = y_scatter_choice + N;
+    const long y_scatter_choice_2 = y_scatter_choice_below_zero ? offset : y_scatter_choice;
+    const long y_scatter_minimum = min(max(y_scatter_choice_2, long(0)), y_scatter_difference);
+    const bool y_scatter_mask = row_inside && col_inside && y_scatter_minimum >= 0;
+    if (y_scatter_mask && y_scatter_minimum < N) scatter_add(y_scatter_ptr + row * N +
+        y_scatter_minimum, u);
   }
 }
 
@@ -354,7 +364,7 @@ inline void forward(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_x(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -400,7 +410,7 @@ inline void vjp_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_2(
+inline void grad_u(
     IdxPtr idx_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -433,7 +443,7 @@ inline void vjp_2(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long grad_y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -443,10 +453,12 @@ inline void vjp_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const float grad_u = mask ? float(grad_y_ptr[grad_y_row + t3 * grad_y_n_stride]) : 0.0f;
+    const long grad_y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_y_choice_2 = grad_y_choice < 0 ? grad_y_choice + N : grad_y_choice;
+    const long grad_y_minimum = min(max(grad_y_choice_2, long(0)), grad_y_difference);
+    const bool grad_y_mask = grad_y_minimum >= 0 && grad_y_minimum < N && row_inside;
+    const long grad_y_offset = grad_y_row + grad_y_minimum * grad_y_n_stride;
+    const float grad_u = grad_y_mask && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     grad_u_items[i] = grad_u;
   }
 
@@ -494,7 +506,7 @@ inline void jvp_scatter(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long tangent_y_scatter_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -505,10 +517,18 @@ inline void jvp_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(tangent_y_scatter_ptr + row *
-        N + t3, tangent_u);
+    const long tangent_y_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_y_scatter_test = tangent_y_scatter_choice < 0;
+    const long offset = tangent_y_scatter_choice + N;
+    const long tangent_y_scatter_choice_2 = tangent_y_scatter_test ? offset :
+        tangent_y_scatter_choice;
+    const long tangent_y_scatter_maximum = max(tangent_y_scatter_choice_2, long(0));
+    const long tangent_y_scatter_minimum =
+        min(tangent_y_scatter_maximum, tangent_y_scatter_difference);
+    const bool tangent_y_scatter_mask = row_inside && col_inside && tangent_y_scatter_minimum >= 0;
+    if (tangent_y_scatter_mask &&
+        tangent_y_scatter_minimum < N) scatter_add(tangent_y_scatter_ptr + row * N +
+        tangent_y_scatter_minimum, tangent_u);
   }
 }
 
@@ -567,7 +587,7 @@ inline void jvp(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
-inline void complex_forward_scatter_1(
+inline void complex_forward_y_real_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
@@ -598,7 +618,7 @@ inline void complex_forward_scatter_1(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long y_real_scatter_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -609,17 +629,23 @@ inline void complex_forward_scatter_1(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(y_real_scatter_ptr + row * N +
-        t3, u_real);
+    const long y_real_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool y_real_scatter_choice_below_zero = y_real_scatter_choice < 0;
+    const long offset = y_real_scatter_choice + N;
+    const long y_real_scatter_choice_2 = y_real_scatter_choice_below_zero ? offset :
+        y_real_scatter_choice;
+    const long y_real_scatter_maximum = max(y_real_scatter_choice_2, long(0));
+    const long y_real_scatter_minimum = min(y_real_scatter_maximum, y_real_scatter_difference);
+    const bool y_real_scatter_mask = row_inside && col_inside && y_real_scatter_minimum >= 0;
+    if (y_real_scatter_mask && y_real_scatter_minimum < N) scatter_add(y_real_scatter_ptr + row *
+        N + y_real_scatter_minimum, u_real);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
-inline void complex_forward_scatter_2(
+inline void complex_forward_y_imag_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
@@ -650,7 +676,7 @@ inline void complex_forward_scatter_2(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long y_imag_scatter_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -661,10 +687,16 @@ inline void complex_forward_scatter_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(y_imag_scatter_ptr + row * N +
-        t3, u_imag);
+    const long y_imag_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool y_imag_scatter_choice_below_zero = y_imag_scatter_choice < 0;
+    const long offset = y_imag_scatter_choice + N;
+    const long y_imag_scatter_choice_2 = y_imag_scatter_choice_below_zero ? offset :
+        y_imag_scatter_choice;
+    const long y_imag_scatter_maximum = max(y_imag_scatter_choice_2, long(0));
+    const long y_imag_scatter_minimum = min(y_imag_scatter_maximum, y_imag_scatter_difference);
+    const bool y_imag_scatter_mask = row_inside && col_inside && y_imag_scatter_minimum >= 0;
+    if (y_imag_scatter_mask && y_imag_scatter_minimum < N) scatter_add(y_imag_scatter_ptr + row *
+        N + y_imag_scatter_minimum, u_imag);
   }
 }
 
@@ -699,14 +731,14 @@ inline void complex_forward(
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_n_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_n_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float y_real_scatter_items[ITEMS];
   load_items(y_real_scatter_items, y_real_scatter_ptr, row * N, 1, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   float y_imag_scatter_items[ITEMS];
   load_items(y_imag_scatter_items, y_imag_scatter_ptr, row * N, 1, span, row_inside);
   #pragma unroll
@@ -722,15 +754,15 @@ inline void complex_forward(
   }
 
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-  store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+  const long y_row_2 = y_row * 2;
+  const long y_base = y_n_stride * 2;
+  store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+  store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_x(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -757,12 +789,12 @@ inline void complex_vjp_1(
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_n_stride * 2;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_n_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
@@ -772,26 +804,26 @@ inline void complex_vjp_1(
   }
 
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
+  const long grad_x_row_2 = grad_x_row * 2;
+  const long grad_x_base = grad_x_n_stride * 2;
   if (x_is_stretched) {
-    store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_offset,
-        grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_row_2,
+        grad_x_base, span, row_inside);
   } else {
-    store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
   }
   if (x_is_stretched) {
-    store_items(grad_x_items_2, reinterpret_cast<device float*>(grad_x_ptr), grad_x_offset + 1,
-        grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items_2, reinterpret_cast<device float*>(grad_x_ptr), grad_x_row_2 + 1,
+        grad_x_base, span, row_inside);
   } else {
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_u(
     IdxPtr idx_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -825,7 +857,7 @@ inline void complex_vjp_2(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long grad_y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -835,37 +867,39 @@ inline void complex_vjp_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const long grad_y_offset = (grad_y_row + t3 * grad_y_n_stride) * 2;
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-    grad_u_items[i] = grad_u_real;
-    grad_u_items_2[i] = grad_u_imag;
+    const long grad_y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_y_choice_2 = grad_y_choice < 0 ? grad_y_choice + N : grad_y_choice;
+    const long grad_y_minimum = min(max(grad_y_choice_2, long(0)), grad_y_difference);
+    const long grad_y_offset = (grad_y_row + grad_y_minimum * grad_y_n_stride) * 2;
+    const bool grad_y_mask = grad_y_minimum >= 0 && grad_y_minimum < N && row_inside;
+    const bool grad_y_mask_2 = grad_y_mask && col_inside;
+    const float grad_y_real = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_imag = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+    grad_u_items[i] = grad_y_real;
+    grad_u_items_2[i] = grad_y_imag;
   }
 
   const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
-  const long grad_u_offset = grad_u_row * 2;
-  const long grad_u_offset_2 = grad_u_m_stride * 2;
+  const long grad_u_row_2 = grad_u_row * 2;
+  const long grad_u_base = grad_u_m_stride * 2;
   if (u_is_stretched) {
-    store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_offset,
-        grad_u_offset_2, span, row_inside);
+    store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_row_2,
+        grad_u_base, span, row_inside);
   } else {
-    store_items(grad_u_items, grad_u_ptr, grad_u_offset, grad_u_offset_2, span, row_inside);
+    store_items(grad_u_items, grad_u_ptr, grad_u_row_2, grad_u_base, span, row_inside);
   }
   if (u_is_stretched) {
-    store_items(grad_u_items_2, reinterpret_cast<device float*>(grad_u_ptr), grad_u_offset + 1,
-        grad_u_offset_2, span, row_inside);
+    store_items(grad_u_items_2, reinterpret_cast<device float*>(grad_u_ptr), grad_u_row_2 + 1,
+        grad_u_base, span, row_inside);
   } else {
-    store_items(grad_u_items_2, grad_u_ptr, grad_u_offset + 1, grad_u_offset_2, span, row_inside);
+    store_items(grad_u_items_2, grad_u_ptr, grad_u_row_2 + 1, grad_u_base, span, row_inside);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
     typename Floats>
-inline void complex_jvp_scatter_1(
+inline void complex_tangent_y_real_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
@@ -898,7 +932,7 @@ inline void complex_jvp_scatter_1(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -909,17 +943,25 @@ inline void complex_jvp_scatter_1(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(tangent_y_real_scatter_ptr +
-        row * N + t3, tangent_u_real);
+    const long tangent_y_real_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_y_real_scatter_test = tangent_y_real_scatter_choice < 0;
+    const long offset = tangent_y_real_scatter_choice + N;
+    const long tangent_y_real_scatter_choice_2 = tangent_y_real_scatter_test ? offset :
+        tangent_y_real_scatter_choice;
+    const long tangent_y_real_scatter_maximum = max(tangent_y_real_scatter_choice_2, long(0));
+    const long tangent_y_real_scatter_minimum = min(tangent_y_real_scatter_maximum, difference);
+    const bool tangent_y_real_scatter_mask = row_inside && col_inside &&
+        tangent_y_real_scatter_minimum >= 0;
+    if (tangent_y_real_scatter_mask &&
+        tangent_y_real_scatter_minimum < N) scatter_add(tangent_y_real_scatter_ptr + row * N +
+        tangent_y_real_scatter_minimum, tangent_u_real);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
     typename Floats>
-inline void complex_jvp_scatter_2(
+inline void complex_tangent_y_imag_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
@@ -952,7 +994,7 @@ inline void complex_jvp_scatter_2(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -963,10 +1005,18 @@ inline void complex_jvp_scatter_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(tangent_y_imag_scatter_ptr +
-        row * N + t3, tangent_u_imag);
+    const long tangent_y_imag_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_y_imag_scatter_test = tangent_y_imag_scatter_choice < 0;
+    const long offset = tangent_y_imag_scatter_choice + N;
+    const long tangent_y_imag_scatter_choice_2 = tangent_y_imag_scatter_test ? offset :
+        tangent_y_imag_scatter_choice;
+    const long tangent_y_imag_scatter_maximum = max(tangent_y_imag_scatter_choice_2, long(0));
+    const long tangent_y_imag_scatter_minimum = min(tangent_y_imag_scatter_maximum, difference);
+    const bool tangent_y_imag_scatter_mask = row_inside && col_inside &&
+        tangent_y_imag_scatter_minimum >= 0;
+    if (tangent_y_imag_scatter_mask &&
+        tangent_y_imag_scatter_minimum < N) scatter_add(tangent_y_imag_scatter_ptr + row * N +
+        tangent_y_imag_scatter_minimum, tangent_u_imag);
   }
 }
 
@@ -1004,12 +1054,11 @@ inline void complex_jvp(
   float tangent_y_items_2[ITEMS];
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long tangent_x_offset = has_tangent_x ? tangent_x_row * 2 : 0;
-  const long tangent_x_offset_2 = has_tangent_x ? tangent_x_n_stride * 2 : 0;
+  const long tangent_x_row_2 = has_tangent_x ? tangent_x_row * 2 : 0;
+  const long tangent_x_base = has_tangent_x ? tangent_x_n_stride * 2 : 0;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-        row_inside);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
   }
   float tangent_y_real_scatter_items[ITEMS];
   if (has_tangent_u) {
@@ -1018,7 +1067,7 @@ inline void complex_jvp(
   }
   float tangent_x_items_2[ITEMS];
   if (has_tangent_x) {
-    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
         row_inside);
   }
   float tangent_y_imag_scatter_items[ITEMS];
@@ -1039,11 +1088,10 @@ inline void complex_jvp(
   }
 
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-      row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const long tangent_y_base = tangent_y_n_stride * 2;
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
       row_inside);
 }
 
@@ -1100,18 +1148,18 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_x_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_x_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_1<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  grad_x<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_u_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1119,7 +1167,7 @@ template <int ITEMS, typename T, typename I>
     device T* grad_u_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_2<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  grad_u<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1149,7 +1197,7 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_scatter_1_entry(
+[[kernel]] void complex_forward_y_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1157,12 +1205,12 @@ template <int ITEMS, typename T, typename I>
     device float* y_real_scatter_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_scatter_1<ITEMS, T,
+  complex_forward_y_real_scatter<ITEMS, T,
       I>(idx_ptr, u_ptr, ints, floats, y_real_scatter_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_scatter_2_entry(
+[[kernel]] void complex_forward_y_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1170,7 +1218,7 @@ template <int ITEMS, typename T, typename I>
     device float* y_imag_scatter_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_scatter_2<ITEMS, T,
+  complex_forward_y_imag_scatter<ITEMS, T,
       I>(idx_ptr, u_ptr, ints, floats, y_imag_scatter_ptr, group, thread_index);
 }
 
@@ -1189,18 +1237,18 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_x_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_x_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_1<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  complex_grad_x<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_u_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1208,11 +1256,11 @@ template <int ITEMS, typename T, typename I>
     device T* grad_u_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_2<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  complex_grad_u<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_scatter_1_entry(
+[[kernel]] void complex_tangent_y_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* tangent_u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1220,12 +1268,12 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_real_scatter_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_scatter_1<ITEMS, T,
+  complex_tangent_y_real_scatter<ITEMS, T,
       I>(idx_ptr, tangent_u_ptr, ints, floats, tangent_y_real_scatter_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_scatter_2_entry(
+[[kernel]] void complex_tangent_y_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* tangent_u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1233,7 +1281,7 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_imag_scatter_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_scatter_2<ITEMS, T,
+  complex_tangent_y_imag_scatter<ITEMS, T,
       I>(idx_ptr, tangent_u_ptr, ints, floats, tangent_y_imag_scatter_ptr, group, thread_index);
 }
 
@@ -1328,8 +1376,8 @@ INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_scatter_8" dtypes, forward_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_scatter_8" dtypes, jvp_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
 
@@ -1360,13 +1408,13 @@ INSTANTIATE("_float32_uint64", float, ulong)
 #undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
-  INSTANTIATE_ENTRY("complex_forward_scatter_1_8" dtypes, complex_forward_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_scatter_2_8" dtypes, complex_forward_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_real_scatter_8" dtypes, complex_forward_y_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_imag_scatter_8" dtypes, complex_forward_y_imag_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_scatter_1_8" dtypes, complex_jvp_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_scatter_2_8" dtypes, complex_jvp_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_8" dtypes, complex_grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_u_8" dtypes, complex_grad_u_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_real_scatter_8" dtypes, complex_tangent_y_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_imag_scatter_8" dtypes, complex_tangent_y_imag_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64_int8", float, char)

@@ -266,31 +266,31 @@ inline void complex_forward(
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float larger = maximum(precise::fabs(x_real), precise::fabs(x_imag));
-    const bool holds = larger == 0.0f;
+    const bool larger_is_zero = larger == 0.0f;
     const float scaled_real = x_real / larger;
     const float scaled_imag = x_imag / larger;
-    const float t1 = scaled_real * scaled_real + scaled_imag * scaled_imag;
-    const float rsqrt_t1 = precise::rsqrt(t1);
-    const float y_real = holds ? 0.0f : scaled_real * rsqrt_t1;
+    const float y_real_sum = scaled_real * scaled_real + scaled_imag * scaled_imag;
+    const float rsqrt_y_real_sum = precise::rsqrt(y_real_sum);
+    const float y_real = larger_is_zero ? 0.0f : scaled_real * rsqrt_y_real_sum;
     y_items[i] = y_real;
-    const float y_imag = holds ? 0.0f : scaled_imag * rsqrt_t1;
+    const float y_imag = larger_is_zero ? 0.0f : scaled_imag * rsqrt_y_real_sum;
     y_items_2[i] = y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(y_items, y_ptr, position, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(y_items, y_ptr, row_offset, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -322,49 +322,54 @@ inline void complex_vjp(
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_inner_stride * 2;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float grad_y_real = grad_y_items[i];
     const float grad_y_imag = grad_y_items_2[i];
-    const bool holds = x_real != 0.0f || x_imag != 0.0f;
+    const bool grad_x_real_test = x_real != 0.0f || x_imag != 0.0f;
     const float abs_x_real = precise::fabs(x_real);
     const float abs_x_imag = precise::fabs(x_imag);
     const float larger = maximum(abs_x_real, abs_x_imag);
-    const bool holds_2 = larger == 0.0f;
+    const bool larger_is_zero = larger == 0.0f;
     const float scaled_real = x_real / larger;
     const float scaled_imag = x_imag / larger;
-    const float t1 = scaled_real * scaled_real + scaled_imag * scaled_imag;
-    const float rsqrt_t1 = precise::rsqrt(t1);
-    const float y_real = holds_2 ? 0.0f : scaled_real * rsqrt_t1;
-    const float y_imag = holds_2 ? 0.0f : scaled_imag * rsqrt_t1;
-    const float t2 = -(grad_y_real * y_real + grad_y_imag * y_imag);
-    const float ratio = holds_2 ? 0.0f : minimum(abs_x_real, abs_x_imag) / larger;
-    const float t3 = larger * precise::sqrt(1.0f + ratio * ratio);
-    const float t4 = is_inf(x_real) || is_inf(x_imag) ? INFINITY : t3;
-    const float grad_x_real = holds ? (grad_y_real + y_real * t2) / t4 : 0.0f;
+    const float y_real_sum = scaled_real * scaled_real + scaled_imag * scaled_imag;
+    const float rsqrt_y_real_sum = precise::rsqrt(y_real_sum);
+    const float y_real = larger_is_zero ? 0.0f : scaled_real * rsqrt_y_real_sum;
+    const float y_imag = larger_is_zero ? 0.0f : scaled_imag * rsqrt_y_real_sum;
+    const float grad_x_real_negative = -(grad_y_real * y_real + grad_y_imag * y_imag);
+    const float ratio = larger_is_zero ? 0.0f : minimum(abs_x_real, abs_x_imag) / larger;
+    const float grad_x_real_term = larger * precise::sqrt(1.0f + ratio * ratio);
+    const bool grad_x_real_test_2 = is_inf(x_real) || is_inf(x_imag);
+    const float grad_x_real_choice = grad_x_real_test_2 ? INFINITY : grad_x_real_term;
+    const float grad_x_real_ratio = (grad_y_real + y_real * grad_x_real_negative) /
+        grad_x_real_choice;
+    const float grad_x_real = grad_x_real_test ? grad_x_real_ratio : 0.0f;
     grad_x_items[i] = grad_x_real;
-    const float grad_x_imag = holds ? (grad_y_imag + y_imag * t2) / t4 : 0.0f;
+    const float grad_x_imag_ratio = (grad_y_imag + y_imag * grad_x_real_negative) /
+        grad_x_real_choice;
+    const float grad_x_imag = grad_x_real_test ? grad_x_imag_ratio : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(grad_x_items, grad_x_ptr, row_offset, 2, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -397,20 +402,19 @@ inline void complex_jvp(
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long tangent_x_offset = tangent_x_row * 2;
-  const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
+  const long tangent_x_row_2 = tangent_x_row * 2;
+  const long tangent_x_base = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-      row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
   float tangent_x_items_2[ITEMS];
-  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -418,34 +422,34 @@ inline void complex_jvp(
     const float x_imag = x_items_2[i];
     const float tangent_x_real = tangent_x_items[i];
     const float tangent_x_imag = tangent_x_items_2[i];
-    const bool holds = x_real != 0.0f || x_imag != 0.0f;
+    const bool tangent_y_real_test = x_real != 0.0f || x_imag != 0.0f;
     const float abs_x_real = precise::fabs(x_real);
     const float abs_x_imag = precise::fabs(x_imag);
     const float larger = maximum(abs_x_real, abs_x_imag);
-    const bool holds_2 = larger == 0.0f;
-    const float ratio = holds_2 ? 0.0f : minimum(abs_x_real, abs_x_imag) / larger;
-    const float t1 = larger * precise::sqrt(1.0f + ratio * ratio);
-    const float t2 = is_inf(x_real) || is_inf(x_imag) ? INFINITY : t1;
-    const float step_real = tangent_x_real / t2;
+    const bool larger_is_zero = larger == 0.0f;
+    const float ratio = larger_is_zero ? 0.0f : minimum(abs_x_real, abs_x_imag) / larger;
+    const float step_real_term = larger * precise::sqrt(1.0f + ratio * ratio);
+    const float step_real_choice = is_inf(x_real) || is_inf(x_imag) ? INFINITY : step_real_term;
+    const float step_real = tangent_x_real / step_real_choice;
     const float scaled_real = x_real / larger;
     const float scaled_imag = x_imag / larger;
-    const float t3 = scaled_real * scaled_real + scaled_imag * scaled_imag;
-    const float rsqrt_t3 = precise::rsqrt(t3);
-    const float y_real = holds_2 ? 0.0f : scaled_real * rsqrt_t3;
-    const float step_imag = tangent_x_imag / t2;
-    const float y_imag = holds_2 ? 0.0f : scaled_imag * rsqrt_t3;
-    const float t4 = step_real * y_real + step_imag * y_imag;
-    const float tangent_y_real = step_real - y_real * t4;
-    const float tangent_y_real_2 = holds ? tangent_y_real : 0.0f;
+    const float y_real_sum = scaled_real * scaled_real + scaled_imag * scaled_imag;
+    const float rsqrt_y_real_sum = precise::rsqrt(y_real_sum);
+    const float y_real = larger_is_zero ? 0.0f : scaled_real * rsqrt_y_real_sum;
+    const float step_imag = tangent_x_imag / step_real_choice;
+    const float y_imag = larger_is_zero ? 0.0f : scaled_imag * rsqrt_y_real_sum;
+    const float tangent_y_real_sum = step_real * y_real + step_imag * y_imag;
+    const float tangent_y_real = step_real - y_real * tangent_y_real_sum;
+    const float tangent_y_real_2 = tangent_y_real_test ? tangent_y_real : 0.0f;
     tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag = step_imag - y_imag * t4;
-    const float tangent_y_imag_2 = holds ? tangent_y_imag : 0.0f;
+    const float tangent_y_imag = step_imag - y_imag * tangent_y_real_sum;
+    const float tangent_y_imag_2 = tangent_y_real_test ? tangent_y_imag : 0.0f;
     tangent_y_items_2[i] = tangent_y_imag_2;
   }
 
-  const long position = row * cols * 2;
-  store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset, 2, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -241,8 +241,8 @@ inline void vjp(
     const float grad_cosine = has_grad_cosine ? grad_cosine_items[i] : 0.0f;
     const float cosine = has_grad_sine ? precise::cos(x) : 0.0f;
     const float sine = has_grad_cosine ? precise::sin(x) : 0.0f;
-    const float t1 = has_grad_cosine ? grad_cosine * sine : 0.0f;
-    const float grad_x = (has_grad_sine ? grad_sine * cosine : 0.0f) - t1;
+    const float grad_x_choice = has_grad_cosine ? grad_cosine * sine : 0.0f;
+    const float grad_x = (has_grad_sine ? grad_sine * cosine : 0.0f) - grad_x_choice;
     grad_x_items[i] = grad_x;
   }
   store_items(grad_x_items, grad_x_ptr, row * cols, 1, span, row_inside);

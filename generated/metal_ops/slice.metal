@@ -173,11 +173,11 @@ inline void bool_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
-      const long position_2 = start_entries[1 + r] + position;
-      a += position_2 * a_pitch[1 + r];
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -223,11 +223,11 @@ inline void int_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
-      const long position_2 = start_entries[1 + r] + position;
-      a += position_2 * a_pitch[1 + r];
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -273,11 +273,11 @@ inline void forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
-      const long position_2 = start_entries[1 + r] + position;
-      a += position_2 * a_pitch[1 + r];
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -324,11 +324,13 @@ inline void vjp(
     long b = 0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -376,15 +378,15 @@ inline void jvp(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
-      const long position_2 = start_entries[1 + r] + position;
-      a += position_2 * a_pitch[1 + r];
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
-    const bool mask = a_inside && col_inside;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
@@ -428,20 +430,20 @@ inline void complex_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
-      const long position_2 = start_entries[1 + r] + position;
-      a += position_2 * a_pitch[1 + r];
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_real = a_inside ? x_taken : 0.0f;
+    const bool x_mask = a_inside && col_inside;
+    const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float y_real = a_inside ? x_real : 0.0f;
     y_items[i] = y_real;
-    const float y_imag = a_inside ? x_taken_2 : 0.0f;
+    const float y_imag = a_inside ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -486,23 +488,25 @@ inline void complex_vjp(
     long b = 0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool mask = b_inside && col_inside;
-    const float grad_x_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_x_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_x_real_2 = b_inside ? grad_x_real : 0.0f;
-    grad_x_items[i] = grad_x_real_2;
-    const float grad_x_imag_2 = b_inside ? grad_x_imag : 0.0f;
-    grad_x_items_2[i] = grad_x_imag_2;
+    const bool grad_y_mask = b_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const float grad_x_real = b_inside ? grad_y_real : 0.0f;
+    grad_x_items[i] = grad_x_real;
+    const float grad_x_imag = b_inside ? grad_y_imag : 0.0f;
+    grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, 1, 2, span, row_inside);
@@ -545,21 +549,22 @@ inline void complex_jvp(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
-      const long position_2 = start_entries[1 + r] + position;
-      a += position_2 * a_pitch[1 + r];
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    const float tangent_y_real_2 = a_inside ? tangent_y_real : 0.0f;
-    tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag_2 = a_inside ? tangent_y_imag : 0.0f;
-    tangent_y_items_2[i] = tangent_y_imag_2;
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
+    const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_y_real = a_inside ? tangent_x_real : 0.0f;
+    tangent_y_items[i] = tangent_y_real;
+    const float tangent_y_imag = a_inside ? tangent_x_imag : 0.0f;
+    tangent_y_items_2[i] = tangent_y_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, 1, 2, span, row_inside);

@@ -209,7 +209,7 @@ inline void bool_forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -217,11 +217,13 @@ inline void bool_forward(
     long b = 0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -229,8 +231,8 @@ inline void bool_forward(
     const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
     const bool x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const bool x_scattered = col_inside && holds ? bool(x_ptr[x_offset]) : false;
-    const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
+    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
+    const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     const bool y = (b_inside && u_taken) || ((b_inside ? b : -1) < 0 && x);
     y_items[i] = y;
   }
@@ -273,7 +275,7 @@ inline void int_forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -281,11 +283,13 @@ inline void int_forward(
     long b = 0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -293,7 +297,7 @@ inline void int_forward(
     const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const T x_scattered = col_inside && holds ? T(x_ptr[x_offset]) : T(0);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     const T y = b_inside ? u_taken : x;
     y_items[i] = y;
@@ -337,7 +341,7 @@ inline void forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -345,11 +349,13 @@ inline void forward(
     long b = 0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -357,7 +363,7 @@ inline void forward(
     const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const float x_scattered = col_inside && holds ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float y = b_inside ? u_taken : x;
     y_items[i] = y;
@@ -367,7 +373,7 @@ inline void forward(
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_x(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -397,25 +403,28 @@ inline void vjp_1(
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  const bool holds = !grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    bool all_hold = true;
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    bool total_test = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
     }
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    const float grad_x_2 = all_hold ? 0.0f : grad_x;
+    const float grad_x_2 = total_test ? 0.0f : grad_x;
     grad_x_items[i] = grad_x_2;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
@@ -423,7 +432,7 @@ inline void vjp_1(
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_u(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -457,11 +466,11 @@ inline void vjp_2(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
-      const long position_2 = start_entries[1 + r] + position;
-      a += position_2 * a_pitch[1 + r];
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -513,7 +522,7 @@ inline void jvp(
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
   }
-  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
+  const bool not_tangent_x_is_packed = has_tangent_x ? !tangent_x_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -521,12 +530,14 @@ inline void jvp(
     long b = 0;
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
-        const long t1 = index_quotient(col, a_pitch[1 + r]);
-        const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-        const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-        const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) :
-            0;
-        const long source = condition ? distance : t3;
+        const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+        const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+        const long distance = distance_remainder - start_entries[1 + r];
+        const long source_floor_divide = !condition ?
+            integer_floor_divide(distance, step_entries[1 + r]) : 0;
+        const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+            false;
+        const long source = condition ? distance : (source_test ? source_floor_divide : -1);
         b += source * b_pitch[1 + r];
       }
     }
@@ -534,25 +545,28 @@ inline void jvp(
         0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const bool mask = has_tangent_u ? b_inside && col_inside : false;
+    const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_taken = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
         strided_offset(col, a_axes, tangent_x_a_strides) : 0;
-    const bool mask_2 = has_tangent_x ? col_inside && holds : false;
+    const bool tangent_x_mask = has_tangent_x ? col_inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
-        (mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
-    const float t4 = has_tangent_x ?
+        (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
+    const float tangent_y_choice = has_tangent_x ?
         (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
-    const float tangent_y = b_inside ? tangent_u_taken : (has_tangent_x ? t4 : 0.0f);
+    const float tangent_y_masked = has_tangent_x ? tangent_y_choice : 0.0f;
+    const float tangent_y = b_inside ? tangent_u_taken : tangent_y_masked;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
@@ -599,26 +613,28 @@ inline void complex_forward(
     long b = 0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const long u_offset_2 = u_offset * 2;
-    const bool mask = b_inside && col_inside;
-    const float u_taken = mask ? float(u_ptr[u_offset_2]) : 0.0f;
+    const bool u_mask = b_inside && col_inside;
+    const float u_real = u_mask ? float(u_ptr[u_offset_2]) : 0.0f;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float u_taken_2 = mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
+    const float u_imag = u_mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_real = b_inside ? u_taken : x_real;
+    const float y_real = b_inside ? u_real : x_real;
     y_items[i] = y_real;
-    const float y_imag = b_inside ? u_taken_2 : x_imag;
+    const float y_imag = b_inside ? u_imag : x_imag;
     y_items_2[i] = y_imag;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -627,7 +643,7 @@ inline void complex_forward(
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_x(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -663,18 +679,20 @@ inline void complex_vjp_1(
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    bool all_hold = true;
+    bool total_test = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
     }
-    const float grad_x_real = all_hold ? 0.0f : grad_y_real;
+    const float grad_x_real = total_test ? 0.0f : grad_y_real;
     grad_x_items[i] = grad_x_real;
-    const float grad_x_imag = all_hold ? 0.0f : grad_y_imag;
+    const float grad_x_imag = total_test ? 0.0f : grad_y_imag;
     grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
@@ -683,7 +701,7 @@ inline void complex_vjp_1(
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_u(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -718,21 +736,21 @@ inline void complex_vjp_2(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
-      const long position_2 = start_entries[1 + r] + position;
-      a += position_2 * a_pitch[1 + r];
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_u_real_2 = a_inside ? grad_u_real : 0.0f;
-    grad_u_items[i] = grad_u_real_2;
-    const float grad_u_imag_2 = a_inside ? grad_u_imag : 0.0f;
-    grad_u_items_2[i] = grad_u_imag_2;
+    const bool grad_y_mask = a_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const float grad_u_real = a_inside ? grad_y_real : 0.0f;
+    grad_u_items[i] = grad_u_real;
+    const float grad_u_imag = a_inside ? grad_y_imag : 0.0f;
+    grad_u_items_2[i] = grad_u_imag;
   }
   store_items(grad_u_items, grad_u_ptr, 0, 2, span, row_inside);
   store_items(grad_u_items_2, grad_u_ptr, 1, 2, span, row_inside);
@@ -782,12 +800,14 @@ inline void complex_jvp(
     long b = 0;
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
-        const long t1 = index_quotient(col, a_pitch[1 + r]);
-        const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-        const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-        const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) :
-            0;
-        const long source = condition ? distance : t3;
+        const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+        const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+        const long distance = distance_remainder - start_entries[1 + r];
+        const long source_floor_divide = !condition ?
+            integer_floor_divide(distance, step_entries[1 + r]) : 0;
+        const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+            false;
+        const long source = condition ? distance : (source_test ? source_floor_divide : -1);
         b += source * b_pitch[1 + r];
       }
     }
@@ -796,29 +816,32 @@ inline void complex_jvp(
     const long tangent_u_offset_2 = has_tangent_u ? tangent_u_offset * 2 : 0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const bool mask = has_tangent_u ? b_inside && col_inside : false;
-    const float tangent_u_taken = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
+    const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
+    const float tangent_u_real = has_tangent_u ?
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
         strided_offset(col, a_axes, tangent_x_a_strides) : 0;
     const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset * 2 : 0;
     const float tangent_x_real = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
-    const float tangent_u_taken_2 = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset_2 + 1]) : 0.0f) : 0.0f;
+    const long tangent_u_offset_3 = has_tangent_u ? tangent_u_offset_2 + 1 : 0;
+    const float tangent_u_imag = has_tangent_u ?
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset_3]) : 0.0f) : 0.0f;
     const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset_2 + 1 : 0;
     const float tangent_x_imag = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
-    const float tangent_y_real = b_inside ? tangent_u_taken : tangent_x_real;
+    const float tangent_y_real = b_inside ? tangent_u_real : tangent_x_real;
     tangent_y_items[i] = tangent_y_real;
-    const float tangent_y_imag = b_inside ? tangent_u_taken_2 : tangent_x_imag;
+    const float tangent_y_imag = b_inside ? tangent_u_imag : tangent_x_imag;
     tangent_y_items_2[i] = tangent_y_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);
@@ -865,25 +888,25 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_x_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_x_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_1<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  grad_x<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_u_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_u_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_2<ITEMS, T>(grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  grad_u<ITEMS, T>(grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -911,25 +934,25 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_x_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_x_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_1<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  complex_grad_x<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_u_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_u_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_2<ITEMS, T>(grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  complex_grad_u<ITEMS, T>(grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -970,8 +993,8 @@ INSTANTIATE_INT("_uint64", ulong)
 
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
@@ -981,8 +1004,8 @@ INSTANTIATE("_float32", float)
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_8" dtypes, complex_grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_u_8" dtypes, complex_grad_u_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

@@ -261,12 +261,12 @@ inline void forward(
 
   float y_items[ITEMS];
   const float total = team_reduce<Sum>(lane_total, team, shared);
-  const float t1 = 1.0f / total;
+  const float y_ratio = 1.0f / total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
     const float weight = precise::exp(x - peak);
-    const float y = weight * t1;
+    const float y = weight * y_ratio;
     y_items[i] = y;
   }
 
@@ -309,8 +309,8 @@ inline void forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
       const float rescaled = x > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
       if (col_inside) lane_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, x);
@@ -318,9 +318,9 @@ inline void forward_wide(
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t2 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t2, team, shared);
-  const float t3 = 1.0f / total;
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
+  const float y_ratio = 1.0f / total;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
@@ -331,7 +331,7 @@ inline void forward_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
       const float weight = precise::exp(x - peak);
-      const float y = weight * t3;
+      const float y = weight * y_ratio;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -377,22 +377,22 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
-      const float t2 = lane_piece_total * decay + 1.0f;
-      const float rescaled = x > lane_peak ? t2 : lane_piece_total + decay;
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
+      const float rescaled_sum = lane_piece_total * decay + 1.0f;
+      const float rescaled = x > lane_peak ? rescaled_sum : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, x);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long position = row * pieces + piece;
-  const bool mask = row_inside && team.lane == 0;
-  if (mask) peak_pieces_ptr[position] = peak;
-  const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
-  if (mask) total_pieces_ptr[position] = piece_total;
+  const long row_offset = row * pieces + piece;
+  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
+  const float piece_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_total = team_reduce<Sum>(lane_piece_total * piece_total_exp, team, shared);
+  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -438,10 +438,11 @@ inline void forward_join(
       const bool col_inside = col < pieces;
       const float peak_pieces = peak_pieces_items[i];
       const float total_pieces = total_pieces_items[i];
-      const float t1 = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float t2 = lane_total * decay + total_pieces;
-      const float rescaled = peak_pieces > lane_peak ? t2 : lane_total + total_pieces * decay;
+      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+      const float rescaled_sum = lane_total * decay + total_pieces;
+      const float rescaled_sum_2 = lane_total + total_pieces * decay;
+      const float rescaled = peak_pieces > lane_peak ? rescaled_sum : rescaled_sum_2;
       if (col_inside) lane_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
     }
@@ -451,9 +452,9 @@ inline void forward_join(
   const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t3 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t3, team, shared);
-  const float t4 = 1.0f / total;
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
+  const float y_ratio = 1.0f / total;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
@@ -464,7 +465,7 @@ inline void forward_join(
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
       const float weight = precise::exp(x - peak);
-      const float y = weight * t4;
+      const float y = weight * y_ratio;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -770,7 +771,7 @@ inline void jvp(
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
   const float total = team_reduce<Sum>(lane_total, team, shared);
-  const float t1 = 1.0f / total;
+  const float y_ratio = 1.0f / total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -778,9 +779,9 @@ inline void jvp(
     const float tangent_x = tangent_x_items[i];
     const float x = x_items[i];
     const float weight = precise::exp(x - peak);
-    const float y = weight * t1;
-    const float t2 = tangent_x * y;
-    lane_tangent_y_sum += col_inside ? t2 : 0.0f;
+    const float y = weight * y_ratio;
+    const float tangent_y_sum_term = tangent_x * y;
+    lane_tangent_y_sum += col_inside ? tangent_y_sum_term : 0.0f;
   }
 
   float tangent_y_items[ITEMS];
@@ -790,9 +791,9 @@ inline void jvp(
     const float tangent_x = tangent_x_items[i];
     const float x = x_items[i];
     const float weight = precise::exp(x - peak);
-    const float y = weight * t1;
-    const float t2 = tangent_x * y;
-    const float tangent_y = t2 - tangent_y_sum * y;
+    const float y = weight * y_ratio;
+    const float tangent_y_sum_term = tangent_x * y;
+    const float tangent_y = tangent_y_sum_term - tangent_y_sum * y;
     tangent_y_items[i] = tangent_y;
   }
 
@@ -839,8 +840,8 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(t1);
+      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+      const float decay = precise::exp(decay_choice);
       const float rescaled = x > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
       if (col_inside) lane_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, x);
@@ -850,9 +851,9 @@ inline void jvp_wide(
   float lane_tangent_y_sum = 0.0f;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t2 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t2, team, shared);
-  const float t3 = 1.0f / total;
+  const float total_term = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(total_term, team, shared);
+  const float y_ratio = 1.0f / total;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
@@ -866,9 +867,9 @@ inline void jvp_wide(
       const float tangent_x = tangent_x_items[i];
       const float x = x_items[i];
       const float weight = precise::exp(x - peak);
-      const float y = weight * t3;
-      const float t4 = tangent_x * y;
-      lane_tangent_y_sum += col_inside ? t4 : 0.0f;
+      const float y = weight * y_ratio;
+      const float tangent_y_sum_term = tangent_x * y;
+      lane_tangent_y_sum += col_inside ? tangent_y_sum_term : 0.0f;
     }
   }
 
@@ -886,9 +887,9 @@ inline void jvp_wide(
       const float tangent_x = tangent_x_items[i];
       const float x = x_items[i];
       const float weight = precise::exp(x - peak);
-      const float y = weight * t3;
-      const float t4 = tangent_x * y;
-      const float tangent_y = t4 - tangent_y_sum * y;
+      const float y = weight * y_ratio;
+      const float tangent_y_sum_term = tangent_x * y;
+      const float tangent_y = tangent_y_sum_term - tangent_y_sum * y;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,

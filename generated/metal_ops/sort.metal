@@ -296,11 +296,11 @@ inline void bool_forward_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   long order_keys_items[ITEMS];
-  load_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
+  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
   long order_items[ITEMS];
-  load_items(order_items, order_ptr, position, 1, span, row_inside);
+  load_items(order_items, order_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -311,16 +311,17 @@ inline void bool_forward_merge(
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(order_keys_ptr, position_2, t1, order_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(order_keys_ptr, offset, other_length_masked, order_keys,
+        is_second, run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    if (mask_2) order_merged_ptr[position_3] = order;
+    const long order_merged_keys_offset = row_offset + place;
+    const bool order_merged_keys_mask = inside && place >= 0 && place < N;
+    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
+    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
   }
 }
 
@@ -354,15 +355,15 @@ inline void bool_forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   long order_items[ITEMS];
   load_items(order_items, order_ptr, row * N, 1, span, row_inside);
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long order = order_items[i];
-    const long t2 = min(max(order < 0 ? order + N : order, long(0)), t1);
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
-    const bool y = mask ? bool(x_ptr[x_row + t2 * x_n_stride]) : false;
+    const long x_minimum = min(max(order < 0 ? order + N : order, long(0)), x_difference);
+    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
+    const bool y = x_mask ? bool(x_ptr[x_row + x_minimum * x_n_stride]) : false;
     y_items[i] = y;
   }
 
@@ -437,11 +438,11 @@ inline void int_forward_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   T order_keys_items[ITEMS];
-  load_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
+  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
   long order_items[ITEMS];
-  load_items(order_items, order_ptr, position, 1, span, row_inside);
+  load_items(order_items, order_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -452,16 +453,17 @@ inline void int_forward_merge(
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(order_keys_ptr, position_2, t1, order_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(order_keys_ptr, offset, other_length_masked, order_keys,
+        is_second, run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    if (mask_2) order_merged_ptr[position_3] = order;
+    const long order_merged_keys_offset = row_offset + place;
+    const bool order_merged_keys_mask = inside && place >= 0 && place < N;
+    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
+    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
   }
 }
 
@@ -495,15 +497,15 @@ inline void int_forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   long order_items[ITEMS];
   load_items(order_items, order_ptr, row * N, 1, span, row_inside);
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long order = order_items[i];
-    const long t2 = min(max(order < 0 ? order + N : order, long(0)), t1);
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
-    const T y = mask ? T(x_ptr[x_row + t2 * x_n_stride]) : T(0);
+    const long x_minimum = min(max(order < 0 ? order + N : order, long(0)), x_difference);
+    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
+    const T y = x_mask ? T(x_ptr[x_row + x_minimum * x_n_stride]) : T(0);
     y_items[i] = y;
   }
 
@@ -578,11 +580,11 @@ inline void forward_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   float order_keys_items[ITEMS];
-  load_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
+  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
   long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, position, 1, span, row_inside);
+  load_items(order_2_items, order_2_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -593,16 +595,17 @@ inline void forward_merge(
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(order_keys_ptr, position_2, t1, order_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(order_keys_ptr, offset, other_length_masked, order_keys,
+        is_second, run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    if (mask_2) order_merged_ptr[position_3] = order;
+    const long order_merged_keys_offset = row_offset + place;
+    const bool order_merged_keys_mask = inside && place >= 0 && place < N;
+    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
+    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
   }
 }
 
@@ -639,15 +642,15 @@ inline void forward(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   long order_2_items[ITEMS];
   load_items(order_2_items, order_2_ptr, row * N, 1, span, row_inside);
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long order = order_2_items[i];
-    const long t2 = min(max(order < 0 ? order + N : order, long(0)), t1);
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
-    const float y = mask ? float(x_ptr[x_row + t2 * x_n_stride]) : 0.0f;
+    const long x_minimum = min(max(order < 0 ? order + N : order, long(0)), x_difference);
+    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
+    const float y = x_mask ? float(x_ptr[x_row + x_minimum * x_n_stride]) : 0.0f;
     y_items[i] = y;
     if (has_order) order_items[i] = order;
   }
@@ -685,19 +688,21 @@ inline void vjp_scatter(
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-  const long position = row * N;
+  const long row_offset = row * N;
   long order_items[ITEMS];
-  load_items(order_items, order_ptr, position, 1, span, row_inside);
-  const long t1 = N - 1;
+  load_items(order_items, order_ptr, row_offset, 1, span, row_inside);
+  const long grad_x_2_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float grad_y = grad_y_items[i];
     const long order = order_items[i];
-    const long t2 = min(max(order < 0 ? order + N : order, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(grad_x_2_ptr + position + t2,
-        grad_y);
+    const long grad_x_2_maximum = max(order < 0 ? order + N : order, long(0));
+    const long grad_x_2_minimum = min(grad_x_2_maximum, grad_x_2_difference);
+    const bool grad_x_2_mask = row_inside && col_inside && grad_x_2_minimum >= 0;
+    if (grad_x_2_mask && grad_x_2_minimum < N) scatter_add(grad_x_2_ptr + row_offset +
+        grad_x_2_minimum, grad_y);
   }
 }
 
@@ -804,11 +809,11 @@ inline void jvp_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   float order_keys_items[ITEMS];
-  load_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
+  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
   long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, position, 1, span, row_inside);
+  load_items(order_2_items, order_2_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -819,16 +824,17 @@ inline void jvp_merge(
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(order_keys_ptr, position_2, t1, order_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(order_keys_ptr, offset, other_length_masked, order_keys,
+        is_second, run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    if (mask_2) order_merged_ptr[position_3] = order;
+    const long order_merged_keys_offset = row_offset + place;
+    const bool order_merged_keys_mask = inside && place >= 0 && place < N;
+    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
+    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
   }
 }
 
@@ -863,16 +869,18 @@ inline void jvp(
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   long order_2_items[ITEMS];
   load_items(order_2_items, order_2_ptr, row * N, 1, span, row_inside);
-  const long t1 = N - 1;
+  const long tangent_x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long order = order_2_items[i];
-    const long t2 = min(max(order < 0 ? order + N : order, long(0)), t1);
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
-    const long tangent_x_offset = tangent_x_row + t2 * tangent_x_n_stride;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const long tangent_x_maximum = max(order < 0 ? order + N : order, long(0));
+    const long tangent_x_minimum = min(tangent_x_maximum, tangent_x_difference);
+    const bool tangent_x_mask = tangent_x_minimum >= 0 && tangent_x_minimum < N && row_inside;
+    const long tangent_x_offset = tangent_x_row + tangent_x_minimum * tangent_x_n_stride;
+    const bool tangent_x_mask_2 = tangent_x_mask && col_inside;
+    const float tangent_y = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     tangent_y_items[i] = tangent_y;
   }
 

@@ -269,8 +269,8 @@ inline void vjp(
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const float t1 = has_grad_b ? (col == 1 ? grad_b : 0.0f) : 0.0f;
-    const float grad_x = t1 + (has_grad_a ? (col == 0 ? grad_a : 0.0f) : 0.0f);
+    const float grad_x_choice = has_grad_b ? (col == 1 ? grad_b : 0.0f) : 0.0f;
+    const float grad_x = grad_x_choice + (has_grad_a ? (col == 0 ? grad_a : 0.0f) : 0.0f);
     grad_x_items[i] = grad_x;
   }
   store_items(grad_x_items, grad_x_ptr, row * 2, 1, span, row_inside);
@@ -349,15 +349,15 @@ inline void complex_forward(
     const bool col_inside = col < cols;
     const long x_offset = strided_offset(col, batch_axes, x_batch_strides);
     const long x_offset_2 = x_offset * 2;
-    const float a_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float a_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const long x_offset_3 = (x_p_stride + x_offset) * 2;
-    const float b_real = col_inside ? float(x_ptr[x_offset_3]) : 0.0f;
-    const float b_imag = col_inside ? float(x_ptr[x_offset_3 + 1]) : 0.0f;
-    a_items[i] = a_real;
-    a_items_2[i] = a_imag;
-    b_items[i] = b_real;
-    b_items_2[i] = b_imag;
+    const float x_real_2 = col_inside ? float(x_ptr[x_offset_3]) : 0.0f;
+    const float x_imag_2 = col_inside ? float(x_ptr[x_offset_3 + 1]) : 0.0f;
+    a_items[i] = x_real;
+    a_items_2[i] = x_imag;
+    b_items[i] = x_real_2;
+    b_items_2[i] = x_imag_2;
   }
   store_items(a_items, a_ptr, 0, 2, span, row_inside);
   store_items(a_items_2, a_ptr, 1, 2, span, row_inside);
@@ -395,33 +395,35 @@ inline void complex_vjp(
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
   const long grad_b_row = has_grad_b ? strided_offset(row, batch_axes, grad_b_batch_strides) : 0;
-  const long grad_b_offset = has_grad_b ? grad_b_row * 2 : 0;
-  const float grad_b_real = has_grad_b ? (row_inside ? float(grad_b_ptr[grad_b_offset]) : 0.0f) :
+  const long grad_b_row_2 = has_grad_b ? grad_b_row * 2 : 0;
+  const float grad_b_real = has_grad_b ? (row_inside ? float(grad_b_ptr[grad_b_row_2]) : 0.0f) :
       0.0f;
   const long grad_a_row = has_grad_a ? strided_offset(row, batch_axes, grad_a_batch_strides) : 0;
-  const long grad_a_offset = has_grad_a ? grad_a_row * 2 : 0;
-  const float grad_a_real = has_grad_a ? (row_inside ? float(grad_a_ptr[grad_a_offset]) : 0.0f) :
+  const long grad_a_row_2 = has_grad_a ? grad_a_row * 2 : 0;
+  const float grad_a_real = has_grad_a ? (row_inside ? float(grad_a_ptr[grad_a_row_2]) : 0.0f) :
       0.0f;
   const float grad_b_imag = has_grad_b ?
-      (row_inside ? float(grad_b_ptr[grad_b_offset + 1]) : 0.0f) : 0.0f;
+      (row_inside ? float(grad_b_ptr[grad_b_row_2 + 1]) : 0.0f) : 0.0f;
   const float grad_a_imag = has_grad_a ?
-      (row_inside ? float(grad_a_ptr[grad_a_offset + 1]) : 0.0f) : 0.0f;
+      (row_inside ? float(grad_a_ptr[grad_a_row_2 + 1]) : 0.0f) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool holds = has_grad_b ? col == 1 : false;
-    const bool holds_2 = has_grad_a ? col == 0 : false;
-    const float t1 = has_grad_a ? (holds_2 ? grad_a_real : 0.0f) : 0.0f;
-    const float grad_x_real = (has_grad_b ? (holds ? grad_b_real : 0.0f) : 0.0f) + t1;
+    const bool col_is_one = has_grad_b ? col == 1 : false;
+    const bool col_is_zero = has_grad_a ? col == 0 : false;
+    const float grad_x_real_choice = has_grad_a ? (col_is_zero ? grad_a_real : 0.0f) : 0.0f;
+    const float grad_x_real_choice_2 = has_grad_b ? (col_is_one ? grad_b_real : 0.0f) : 0.0f;
+    const float grad_x_real = grad_x_real_choice_2 + grad_x_real_choice;
     grad_x_items[i] = grad_x_real;
-    const float t2 = has_grad_a ? (holds_2 ? grad_a_imag : 0.0f) : 0.0f;
-    const float grad_x_imag = (has_grad_b ? (holds ? grad_b_imag : 0.0f) : 0.0f) + t2;
+    const float grad_x_imag_choice = has_grad_a ? (col_is_zero ? grad_a_imag : 0.0f) : 0.0f;
+    const float grad_x_imag_choice_2 = has_grad_b ? (col_is_one ? grad_b_imag : 0.0f) : 0.0f;
+    const float grad_x_imag = grad_x_imag_choice_2 + grad_x_imag_choice;
     grad_x_items_2[i] = grad_x_imag;
   }
 
-  const long position = row * 2 * 2;
-  store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * 2 * 2;
+  store_items(grad_x_items, grad_x_ptr, row_offset, 2, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -457,15 +459,15 @@ inline void complex_jvp(
     const bool col_inside = col < cols;
     const long tangent_x_offset = strided_offset(col, batch_axes, tangent_x_batch_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
-    const float tangent_a_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float tangent_a_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
+    const float tangent_x_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_x_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const long tangent_x_offset_3 = (tangent_x_p_stride + tangent_x_offset) * 2;
-    const float tangent_b_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
-    const float tangent_b_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_3 + 1]) : 0.0f;
-    tangent_a_items[i] = tangent_a_real;
-    tangent_a_items_2[i] = tangent_a_imag;
-    tangent_b_items[i] = tangent_b_real;
-    tangent_b_items_2[i] = tangent_b_imag;
+    const float tangent_x_real_2 = col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_x_imag_2 = col_inside ? float(tangent_x_ptr[tangent_x_offset_3 + 1]) : 0.0f;
+    tangent_a_items[i] = tangent_x_real;
+    tangent_a_items_2[i] = tangent_x_imag;
+    tangent_b_items[i] = tangent_x_real_2;
+    tangent_b_items_2[i] = tangent_x_imag_2;
   }
   store_items(tangent_a_items, tangent_a_ptr, 0, 2, span, row_inside);
   store_items(tangent_a_items_2, tangent_a_ptr, 1, 2, span, row_inside);

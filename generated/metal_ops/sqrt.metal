@@ -313,39 +313,40 @@ inline void complex_forward(
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const bool is_right = x_real >= 0.0f;
-    const bool holds = is_inf(x_imag);
-    const float t1 = x_real * 0.125f;
-    const float t2 = x_imag * 0.125f;
-    const float abs_t1 = precise::fabs(t1);
-    const float abs_t2 = precise::fabs(t2);
-    const float larger = maximum(abs_t1, abs_t2);
-    const float ratio = larger == 0.0f ? 0.0f : minimum(abs_t1, abs_t2) / larger;
-    const float t3 = larger * precise::sqrt(1.0f + ratio * ratio);
-    const float t4 = is_inf(t1) || is_inf(t2) ? INFINITY : t3;
-    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + t4);
-    const float larger_2 = holds ? INFINITY : size;
-    const float t5 = holds ? INFINITY : 0.5f * precise::fabs(x_imag) / larger_2;
-    const float smaller = larger_2 == 0.0f ? 0.0f : t5;
+    const bool x_imag_isinf = is_inf(x_imag);
+    const float size_term = x_real * 0.125f;
+    const float size_term_2 = x_imag * 0.125f;
+    const float abs_size_term = precise::fabs(size_term);
+    const float abs_size_term_2 = precise::fabs(size_term_2);
+    const float larger = maximum(abs_size_term, abs_size_term_2);
+    const float ratio_ratio = minimum(abs_size_term, abs_size_term_2) / larger;
+    const float ratio = larger == 0.0f ? 0.0f : ratio_ratio;
+    const float size_term_3 = larger * precise::sqrt(1.0f + ratio * ratio);
+    const float size_choice = is_inf(size_term) || is_inf(size_term_2) ? INFINITY : size_term_3;
+    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + size_choice);
+    const float larger_2 = x_imag_isinf ? INFINITY : size;
+    const float smaller_choice = x_imag_isinf ? INFINITY : 0.5f * precise::fabs(x_imag) / larger_2;
+    const float smaller = larger_2 == 0.0f ? 0.0f : smaller_choice;
     const float y_real = is_right ? larger_2 : smaller;
     y_items[i] = y_real;
     const float across_2 = copysign(is_right ? smaller : larger_2, x_imag);
     y_items_2[i] = across_2;
   }
 
-  const long position = row * cols * 2;
-  store_items(y_items, y_ptr, position, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(y_items, y_ptr, row_offset, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -377,19 +378,19 @@ inline void complex_vjp(
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_inner_stride * 2;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -397,41 +398,42 @@ inline void complex_vjp(
     const float grad_y_real = grad_y_items[i];
     const float grad_y_imag = grad_y_items_2[i];
     const bool is_right = x_real >= 0.0f;
-    const bool holds = is_inf(x_imag);
-    const float t1 = x_real * 0.125f;
-    const float t2 = x_imag * 0.125f;
-    const float abs_t1 = precise::fabs(t1);
-    const float abs_t2 = precise::fabs(t2);
-    const float larger = maximum(abs_t1, abs_t2);
-    const float ratio = larger == 0.0f ? 0.0f : minimum(abs_t1, abs_t2) / larger;
-    const float t3 = larger * precise::sqrt(1.0f + ratio * ratio);
-    const float t4 = is_inf(t1) || is_inf(t2) ? INFINITY : t3;
-    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + t4);
-    const float larger_2 = holds ? INFINITY : size;
-    const float t5 = holds ? INFINITY : 0.5f * precise::fabs(x_imag) / larger_2;
-    const float smaller = larger_2 == 0.0f ? 0.0f : t5;
+    const bool x_imag_isinf = is_inf(x_imag);
+    const float size_term = x_real * 0.125f;
+    const float size_term_2 = x_imag * 0.125f;
+    const float abs_size_term = precise::fabs(size_term);
+    const float abs_size_term_2 = precise::fabs(size_term_2);
+    const float larger = maximum(abs_size_term, abs_size_term_2);
+    const float ratio_ratio = minimum(abs_size_term, abs_size_term_2) / larger;
+    const float ratio = larger == 0.0f ? 0.0f : ratio_ratio;
+    const float size_term_3 = larger * precise::sqrt(1.0f + ratio * ratio);
+    const float size_choice = is_inf(size_term) || is_inf(size_term_2) ? INFINITY : size_term_3;
+    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + size_choice);
+    const float larger_2 = x_imag_isinf ? INFINITY : size;
+    const float smaller_choice = x_imag_isinf ? INFINITY : 0.5f * precise::fabs(x_imag) / larger_2;
+    const float smaller = larger_2 == 0.0f ? 0.0f : smaller_choice;
     const float y_real = is_right ? larger_2 : smaller;
-    const float t6 = y_real * 2.0f;
+    const float is_wide_term = y_real * 2.0f;
     const float across_2 = copysign(is_right ? smaller : larger_2, x_imag);
-    const float t7 = -(across_2 * 2.0f);
-    const bool is_wide = precise::fabs(t6) >= precise::fabs(t7);
-    const float larger_3 = is_wide ? t6 : t7;
-    const float smaller_2 = is_wide ? t7 : t6;
+    const float is_wide_negative = -(across_2 * 2.0f);
+    const bool is_wide = precise::fabs(is_wide_term) >= precise::fabs(is_wide_negative);
+    const float larger_3 = is_wide ? is_wide_term : is_wide_negative;
+    const float smaller_2 = is_wide ? is_wide_negative : is_wide_term;
     const float ratio_2 = larger_3 == 0.0f ? 0.0f : smaller_2 / larger_3;
-    const float t8 = grad_y_imag * ratio_2;
-    const float t9 = grad_y_real * ratio_2;
-    const float along = is_wide ? grad_y_real + t8 : t9 + grad_y_imag;
+    const float along_term = grad_y_imag * ratio_2;
+    const float along_term_2 = grad_y_real * ratio_2;
+    const float along = is_wide ? grad_y_real + along_term : along_term_2 + grad_y_imag;
     const float norm = larger_3 + smaller_2 * ratio_2;
     const float grad_x_real = along / norm;
     grad_x_items[i] = grad_x_real;
-    const float across_3 = is_wide ? grad_y_imag - t9 : t8 - grad_y_real;
+    const float across_3 = is_wide ? grad_y_imag - along_term_2 : along_term - grad_y_real;
     const float grad_x_imag = across_3 / norm;
     grad_x_items_2[i] = grad_x_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(grad_x_items, grad_x_ptr, row_offset, 2, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -464,20 +466,19 @@ inline void complex_jvp(
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long tangent_x_offset = tangent_x_row * 2;
-  const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
+  const long tangent_x_row_2 = tangent_x_row * 2;
+  const long tangent_x_base = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-      row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
   float tangent_x_items_2[ITEMS];
-  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -486,41 +487,44 @@ inline void complex_jvp(
     const float tangent_x_real = tangent_x_items[i];
     const float tangent_x_imag = tangent_x_items_2[i];
     const bool is_right = x_real >= 0.0f;
-    const bool holds = is_inf(x_imag);
-    const float t1 = x_real * 0.125f;
-    const float t2 = x_imag * 0.125f;
-    const float abs_t1 = precise::fabs(t1);
-    const float abs_t2 = precise::fabs(t2);
-    const float larger = maximum(abs_t1, abs_t2);
-    const float ratio = larger == 0.0f ? 0.0f : minimum(abs_t1, abs_t2) / larger;
-    const float t3 = larger * precise::sqrt(1.0f + ratio * ratio);
-    const float t4 = is_inf(t1) || is_inf(t2) ? INFINITY : t3;
-    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + t4);
-    const float larger_2 = holds ? INFINITY : size;
-    const float t5 = holds ? INFINITY : 0.5f * precise::fabs(x_imag) / larger_2;
-    const float smaller = larger_2 == 0.0f ? 0.0f : t5;
+    const bool x_imag_isinf = is_inf(x_imag);
+    const float size_term = x_real * 0.125f;
+    const float size_term_2 = x_imag * 0.125f;
+    const float abs_size_term = precise::fabs(size_term);
+    const float abs_size_term_2 = precise::fabs(size_term_2);
+    const float larger = maximum(abs_size_term, abs_size_term_2);
+    const float ratio_ratio = minimum(abs_size_term, abs_size_term_2) / larger;
+    const float ratio = larger == 0.0f ? 0.0f : ratio_ratio;
+    const float size_term_3 = larger * precise::sqrt(1.0f + ratio * ratio);
+    const float size_choice = is_inf(size_term) || is_inf(size_term_2) ? INFINITY : size_term_3;
+    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + size_choice);
+    const float larger_2 = x_imag_isinf ? INFINITY : size;
+    const float smaller_choice = x_imag_isinf ? INFINITY : 0.5f * precise::fabs(x_imag) / larger_2;
+    const float smaller = larger_2 == 0.0f ? 0.0f : smaller_choice;
     const float y_real = is_right ? larger_2 : smaller;
-    const float t6 = y_real * 2.0f;
+    const float is_wide_term = y_real * 2.0f;
     const float across_2 = copysign(is_right ? smaller : larger_2, x_imag);
-    const float t7 = across_2 * 2.0f;
-    const bool is_wide = precise::fabs(t6) >= precise::fabs(t7);
-    const float larger_3 = is_wide ? t6 : t7;
-    const float smaller_2 = is_wide ? t7 : t6;
+    const float is_wide_term_2 = across_2 * 2.0f;
+    const bool is_wide = precise::fabs(is_wide_term) >= precise::fabs(is_wide_term_2);
+    const float larger_3 = is_wide ? is_wide_term : is_wide_term_2;
+    const float smaller_2 = is_wide ? is_wide_term_2 : is_wide_term;
     const float ratio_2 = larger_3 == 0.0f ? 0.0f : smaller_2 / larger_3;
-    const float t8 = tangent_x_imag * ratio_2;
-    const float t9 = tangent_x_real * ratio_2;
-    const float along = is_wide ? tangent_x_real + t8 : t9 + tangent_x_imag;
+    const float along_term = tangent_x_imag * ratio_2;
+    const float along_term_2 = tangent_x_real * ratio_2;
+    const float along_sum = along_term_2 + tangent_x_imag;
+    const float along = is_wide ? tangent_x_real + along_term : along_sum;
     const float norm = larger_3 + smaller_2 * ratio_2;
     const float tangent_y_real = along / norm;
     tangent_y_items[i] = tangent_y_real;
-    const float across_3 = is_wide ? tangent_x_imag - t9 : t8 - tangent_x_real;
+    const float across_difference = tangent_x_imag - along_term_2;
+    const float across_3 = is_wide ? across_difference : along_term - tangent_x_real;
     const float tangent_y_imag = across_3 / norm;
     tangent_y_items_2[i] = tangent_y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset, 2, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -412,19 +412,19 @@ inline void complex_forward(
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long a_offset = a_row * 2;
-  const long a_offset_2 = a_inner_stride * 2;
+  const long a_row_2 = a_row * 2;
+  const long a_base = a_inner_stride * 2;
   float a_items[ITEMS];
-  load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  load_items(a_items, a_ptr, a_row_2, a_base, span, row_inside);
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long b_offset = b_row * 2;
-  const long b_offset_2 = b_inner_stride * 2;
+  const long b_row_2 = b_row * 2;
+  const long b_base = b_inner_stride * 2;
   float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+  load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
   float a_items_2[ITEMS];
-  load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
+  load_items(a_items_2, a_ptr, a_row_2 + 1, a_base, span, row_inside);
   float b_items_2[ITEMS];
-  load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a_real = a_items[i];
@@ -437,9 +437,9 @@ inline void complex_forward(
     y_items_2[i] = y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(y_items, y_ptr, position, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(y_items, y_ptr, row_offset, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -475,12 +475,12 @@ inline void complex_vjp(
   float grad_b_items[ITEMS];
   float grad_b_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_inner_stride * 2;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
@@ -497,33 +497,33 @@ inline void complex_vjp(
     }
   }
 
-  const long position = row * cols * 2;
+  const long row_offset = row * cols * 2;
   if (has_grad_a) {
     if (a_is_stretched) {
-      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 2, span,
+      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row_offset, 2, span,
           row_inside);
     } else {
-      store_items(grad_a_items, grad_a_ptr, position, 2, span, row_inside);
+      store_items(grad_a_items, grad_a_ptr, row_offset, 2, span, row_inside);
     }
     if (a_is_stretched) {
-      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position + 1, 2,
+      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), row_offset + 1, 2,
           span, row_inside);
     } else {
-      store_items(grad_a_items_2, grad_a_ptr, position + 1, 2, span, row_inside);
+      store_items(grad_a_items_2, grad_a_ptr, row_offset + 1, 2, span, row_inside);
     }
   }
   if (has_grad_b) {
     if (b_is_stretched) {
-      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), position, 2, span,
+      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row_offset, 2, span,
           row_inside);
     } else {
-      store_items(grad_b_items, grad_b_ptr, position, 2, span, row_inside);
+      store_items(grad_b_items, grad_b_ptr, row_offset, 2, span, row_inside);
     }
     if (b_is_stretched) {
-      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position + 1, 2,
+      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), row_offset + 1, 2,
           span, row_inside);
     } else {
-      store_items(grad_b_items_2, grad_b_ptr, position + 1, 2, span, row_inside);
+      store_items(grad_b_items_2, grad_b_ptr, row_offset + 1, 2, span, row_inside);
     }
   }
 }
@@ -561,30 +561,28 @@ inline void complex_jvp(
   float tangent_y_items_2[ITEMS];
   const long tangent_a_row = has_tangent_a ?
       strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long tangent_a_offset = has_tangent_a ? tangent_a_row * 2 : 0;
-  const long tangent_a_offset_2 = has_tangent_a ? tangent_a_inner_stride * 2 : 0;
+  const long tangent_a_row_2 = has_tangent_a ? tangent_a_row * 2 : 0;
+  const long tangent_a_base = has_tangent_a ? tangent_a_inner_stride * 2 : 0;
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
-    load_items(tangent_a_items, tangent_a_ptr, tangent_a_offset, tangent_a_offset_2, span,
-        row_inside);
+    load_items(tangent_a_items, tangent_a_ptr, tangent_a_row_2, tangent_a_base, span, row_inside);
   }
   const long tangent_b_row = has_tangent_b ?
       strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
-  const long tangent_b_offset = has_tangent_b ? tangent_b_row * 2 : 0;
-  const long tangent_b_offset_2 = has_tangent_b ? tangent_b_inner_stride * 2 : 0;
+  const long tangent_b_row_2 = has_tangent_b ? tangent_b_row * 2 : 0;
+  const long tangent_b_base = has_tangent_b ? tangent_b_inner_stride * 2 : 0;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
-    load_items(tangent_b_items, tangent_b_ptr, tangent_b_offset, tangent_b_offset_2, span,
-        row_inside);
+    load_items(tangent_b_items, tangent_b_ptr, tangent_b_row_2, tangent_b_base, span, row_inside);
   }
   float tangent_a_items_2[ITEMS];
   if (has_tangent_a) {
-    load_items(tangent_a_items_2, tangent_a_ptr, tangent_a_offset + 1, tangent_a_offset_2, span,
+    load_items(tangent_a_items_2, tangent_a_ptr, tangent_a_row_2 + 1, tangent_a_base, span,
         row_inside);
   }
   float tangent_b_items_2[ITEMS];
   if (has_tangent_b) {
-    load_items(tangent_b_items_2, tangent_b_ptr, tangent_b_offset + 1, tangent_b_offset_2, span,
+    load_items(tangent_b_items_2, tangent_b_ptr, tangent_b_row_2 + 1, tangent_b_base, span,
         row_inside);
   }
   #pragma unroll
@@ -599,9 +597,9 @@ inline void complex_jvp(
     tangent_y_items_2[i] = tangent_y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset, 2, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -351,8 +351,8 @@ inline void jvp(
     const float tangent_gate = has_tangent_gate ? tangent_gate_items[i] : 0.0f;
     const float up = has_tangent_gate ? up_items[i] : 0.0f;
     const float tangent_up = has_tangent_up ? tangent_up_items[i] : 0.0f;
-    const float t1 = has_tangent_gate ? tangent_gate * silu_slope(gate) * up : 0.0f;
-    const float tangent_y = t1 + (has_tangent_up ? silu(gate) * tangent_up : 0.0f);
+    const float tangent_y_choice = has_tangent_gate ? tangent_gate * silu_slope(gate) * up : 0.0f;
+    const float tangent_y = tangent_y_choice + (has_tangent_up ? silu(gate) * tangent_up : 0.0f);
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);

@@ -194,7 +194,7 @@ inline void bool_forward(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -204,10 +204,11 @@ inline void bool_forward(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const bool y = mask ? bool(x_ptr[x_row + t3 * x_n_stride]) : false;
+    const long x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long x_maximum = max(x_choice < 0 ? x_choice + N : x_choice, long(0));
+    const long x_minimum = min(x_maximum, x_difference);
+    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
+    const bool y = x_mask ? bool(x_ptr[x_row + x_minimum * x_n_stride]) : false;
     y_items[i] = y;
   }
 
@@ -250,7 +251,7 @@ inline void int_forward(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -260,10 +261,11 @@ inline void int_forward(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const T y = mask ? T(x_ptr[x_row + t3 * x_n_stride]) : T(0);
+    const long x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long x_maximum = max(x_choice < 0 ? x_choice + N : x_choice, long(0));
+    const long x_minimum = min(x_maximum, x_difference);
+    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
+    const T y = x_mask ? T(x_ptr[x_row + x_minimum * x_n_stride]) : T(0);
     y_items[i] = y;
   }
 
@@ -306,7 +308,7 @@ inline void forward(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -316,10 +318,11 @@ inline void forward(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const float y = mask ? float(x_ptr[x_row + t3 * x_n_stride]) : 0.0f;
+    const long x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long x_maximum = max(x_choice < 0 ? x_choice + N : x_choice, long(0));
+    const long x_minimum = min(x_maximum, x_difference);
+    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
+    const float y = x_mask ? float(x_ptr[x_row + x_minimum * x_n_stride]) : 0.0f;
     y_items[i] = y;
   }
 
@@ -361,7 +364,7 @@ inline void vjp_scatter(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long grad_x_2_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -372,10 +375,12 @@ inline void vjp_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(grad_x_2_ptr + row * N + t3,
-        grad_y);
+    const long grad_x_2_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_x_2_choice_2 = grad_x_2_choice < 0 ? grad_x_2_choice + N : grad_x_2_choice;
+    const long grad_x_2_minimum = min(max(grad_x_2_choice_2, long(0)), grad_x_2_difference);
+    const bool grad_x_2_mask = row_inside && col_inside && grad_x_2_minimum >= 0;
+    if (grad_x_2_mask && grad_x_2_minimum < N) scatter_add(grad_x_2_ptr + row * N +
+        grad_x_2_minimum, grad_y);
   }
 }
 
@@ -450,7 +455,7 @@ inline void jvp(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long tangent_x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -460,11 +465,15 @@ inline void jvp(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const long tangent_x_offset = tangent_x_row + t3 * tangent_x_n_stride;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const long tangent_x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_x_choice_below_zero = tangent_x_choice < 0;
+    const long offset = tangent_x_choice + N;
+    const long tangent_x_choice_2 = tangent_x_choice_below_zero ? offset : tangent_x_choice;
+    const long tangent_x_minimum = min(max(tangent_x_choice_2, long(0)), tangent_x_difference);
+    const bool tangent_x_mask = tangent_x_minimum >= 0 && tangent_x_minimum < N && row_inside;
+    const long tangent_x_offset = tangent_x_row + tangent_x_minimum * tangent_x_n_stride;
+    const bool tangent_x_mask_2 = tangent_x_mask && col_inside;
+    const float tangent_y = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     tangent_y_items[i] = tangent_y;
   }
 
@@ -508,7 +517,7 @@ inline void complex_forward(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -518,27 +527,28 @@ inline void complex_forward(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const long x_offset = (x_row + t3 * x_n_stride) * 2;
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const float y_real = mask ? float(x_ptr[x_offset]) : 0.0f;
-    const float y_imag = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
-    y_items[i] = y_real;
-    y_items_2[i] = y_imag;
+    const long x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long x_maximum = max(x_choice < 0 ? x_choice + N : x_choice, long(0));
+    const long x_minimum = min(x_maximum, x_difference);
+    const long x_offset = (x_row + x_minimum * x_n_stride) * 2;
+    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
+    const float x_real = x_mask ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_imag = x_mask ? float(x_ptr[x_offset + 1]) : 0.0f;
+    y_items[i] = x_real;
+    y_items_2[i] = x_imag;
   }
 
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_m_stride * 2;
-  store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-  store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+  const long y_row_2 = y_row * 2;
+  const long y_base = y_m_stride * 2;
+  store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+  store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_scatter_1(
+inline void complex_grad_x_real_scatter(
     IdxPtr idx_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -569,7 +579,7 @@ inline void complex_vjp_scatter_1(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long grad_x_real_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -580,17 +590,22 @@ inline void complex_vjp_scatter_1(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(grad_x_real_ptr + row * N + t3,
-        grad_y_real);
+    const long grad_x_real_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool grad_x_real_choice_below_zero = grad_x_real_choice < 0;
+    const long offset = grad_x_real_choice + N;
+    const long grad_x_real_choice_2 = grad_x_real_choice_below_zero ? offset : grad_x_real_choice;
+    const long grad_x_real_maximum = max(grad_x_real_choice_2, long(0));
+    const long grad_x_real_minimum = min(grad_x_real_maximum, grad_x_real_difference);
+    const bool grad_x_real_mask = row_inside && col_inside && grad_x_real_minimum >= 0;
+    if (grad_x_real_mask && grad_x_real_minimum < N) scatter_add(grad_x_real_ptr + row * N +
+        grad_x_real_minimum, grad_y_real);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_scatter_2(
+inline void complex_grad_x_imag_scatter(
     IdxPtr idx_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -621,7 +636,7 @@ inline void complex_vjp_scatter_2(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long grad_x_imag_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -632,10 +647,15 @@ inline void complex_vjp_scatter_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(grad_x_imag_ptr + row * N + t3,
-        grad_y_imag);
+    const long grad_x_imag_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool grad_x_imag_choice_below_zero = grad_x_imag_choice < 0;
+    const long offset = grad_x_imag_choice + N;
+    const long grad_x_imag_choice_2 = grad_x_imag_choice_below_zero ? offset : grad_x_imag_choice;
+    const long grad_x_imag_maximum = max(grad_x_imag_choice_2, long(0));
+    const long grad_x_imag_minimum = min(grad_x_imag_maximum, grad_x_imag_difference);
+    const bool grad_x_imag_mask = row_inside && col_inside && grad_x_imag_minimum >= 0;
+    if (grad_x_imag_mask && grad_x_imag_minimum < N) scatter_add(grad_x_imag_ptr + row * N +
+        grad_x_imag_minimum, grad_y_imag);
   }
 }
 
@@ -679,10 +699,10 @@ inline void complex_vjp(
   }
 
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
-  store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+  const long grad_x_row_2 = grad_x_row * 2;
+  const long grad_x_base = grad_x_n_stride * 2;
+  store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
 }
 
 // One tile per team.
@@ -721,7 +741,7 @@ inline void complex_jvp(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long t1 = N - 1;
+  const long tangent_x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -731,22 +751,26 @@ inline void complex_jvp(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const long tangent_x_offset = (tangent_x_row + t3 * tangent_x_n_stride) * 2;
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset + 1]) : 0.0f;
-    tangent_y_items[i] = tangent_y_real;
-    tangent_y_items_2[i] = tangent_y_imag;
+    const long tangent_x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_x_choice_below_zero = tangent_x_choice < 0;
+    const long offset = tangent_x_choice + N;
+    const long tangent_x_choice_2 = tangent_x_choice_below_zero ? offset : tangent_x_choice;
+    const long tangent_x_minimum = min(max(tangent_x_choice_2, long(0)), tangent_x_difference);
+    const long tangent_x_offset = (tangent_x_row + tangent_x_minimum * tangent_x_n_stride) * 2;
+    const bool tangent_x_mask = tangent_x_minimum >= 0 && tangent_x_minimum < N && row_inside;
+    const bool tangent_x_mask_2 = tangent_x_mask && col_inside;
+    const float tangent_x_real = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const long tangent_x_offset_2 = tangent_x_offset + 1;
+    const float tangent_x_imag = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    tangent_y_items[i] = tangent_x_real;
+    tangent_y_items_2[i] = tangent_x_imag;
   }
 
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_m_stride * 2;
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-      row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const long tangent_y_base = tangent_y_m_stride * 2;
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
       row_inside);
 }
 
@@ -837,7 +861,7 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_scatter_1_entry(
+[[kernel]] void complex_grad_x_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -845,12 +869,12 @@ template <int ITEMS, typename T, typename I>
     device float* grad_x_real_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_scatter_1<ITEMS, T,
+  complex_grad_x_real_scatter<ITEMS, T,
       I>(idx_ptr, grad_y_ptr, ints, floats, grad_x_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_scatter_2_entry(
+[[kernel]] void complex_grad_x_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -858,7 +882,7 @@ template <int ITEMS, typename T, typename I>
     device float* grad_x_imag_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_scatter_2<ITEMS, T,
+  complex_grad_x_imag_scatter<ITEMS, T,
       I>(idx_ptr, grad_y_ptr, ints, floats, grad_x_imag_ptr, group, thread_index);
 }
 
@@ -1008,8 +1032,8 @@ INSTANTIATE("_float32_uint64", float, ulong)
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scatter_1_8" dtypes, complex_vjp_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scatter_2_8" dtypes, complex_vjp_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scatter_8" dtypes, complex_grad_x_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_imag_scatter_8" dtypes, complex_grad_x_imag_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_vjp_8" dtypes, complex_vjp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 

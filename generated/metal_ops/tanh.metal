@@ -307,32 +307,32 @@ inline void complex_forward(
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
-    const float t1 = -2.0f * precise::fabs(x_real);
-    const float expm1_t1 = expm1(t1);
-    const float decay = precise::exp(t1);
-    const float rest = -expm1_t1;
+    const float y_real_term = -2.0f * precise::fabs(x_real);
+    const float expm1_y_real_term = expm1(y_real_term);
+    const float decay = precise::exp(y_real_term);
+    const float rest = -expm1_y_real_term;
     const float cos_x_imag = precise::cos(x_imag);
     const float across_2 = 4.0f * decay * cos_x_imag;
     const float norm = rest * rest + across_2 * cos_x_imag;
-    const float y_real = copysign(-(expm1_t1 * (1.0f + decay)), x_real) / norm;
+    const float y_real = copysign(-(expm1_y_real_term * (1.0f + decay)), x_real) / norm;
     y_items[i] = y_real;
     const float y_imag = across_2 * precise::sin(x_imag) / norm;
     y_items_2[i] = y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(y_items, y_ptr, position, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(y_items, y_ptr, row_offset, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -364,59 +364,62 @@ inline void complex_vjp(
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_inner_stride * 2;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float grad_y_imag = grad_y_items_2[i];
-    const bool holds = x_real < 0.0f;
-    const float falling_real = holds ? x_real : -x_real;
+    const bool x_real_below_zero = x_real < 0.0f;
+    const float falling_real = x_real_below_zero ? x_real : -x_real;
     const float half_2 = precise::exp(0.5f * (falling_real * 2.0f));
-    const float falling_imag = holds ? x_imag : -x_imag;
-    const float t1 = falling_imag * 2.0f;
-    const float t2 = 1.0f + half_2 * precise::cos(t1) * half_2;
-    const float across_2 = t1 == 0.0f ? t1 : half_2 * precise::sin(t1) * half_2;
-    const bool is_wide = precise::fabs(t2) >= precise::fabs(across_2);
+    const float falling_imag = x_real_below_zero ? x_imag : -x_imag;
+    const float is_wide_term = falling_imag * 2.0f;
+    const float is_wide_sum = 1.0f + half_2 * precise::cos(is_wide_term) * half_2;
+    const float across_term = half_2 * precise::sin(is_wide_term) * half_2;
+    const float across_2 = is_wide_term == 0.0f ? is_wide_term : across_term;
+    const bool is_wide = precise::fabs(is_wide_sum) >= precise::fabs(across_2);
     const float half_3 = precise::exp(0.5f * falling_real);
-    const float t3 = half_3 * precise::cos(falling_imag) * half_3 * 2.0f;
-    const float t4 = half_3 * precise::sin(falling_imag) * half_3;
-    const float across_3 = falling_imag == 0.0f ? falling_imag : t4;
-    const float t5 = across_3 * 2.0f;
-    const float larger = is_wide ? t2 : across_2;
-    const float smaller = is_wide ? across_2 : t2;
+    const float along_term = half_3 * precise::cos(falling_imag) * half_3 * 2.0f;
+    const float across_term_2 = half_3 * precise::sin(falling_imag) * half_3;
+    const float across_3 = falling_imag == 0.0f ? falling_imag : across_term_2;
+    const float along_term_2 = across_3 * 2.0f;
+    const float larger = is_wide ? is_wide_sum : across_2;
+    const float smaller = is_wide ? across_2 : is_wide_sum;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
-    const float t6 = t5 * ratio;
-    const float t7 = t3 * ratio;
-    const float along = is_wide ? t3 + t6 : t7 + t5;
+    const float along_term_3 = along_term_2 * ratio;
+    const float along_term_4 = along_term * ratio;
+    const float along = is_wide ? along_term + along_term_3 : along_term_4 + along_term_2;
     const float norm = larger + smaller * ratio;
-    const float t8 = along / norm;
-    const float across_4 = is_wide ? t5 - t7 : t6 - t3;
-    const float t9 = across_4 / norm;
-    const float t10 = (t8 - t9) * (t8 + t9);
-    const float t11 = 2.0f * t8 * t9;
-    const float grad_x_real = grad_y_real * t10 + grad_y_imag * t11;
+    const float grad_x_real_ratio = along / norm;
+    const float across_4 = is_wide ? along_term_2 - along_term_4 : along_term_3 - along_term;
+    const float grad_x_real_ratio_2 = across_4 / norm;
+    const float grad_x_real_difference = grad_x_real_ratio - grad_x_real_ratio_2;
+    const float grad_x_real_sum = grad_x_real_ratio + grad_x_real_ratio_2;
+    const float grad_x_real_term = grad_x_real_difference * grad_x_real_sum;
+    const float grad_x_real_term_2 = 2.0f * grad_x_real_ratio * grad_x_real_ratio_2;
+    const float grad_x_real = grad_y_real * grad_x_real_term + grad_y_imag * grad_x_real_term_2;
     grad_x_items[i] = grad_x_real;
-    const float grad_x_imag = grad_y_imag * t10 - grad_y_real * t11;
+    const float grad_x_imag = grad_y_imag * grad_x_real_term - grad_y_real * grad_x_real_term_2;
     grad_x_items_2[i] = grad_x_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(grad_x_items, grad_x_ptr, row_offset, 2, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -449,20 +452,19 @@ inline void complex_jvp(
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long tangent_x_offset = tangent_x_row * 2;
-  const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
+  const long tangent_x_row_2 = tangent_x_row * 2;
+  const long tangent_x_base = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-      row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   float tangent_x_items_2[ITEMS];
-  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -470,40 +472,45 @@ inline void complex_jvp(
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float tangent_x_imag = tangent_x_items_2[i];
-    const bool holds = x_real < 0.0f;
-    const float falling_real = holds ? x_real : -x_real;
+    const bool x_real_below_zero = x_real < 0.0f;
+    const float falling_real = x_real_below_zero ? x_real : -x_real;
     const float half_2 = precise::exp(0.5f * (falling_real * 2.0f));
-    const float falling_imag = holds ? x_imag : -x_imag;
-    const float t1 = falling_imag * 2.0f;
-    const float t2 = 1.0f + half_2 * precise::cos(t1) * half_2;
-    const float across_2 = t1 == 0.0f ? t1 : half_2 * precise::sin(t1) * half_2;
-    const bool is_wide = precise::fabs(t2) >= precise::fabs(across_2);
+    const float falling_imag = x_real_below_zero ? x_imag : -x_imag;
+    const float is_wide_term = falling_imag * 2.0f;
+    const float is_wide_sum = 1.0f + half_2 * precise::cos(is_wide_term) * half_2;
+    const float across_term = half_2 * precise::sin(is_wide_term) * half_2;
+    const float across_2 = is_wide_term == 0.0f ? is_wide_term : across_term;
+    const bool is_wide = precise::fabs(is_wide_sum) >= precise::fabs(across_2);
     const float half_3 = precise::exp(0.5f * falling_real);
-    const float t3 = half_3 * precise::cos(falling_imag) * half_3 * 2.0f;
-    const float t4 = half_3 * precise::sin(falling_imag) * half_3;
-    const float across_3 = falling_imag == 0.0f ? falling_imag : t4;
-    const float t5 = across_3 * 2.0f;
-    const float larger = is_wide ? t2 : across_2;
-    const float smaller = is_wide ? across_2 : t2;
+    const float along_term = half_3 * precise::cos(falling_imag) * half_3 * 2.0f;
+    const float across_term_2 = half_3 * precise::sin(falling_imag) * half_3;
+    const float across_3 = falling_imag == 0.0f ? falling_imag : across_term_2;
+    const float along_term_2 = across_3 * 2.0f;
+    const float larger = is_wide ? is_wide_sum : across_2;
+    const float smaller = is_wide ? across_2 : is_wide_sum;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
-    const float t6 = t5 * ratio;
-    const float t7 = t3 * ratio;
-    const float along = is_wide ? t3 + t6 : t7 + t5;
+    const float along_term_3 = along_term_2 * ratio;
+    const float along_term_4 = along_term * ratio;
+    const float along = is_wide ? along_term + along_term_3 : along_term_4 + along_term_2;
     const float norm = larger + smaller * ratio;
-    const float t8 = along / norm;
-    const float across_4 = is_wide ? t5 - t7 : t6 - t3;
-    const float t9 = across_4 / norm;
-    const float t10 = (t8 - t9) * (t8 + t9);
-    const float t11 = 2.0f * t8 * t9;
-    const float tangent_y_real = tangent_x_real * t10 - tangent_x_imag * t11;
+    const float tangent_y_real_ratio = along / norm;
+    const float across_4 = is_wide ? along_term_2 - along_term_4 : along_term_3 - along_term;
+    const float tangent_y_real_ratio_2 = across_4 / norm;
+    const float tangent_y_real_difference = tangent_y_real_ratio - tangent_y_real_ratio_2;
+    const float tangent_y_real_sum = tangent_y_real_ratio + tangent_y_real_ratio_2;
+    const float tangent_y_real_term = tangent_y_real_difference * tangent_y_real_sum;
+    const float tangent_y_real_term_2 = 2.0f * tangent_y_real_ratio * tangent_y_real_ratio_2;
+    const float tangent_y_real_term_3 = tangent_x_imag * tangent_y_real_term_2;
+    const float tangent_y_real = tangent_x_real * tangent_y_real_term - tangent_y_real_term_3;
     tangent_y_items[i] = tangent_y_real;
-    const float tangent_y_imag = tangent_x_real * t11 + tangent_x_imag * t10;
+    const float tangent_y_imag_term = tangent_x_real * tangent_y_real_term_2;
+    const float tangent_y_imag = tangent_y_imag_term + tangent_x_imag * tangent_y_real_term;
     tangent_y_items_2[i] = tangent_y_imag;
   }
 
-  const long position = row * cols * 2;
-  store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
+  const long row_offset = row * cols * 2;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset, 2, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -173,15 +173,15 @@ inline void bool_forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const bool x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const bool x_scattered = col_inside && holds ? bool(x_ptr[x_offset]) : false;
-    const bool y = (x_is_packed && x_packed) || (holds && x_scattered);
+    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
+    const bool y = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
@@ -212,14 +212,14 @@ inline void int_forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const T x_scattered = col_inside && holds ? T(x_ptr[x_offset]) : T(0);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T y = x_is_packed ? x_packed : x_scattered;
     y_items[i] = y;
   }
@@ -251,14 +251,14 @@ inline void forward(
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool holds = !x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const float x_scattered = col_inside && holds ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float y = x_is_packed ? x_packed : x_scattered;
     y_items[i] = y;
   }
@@ -290,14 +290,15 @@ inline void vjp(
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  const bool holds = !grad_y_is_packed;
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
     if (row_inside && col_inside) grad_x_ptr[grad_x_offset] = T(grad_x);
@@ -329,15 +330,16 @@ inline void jvp(
   const bool tangent_x_is_packed = sole_stride(tangent_x_a_strides) == 1 || A == 1;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
-  const bool holds = !tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float tangent_x_packed = tangent_x_items[i];
     const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
-    const bool mask = col_inside && holds;
-    const float tangent_x_scattered = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const bool tangent_x_mask = col_inside && not_tangent_x_is_packed;
+    const float tangent_x_scattered = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) :
+        0.0f;
     const float tangent_y = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
     tangent_y_items[i] = tangent_y;
   }
@@ -414,9 +416,9 @@ inline void complex_vjp(
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
     const long grad_x_offset_2 = grad_x_offset * 2;
-    const bool mask = row_inside && col_inside;
-    if (mask) grad_x_ptr[grad_x_offset_2] = T(grad_y_real);
-    if (mask) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_y_imag);
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_y_real);
+    if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_y_imag);
   }
 }
 

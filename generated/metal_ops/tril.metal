@@ -421,29 +421,29 @@ inline void complex_forward(
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long x_offset = (x_row + m * x_m_stride) * 2;
-  const long x_offset_2 = x_n_stride * 2;
+  const long x_row_2 = (x_row + m * x_m_stride) * 2;
+  const long x_base = x_n_stride * 2;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
   float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
-    const bool holds = col - m <= k;
-    const float y_real = holds ? x_real : 0.0f;
+    const bool y_real_test = col - m <= k;
+    const float y_real = y_real_test ? x_real : 0.0f;
     y_items[i] = y_real;
-    const float y_imag = holds ? x_imag : 0.0f;
+    const float y_imag = y_real_test ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
 
   const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
-  const long y_offset = (y_row + m * y_m_stride) * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-  store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+  const long y_row_2 = (y_row + m * y_m_stride) * 2;
+  const long y_base = y_n_stride * 2;
+  store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+  store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
 }
 
 // One tile per team.
@@ -480,29 +480,29 @@ inline void complex_vjp(
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = (grad_y_row + m * grad_y_m_stride) * 2;
-  const long grad_y_offset_2 = grad_y_n_stride * 2;
+  const long grad_y_row_2 = (grad_y_row + m * grad_y_m_stride) * 2;
+  const long grad_y_base = grad_y_n_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float grad_y_real = grad_y_items[i];
     const float grad_y_imag = grad_y_items_2[i];
-    const bool holds = col - m <= k;
-    const float grad_x_real = holds ? grad_y_real : 0.0f;
+    const bool grad_x_real_test = col - m <= k;
+    const float grad_x_real = grad_x_real_test ? grad_y_real : 0.0f;
     grad_x_items[i] = grad_x_real;
-    const float grad_x_imag = holds ? grad_y_imag : 0.0f;
+    const float grad_x_imag = grad_x_real_test ? grad_y_imag : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
 
   const long grad_x_row = strided_offset(batch, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = (grad_x_row + m * grad_x_m_stride) * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
-  store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+  const long grad_x_row_2 = (grad_x_row + m * grad_x_m_stride) * 2;
+  const long grad_x_base = grad_x_n_stride * 2;
+  store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
 }
 
 // One tile per team.
@@ -539,32 +539,30 @@ inline void complex_jvp(
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
-  const long tangent_x_offset = (tangent_x_row + m * tangent_x_m_stride) * 2;
-  const long tangent_x_offset_2 = tangent_x_n_stride * 2;
+  const long tangent_x_row_2 = (tangent_x_row + m * tangent_x_m_stride) * 2;
+  const long tangent_x_base = tangent_x_n_stride * 2;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-      row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
   float tangent_x_items_2[ITEMS];
-  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
+  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
       row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float tangent_x_real = tangent_x_items[i];
     const float tangent_x_imag = tangent_x_items_2[i];
-    const bool holds = col - m <= k;
-    const float tangent_y_real = holds ? tangent_x_real : 0.0f;
+    const bool tangent_y_real_test = col - m <= k;
+    const float tangent_y_real = tangent_y_real_test ? tangent_x_real : 0.0f;
     tangent_y_items[i] = tangent_y_real;
-    const float tangent_y_imag = holds ? tangent_x_imag : 0.0f;
+    const float tangent_y_imag = tangent_y_real_test ? tangent_x_imag : 0.0f;
     tangent_y_items_2[i] = tangent_y_imag;
   }
 
   const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = (tangent_y_row + m * tangent_y_m_stride) * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-      row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+  const long tangent_y_row_2 = (tangent_y_row + m * tangent_y_m_stride) * 2;
+  const long tangent_y_base = tangent_y_n_stride * 2;
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
       row_inside);
 }
 

@@ -716,8 +716,9 @@ inline void jvp(
       const float w = has_tangent_x ? w_items[i] : 0.0f;
       const float x = has_tangent_w ? x_items[i] : 0.0f;
       const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
-      const float t1 = has_tangent_x ? tangent_x * w : 0.0f;
-      lane_tangent_y += col_inside ? t1 + (has_tangent_w ? x * tangent_w : 0.0f) : 0.0f;
+      const float tangent_y_choice = has_tangent_x ? tangent_x * w : 0.0f;
+      const float tangent_y_sum = tangent_y_choice + (has_tangent_w ? x * tangent_w : 0.0f);
+      lane_tangent_y += col_inside ? tangent_y_sum : 0.0f;
     }
   }
 
@@ -801,8 +802,9 @@ inline void jvp_pieces(
       const float w = has_tangent_x ? w_items[i] : 0.0f;
       const float x = has_tangent_w ? x_items[i] : 0.0f;
       const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
-      const float t1 = has_tangent_x ? tangent_x * w : 0.0f;
-      lane_tangent_y += col_inside ? t1 + (has_tangent_w ? x * tangent_w : 0.0f) : 0.0f;
+      const float tangent_y_choice = has_tangent_x ? tangent_x * w : 0.0f;
+      const float tangent_y_sum = tangent_y_choice + (has_tangent_w ? x * tangent_w : 0.0f);
+      lane_tangent_y += col_inside ? tangent_y_sum : 0.0f;
     }
   }
 

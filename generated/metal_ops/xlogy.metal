@@ -335,8 +335,8 @@ inline void jvp(
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const float tangent_y = has_tangent_y ? tangent_y_items[i] : 0.0f;
     const bool flat = x == 0.0f && y <= 0.0f;
-    const float t1 = has_tangent_x ? tangent_x * precise::log(y) : 0.0f;
-    const float tangent_out = t1 + (has_tangent_y ? tangent_y * (x / y) : 0.0f);
+    const float tangent_out_choice = has_tangent_x ? tangent_x * precise::log(y) : 0.0f;
+    const float tangent_out = tangent_out_choice + (has_tangent_y ? tangent_y * (x / y) : 0.0f);
     const float tangent_out_2 = flat ? 0.0f : tangent_out;
     tangent_out_items[i] = tangent_out_2;
   }

@@ -165,11 +165,11 @@ def _abs_bool_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     y = tl.abs(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -194,11 +194,11 @@ def _abs_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     y = tl.abs(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -224,11 +224,11 @@ def _abs_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = tl.abs(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -256,13 +256,13 @@ def _abs_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
     grad_x = tl.where(x != 0.0, grad_y * _sign(x), 0.0)
-    _store(grad_x_ptr, row * cols + col, grad_x, mask, span)
+    _store(grad_x_ptr, row * cols + col, grad_x, inside, span)
 
 
 @triton.jit
@@ -290,15 +290,15 @@ def _abs_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+    tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
 
     tangent_y = tangent_x * _sign(x)
     tangent_y_2 = tl.where(x != 0.0, tangent_y, 0.0)
-    _store(tangent_y_ptr, row * cols + col, tangent_y_2, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y_2, inside, span)
 
 
 @triton.jit
@@ -324,19 +324,19 @@ def _abs_complex_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
     abs_x_real = tl.abs(x_real)
     abs_x_imag = tl.abs(x_imag)
     larger = tl.maximum(abs_x_real, abs_x_imag, propagate_nan=tl.PropagateNan.ALL)
-    t1 = tl.minimum(abs_x_real, abs_x_imag, propagate_nan=tl.PropagateNan.ALL) / larger
-    ratio = tl.where(larger == 0.0, 0.0, t1)
-    t2 = larger * _sqrt(1.0 + ratio * ratio)
-    y = tl.where(_isinf(x_real) | _isinf(x_imag), float("inf"), t2)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    ratio_ratio = tl.minimum(abs_x_real, abs_x_imag, propagate_nan=tl.PropagateNan.ALL) / larger
+    ratio = tl.where(larger == 0.0, 0.0, ratio_ratio)
+    y_term = larger * _sqrt(1.0 + ratio * ratio)
+    y = tl.where(_isinf(x_real) | _isinf(x_imag), float("inf"), y_term)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -364,22 +364,24 @@ def _abs_complex_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
-    holds = (x_real != 0.0) | (x_imag != 0.0)
+    grad_x_real_test = (x_real != 0.0) | (x_imag != 0.0)
     larger = tl.maximum(tl.abs(x_real), tl.abs(x_imag), propagate_nan=tl.PropagateNan.ALL)
-    holds_2 = larger == 0.0
+    larger_is_zero = larger == 0.0
     scaled_real = x_real / larger
     scaled_imag = x_imag / larger
-    t1 = _rsqrt(scaled_real * scaled_real + scaled_imag * scaled_imag)
-    grad_x_real = tl.where(holds, tl.where(holds_2, 0.0, scaled_real * t1) * grad_y, 0.0)
-    grad_x_imag = tl.where(holds, tl.where(holds_2, 0.0, scaled_imag * t1) * grad_y, 0.0)
-    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), mask)
+    grad_x_real_rsqrt = _rsqrt(scaled_real * scaled_real + scaled_imag * scaled_imag)
+    grad_x_real_term = tl.where(larger_is_zero, 0.0, scaled_real * grad_x_real_rsqrt) * grad_y
+    grad_x_real = tl.where(grad_x_real_test, grad_x_real_term, 0.0)
+    grad_x_imag_term = tl.where(larger_is_zero, 0.0, scaled_imag * grad_x_real_rsqrt) * grad_y
+    grad_x_imag = tl.where(grad_x_real_test, grad_x_imag_term, 0.0)
+    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit
@@ -407,24 +409,25 @@ def _abs_complex_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
     tangent_x_real = tangent_x[0].to(COMPUTE)
     larger = tl.maximum(tl.abs(x_real), tl.abs(x_imag), propagate_nan=tl.PropagateNan.ALL)
-    holds = larger == 0.0
+    larger_is_zero = larger == 0.0
     scaled_real = x_real / larger
     scaled_imag = x_imag / larger
-    t1 = _rsqrt(scaled_real * scaled_real + scaled_imag * scaled_imag)
+    tangent_y_rsqrt = _rsqrt(scaled_real * scaled_real + scaled_imag * scaled_imag)
     tangent_x_imag = tangent_x[1].to(COMPUTE)
-    t2 = tangent_x_real * tl.where(holds, 0.0, scaled_real * t1)
-    tangent_y = t2 + tangent_x_imag * tl.where(holds, 0.0, scaled_imag * t1)
+    tangent_y_term = tangent_x_real * tl.where(larger_is_zero, 0.0, scaled_real * tangent_y_rsqrt)
+    tangent_y_term_2 = tangent_x_imag * tl.where(larger_is_zero, 0.0, scaled_imag * tangent_y_rsqrt)
+    tangent_y = tangent_y_term + tangent_y_term_2
     tangent_y_2 = tl.where((x_real != 0.0) | (x_imag != 0.0), tangent_y, 0.0)
-    _store(tangent_y_ptr, row * cols + col, tangent_y_2, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y_2, inside, span)
 
 
 def _prepare(inputs):
@@ -450,7 +453,6 @@ def _forward_bool(call, save, x):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -473,7 +475,6 @@ def _forward_int(call, save, x):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -500,7 +501,6 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -533,7 +533,6 @@ def _vjp(call, wanted, x, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -564,7 +563,6 @@ def _jvp(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -588,7 +586,6 @@ def _forward_complex(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -621,7 +618,6 @@ def _vjp_complex(call, wanted, x, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -649,7 +645,6 @@ def _jvp_complex(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -754,7 +749,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1566,9 +1562,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1588,13 +1587,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -132,13 +132,13 @@ def _add_bool_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = a | b
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -165,13 +165,13 @@ def _add_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = a + b
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -199,13 +199,13 @@ def _add_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
 
     y = a + b
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -232,14 +232,14 @@ def _add_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_b = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_b = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
-    position = row * cols + col
+    offset = row * cols + col
     if grad_a_ptr is not None:
-        _store(grad_a_ptr, position, grad_b, mask, span)
+        _store(grad_a_ptr, offset, grad_b, inside, span)
     if grad_b_ptr is not None:
-        _store(grad_b_ptr, position, grad_b, mask, span)
+        _store(grad_b_ptr, offset, grad_b, inside, span)
 
 
 @triton.jit
@@ -268,23 +268,23 @@ def _add_jvp(
     span = (first_col, cols) if RAGGED else None
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_a_ptr is not None:
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
     if tangent_a_ptr is not None:
-        tangent_a = _load(tangent_a_ptr, tangent_a_offset, mask, span).to(COMPUTE)
+        tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
     else:
         tangent_a = 0.0
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
         tangent_b_offset = tangent_b_row + col * tangent_b_strides[1]
     if tangent_b_ptr is not None:
-        tangent_b = _load(tangent_b_ptr, tangent_b_offset, mask, span).to(COMPUTE)
+        tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
     else:
         tangent_b = 0.0
 
     tangent_y = tl.cast(tangent_a, COMPUTE) + tangent_b
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -307,10 +307,10 @@ def _add_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+    inside = row_inside & col_inside
+    a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+    b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
 
     a_real = a[0].to(COMPUTE)
     b_real = b[0].to(COMPUTE)
@@ -318,7 +318,7 @@ def _add_complex_forward(
     a_imag = a[1].to(COMPUTE)
     b_imag = b[1].to(COMPUTE)
     y_imag = a_imag + b_imag
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -340,17 +340,17 @@ def _add_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    t1 = (grad_y_real, grad_y_imag)
-    position = row * cols + col
+    grad_a_pair = (grad_y_real, grad_y_imag)
+    offset = row * cols + col
     if grad_a_ptr is not None:
-        _store_pair(grad_a_ptr, position, t1, mask)
+        _store_pair(grad_a_ptr, offset, grad_a_pair, inside)
     if grad_b_ptr is not None:
-        _store_pair(grad_b_ptr, position, t1, mask)
+        _store_pair(grad_b_ptr, offset, grad_a_pair, inside)
 
 
 @triton.jit
@@ -374,26 +374,28 @@ def _add_complex_jvp(
     row_inside, col_inside = row < rows, col < cols
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_a_ptr is not None:
-        tangent_a = _load_pair(tangent_a_ptr, tangent_a_row + col * tangent_a_strides[1], mask)
+        tangent_a = _load_pair(tangent_a_ptr, tangent_a_row + col * tangent_a_strides[1], inside)
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
-        tangent_b = _load_pair(tangent_b_ptr, tangent_b_row + col * tangent_b_strides[1], mask)
+        tangent_b = _load_pair(tangent_b_ptr, tangent_b_row + col * tangent_b_strides[1], inside)
 
     if tangent_a_ptr is not None:
         tangent_a_real = tangent_a[0].to(COMPUTE)
     if tangent_b_ptr is not None:
         tangent_b_real = tangent_b[0].to(COMPUTE)
-    t1 = tangent_a_real if tangent_a_ptr is not None else 0.0
-    tangent_y_real = tl.cast(t1, COMPUTE) + (tangent_b_real if tangent_b_ptr is not None else 0.0)
+    tangent_a_real_masked = tangent_a_real if tangent_a_ptr is not None else 0.0
+    tangent_b_real_masked = tangent_b_real if tangent_b_ptr is not None else 0.0
+    tangent_y_real = tl.cast(tangent_a_real_masked, COMPUTE) + tangent_b_real_masked
     if tangent_a_ptr is not None:
         tangent_a_imag = tangent_a[1].to(COMPUTE)
     if tangent_b_ptr is not None:
         tangent_b_imag = tangent_b[1].to(COMPUTE)
-    t2 = tangent_a_imag if tangent_a_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(t2, COMPUTE) + (tangent_b_imag if tangent_b_ptr is not None else 0.0)
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), mask)
+    tangent_a_imag_masked = tangent_a_imag if tangent_a_ptr is not None else 0.0
+    tangent_b_imag_masked = tangent_b_imag if tangent_b_ptr is not None else 0.0
+    tangent_y_imag = tl.cast(tangent_a_imag_masked, COMPUTE) + tangent_b_imag_masked
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs):
@@ -421,7 +423,6 @@ def _forward_bool(call, save, a, b):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -446,7 +447,6 @@ def _forward_int(call, save, a, b):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -475,7 +475,6 @@ def _forward(call, save, a, b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -509,7 +508,6 @@ def _vjp(call, wanted, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     if shares_grad_b:
@@ -542,7 +540,6 @@ def _jvp(call, a, b, tangent_a, tangent_b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -566,7 +563,6 @@ def _forward_complex(call, save, a, b):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -595,7 +591,6 @@ def _vjp_complex(call, wanted, grad_y):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     if shares_grad_b:
@@ -623,7 +618,6 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -732,7 +726,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1582,9 +1577,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1604,13 +1602,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

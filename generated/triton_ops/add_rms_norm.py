@@ -124,24 +124,24 @@ def _add_rms_norm_forward(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     residual_row = _offset(row, batch_axes, residual_strides[0])
     residual_offset = residual_row + col * residual_strides[1]
-    residual = tl.load(residual_ptr + residual_offset, mask).to(COMPUTE)
+    residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
     if weight_ptr is not None:
         weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
     else:
         weight = 1.0
 
     h = (x + residual).to(T).to(COMPUTE)
-    position = row * N + col
-    tl.store(h_ptr + position, h, mask)
+    offset = row * N + col
+    tl.store(h_ptr + offset, h, inside)
     mean_square_sum = tl.sum(tl.where(col_inside, h * h, 0.0), 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
     y = h * rstd * weight
-    tl.store(y_ptr + position, y, mask)
+    tl.store(y_ptr + offset, y, inside)
     if mean_square_ptr is not None:
         tl.store(mean_square_ptr + row, mean_square, row_inside)
 
@@ -181,10 +181,10 @@ def _add_rms_norm_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
-        residual = _load(residual_ptr, residual_offset, mask, span).to(COMPUTE)
+        residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
         h = (x + residual).to(T).to(COMPUTE)
         lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
         first_col += COLS
@@ -197,19 +197,19 @@ def _add_rms_norm_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
-        residual = _load(residual_ptr, residual_offset, mask, span).to(COMPUTE)
+        residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
         h = (x + residual).to(T).to(COMPUTE)
-        position = row * N + col
-        _store(h_ptr, position, h, mask, span)
+        offset = row * N + col
+        _store(h_ptr, offset, h, inside, span)
         y = h * rstd * weight
-        _store(y_ptr, position, y, mask, span)
+        _store(y_ptr, offset, y, inside, span)
         first_col += COLS
 
     if mean_square_ptr is not None:
@@ -248,10 +248,10 @@ def _add_rms_norm_forward_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
-        residual = tl.load(residual_ptr + residual_offset, mask).to(COMPUTE)
+        residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
         h = (x + residual).to(T).to(COMPUTE)
         lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
         first_col += COLS
@@ -295,8 +295,8 @@ def _add_rms_norm_forward_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        mask = row_inside & col_inside
-        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + row * pieces + col, mask)
+        inside = row_inside & col_inside
+        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + row * pieces + col, inside)
         lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
         first_col += COLS
 
@@ -311,19 +311,19 @@ def _add_rms_norm_forward_join(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
-        residual = tl.load(residual_ptr + residual_offset, mask).to(COMPUTE)
+        residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
         h = (x + residual).to(T).to(COMPUTE)
-        position = row * N + col
-        tl.store(h_ptr + position, h, mask)
+        offset = row * N + col
+        tl.store(h_ptr + offset, h, inside)
         y = h * rstd * weight
-        tl.store(y_ptr + position, y, mask)
+        tl.store(y_ptr + offset, y, inside)
         first_col += COLS
 
     if mean_square_ptr is not None:
@@ -369,11 +369,11 @@ def _add_rms_norm_vjp(
         row_inside = row < rows
         if grad_h_ptr is not None:
             grad_h_row = _offset(row, batch_axes, grad_h_strides[0])
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if grad_h_ptr is not None:
             grad_h_offset = grad_h_row + col * grad_h_strides[1]
         if grad_h_ptr is not None:
-            grad_h = tl.load(grad_h_ptr + grad_h_offset, mask).to(COMPUTE)
+            grad_h = tl.load(grad_h_ptr + grad_h_offset, inside).to(COMPUTE)
         else:
             grad_h = 0.0
         mean_square = tl.load(mean_square_ptr + row, row_inside)
@@ -381,26 +381,32 @@ def _add_rms_norm_vjp(
             grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
         if grad_y_ptr is not None:
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         else:
             grad_y = 0.0
         h_row = _offset(row, batch_axes, h_strides[0])
-        h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
+        h = tl.load(h_ptr + h_row + col * h_strides[1], inside).to(COMPUTE)
         rstd = _rsqrt(mean_square)
         if grad_y_ptr is not None:
-            t1 = tl.cast(grad_y, COMPUTE) * weight
-        t2 = tl.cast(grad_h, COMPUTE) + (rstd * t1 if grad_y_ptr is not None else 0.0)
+            grad_residual_term = tl.cast(grad_y, COMPUTE) * weight
+        grad_residual_choice = rstd * grad_residual_term if grad_y_ptr is not None else 0.0
+        grad_residual_sum = tl.cast(grad_h, COMPUTE) + grad_residual_choice
         if grad_y_ptr is not None:
-            grad_rstd = tl.sum(tl.where(col_inside, t1 * h, 0.0), 1, keep_dims=True)
-        t3 = h * rstd
-        grad_residual = t2 - grad_rstd / N / mean_square * t3 if grad_y_ptr is not None else t2
-        position = row * N + col
+            grad_rstd_choice = tl.where(col_inside, grad_residual_term * h, 0.0)
+            grad_rstd = tl.sum(grad_rstd_choice, 1, keep_dims=True)
+        grad_residual_term_2 = h * rstd
+        if grad_y_ptr is not None:
+            grad_residual_difference = (
+                grad_residual_sum - grad_rstd / N / mean_square * grad_residual_term_2
+            )
+        grad_residual = grad_residual_difference if grad_y_ptr is not None else grad_residual_sum
+        offset = row * N + col
         if grad_x_ptr is not None:
-            tl.store(grad_x_ptr + position, grad_residual, mask)
+            tl.store(grad_x_ptr + offset, grad_residual, inside)
         if grad_residual_ptr is not None:
-            tl.store(grad_residual_ptr + position, grad_residual, mask)
+            tl.store(grad_residual_ptr + offset, grad_residual, inside)
         if grad_weight_partial_ptr is not None:
-            grad_weight_sum += tl.where(row_inside, grad_y * t3, 0.0)
+            grad_weight_sum += tl.where(row_inside, grad_y * grad_residual_term_2, 0.0)
         first_row += strips * ROWS
 
     if grad_weight_partial_ptr is not None:
@@ -438,17 +444,17 @@ def _add_rms_norm_vjp_statistics(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         if grad_y_ptr is not None:
-            grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+            grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
         else:
             grad_y = 0.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-        h = _load(h_ptr, h_row + col * h_strides[1], mask, span).to(COMPUTE)
+        h = _load(h_ptr, h_row + col * h_strides[1], inside, span).to(COMPUTE)
         lane_grad_rstd += tl.where(col_inside, tl.cast(grad_y, COMPUTE) * weight * h, 0.0)
         first_col += COLS
 
@@ -490,18 +496,18 @@ def _add_rms_norm_vjp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if grad_y_ptr is not None:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
         if grad_y_ptr is not None:
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         else:
             grad_y = 0.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-        h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
+        h = tl.load(h_ptr + h_row + col * h_strides[1], inside).to(COMPUTE)
         lane_grad_rstd += tl.where(col_inside, tl.cast(grad_y, COMPUTE) * weight * h, 0.0)
         first_col += COLS
 
@@ -531,8 +537,8 @@ def _add_rms_norm_vjp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        grad_rstd_pieces = _load(grad_rstd_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        grad_rstd_pieces = _load(grad_rstd_pieces_ptr, row * cols + col, inside, span)
         lane_grad_rstd += tl.where(col_inside, grad_rstd_pieces, 0.0)
         first_col += COLS
 
@@ -582,11 +588,11 @@ def _add_rms_norm_vjp_wide(
         row_inside = row < rows
         if grad_h_ptr is not None:
             grad_h_row = _offset(row, batch_axes, grad_h_strides[0])
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if grad_h_ptr is not None:
             grad_h_offset = grad_h_row + col * grad_h_strides[1]
         if grad_h_ptr is not None:
-            grad_h = tl.load(grad_h_ptr + grad_h_offset, mask).to(COMPUTE)
+            grad_h = tl.load(grad_h_ptr + grad_h_offset, inside).to(COMPUTE)
         else:
             grad_h = 0.0
         mean_square = tl.load(mean_square_ptr + row, row_inside)
@@ -594,25 +600,31 @@ def _add_rms_norm_vjp_wide(
             grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
         if grad_y_ptr is not None:
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         else:
             grad_y = 0.0
         h_row = _offset(row, batch_axes, h_strides[0])
-        h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
+        h = tl.load(h_ptr + h_row + col * h_strides[1], inside).to(COMPUTE)
         if grad_y_ptr is not None:
             grad_rstd = tl.load(grad_rstd_ptr + row, row_inside)
         rstd = _rsqrt(mean_square)
-        t1 = rstd * (tl.cast(grad_y, COMPUTE) * weight) if grad_y_ptr is not None else 0.0
-        t2 = tl.cast(grad_h, COMPUTE) + t1
-        t3 = h * rstd
-        grad_residual = t2 - grad_rstd / N / mean_square * t3 if grad_y_ptr is not None else t2
-        position = row * N + col
+        if grad_y_ptr is not None:
+            grad_residual_term = rstd * (tl.cast(grad_y, COMPUTE) * weight)
+        grad_residual_term_masked = grad_residual_term if grad_y_ptr is not None else 0.0
+        grad_residual_sum = tl.cast(grad_h, COMPUTE) + grad_residual_term_masked
+        grad_residual_term_2 = h * rstd
+        if grad_y_ptr is not None:
+            grad_residual_difference = (
+                grad_residual_sum - grad_rstd / N / mean_square * grad_residual_term_2
+            )
+        grad_residual = grad_residual_difference if grad_y_ptr is not None else grad_residual_sum
+        offset = row * N + col
         if grad_x_ptr is not None:
-            tl.store(grad_x_ptr + position, grad_residual, mask)
+            tl.store(grad_x_ptr + offset, grad_residual, inside)
         if grad_residual_ptr is not None:
-            tl.store(grad_residual_ptr + position, grad_residual, mask)
+            tl.store(grad_residual_ptr + offset, grad_residual, inside)
         if grad_weight_partial_ptr is not None:
-            grad_weight_sum += tl.where(row_inside, grad_y * t3, 0.0)
+            grad_weight_sum += tl.where(row_inside, grad_y * grad_residual_term_2, 0.0)
         first_row += strips * ROWS
 
     if grad_weight_partial_ptr is not None:
@@ -640,8 +652,8 @@ def _add_rms_norm_vjp_finish(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        grad_weight_partial = tl.load(grad_weight_partial_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        grad_weight_partial = tl.load(grad_weight_partial_ptr + col * rows + row, inside)
         lane_grad_weight += tl.where(col_inside, grad_weight_partial, 0.0)
         first_col += COLS
 
@@ -681,25 +693,27 @@ def _add_rms_norm_jvp(
     row_inside, col_inside = row < rows, col < N
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_x_ptr is not None:
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
     if tangent_x_ptr is not None:
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
     else:
         tangent_x = 0.0
     if tangent_residual_ptr is not None:
         tangent_residual_row = _offset(row, batch_axes, tangent_residual_strides[0])
         tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
     if tangent_residual_ptr is not None:
-        tangent_residual = tl.load(tangent_residual_ptr + tangent_residual_offset, mask).to(COMPUTE)
+        tangent_residual = tl.load(tangent_residual_ptr + tangent_residual_offset, inside).to(
+            COMPUTE
+        )
     else:
         tangent_residual = 0.0
     x_row = _offset(row, batch_axes, x_strides[0])
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     residual_row = _offset(row, batch_axes, residual_strides[0])
     residual_offset = residual_row + col * residual_strides[1]
-    residual = tl.load(residual_ptr + residual_offset, mask).to(COMPUTE)
+    residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
     if tangent_x_ptr is not None or tangent_residual_ptr is not None:
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
@@ -710,22 +724,26 @@ def _add_rms_norm_jvp(
         tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(COMPUTE)
 
     tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
-    position = row * N + col
+    offset = row * N + col
     if tangent_h_ptr is not None:
-        tl.store(tangent_h_ptr + position, tangent_h, mask)
+        tl.store(tangent_h_ptr + offset, tangent_h, inside)
     h = (x + residual).to(T).to(COMPUTE)
     mean_square_sum = tl.sum(tl.where(col_inside, h * h, 0.0), 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
     if tangent_x_ptr is not None or tangent_residual_ptr is not None:
         tangent_y_sum = tl.sum(tl.where(col_inside, tangent_h * h, 0.0), 1, keep_dims=True)
-    t1 = h * rstd
+    tangent_y_term = h * rstd
     if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-        t2 = weight * (rstd * tangent_h - tangent_y_sum / N / mean_square * t1)
-    t3 = t2 if tangent_x_ptr is not None or tangent_residual_ptr is not None else 0.0
-    t4 = tangent_weight * t1 if tangent_weight_ptr is not None else 0.0
-    tangent_y = tl.cast(t3, COMPUTE) + t4
-    tl.store(tangent_y_ptr + position, tangent_y, mask)
+        tangent_y_difference = rstd * tangent_h - tangent_y_sum / N / mean_square * tangent_y_term
+        tangent_y_term_2 = weight * tangent_y_difference
+    if tangent_x_ptr is not None or tangent_residual_ptr is not None:
+        tangent_y_term_2_masked = tangent_y_term_2
+    else:
+        tangent_y_term_2_masked = 0.0
+    tangent_y_choice = tangent_weight * tangent_y_term if tangent_weight_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_term_2_masked, COMPUTE) + tangent_y_choice
+    tl.store(tangent_y_ptr + offset, tangent_y, inside)
 
 
 @triton.jit
@@ -773,24 +791,24 @@ def _add_rms_norm_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         if tangent_x_ptr is not None:
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         else:
             tangent_x = 0.0
         if tangent_residual_ptr is not None:
             tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
         if tangent_residual_ptr is not None:
-            tangent_residual = _load(tangent_residual_ptr, tangent_residual_offset, mask, span).to(
-                COMPUTE
-            )
+            tangent_residual = _load(
+                tangent_residual_ptr, tangent_residual_offset, inside, span
+            ).to(COMPUTE)
         else:
             tangent_residual = 0.0
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
-        residual = _load(residual_ptr, residual_offset, mask, span).to(COMPUTE)
+        residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
         h = (x + residual).to(T).to(COMPUTE)
         if tangent_x_ptr is not None or tangent_residual_ptr is not None:
             tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
@@ -803,30 +821,30 @@ def _add_rms_norm_jvp_wide(
     rstd = _rsqrt(mean_square)
     if tangent_x_ptr is not None or tangent_residual_ptr is not None:
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        t1 = tangent_y_sum / N / mean_square
+        tangent_y_ratio = tangent_y_sum / N / mean_square
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         if tangent_x_ptr is not None:
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         else:
             tangent_x = 0.0
         if tangent_residual_ptr is not None:
             tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
         if tangent_residual_ptr is not None:
-            tangent_residual = _load(tangent_residual_ptr, tangent_residual_offset, mask, span).to(
-                COMPUTE
-            )
+            tangent_residual = _load(
+                tangent_residual_ptr, tangent_residual_offset, inside, span
+            ).to(COMPUTE)
         else:
             tangent_residual = 0.0
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
-        residual = _load(residual_ptr, residual_offset, mask, span).to(COMPUTE)
+        residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
         if tangent_x_ptr is not None or tangent_residual_ptr is not None:
             if weight_ptr is not None:
                 weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
@@ -838,17 +856,23 @@ def _add_rms_norm_jvp_wide(
                 COMPUTE
             )
         tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
-        position = row * N + col
+        offset = row * N + col
         if tangent_h_ptr is not None:
-            _store(tangent_h_ptr, position, tangent_h, mask, span)
+            _store(tangent_h_ptr, offset, tangent_h, inside, span)
         h = (x + residual).to(T).to(COMPUTE)
-        t2 = h * rstd
+        tangent_y_term = h * rstd
         if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            t3 = weight * (rstd * tangent_h - t1 * t2)
-        t4 = t3 if tangent_x_ptr is not None or tangent_residual_ptr is not None else 0.0
-        t5 = tangent_weight * t2 if tangent_weight_ptr is not None else 0.0
-        tangent_y = tl.cast(t4, COMPUTE) + t5
-        _store(tangent_y_ptr, position, tangent_y, mask, span)
+            tangent_y_term_2 = weight * (rstd * tangent_h - tangent_y_ratio * tangent_y_term)
+        if tangent_x_ptr is not None or tangent_residual_ptr is not None:
+            tangent_y_term_2_masked = tangent_y_term_2
+        else:
+            tangent_y_term_2_masked = 0.0
+        if tangent_weight_ptr is not None:
+            tangent_y_choice = tangent_weight * tangent_y_term
+        else:
+            tangent_y_choice = 0.0
+        tangent_y = tl.cast(tangent_y_term_2_masked, COMPUTE) + tangent_y_choice
+        _store(tangent_y_ptr, offset, tangent_y, inside, span)
         first_col += COLS
 
 
@@ -894,24 +918,24 @@ def _add_rms_norm_jvp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
-        residual = tl.load(residual_ptr + residual_offset, mask).to(COMPUTE)
+        residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
         if tangent_y_sum_pieces_ptr is not None and tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         if tangent_y_sum_pieces_ptr is not None:
             if tangent_x_ptr is not None:
-                tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+                tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
             else:
                 tangent_x = 0.0
         if tangent_y_sum_pieces_ptr is not None and tangent_residual_ptr is not None:
             tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
         if tangent_y_sum_pieces_ptr is not None:
             if tangent_residual_ptr is not None:
-                tangent_residual = tl.load(tangent_residual_ptr + tangent_residual_offset, mask).to(
-                    COMPUTE
-                )
+                tangent_residual = tl.load(
+                    tangent_residual_ptr + tangent_residual_offset, inside
+                ).to(COMPUTE)
             else:
                 tangent_residual = 0.0
         h = (x + residual).to(T).to(COMPUTE)
@@ -922,11 +946,11 @@ def _add_rms_norm_jvp_pieces(
         first_col += COLS
 
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(mean_square_sum_pieces_ptr + position, mean_square_sum, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(mean_square_sum_pieces_ptr + row_offset, mean_square_sum, row_inside)
     if tangent_y_sum_pieces_ptr is not None:
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        tl.store(tangent_y_sum_pieces_ptr + position, tangent_y_sum, row_inside)
+        tl.store(tangent_y_sum_pieces_ptr + row_offset, tangent_y_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -971,11 +995,11 @@ def _add_rms_norm_jvp_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + offset, inside)
         if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + position, mask)
+            tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + offset, inside)
             lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
         lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
         first_col += COLS
@@ -991,31 +1015,31 @@ def _add_rms_norm_jvp_join(
     rstd = _rsqrt(mean_square)
     if tangent_x_ptr is not None or tangent_residual_ptr is not None:
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        t1 = tangent_y_sum / N / mean_square
+        tangent_y_ratio = tangent_y_sum / N / mean_square
     x_row = _offset(row, batch_axes, x_strides[0])
     residual_row = _offset(row, batch_axes, residual_strides[0])
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         if tangent_x_ptr is not None:
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
         else:
             tangent_x = 0.0
         if tangent_residual_ptr is not None:
             tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
         if tangent_residual_ptr is not None:
-            tangent_residual = tl.load(tangent_residual_ptr + tangent_residual_offset, mask).to(
+            tangent_residual = tl.load(tangent_residual_ptr + tangent_residual_offset, inside).to(
                 COMPUTE
             )
         else:
             tangent_residual = 0.0
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
-        residual = tl.load(residual_ptr + residual_offset, mask).to(COMPUTE)
+        residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
         if tangent_x_ptr is not None or tangent_residual_ptr is not None:
             if weight_ptr is not None:
                 weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
@@ -1027,17 +1051,23 @@ def _add_rms_norm_jvp_join(
                 COMPUTE
             )
         tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
-        position_2 = row * N + col
+        offset = row * N + col
         if tangent_h_ptr is not None:
-            tl.store(tangent_h_ptr + position_2, tangent_h, mask)
+            tl.store(tangent_h_ptr + offset, tangent_h, inside)
         h = (x + residual).to(T).to(COMPUTE)
-        t2 = h * rstd
+        tangent_y_term = h * rstd
         if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            t3 = weight * (rstd * tangent_h - t1 * t2)
-        t4 = t3 if tangent_x_ptr is not None or tangent_residual_ptr is not None else 0.0
-        t5 = tangent_weight * t2 if tangent_weight_ptr is not None else 0.0
-        tangent_y = tl.cast(t4, COMPUTE) + t5
-        tl.store(tangent_y_ptr + position_2, tangent_y, mask)
+            tangent_y_term_2 = weight * (rstd * tangent_h - tangent_y_ratio * tangent_y_term)
+        if tangent_x_ptr is not None or tangent_residual_ptr is not None:
+            tangent_y_term_2_masked = tangent_y_term_2
+        else:
+            tangent_y_term_2_masked = 0.0
+        if tangent_weight_ptr is not None:
+            tangent_y_choice = tangent_weight * tangent_y_term
+        else:
+            tangent_y_choice = 0.0
+        tangent_y = tl.cast(tangent_y_term_2_masked, COMPUTE) + tangent_y_choice
+        tl.store(tangent_y_ptr + offset, tangent_y, inside)
         first_col += COLS
 
 
@@ -1079,7 +1109,6 @@ def _forward(call, save, x, residual, weight):
             eps,
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127):
@@ -1105,7 +1134,6 @@ def _forward(call, save, x, residual, weight):
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127:
@@ -1125,7 +1153,6 @@ def _forward(call, save, x, residual, weight):
             width,
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -1150,7 +1177,6 @@ def _forward(call, save, x, residual, weight):
             eps,
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return h, y, mean_square
@@ -1205,7 +1231,6 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127) and grad_y is not None:
@@ -1227,7 +1252,6 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and grad_rstd is not None:
@@ -1248,7 +1272,6 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and N > 8192 and grad_y is not None:
@@ -1264,7 +1287,6 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1291,7 +1313,6 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_weight is not None:
@@ -1304,7 +1325,6 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if shares_grad_residual:
@@ -1363,7 +1383,6 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             eps,
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127):
@@ -1395,7 +1414,6 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127:
@@ -1420,7 +1438,6 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             width,
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -1451,7 +1468,6 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             eps,
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return tangent_h, tangent_y
@@ -1531,7 +1547,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2425,9 +2442,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2447,13 +2467,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

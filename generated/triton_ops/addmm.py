@@ -182,28 +182,28 @@ def _addmm_forward_vectors(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a = tl.load(a_ptr + a_offset, mask).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, inside).to(COMPUTE)
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b = tl.load(b_ptr + b_offset, mask).to(COMPUTE)
+        b = tl.load(b_ptr + b_offset, inside).to(COMPUTE)
         lane_product += tl.where(col_inside, a * b, 0.0)
         first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     c_row = _offset(batch, batch_axes, c_strides[0])
-    c_offset = c_row + m * c_strides[1] + n * c_strides[2]
-    c = tl.load(c_ptr + c_offset, row_inside).to(COMPUTE)
+    c_row_2 = c_row + m * c_strides[1] + n * c_strides[2]
+    c = tl.load(c_ptr + c_row_2, row_inside).to(COMPUTE)
     y = alpha * product + beta * c
     tl.store(y_ptr + row, y, row_inside)
 
@@ -240,25 +240,25 @@ def _addmm_forward(
     col_inside = col < N
 
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    c_row = _offset(matrix, batch_axes, c_strides[0])
-    mask = row_inside & col_inside
-    c_offset = c_row + row * c_strides[1] + col * c_strides[2]
-    c = tl.load(c_ptr + c_offset, mask).to(COMPUTE)
+    c_base = _offset(matrix, batch_axes, c_strides[0])
+    inside = row_inside & col_inside
+    c_offset = c_base + row * c_strides[1] + col * c_strides[2]
+    c = tl.load(c_ptr + c_offset, inside).to(COMPUTE)
     y = alpha * product_so_far + beta * c
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, mask)
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -293,22 +293,22 @@ def _addmm_forward_pieces(
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + position, product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(product_pieces_ptr + offset, product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -345,19 +345,19 @@ def _addmm_forward_join(
         first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     c_row = _offset(batch, batch_axes, c_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    c_offset = c_row + m * c_strides[1] + n * c_strides[2]
-    c = tl.load(c_ptr + c_offset, row_inside).to(COMPUTE)
+    c_row_2 = c_row + m * c_strides[1] + n * c_strides[2]
+    c = tl.load(c_ptr + c_row_2, row_inside).to(COMPUTE)
     y = alpha * product + beta * c
     tl.store(y_ptr + row, y, row_inside)
 
 
 @triton.jit
-def _addmm_vjp_1(
+def _addmm_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
@@ -384,16 +384,16 @@ def _addmm_vjp_1(
     col_inside = col < K
 
     grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, N, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
-        grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
-        b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
+        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_product_so_far = _dot(grad_y, b, grad_a_product_so_far, OPERAND, PRECISION)
 
@@ -402,7 +402,7 @@ def _addmm_vjp_1(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _addmm_vjp_pieces_1(
+def _addmm_grad_a_product_pieces(
     b_ptr,
     grad_y_ptr,
     grad_a_product_pieces_ptr,
@@ -433,26 +433,26 @@ def _addmm_vjp_pieces_1(
     grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(N, depth_start + width)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
-        grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
-        b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
+        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_product_so_far = _dot(grad_y, b, grad_a_product_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_a_product_pieces_ptr + position, grad_a_product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * K + col
+    tl.store(grad_a_product_pieces_ptr + offset, grad_a_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _addmm_vjp_join_1(
+def _addmm_grad_a_join(
     grad_a_product_pieces_ptr,
     grad_a_ptr,
     rows,
@@ -474,8 +474,8 @@ def _addmm_vjp_join_1(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        grad_a_product_pieces = tl.load(grad_a_product_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        grad_a_product_pieces = tl.load(grad_a_product_pieces_ptr + col * rows + row, inside)
         lane_grad_a_product += tl.where(col_inside, grad_a_product_pieces, 0.0)
         first_col += COLS
 
@@ -485,7 +485,7 @@ def _addmm_vjp_join_1(
 
 
 @triton.jit
-def _addmm_vjp_2(
+def _addmm_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
@@ -512,16 +512,16 @@ def _addmm_vjp_2(
     col_inside = col < N
 
     grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     for first_depth in range(0, M, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
-        a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_product_so_far = _dot(a, grad_y, grad_b_product_so_far, OPERAND, PRECISION)
 
@@ -530,7 +530,7 @@ def _addmm_vjp_2(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _addmm_vjp_pieces_2(
+def _addmm_grad_b_product_pieces(
     a_ptr,
     grad_y_ptr,
     grad_b_product_pieces_ptr,
@@ -561,26 +561,26 @@ def _addmm_vjp_pieces_2(
     grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width_2
     depth_end = tl.minimum(M, depth_start + width_2)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
-        a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_product_so_far = _dot(a, grad_y, grad_b_product_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_b_product_pieces_ptr + position, grad_b_product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_b_product_pieces_ptr + offset, grad_b_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _addmm_vjp_join_2(
+def _addmm_grad_b_join(
     grad_b_product_pieces_ptr,
     grad_b_ptr,
     rows,
@@ -602,8 +602,8 @@ def _addmm_vjp_join_2(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        grad_b_product_pieces = tl.load(grad_b_product_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        grad_b_product_pieces = tl.load(grad_b_product_pieces_ptr + col * rows + row, inside)
         lane_grad_b_product += tl.where(col_inside, grad_b_product_pieces, 0.0)
         first_col += COLS
 
@@ -613,7 +613,7 @@ def _addmm_vjp_join_2(
 
 
 @triton.jit
-def _addmm_vjp_3(
+def _addmm_grad_c(
     grad_y_ptr,
     grad_c_ptr,
     grad_y_strides,
@@ -640,12 +640,12 @@ def _addmm_vjp_3(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+    grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
 
     grad_c = grad_y * beta
-    _store(grad_c_ptr, row * N + col, grad_c, mask, span)
+    _store(grad_c_ptr, row * N + col, grad_c, inside, span)
 
 
 @triton.jit
@@ -686,32 +686,31 @@ def _addmm_jvp(
     tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_b_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        a_base = _offset(matrix, batch_axes, a_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-        b_row = _offset(matrix, batch_axes, b_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+        b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        a_mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = tl.load(a_ptr + a_offset, mask, other=0.0)
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a = tl.load(a_ptr + a_offset, a_mask, other=0.0)
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
-            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
+            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0)
         if tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
-            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0)
-            b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
+            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_product_product_so_far = _dot(
                 a, tangent_b, tangent_product_product_so_far, OPERAND, PRECISION
@@ -722,20 +721,30 @@ def _addmm_jvp(
             )
 
     if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        t1 = tangent_product_product_so_far_2 if tangent_a_ptr is not None else 0.0
-        t2 = tangent_product_product_so_far if tangent_b_ptr is not None else 0.0
-        tangent_product = tl.cast(t1, COMPUTE) + t2
+        if tangent_a_ptr is not None:
+            tangent_product_choice = tangent_product_product_so_far_2
+        else:
+            tangent_product_choice = 0.0
+        if tangent_b_ptr is not None:
+            tangent_product_choice_2 = tangent_product_product_so_far
+        else:
+            tangent_product_choice_2 = 0.0
+        tangent_product = tl.cast(tangent_product_choice, COMPUTE) + tangent_product_choice_2
     if tangent_c_ptr is not None:
-        tangent_c_row = _offset(matrix, batch_axes, tangent_c_strides[0])
-    mask_3 = row_inside & col_inside
+        tangent_c_base = _offset(matrix, batch_axes, tangent_c_strides[0])
+    inside = row_inside & col_inside
     if tangent_c_ptr is not None:
-        tangent_c_offset = tangent_c_row + row * tangent_c_strides[1] + col * tangent_c_strides[2]
-        tangent_c = tl.load(tangent_c_ptr + tangent_c_offset, mask_3).to(COMPUTE)
+        tangent_c_offset = tangent_c_base + row * tangent_c_strides[1] + col * tangent_c_strides[2]
+        tangent_c = tl.load(tangent_c_ptr + tangent_c_offset, inside).to(COMPUTE)
     if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        t3 = alpha * tangent_product
-    t4 = t3 if tangent_a_ptr is not None or tangent_b_ptr is not None else 0.0
-    tangent_y = tl.cast(t4, COMPUTE) + (beta * tangent_c if tangent_c_ptr is not None else 0.0)
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_3)
+        tangent_y_term = alpha * tangent_product
+    if tangent_a_ptr is not None or tangent_b_ptr is not None:
+        tangent_y_term_masked = tangent_y_term
+    else:
+        tangent_y_term_masked = 0.0
+    tangent_y_choice = beta * tangent_c if tangent_c_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_term_masked, COMPUTE) + tangent_y_choice
+    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -777,63 +786,70 @@ def _addmm_jvp_pieces(
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
     if tangent_product_product_pieces_2_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
+        a_base = _offset(matrix, batch_axes, a_strides[0])
     if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
     if tangent_product_product_pieces_ptr is not None:
-        b_row = _offset(matrix, batch_axes, b_strides[0])
+        b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        a_mask = row_inside & depth_inside
         if tangent_product_product_pieces_2_ptr is not None:
-            a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = tl.load(a_ptr + a_offset, mask, other=0.0)
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a = tl.load(a_ptr + a_offset, a_mask, other=0.0)
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
         if tangent_product_product_pieces_2_ptr is not None:
             if tangent_b_ptr is not None:
-                tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2).to(COMPUTE)
+                tangent_b = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask).to(COMPUTE)
             else:
                 tangent_b = 0.0
         if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
         if tangent_product_product_pieces_ptr is not None:
             if tangent_a_ptr is not None:
-                tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask).to(COMPUTE)
+                tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, a_mask).to(COMPUTE)
             else:
                 tangent_a = 0.0
-            b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
         if tangent_product_product_pieces_2_ptr is not None:
-            t1 = tl.where(depth_t_inside, tangent_b, 0.0)
+            tangent_b_masked = tl.where(depth_t_inside, tangent_b, 0.0)
             tangent_product_product_so_far = _dot(
-                a, tl.cast(t1, COMPUTE), tangent_product_product_so_far, OPERAND, PRECISION
+                a,
+                tl.cast(tangent_b_masked, COMPUTE),
+                tangent_product_product_so_far,
+                OPERAND,
+                PRECISION,
             )
         if tangent_product_product_pieces_ptr is not None:
-            t2 = tl.where(depth_inside, tangent_a, 0.0)
+            tangent_a_masked = tl.where(depth_inside, tangent_a, 0.0)
             tangent_product_product_so_far_2 = _dot(
-                tl.cast(t2, COMPUTE), b, tangent_product_product_so_far_2, OPERAND, PRECISION
+                tl.cast(tangent_a_masked, COMPUTE),
+                b,
+                tangent_product_product_so_far_2,
+                OPERAND,
+                PRECISION,
             )
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
     if tangent_product_product_pieces_ptr is not None:
         tl.store(
-            tangent_product_product_pieces_ptr + position, tangent_product_product_so_far_2, mask_3
+            tangent_product_product_pieces_ptr + offset, tangent_product_product_so_far_2, inside
         )
     if tangent_product_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_product_pieces_2_ptr + position, tangent_product_product_so_far, mask_3
+            tangent_product_product_pieces_2_ptr + offset, tangent_product_product_so_far, inside
         )
 
 
@@ -870,15 +886,15 @@ def _addmm_jvp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
+        offset = col * rows + row
+        inside = row_inside & col_inside
         if HAS_TANGENT_B:
             tangent_product_product_pieces_2 = tl.load(
-                tangent_product_product_pieces_2_ptr + position, mask
+                tangent_product_product_pieces_2_ptr + offset, inside
             )
         if HAS_TANGENT_A:
             tangent_product_product_pieces = tl.load(
-                tangent_product_product_pieces_ptr + position, mask
+                tangent_product_product_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
             lane_tangent_product_product += tl.where(
@@ -895,18 +911,22 @@ def _addmm_jvp_join(
     if HAS_TANGENT_B:
         tangent_product_product_2 = tl.sum(lane_tangent_product_product, 1, keep_dims=True)
     if HAS_TANGENT_A or HAS_TANGENT_B:
-        t1 = tangent_product_product_2 if HAS_TANGENT_B else 0.0
-        tangent_product = tl.cast(tangent_product_product if HAS_TANGENT_A else 0.0, COMPUTE) + t1
+        tangent_product_product_2_masked = tangent_product_product_2 if HAS_TANGENT_B else 0.0
+        tangent_product_product_masked = tangent_product_product if HAS_TANGENT_A else 0.0
+        tangent_product = (
+            tl.cast(tangent_product_product_masked, COMPUTE) + tangent_product_product_2_masked
+        )
     if tangent_c_ptr is not None:
-        t2 = row // N
-        batch = t2 // M
+        batch_quotient = row // N
+        batch = batch_quotient // M
         tangent_c_row = _offset(batch, batch_axes, tangent_c_strides[0])
-        m = t2 % M
+        m = batch_quotient % M
         n = row % N
-        tangent_c_offset = tangent_c_row + m * tangent_c_strides[1] + n * tangent_c_strides[2]
-        tangent_c = tl.load(tangent_c_ptr + tangent_c_offset, row_inside).to(COMPUTE)
-    t3 = alpha * tangent_product if HAS_TANGENT_A or HAS_TANGENT_B else 0.0
-    tangent_y = tl.cast(t3, COMPUTE) + (beta * tangent_c if tangent_c_ptr is not None else 0.0)
+        tangent_c_row_2 = tangent_c_row + m * tangent_c_strides[1] + n * tangent_c_strides[2]
+        tangent_c = tl.load(tangent_c_ptr + tangent_c_row_2, row_inside).to(COMPUTE)
+    tangent_y_choice = alpha * tangent_product if HAS_TANGENT_A or HAS_TANGENT_B else 0.0
+    tangent_y_choice_2 = beta * tangent_c if tangent_c_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -941,10 +961,10 @@ def _addmm_complex_forward_vectors(
     lane_product_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_product_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_product_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
     first_col = tl.zeros((), tl.int64)
@@ -952,12 +972,12 @@ def _addmm_complex_forward_vectors(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
         a_offset = (a_row + m * a_strides[1] + col * a_strides[2]) * 2
-        mask = row_inside & col_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, inside).to(COMPUTE)
         b_offset = (b_row + n * b_strides[2] + col * b_strides[1]) * 2
-        b_real = tl.load(b_ptr + b_offset, mask).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset + 1, mask).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset, inside).to(COMPUTE)
+        a_real = tl.load(a_ptr + a_offset, inside).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset + 1, inside).to(COMPUTE)
         lane_product_imag_product += tl.where(col_inside, a_imag * b_real, 0.0)
         lane_product_imag_product_2 += tl.where(col_inside, a_real * b_imag, 0.0)
         lane_product_real_product += tl.where(col_inside, a_imag * b_imag, 0.0)
@@ -968,17 +988,17 @@ def _addmm_complex_forward_vectors(
     product_real_product_2 = tl.sum(lane_product_real_product, 1, keep_dims=True)
     product_real = product_real_product - product_real_product_2
     c_row = _offset(batch, batch_axes, c_strides[0])
-    c_offset = (c_row + m * c_strides[1] + n * c_strides[2]) * 2
-    c_real = tl.load(c_ptr + c_offset, row_inside).to(COMPUTE)
+    c_row_2 = (c_row + m * c_strides[1] + n * c_strides[2]) * 2
+    c_real = tl.load(c_ptr + c_row_2, row_inside).to(COMPUTE)
     y_real = product_real * alpha + c_real * beta
-    position = row * 2
-    tl.store(y_ptr + position, y_real, row_inside)
+    row_offset = row * 2
+    tl.store(y_ptr + row_offset, y_real, row_inside)
     product_imag_product = tl.sum(lane_product_imag_product_2, 1, keep_dims=True)
     product_imag_product_2 = tl.sum(lane_product_imag_product, 1, keep_dims=True)
     product_imag = product_imag_product + product_imag_product_2
-    c_imag = tl.load(c_ptr + c_offset + 1, row_inside).to(COMPUTE)
+    c_imag = tl.load(c_ptr + c_row_2 + 1, row_inside).to(COMPUTE)
     y_imag = product_imag * alpha + c_imag * beta
-    tl.store(y_ptr + position + 1, y_imag, row_inside)
+    tl.store(y_ptr + row_offset + 1, y_imag, row_inside)
 
 
 @triton.jit
@@ -1016,21 +1036,21 @@ def _addmm_complex_forward(
     product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     product_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
+        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
-        mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
-        b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
+        b_mask = col_inside & depth_t_inside
+        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
         product_imag_product_so_far = _dot(
             a_imag, b_real, product_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1045,17 +1065,17 @@ def _addmm_complex_forward(
         )
 
     product_real = product_real_product_so_far_2 - product_real_product_so_far
-    c_row = _offset(matrix, batch_axes, c_strides[0])
-    c_offset = (c_row + row * c_strides[1] + col * c_strides[2]) * 2
-    mask_3 = row_inside & col_inside
-    c_real = tl.load(c_ptr + c_offset, mask_3).to(COMPUTE)
+    c_base = _offset(matrix, batch_axes, c_strides[0])
+    c_offset = (c_base + row * c_strides[1] + col * c_strides[2]) * 2
+    inside = row_inside & col_inside
+    c_real = tl.load(c_ptr + c_offset, inside).to(COMPUTE)
     y_real = product_real * alpha + c_real * beta
-    position = ((matrix * rows + row) * N + col) * 2
-    tl.store(y_ptr + position, y_real, mask_3)
+    offset = ((matrix * rows + row) * N + col) * 2
+    tl.store(y_ptr + offset, y_real, inside)
     product_imag = product_imag_product_so_far_2 + product_imag_product_so_far
-    c_imag = tl.load(c_ptr + c_offset + 1, mask_3).to(COMPUTE)
+    c_imag = tl.load(c_ptr + c_offset + 1, inside).to(COMPUTE)
     y_imag = product_imag * alpha + c_imag * beta
-    tl.store(y_ptr + position + 1, y_imag, mask_3)
+    tl.store(y_ptr + offset + 1, y_imag, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1096,22 +1116,22 @@ def _addmm_complex_forward_pieces(
     product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
+        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
-        mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
-        b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
+        b_mask = col_inside & depth_t_inside
+        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
         product_imag_product_so_far = _dot(
             a_imag, b_real, product_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1125,12 +1145,12 @@ def _addmm_complex_forward_pieces(
             a_real, b_real, product_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
-    tl.store(product_real_product_pieces_ptr + position, product_real_product_so_far_2, mask_3)
-    tl.store(product_real_product_pieces_2_ptr + position, product_real_product_so_far, mask_3)
-    tl.store(product_imag_product_pieces_ptr + position, product_imag_product_so_far_2, mask_3)
-    tl.store(product_imag_product_pieces_2_ptr + position, product_imag_product_so_far, mask_3)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
+    tl.store(product_real_product_pieces_ptr + offset, product_real_product_so_far_2, inside)
+    tl.store(product_real_product_pieces_2_ptr + offset, product_real_product_so_far, inside)
+    tl.store(product_imag_product_pieces_ptr + offset, product_imag_product_so_far_2, inside)
+    tl.store(product_imag_product_pieces_2_ptr + offset, product_imag_product_so_far, inside)
 
 
 @triton.jit
@@ -1168,12 +1188,12 @@ def _addmm_complex_forward_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
-        product_imag_product_pieces_2 = tl.load(product_imag_product_pieces_2_ptr + position, mask)
-        product_imag_product_pieces = tl.load(product_imag_product_pieces_ptr + position, mask)
-        product_real_product_pieces_2 = tl.load(product_real_product_pieces_2_ptr + position, mask)
-        product_real_product_pieces = tl.load(product_real_product_pieces_ptr + position, mask)
+        offset = col * rows + row
+        inside = row_inside & col_inside
+        product_imag_product_pieces_2 = tl.load(product_imag_product_pieces_2_ptr + offset, inside)
+        product_imag_product_pieces = tl.load(product_imag_product_pieces_ptr + offset, inside)
+        product_real_product_pieces_2 = tl.load(product_real_product_pieces_2_ptr + offset, inside)
+        product_real_product_pieces = tl.load(product_real_product_pieces_ptr + offset, inside)
         lane_product_imag_product += tl.where(col_inside, product_imag_product_pieces_2, 0.0)
         lane_product_imag_product_2 += tl.where(col_inside, product_imag_product_pieces, 0.0)
         lane_product_real_product += tl.where(col_inside, product_real_product_pieces_2, 0.0)
@@ -1183,26 +1203,26 @@ def _addmm_complex_forward_join(
     product_real_product = tl.sum(lane_product_real_product_2, 1, keep_dims=True)
     product_real_product_2 = tl.sum(lane_product_real_product, 1, keep_dims=True)
     product_real = product_real_product - product_real_product_2
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     c_row = _offset(batch, batch_axes, c_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    c_offset = (c_row + m * c_strides[1] + n * c_strides[2]) * 2
-    c_real = tl.load(c_ptr + c_offset, row_inside).to(COMPUTE)
+    c_row_2 = (c_row + m * c_strides[1] + n * c_strides[2]) * 2
+    c_real = tl.load(c_ptr + c_row_2, row_inside).to(COMPUTE)
     y_real = product_real * alpha + c_real * beta
-    position_2 = row * 2
-    tl.store(y_ptr + position_2, y_real, row_inside)
+    row_offset = row * 2
+    tl.store(y_ptr + row_offset, y_real, row_inside)
     product_imag_product = tl.sum(lane_product_imag_product_2, 1, keep_dims=True)
     product_imag_product_2 = tl.sum(lane_product_imag_product, 1, keep_dims=True)
     product_imag = product_imag_product + product_imag_product_2
-    c_imag = tl.load(c_ptr + c_offset + 1, row_inside).to(COMPUTE)
+    c_imag = tl.load(c_ptr + c_row_2 + 1, row_inside).to(COMPUTE)
     y_imag = product_imag * alpha + c_imag * beta
-    tl.store(y_ptr + position_2 + 1, y_imag, row_inside)
+    tl.store(y_ptr + row_offset + 1, y_imag, row_inside)
 
 
 @triton.jit
-def _addmm_complex_vjp_1(
+def _addmm_complex_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
@@ -1232,21 +1252,21 @@ def _addmm_complex_vjp_1(
     grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, N, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
+        grad_y_offset = (grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
-        mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
-        b_offset = (b_row + depth_t * b_strides[2] + col * b_strides[1]) * 2
+        grad_y_mask = row_inside & depth_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[2] + col * b_strides[1]) * 2
         depth_t_inside = depth_t < N
-        mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+        b_mask = col_inside & depth_t_inside
+        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1260,19 +1280,21 @@ def _addmm_complex_vjp_1(
             grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    holds = tl.cast(N, tl.int64) > 0
-    t1 = tl.where(holds, grad_a_real_product_so_far_2 * alpha, 0.0)
-    grad_a_real = t1 + tl.where(holds, grad_a_real_product_so_far * alpha, 0.0)
-    position = ((matrix * rows + row) * K + col) * 2
-    mask_3 = row_inside & col_inside
-    tl.store(grad_a_ptr + position, grad_a_real, mask_3)
-    t2 = tl.where(holds, grad_a_imag_product_so_far_2 * alpha, 0.0)
-    grad_a_imag = t2 - tl.where(holds, grad_a_imag_product_so_far * alpha, 0.0)
-    tl.store(grad_a_ptr + position + 1, grad_a_imag, mask_3)
+    N_above_zero = tl.cast(N, tl.int64) > 0
+    grad_a_real_choice = tl.where(N_above_zero, grad_a_real_product_so_far_2 * alpha, 0.0)
+    grad_a_real_choice_2 = tl.where(N_above_zero, grad_a_real_product_so_far * alpha, 0.0)
+    grad_a_real = grad_a_real_choice + grad_a_real_choice_2
+    offset = ((matrix * rows + row) * K + col) * 2
+    inside = row_inside & col_inside
+    tl.store(grad_a_ptr + offset, grad_a_real, inside)
+    grad_a_imag_choice = tl.where(N_above_zero, grad_a_imag_product_so_far_2 * alpha, 0.0)
+    grad_a_imag_choice_2 = tl.where(N_above_zero, grad_a_imag_product_so_far * alpha, 0.0)
+    grad_a_imag = grad_a_imag_choice - grad_a_imag_choice_2
+    tl.store(grad_a_ptr + offset + 1, grad_a_imag, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _addmm_complex_vjp_pieces_1(
+def _addmm_complex_grad_a_real_product_pieces(
     b_ptr,
     grad_y_ptr,
     grad_a_real_product_pieces_ptr,
@@ -1309,22 +1331,22 @@ def _addmm_complex_vjp_pieces_1(
     grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(N, depth_start + width)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
+        grad_y_offset = (grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
-        mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
-        b_offset = (b_row + depth_t * b_strides[2] + col * b_strides[1]) * 2
+        grad_y_mask = row_inside & depth_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[2] + col * b_strides[1]) * 2
         depth_t_inside = depth_t < N
-        mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+        b_mask = col_inside & depth_t_inside
+        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1338,16 +1360,16 @@ def _addmm_complex_vjp_pieces_1(
             grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position = ((piece * batch + matrix) * rows + row) * K + col
-    mask_3 = row_inside & col_inside
-    tl.store(grad_a_real_product_pieces_ptr + position, grad_a_real_product_so_far_2, mask_3)
-    tl.store(grad_a_real_product_pieces_2_ptr + position, grad_a_real_product_so_far, mask_3)
-    tl.store(grad_a_imag_product_pieces_ptr + position, grad_a_imag_product_so_far_2, mask_3)
-    tl.store(grad_a_imag_product_pieces_2_ptr + position, grad_a_imag_product_so_far, mask_3)
+    offset = ((piece * batch + matrix) * rows + row) * K + col
+    inside = row_inside & col_inside
+    tl.store(grad_a_real_product_pieces_ptr + offset, grad_a_real_product_so_far_2, inside)
+    tl.store(grad_a_real_product_pieces_2_ptr + offset, grad_a_real_product_so_far, inside)
+    tl.store(grad_a_imag_product_pieces_ptr + offset, grad_a_imag_product_so_far_2, inside)
+    tl.store(grad_a_imag_product_pieces_2_ptr + offset, grad_a_imag_product_so_far, inside)
 
 
 @triton.jit
-def _addmm_complex_vjp_join_1(
+def _addmm_complex_grad_a_join(
     grad_a_real_product_pieces_ptr,
     grad_a_real_product_pieces_2_ptr,
     grad_a_imag_product_pieces_ptr,
@@ -1375,34 +1397,34 @@ def _addmm_complex_vjp_join_1(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
-        grad_a_imag_product_pieces_2 = tl.load(grad_a_imag_product_pieces_2_ptr + position, mask)
-        grad_a_imag_product_pieces = tl.load(grad_a_imag_product_pieces_ptr + position, mask)
-        grad_a_real_product_pieces_2 = tl.load(grad_a_real_product_pieces_2_ptr + position, mask)
-        grad_a_real_product_pieces = tl.load(grad_a_real_product_pieces_ptr + position, mask)
+        offset = col * rows + row
+        inside = row_inside & col_inside
+        grad_a_imag_product_pieces_2 = tl.load(grad_a_imag_product_pieces_2_ptr + offset, inside)
+        grad_a_imag_product_pieces = tl.load(grad_a_imag_product_pieces_ptr + offset, inside)
+        grad_a_real_product_pieces_2 = tl.load(grad_a_real_product_pieces_2_ptr + offset, inside)
+        grad_a_real_product_pieces = tl.load(grad_a_real_product_pieces_ptr + offset, inside)
         lane_grad_a_imag_product += tl.where(col_inside, grad_a_imag_product_pieces_2, 0.0)
         lane_grad_a_imag_product_2 += tl.where(col_inside, grad_a_imag_product_pieces, 0.0)
         lane_grad_a_real_product += tl.where(col_inside, grad_a_real_product_pieces_2, 0.0)
         lane_grad_a_real_product_2 += tl.where(col_inside, grad_a_real_product_pieces, 0.0)
         first_col += COLS
 
-    holds = tl.cast(N, tl.int64) > 0
+    N_above_zero = tl.cast(N, tl.int64) > 0
     grad_a_real_product = tl.sum(lane_grad_a_real_product_2, 1, keep_dims=True)
     grad_a_real_product_2 = tl.sum(lane_grad_a_real_product, 1, keep_dims=True)
-    t1 = tl.where(holds, grad_a_real_product_2 * alpha, 0.0)
-    grad_a_real = tl.where(holds, grad_a_real_product * alpha, 0.0) + t1
-    position_2 = row * 2
-    tl.store(grad_a_ptr + position_2, grad_a_real, row_inside)
+    grad_a_real_choice = tl.where(N_above_zero, grad_a_real_product_2 * alpha, 0.0)
+    grad_a_real = tl.where(N_above_zero, grad_a_real_product * alpha, 0.0) + grad_a_real_choice
+    row_offset = row * 2
+    tl.store(grad_a_ptr + row_offset, grad_a_real, row_inside)
     grad_a_imag_product = tl.sum(lane_grad_a_imag_product_2, 1, keep_dims=True)
     grad_a_imag_product_2 = tl.sum(lane_grad_a_imag_product, 1, keep_dims=True)
-    t2 = tl.where(holds, grad_a_imag_product_2 * alpha, 0.0)
-    grad_a_imag = tl.where(holds, grad_a_imag_product * alpha, 0.0) - t2
-    tl.store(grad_a_ptr + position_2 + 1, grad_a_imag, row_inside)
+    grad_a_imag_choice = tl.where(N_above_zero, grad_a_imag_product_2 * alpha, 0.0)
+    grad_a_imag = tl.where(N_above_zero, grad_a_imag_product * alpha, 0.0) - grad_a_imag_choice
+    tl.store(grad_a_ptr + row_offset + 1, grad_a_imag, row_inside)
 
 
 @triton.jit
-def _addmm_complex_vjp_2(
+def _addmm_complex_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
@@ -1432,21 +1454,21 @@ def _addmm_complex_vjp_2(
     grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     for first_depth in range(0, M, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
+        a_offset = (a_base + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
-        mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
-        grad_y_offset = (grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+        grad_y_offset = (grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
         depth_t_inside = depth_t < M
-        mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0)
+        grad_y_mask = col_inside & depth_t_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1460,19 +1482,21 @@ def _addmm_complex_vjp_2(
             a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    holds = tl.cast(M, tl.int64) > 0
-    t1 = tl.where(holds, grad_b_real_product_so_far_2 * alpha, 0.0)
-    grad_b_real = t1 + tl.where(holds, grad_b_real_product_so_far * alpha, 0.0)
-    position = ((matrix * rows + row) * N + col) * 2
-    mask_3 = row_inside & col_inside
-    tl.store(grad_b_ptr + position, grad_b_real, mask_3)
-    t2 = tl.where(holds, grad_b_imag_product_so_far_2 * alpha, 0.0)
-    grad_b_imag = t2 - tl.where(holds, grad_b_imag_product_so_far * alpha, 0.0)
-    tl.store(grad_b_ptr + position + 1, grad_b_imag, mask_3)
+    M_above_zero = tl.cast(M, tl.int64) > 0
+    grad_b_real_choice = tl.where(M_above_zero, grad_b_real_product_so_far_2 * alpha, 0.0)
+    grad_b_real_choice_2 = tl.where(M_above_zero, grad_b_real_product_so_far * alpha, 0.0)
+    grad_b_real = grad_b_real_choice + grad_b_real_choice_2
+    offset = ((matrix * rows + row) * N + col) * 2
+    inside = row_inside & col_inside
+    tl.store(grad_b_ptr + offset, grad_b_real, inside)
+    grad_b_imag_choice = tl.where(M_above_zero, grad_b_imag_product_so_far_2 * alpha, 0.0)
+    grad_b_imag_choice_2 = tl.where(M_above_zero, grad_b_imag_product_so_far * alpha, 0.0)
+    grad_b_imag = grad_b_imag_choice - grad_b_imag_choice_2
+    tl.store(grad_b_ptr + offset + 1, grad_b_imag, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _addmm_complex_vjp_pieces_2(
+def _addmm_complex_grad_b_real_product_pieces(
     a_ptr,
     grad_y_ptr,
     grad_b_real_product_pieces_ptr,
@@ -1509,22 +1533,22 @@ def _addmm_complex_vjp_pieces_2(
     grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width_2
     depth_end = tl.minimum(M, depth_start + width_2)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
+        a_offset = (a_base + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
-        mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
-        grad_y_offset = (grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+        grad_y_offset = (grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
         depth_t_inside = depth_t < M
-        mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0)
+        grad_y_mask = col_inside & depth_t_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1538,16 +1562,16 @@ def _addmm_complex_vjp_pieces_2(
             a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
-    tl.store(grad_b_real_product_pieces_ptr + position, grad_b_real_product_so_far_2, mask_3)
-    tl.store(grad_b_real_product_pieces_2_ptr + position, grad_b_real_product_so_far, mask_3)
-    tl.store(grad_b_imag_product_pieces_ptr + position, grad_b_imag_product_so_far_2, mask_3)
-    tl.store(grad_b_imag_product_pieces_2_ptr + position, grad_b_imag_product_so_far, mask_3)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
+    tl.store(grad_b_real_product_pieces_ptr + offset, grad_b_real_product_so_far_2, inside)
+    tl.store(grad_b_real_product_pieces_2_ptr + offset, grad_b_real_product_so_far, inside)
+    tl.store(grad_b_imag_product_pieces_ptr + offset, grad_b_imag_product_so_far_2, inside)
+    tl.store(grad_b_imag_product_pieces_2_ptr + offset, grad_b_imag_product_so_far, inside)
 
 
 @triton.jit
-def _addmm_complex_vjp_join_2(
+def _addmm_complex_grad_b_join(
     grad_b_real_product_pieces_ptr,
     grad_b_real_product_pieces_2_ptr,
     grad_b_imag_product_pieces_ptr,
@@ -1575,34 +1599,34 @@ def _addmm_complex_vjp_join_2(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
-        grad_b_imag_product_pieces_2 = tl.load(grad_b_imag_product_pieces_2_ptr + position, mask)
-        grad_b_imag_product_pieces = tl.load(grad_b_imag_product_pieces_ptr + position, mask)
-        grad_b_real_product_pieces_2 = tl.load(grad_b_real_product_pieces_2_ptr + position, mask)
-        grad_b_real_product_pieces = tl.load(grad_b_real_product_pieces_ptr + position, mask)
+        offset = col * rows + row
+        inside = row_inside & col_inside
+        grad_b_imag_product_pieces_2 = tl.load(grad_b_imag_product_pieces_2_ptr + offset, inside)
+        grad_b_imag_product_pieces = tl.load(grad_b_imag_product_pieces_ptr + offset, inside)
+        grad_b_real_product_pieces_2 = tl.load(grad_b_real_product_pieces_2_ptr + offset, inside)
+        grad_b_real_product_pieces = tl.load(grad_b_real_product_pieces_ptr + offset, inside)
         lane_grad_b_imag_product += tl.where(col_inside, grad_b_imag_product_pieces_2, 0.0)
         lane_grad_b_imag_product_2 += tl.where(col_inside, grad_b_imag_product_pieces, 0.0)
         lane_grad_b_real_product += tl.where(col_inside, grad_b_real_product_pieces_2, 0.0)
         lane_grad_b_real_product_2 += tl.where(col_inside, grad_b_real_product_pieces, 0.0)
         first_col += COLS
 
-    holds = tl.cast(M, tl.int64) > 0
+    M_above_zero = tl.cast(M, tl.int64) > 0
     grad_b_real_product = tl.sum(lane_grad_b_real_product_2, 1, keep_dims=True)
     grad_b_real_product_2 = tl.sum(lane_grad_b_real_product, 1, keep_dims=True)
-    t1 = tl.where(holds, grad_b_real_product_2 * alpha, 0.0)
-    grad_b_real = tl.where(holds, grad_b_real_product * alpha, 0.0) + t1
-    position_2 = row * 2
-    tl.store(grad_b_ptr + position_2, grad_b_real, row_inside)
+    grad_b_real_choice = tl.where(M_above_zero, grad_b_real_product_2 * alpha, 0.0)
+    grad_b_real = tl.where(M_above_zero, grad_b_real_product * alpha, 0.0) + grad_b_real_choice
+    row_offset = row * 2
+    tl.store(grad_b_ptr + row_offset, grad_b_real, row_inside)
     grad_b_imag_product = tl.sum(lane_grad_b_imag_product_2, 1, keep_dims=True)
     grad_b_imag_product_2 = tl.sum(lane_grad_b_imag_product, 1, keep_dims=True)
-    t2 = tl.where(holds, grad_b_imag_product_2 * alpha, 0.0)
-    grad_b_imag = tl.where(holds, grad_b_imag_product * alpha, 0.0) - t2
-    tl.store(grad_b_ptr + position_2 + 1, grad_b_imag, row_inside)
+    grad_b_imag_choice = tl.where(M_above_zero, grad_b_imag_product_2 * alpha, 0.0)
+    grad_b_imag = tl.where(M_above_zero, grad_b_imag_product * alpha, 0.0) - grad_b_imag_choice
+    tl.store(grad_b_ptr + row_offset + 1, grad_b_imag, row_inside)
 
 
 @triton.jit
-def _addmm_complex_vjp_3(
+def _addmm_complex_grad_c(
     grad_y_ptr,
     grad_c_ptr,
     grad_y_strides,
@@ -1624,15 +1648,15 @@ def _addmm_complex_vjp_3(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, mask)
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_c_real = grad_y_real * beta
     grad_y_imag = grad_y[1].to(COMPUTE)
     grad_c_imag = grad_y_imag * beta
-    _store_pair(grad_c_ptr, row * N + col, (grad_c_real, grad_c_imag), mask)
+    _store_pair(grad_c_ptr, row * N + col, (grad_c_real, grad_c_imag), inside)
 
 
 @triton.jit
@@ -1679,36 +1703,37 @@ def _addmm_complex_jvp(
     tangent_product_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_b_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        a_base = _offset(matrix, batch_axes, a_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-        b_row = _offset(matrix, batch_axes, b_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+        b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         if tangent_b_ptr is not None:
-            a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
+            a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        a_mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_strides[2]) * 2
+            a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = (tangent_b_depth_t + col * tangent_b_strides[2]) * 2
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
-            a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2, other=0.0)
+            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0)
+            a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+            tangent_b_offset_t = tangent_b_offset + 1
+            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask, other=0.0)
         if tangent_a_ptr is not None:
-            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
-            tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_strides[2]) * 2
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2 + 1, mask, other=0.0)
-            b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
-            b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset_2, mask, other=0.0)
-            b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = (tangent_a_row + depth * tangent_a_strides[2]) * 2
+            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, a_mask, other=0.0)
+            b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
+            b_real = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
+            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
+            b_imag = tl.load(b_ptr + b_offset + 1, tangent_b_mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_product_imag_product_so_far = _dot(
                 a_imag, tangent_b_real, tangent_product_imag_product_so_far, OPERAND, PRECISION
@@ -1739,41 +1764,73 @@ def _addmm_complex_jvp(
             )
 
     if tangent_a_ptr is not None:
-        t1 = tangent_product_real_product_so_far_4 - tangent_product_real_product_so_far_3
+        tangent_product_real_difference = (
+            tangent_product_real_product_so_far_4 - tangent_product_real_product_so_far_3
+        )
     if tangent_b_ptr is not None:
-        t2 = tangent_product_real_product_so_far_2 - tangent_product_real_product_so_far
+        tangent_product_real_difference_2 = (
+            tangent_product_real_product_so_far_2 - tangent_product_real_product_so_far
+        )
     if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        t3 = t1 if tangent_a_ptr is not None else 0.0
-        tangent_product_real = tl.cast(t3, COMPUTE) + (t2 if tangent_b_ptr is not None else 0.0)
+        if tangent_b_ptr is not None:
+            tangent_product_real_choice = tangent_product_real_difference_2
+        else:
+            tangent_product_real_choice = 0.0
+        if tangent_a_ptr is not None:
+            tangent_product_real_choice_2 = tangent_product_real_difference
+        else:
+            tangent_product_real_choice_2 = 0.0
+        tangent_product_real = (
+            tl.cast(tangent_product_real_choice_2, COMPUTE) + tangent_product_real_choice
+        )
     if tangent_c_ptr is not None:
-        tangent_c_row = _offset(matrix, batch_axes, tangent_c_strides[0])
-        tangent_c_offset = tangent_c_row + row * tangent_c_strides[1] + col * tangent_c_strides[2]
-        tangent_c_offset_2 = tangent_c_offset * 2
-    mask_3 = row_inside & col_inside
+        tangent_c_base = _offset(matrix, batch_axes, tangent_c_strides[0])
+        tangent_c_row = tangent_c_base + row * tangent_c_strides[1]
+        tangent_c_offset = (tangent_c_row + col * tangent_c_strides[2]) * 2
+    inside = row_inside & col_inside
     if tangent_c_ptr is not None:
-        tangent_c_real = tl.load(tangent_c_ptr + tangent_c_offset_2, mask_3).to(COMPUTE)
+        tangent_c_real = tl.load(tangent_c_ptr + tangent_c_offset, inside).to(COMPUTE)
     if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        t4 = tangent_product_real * alpha
-    t5 = t4 if tangent_a_ptr is not None or tangent_b_ptr is not None else 0.0
-    t6 = tangent_c_real * beta if tangent_c_ptr is not None else 0.0
-    tangent_y_real = tl.cast(t5, COMPUTE) + t6
-    position = ((matrix * rows + row) * N + col) * 2
-    tl.store(tangent_y_ptr + position, tangent_y_real, mask_3)
+        tangent_y_real_term = tangent_product_real * alpha
+    if tangent_a_ptr is not None or tangent_b_ptr is not None:
+        tangent_y_real_term_masked = tangent_y_real_term
+    else:
+        tangent_y_real_term_masked = 0.0
+    tangent_y_real_choice = tangent_c_real * beta if tangent_c_ptr is not None else 0.0
+    tangent_y_real = tl.cast(tangent_y_real_term_masked, COMPUTE) + tangent_y_real_choice
+    offset = ((matrix * rows + row) * N + col) * 2
+    tl.store(tangent_y_ptr + offset, tangent_y_real, inside)
     if tangent_a_ptr is not None:
-        t7 = tangent_product_imag_product_so_far_4 + tangent_product_imag_product_so_far_3
+        tangent_product_imag_sum = (
+            tangent_product_imag_product_so_far_4 + tangent_product_imag_product_so_far_3
+        )
     if tangent_b_ptr is not None:
-        t8 = tangent_product_imag_product_so_far_2 + tangent_product_imag_product_so_far
+        tangent_product_imag_sum_2 = (
+            tangent_product_imag_product_so_far_2 + tangent_product_imag_product_so_far
+        )
     if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        t9 = t7 if tangent_a_ptr is not None else 0.0
-        tangent_product_imag = tl.cast(t9, COMPUTE) + (t8 if tangent_b_ptr is not None else 0.0)
+        if tangent_b_ptr is not None:
+            tangent_product_imag_choice = tangent_product_imag_sum_2
+        else:
+            tangent_product_imag_choice = 0.0
+        if tangent_a_ptr is not None:
+            tangent_product_imag_sum_masked = tangent_product_imag_sum
+        else:
+            tangent_product_imag_sum_masked = 0.0
+        tangent_product_imag = (
+            tl.cast(tangent_product_imag_sum_masked, COMPUTE) + tangent_product_imag_choice
+        )
     if tangent_c_ptr is not None:
-        tangent_c_imag = tl.load(tangent_c_ptr + tangent_c_offset_2 + 1, mask_3).to(COMPUTE)
+        tangent_c_imag = tl.load(tangent_c_ptr + tangent_c_offset + 1, inside).to(COMPUTE)
     if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        t10 = tangent_product_imag * alpha
-    t11 = t10 if tangent_a_ptr is not None or tangent_b_ptr is not None else 0.0
-    t12 = tangent_c_imag * beta if tangent_c_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(t11, COMPUTE) + t12
-    tl.store(tangent_y_ptr + position + 1, tangent_y_imag, mask_3)
+        tangent_y_imag_term = tangent_product_imag * alpha
+    if tangent_a_ptr is not None or tangent_b_ptr is not None:
+        tangent_y_imag_term_masked = tangent_y_imag_term
+    else:
+        tangent_y_imag_term_masked = 0.0
+    tangent_y_imag_choice = tangent_c_imag * beta if tangent_c_ptr is not None else 0.0
+    tangent_y_imag = tl.cast(tangent_y_imag_term_masked, COMPUTE) + tangent_y_imag_choice
+    tl.store(tangent_y_ptr + offset + 1, tangent_y_imag, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1826,79 +1883,81 @@ def _addmm_complex_jvp_pieces(
     tangent_product_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
+        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
-        mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
         if tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_strides[2]) * 2
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = (tangent_b_depth_t + col * tangent_b_strides[2]) * 2
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2).to(COMPUTE)
+            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask).to(COMPUTE)
         else:
             tangent_b_real = 0.0
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
         if tangent_b_ptr is not None:
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2).to(COMPUTE)
+            tangent_b_offset_t = tangent_b_offset + 1
+        if tangent_b_ptr is not None:
+            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask).to(COMPUTE)
         else:
             tangent_b_imag = 0.0
         if tangent_a_ptr is not None:
-            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
-            tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_strides[2]) * 2
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = (tangent_a_row + depth * tangent_a_strides[2]) * 2
         if tangent_a_ptr is not None:
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2 + 1, mask).to(COMPUTE)
+            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, a_mask).to(COMPUTE)
         else:
             tangent_a_imag = 0.0
-        b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
+        b_real = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
         if tangent_a_ptr is not None:
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset_2, mask).to(COMPUTE)
+            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask).to(COMPUTE)
         else:
             tangent_a_real = 0.0
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
-        t1 = tl.where(depth_t_inside, tangent_b_real, 0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, tangent_b_mask, other=0.0)
+        tangent_b_real_masked = tl.where(depth_t_inside, tangent_b_real, 0.0)
         if tangent_product_imag_product_pieces_4_ptr is not None:
             tangent_product_imag_product_so_far = _dot(
                 a_imag,
-                tl.cast(t1, COMPUTE),
+                tl.cast(tangent_b_real_masked, COMPUTE),
                 tangent_product_imag_product_so_far,
                 OPERAND,
                 PRECISION,
             )
-        t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
+        tangent_b_imag_masked = tl.where(depth_t_inside, tangent_b_imag, 0.0)
         if tangent_product_imag_product_pieces_3_ptr is not None:
             tangent_product_imag_product_so_far_2 = _dot(
                 a_real,
-                tl.cast(t2, COMPUTE),
+                tl.cast(tangent_b_imag_masked, COMPUTE),
                 tangent_product_imag_product_so_far_2,
                 OPERAND,
                 PRECISION,
             )
-        t3 = tl.where(depth_inside, tangent_a_imag, 0.0)
+        tangent_a_imag_masked = tl.where(depth_inside, tangent_a_imag, 0.0)
         if tangent_product_imag_product_pieces_2_ptr is not None:
             tangent_product_imag_product_so_far_3 = _dot(
-                tl.cast(t3, COMPUTE),
+                tl.cast(tangent_a_imag_masked, COMPUTE),
                 b_real,
                 tangent_product_imag_product_so_far_3,
                 OPERAND,
                 PRECISION,
             )
-        t4 = tl.where(depth_inside, tangent_a_real, 0.0)
+        tangent_a_real_masked = tl.where(depth_inside, tangent_a_real, 0.0)
         if tangent_product_imag_product_pieces_ptr is not None:
             tangent_product_imag_product_so_far_4 = _dot(
-                tl.cast(t4, COMPUTE),
+                tl.cast(tangent_a_real_masked, COMPUTE),
                 b_imag,
                 tangent_product_imag_product_so_far_4,
                 OPERAND,
@@ -1907,7 +1966,7 @@ def _addmm_complex_jvp_pieces(
         if tangent_product_real_product_pieces_4_ptr is not None:
             tangent_product_real_product_so_far = _dot(
                 a_imag,
-                tl.cast(t2, COMPUTE),
+                tl.cast(tangent_b_imag_masked, COMPUTE),
                 tangent_product_real_product_so_far,
                 OPERAND,
                 PRECISION,
@@ -1915,14 +1974,14 @@ def _addmm_complex_jvp_pieces(
         if tangent_product_real_product_pieces_3_ptr is not None:
             tangent_product_real_product_so_far_2 = _dot(
                 a_real,
-                tl.cast(t1, COMPUTE),
+                tl.cast(tangent_b_real_masked, COMPUTE),
                 tangent_product_real_product_so_far_2,
                 OPERAND,
                 PRECISION,
             )
         if tangent_product_real_product_pieces_2_ptr is not None:
             tangent_product_real_product_so_far_3 = _dot(
-                tl.cast(t3, COMPUTE),
+                tl.cast(tangent_a_imag_masked, COMPUTE),
                 b_imag,
                 tangent_product_real_product_so_far_3,
                 OPERAND,
@@ -1930,62 +1989,62 @@ def _addmm_complex_jvp_pieces(
             )
         if tangent_product_real_product_pieces_ptr is not None:
             tangent_product_real_product_so_far_4 = _dot(
-                tl.cast(t4, COMPUTE),
+                tl.cast(tangent_a_real_masked, COMPUTE),
                 b_real,
                 tangent_product_real_product_so_far_4,
                 OPERAND,
                 PRECISION,
             )
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
     if tangent_product_real_product_pieces_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_ptr + position,
+            tangent_product_real_product_pieces_ptr + offset,
             tangent_product_real_product_so_far_4,
-            mask_3,
+            inside,
         )
     if tangent_product_real_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_2_ptr + position,
+            tangent_product_real_product_pieces_2_ptr + offset,
             tangent_product_real_product_so_far_3,
-            mask_3,
+            inside,
         )
     if tangent_product_real_product_pieces_3_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_3_ptr + position,
+            tangent_product_real_product_pieces_3_ptr + offset,
             tangent_product_real_product_so_far_2,
-            mask_3,
+            inside,
         )
     if tangent_product_real_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_4_ptr + position,
+            tangent_product_real_product_pieces_4_ptr + offset,
             tangent_product_real_product_so_far,
-            mask_3,
+            inside,
         )
     if tangent_product_imag_product_pieces_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_ptr + position,
+            tangent_product_imag_product_pieces_ptr + offset,
             tangent_product_imag_product_so_far_4,
-            mask_3,
+            inside,
         )
     if tangent_product_imag_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_2_ptr + position,
+            tangent_product_imag_product_pieces_2_ptr + offset,
             tangent_product_imag_product_so_far_3,
-            mask_3,
+            inside,
         )
     if tangent_product_imag_product_pieces_3_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_3_ptr + position,
+            tangent_product_imag_product_pieces_3_ptr + offset,
             tangent_product_imag_product_so_far_2,
-            mask_3,
+            inside,
         )
     if tangent_product_imag_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_4_ptr + position,
+            tangent_product_imag_product_pieces_4_ptr + offset,
             tangent_product_imag_product_so_far,
-            mask_3,
+            inside,
         )
 
 
@@ -2034,35 +2093,35 @@ def _addmm_complex_jvp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
+        offset = col * rows + row
+        inside = row_inside & col_inside
         if HAS_TANGENT_B:
             tangent_product_imag_product_pieces_4 = tl.load(
-                tangent_product_imag_product_pieces_4_ptr + position, mask
+                tangent_product_imag_product_pieces_4_ptr + offset, inside
             )
             tangent_product_imag_product_pieces_3 = tl.load(
-                tangent_product_imag_product_pieces_3_ptr + position, mask
+                tangent_product_imag_product_pieces_3_ptr + offset, inside
             )
         if HAS_TANGENT_A:
             tangent_product_imag_product_pieces_2 = tl.load(
-                tangent_product_imag_product_pieces_2_ptr + position, mask
+                tangent_product_imag_product_pieces_2_ptr + offset, inside
             )
             tangent_product_imag_product_pieces = tl.load(
-                tangent_product_imag_product_pieces_ptr + position, mask
+                tangent_product_imag_product_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
             tangent_product_real_product_pieces_4 = tl.load(
-                tangent_product_real_product_pieces_4_ptr + position, mask
+                tangent_product_real_product_pieces_4_ptr + offset, inside
             )
             tangent_product_real_product_pieces_3 = tl.load(
-                tangent_product_real_product_pieces_3_ptr + position, mask
+                tangent_product_real_product_pieces_3_ptr + offset, inside
             )
         if HAS_TANGENT_A:
             tangent_product_real_product_pieces_2 = tl.load(
-                tangent_product_real_product_pieces_2_ptr + position, mask
+                tangent_product_real_product_pieces_2_ptr + offset, inside
             )
             tangent_product_real_product_pieces = tl.load(
-                tangent_product_real_product_pieces_ptr + position, mask
+                tangent_product_real_product_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
             lane_tangent_product_imag_product += tl.where(
@@ -2109,26 +2168,32 @@ def _addmm_complex_jvp_join(
             lane_tangent_product_real_product, 1, keep_dims=True
         )
     if HAS_TANGENT_A:
-        t1 = tangent_product_real_product - tangent_product_real_product_2
+        tangent_product_real_difference = (
+            tangent_product_real_product - tangent_product_real_product_2
+        )
     if HAS_TANGENT_B:
-        t2 = tangent_product_real_product_3 - tangent_product_real_product_4
+        tangent_product_real_difference_2 = (
+            tangent_product_real_product_3 - tangent_product_real_product_4
+        )
     if HAS_TANGENT_A or HAS_TANGENT_B:
-        t3 = t1 if HAS_TANGENT_A else 0.0
-        tangent_product_real = tl.cast(t3, COMPUTE) + (t2 if HAS_TANGENT_B else 0.0)
+        tangent_product_real_choice = tangent_product_real_difference_2 if HAS_TANGENT_B else 0.0
+        tangent_product_real_choice_2 = tangent_product_real_difference if HAS_TANGENT_A else 0.0
+        tangent_product_real = (
+            tl.cast(tangent_product_real_choice_2, COMPUTE) + tangent_product_real_choice
+        )
     if tangent_c_ptr is not None:
-        t4 = row // N
-        batch = t4 // M
+        batch_quotient = row // N
+        batch = batch_quotient // M
         tangent_c_row = _offset(batch, batch_axes, tangent_c_strides[0])
-        m = t4 % M
+        m = batch_quotient % M
         n = row % N
-        tangent_c_offset = tangent_c_row + m * tangent_c_strides[1] + n * tangent_c_strides[2]
-        tangent_c_offset_2 = tangent_c_offset * 2
-        tangent_c_real = tl.load(tangent_c_ptr + tangent_c_offset_2, row_inside).to(COMPUTE)
-    t5 = tangent_product_real * alpha if HAS_TANGENT_A or HAS_TANGENT_B else 0.0
-    t6 = tangent_c_real * beta if tangent_c_ptr is not None else 0.0
-    tangent_y_real = tl.cast(t5, COMPUTE) + t6
-    position_2 = row * 2
-    tl.store(tangent_y_ptr + position_2, tangent_y_real, row_inside)
+        tangent_c_row_2 = (tangent_c_row + m * tangent_c_strides[1] + n * tangent_c_strides[2]) * 2
+        tangent_c_real = tl.load(tangent_c_ptr + tangent_c_row_2, row_inside).to(COMPUTE)
+    tangent_y_real_choice = tangent_product_real * alpha if HAS_TANGENT_A or HAS_TANGENT_B else 0.0
+    tangent_y_real_choice_2 = tangent_c_real * beta if tangent_c_ptr is not None else 0.0
+    tangent_y_real = tl.cast(tangent_y_real_choice, COMPUTE) + tangent_y_real_choice_2
+    row_offset = row * 2
+    tl.store(tangent_y_ptr + row_offset, tangent_y_real, row_inside)
     if HAS_TANGENT_A:
         tangent_product_imag_product = tl.sum(
             lane_tangent_product_imag_product_4, 1, keep_dims=True
@@ -2144,18 +2209,21 @@ def _addmm_complex_jvp_join(
             lane_tangent_product_imag_product, 1, keep_dims=True
         )
     if HAS_TANGENT_A:
-        t7 = tangent_product_imag_product + tangent_product_imag_product_2
+        tangent_product_imag_sum = tangent_product_imag_product + tangent_product_imag_product_2
     if HAS_TANGENT_B:
-        t8 = tangent_product_imag_product_3 + tangent_product_imag_product_4
+        tangent_product_imag_sum_2 = tangent_product_imag_product_3 + tangent_product_imag_product_4
     if HAS_TANGENT_A or HAS_TANGENT_B:
-        t9 = t7 if HAS_TANGENT_A else 0.0
-        tangent_product_imag = tl.cast(t9, COMPUTE) + (t8 if HAS_TANGENT_B else 0.0)
+        tangent_product_imag_choice = tangent_product_imag_sum_2 if HAS_TANGENT_B else 0.0
+        tangent_product_imag_sum_masked = tangent_product_imag_sum if HAS_TANGENT_A else 0.0
+        tangent_product_imag = (
+            tl.cast(tangent_product_imag_sum_masked, COMPUTE) + tangent_product_imag_choice
+        )
     if tangent_c_ptr is not None:
-        tangent_c_imag = tl.load(tangent_c_ptr + tangent_c_offset_2 + 1, row_inside).to(COMPUTE)
-    t10 = tangent_product_imag * alpha if HAS_TANGENT_A or HAS_TANGENT_B else 0.0
-    t11 = tangent_c_imag * beta if tangent_c_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(t10, COMPUTE) + t11
-    tl.store(tangent_y_ptr + position_2 + 1, tangent_y_imag, row_inside)
+        tangent_c_imag = tl.load(tangent_c_ptr + tangent_c_row_2 + 1, row_inside).to(COMPUTE)
+    tangent_y_imag_choice = tangent_product_imag * alpha if HAS_TANGENT_A or HAS_TANGENT_B else 0.0
+    tangent_y_imag_choice_2 = tangent_c_imag * beta if tangent_c_ptr is not None else 0.0
+    tangent_y_imag = tl.cast(tangent_y_imag_choice, COMPUTE) + tangent_y_imag_choice_2
+    tl.store(tangent_y_ptr + row_offset + 1, tangent_y_imag, row_inside)
 
 
 def _prepare(inputs, alpha, beta):
@@ -2204,7 +2272,6 @@ def _forward(call, save, a, b, c):
             alpha,
             beta,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2231,7 +2298,6 @@ def _forward(call, save, a, b, c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2261,7 +2327,6 @@ def _forward(call, save, a, b, c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -2280,7 +2345,6 @@ def _forward(call, save, a, b, c):
             alpha,
             beta,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2322,7 +2386,7 @@ def _vjp(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, M, K, operand, held=(1, 0), loads=(1, 1, 0, 0))
         call.launch(
-            _addmm_vjp_1,
+            _addmm_grad_a,
             grid,
             b,
             grad_y,
@@ -2337,7 +2401,6 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -2346,7 +2409,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch, M, K, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
         )
         call.launch(
-            _addmm_vjp_pieces_1,
+            _addmm_grad_a_product_pieces,
             grid,
             b,
             grad_y,
@@ -2363,12 +2426,11 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(
-            _addmm_vjp_join_1,
+            _addmm_grad_a_join,
             grid,
             grad_a_product_pieces,
             grad_a,
@@ -2377,7 +2439,6 @@ def _vjp(call, wanted, a, b, grad_y):
             N,
             alpha,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2387,7 +2448,7 @@ def _vjp(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0))
         call.launch(
-            _addmm_vjp_2,
+            _addmm_grad_b,
             grid,
             a,
             grad_y,
@@ -2402,7 +2463,6 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2411,7 +2471,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
         )
         call.launch(
-            _addmm_vjp_pieces_2,
+            _addmm_grad_b_product_pieces,
             grid,
             a,
             grad_y,
@@ -2428,12 +2488,11 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
-            _addmm_vjp_join_2,
+            _addmm_grad_b_join,
             grid,
             grad_b_product_pieces,
             grad_b,
@@ -2442,7 +2501,6 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             alpha,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_c is not None:
@@ -2452,7 +2510,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _addmm_vjp_3,
+            _addmm_grad_c,
             grid,
             grad_y,
             grad_c,
@@ -2464,7 +2522,6 @@ def _vjp(call, wanted, a, b, grad_y):
             beta,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("a", grad_a), call.unstretch("b", grad_b), call.unstretch("c", grad_c))
@@ -2525,7 +2582,6 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2560,7 +2616,6 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2583,7 +2638,6 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             HAS_TANGENT_B=tangent_b is not None,
             HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2648,7 +2702,6 @@ def _forward_complex(call, save, a, b, c):
             alpha,
             beta,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2675,7 +2728,6 @@ def _forward_complex(call, save, a, b, c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2708,7 +2760,6 @@ def _forward_complex(call, save, a, b, c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -2730,7 +2781,6 @@ def _forward_complex(call, save, a, b, c):
             alpha,
             beta,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2802,7 +2852,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, M, K, operand, held=(4, 0), loads=(2, 2, 0, 0))
         call.launch(
-            _addmm_complex_vjp_1,
+            _addmm_complex_grad_a,
             grid,
             call.do(_parts, b),
             call.do(_parts, grad_y),
@@ -2817,7 +2867,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -2826,7 +2875,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             batch, M, K, operand, held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces
         )
         call.launch(
-            _addmm_complex_vjp_pieces_1,
+            _addmm_complex_grad_a_real_product_pieces,
             grid,
             call.do(_parts, b),
             call.do(_parts, grad_y),
@@ -2846,12 +2895,11 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(
-            _addmm_complex_vjp_join_1,
+            _addmm_complex_grad_a_join,
             grid,
             grad_a_real_product_pieces,
             grad_a_real_product_pieces_2,
@@ -2863,7 +2911,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             N,
             alpha,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2873,7 +2920,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, K, N, operand, held=(4, 0), loads=(2, 2, 0, 0))
         call.launch(
-            _addmm_complex_vjp_2,
+            _addmm_complex_grad_b,
             grid,
             call.do(_parts, a),
             call.do(_parts, grad_y),
@@ -2888,7 +2935,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2897,7 +2943,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             batch, K, N, operand, held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces_2
         )
         call.launch(
-            _addmm_complex_vjp_pieces_2,
+            _addmm_complex_grad_b_real_product_pieces,
             grid,
             call.do(_parts, a),
             call.do(_parts, grad_y),
@@ -2917,12 +2963,11 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
-            _addmm_complex_vjp_join_2,
+            _addmm_complex_grad_b_join,
             grid,
             grad_b_real_product_pieces,
             grad_b_real_product_pieces_2,
@@ -2934,13 +2979,12 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             M,
             alpha,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_c is not None:
         grid, tiling = _pointwise_tiling(batch * M, N, items=4, tall=call.is_crossed)
         call.launch(
-            _addmm_complex_vjp_3,
+            _addmm_complex_grad_c,
             grid,
             call.do(_parts, grad_y),
             call.do(_parts, grad_c),
@@ -2951,7 +2995,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             M,
             beta,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("a", grad_a), call.unstretch("b", grad_b), call.unstretch("c", grad_c))
@@ -3054,7 +3097,6 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -3095,7 +3137,6 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -3124,7 +3165,6 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
             HAS_TANGENT_B=tangent_b is not None,
             HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -3216,7 +3256,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -3291,7 +3332,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
 
 
 Shape = tuple[int, ...]
@@ -4137,9 +4178,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -4159,13 +4203,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -76,10 +76,13 @@ def _last(x, cols: tl.constexpr, reverse: tl.constexpr):
 
 @triton.jit
 def _combine_bool_of_int64(a0, a1, b0, b1):
-    holds = a0 != 0
-    holds_2 = b0 != 0
-    holds_3 = (a1 < 0) | (holds_2 < holds) | ((holds_2 != holds_2) & (holds == holds))
-    return tl.cast(tl.where(holds & holds_2, 1, 0), a0.dtype), tl.where(holds_3, b1, a1)
+    a0_is_not_zero = a0 != 0
+    b0_is_not_zero = b0 != 0
+    value_mask = (b0_is_not_zero != b0_is_not_zero) & (a0_is_not_zero == a0_is_not_zero)
+    return (
+        tl.cast(tl.where(a0_is_not_zero & b0_is_not_zero, 1, 0), a0.dtype),
+        tl.where((a1 < 0) | (b0_is_not_zero < a0_is_not_zero) | value_mask, b1, a1),
+    )
 
 
 @triton.jit
@@ -176,9 +179,9 @@ def _argmin_bool_forward_pieces(
         v1_so_far = _last(v1, COLS, False)
         first_col += COLS
 
-    position = row * pieces + piece
-    tl.store(y_total_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(y_total_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_total_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(y_total_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit
@@ -206,10 +209,10 @@ def _argmin_bool_forward_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = row * cols + col
-        mask = row_inside & col_inside
-        y_total_pieces = tl.load(y_total_pieces_ptr + position, mask)
-        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + position, mask)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
+        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + offset, inside)
         v0 = tl.where(col_inside, y_total_pieces, 1)
         y_total = tl.where(col_inside, y_total_pieces_2, -1)
         v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_bool_of_int64, False)
@@ -302,9 +305,9 @@ def _argmin_int_forward_pieces(
         v1_so_far = _last(v1, COLS, False)
         first_col += COLS
 
-    position = row * pieces + piece
-    tl.store(y_total_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(y_total_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_total_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(y_total_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit
@@ -333,10 +336,10 @@ def _argmin_int_forward_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = row * cols + col
-        mask = row_inside & col_inside
-        y_total_pieces = tl.load(y_total_pieces_ptr + position, mask)
-        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + position, mask)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
+        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + offset, inside)
         v0 = tl.where(col_inside, y_total_pieces, tl.full((), T.get_int_max_value(), T))
         y_total = tl.where(col_inside, y_total_pieces_2, -1)
         v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_T_int64, False)
@@ -431,9 +434,9 @@ def _argmin_forward_pieces(
         v1_so_far = _last(v1, COLS, False)
         first_col += COLS
 
-    position = row * pieces + piece
-    tl.store(y_total_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(y_total_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_total_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(y_total_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit
@@ -462,10 +465,10 @@ def _argmin_forward_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = row * cols + col
-        mask = row_inside & col_inside
-        y_total_pieces = tl.load(y_total_pieces_ptr + position, mask)
-        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + position, mask)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
+        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + offset, inside)
         v0 = tl.where(col_inside, y_total_pieces, float("inf"))
         y_total = tl.where(col_inside, y_total_pieces_2, -1)
         v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_float_int64, False)
@@ -523,7 +526,6 @@ def _forward_bool(call, save, x):
             batch,
             N,
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -540,7 +542,6 @@ def _forward_bool(call, save, x):
             N,
             pieces,
             width,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
@@ -556,7 +557,6 @@ def _forward_bool(call, save, x):
             pieces,
             N,
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -597,7 +597,6 @@ def _forward_int(call, save, x):
             N,
             T=call.tl_dtype["T"],
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -615,7 +614,6 @@ def _forward_int(call, save, x):
             pieces,
             width,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
@@ -632,7 +630,6 @@ def _forward_int(call, save, x):
             N,
             T=call.tl_dtype["T"],
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -673,7 +670,6 @@ def _forward(call, save, x):
             N,
             COMPUTE=call.tl_dtype["real"],
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -691,7 +687,6 @@ def _forward(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
@@ -708,7 +703,6 @@ def _forward(call, save, x):
             N,
             COMPUTE=call.tl_dtype["real"],
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -807,7 +801,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _pieces_tiling(rows, pieces, width, tall=False):
@@ -1555,9 +1550,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1577,13 +1575,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -146,16 +146,16 @@ def _argsort_bool_forward_sort(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
 
-    t1 = tl.where(x, 1, 0)
-    keys = tl.where(col_inside, t1, tl.full((), tl.int64.get_int_max_value(), tl.int64))
+    one_masked = tl.where(x, 1, 0)
+    keys = tl.where(col_inside, one_masked, tl.full((), tl.int64.get_int_max_value(), tl.int64))
     keys, order = _sort_tile(keys, col)
-    position = row * N + col
+    offset = row * N + col
     if y_keys_ptr is not None:
-        tl.store(y_keys_ptr + position, keys, mask)
-    tl.store(y_2_ptr + position, order, mask)
+        tl.store(y_keys_ptr + offset, keys, inside)
+    tl.store(y_2_ptr + offset, order, inside)
 
 
 @triton.jit
@@ -175,24 +175,25 @@ def _argsort_bool_forward_merge(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
-    position = row * N
-    position_2 = position + col
-    mask = row_inside & col_inside
-    y_keys = tl.load(y_keys_ptr + position_2, mask)
-    y = tl.load(y_2_ptr + position_2, mask)
+    row_offset = row * N
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    y_keys = tl.load(y_keys_ptr + offset, inside)
+    y = tl.load(y_2_ptr + offset, inside)
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
     pair_start = col - within_pair
     other_start = tl.where(is_second, pair_start, pair_start + run)
     other_length = tl.minimum(run, N - other_start)
-    t1 = tl.where(mask, other_length, 0)
-    before = _count_before(y_keys_ptr + position + other_start, t1, y_keys, is_second, run)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(y_keys_ptr + before_offset, other_length_masked, y_keys, is_second, run)
     place = tl.where(is_second, col - run, col) + before
-    position_3 = position + place
-    mask_2 = mask & (place >= 0) & (place < N)
-    tl.store(y_merged_keys_ptr + position_3, y_keys, mask_2)
-    tl.store(y_merged_ptr + position_3, y, mask_2)
+    y_merged_keys_offset = row_offset + place
+    y_merged_keys_mask = inside & (place >= 0) & (place < N)
+    tl.store(y_merged_keys_ptr + y_merged_keys_offset, y_keys, y_merged_keys_mask)
+    tl.store(y_merged_ptr + y_merged_keys_offset, y, y_merged_keys_mask)
 
 
 @triton.jit
@@ -217,11 +218,11 @@ def _argsort_bool_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    mask = row_inside & col_inside
-    y = _load(y_2_ptr, row * N + col, mask, span).to(I_2)
+    inside = row_inside & col_inside
+    y = _load(y_2_ptr, row * N + col, inside, span).to(I_2)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -243,15 +244,15 @@ def _argsort_int_forward_sort(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
 
     keys = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
     keys, order = _sort_tile(keys, col)
-    position = row * N + col
+    offset = row * N + col
     if y_keys_ptr is not None:
-        tl.store(y_keys_ptr + position, keys, mask)
-    tl.store(y_2_ptr + position, order, mask)
+        tl.store(y_keys_ptr + offset, keys, inside)
+    tl.store(y_2_ptr + offset, order, inside)
 
 
 @triton.jit
@@ -271,24 +272,25 @@ def _argsort_int_forward_merge(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
-    position = row * N
-    position_2 = position + col
-    mask = row_inside & col_inside
-    y_keys = tl.load(y_keys_ptr + position_2, mask)
-    y = tl.load(y_2_ptr + position_2, mask)
+    row_offset = row * N
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    y_keys = tl.load(y_keys_ptr + offset, inside)
+    y = tl.load(y_2_ptr + offset, inside)
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
     pair_start = col - within_pair
     other_start = tl.where(is_second, pair_start, pair_start + run)
     other_length = tl.minimum(run, N - other_start)
-    t1 = tl.where(mask, other_length, 0)
-    before = _count_before(y_keys_ptr + position + other_start, t1, y_keys, is_second, run)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(y_keys_ptr + before_offset, other_length_masked, y_keys, is_second, run)
     place = tl.where(is_second, col - run, col) + before
-    position_3 = position + place
-    mask_2 = mask & (place >= 0) & (place < N)
-    tl.store(y_merged_keys_ptr + position_3, y_keys, mask_2)
-    tl.store(y_merged_ptr + position_3, y, mask_2)
+    y_merged_keys_offset = row_offset + place
+    y_merged_keys_mask = inside & (place >= 0) & (place < N)
+    tl.store(y_merged_keys_ptr + y_merged_keys_offset, y_keys, y_merged_keys_mask)
+    tl.store(y_merged_ptr + y_merged_keys_offset, y, y_merged_keys_mask)
 
 
 @triton.jit
@@ -313,11 +315,11 @@ def _argsort_int_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    mask = row_inside & col_inside
-    y = _load(y_2_ptr, row * N + col, mask, span).to(I_2)
+    inside = row_inside & col_inside
+    y = _load(y_2_ptr, row * N + col, inside, span).to(I_2)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -339,15 +341,15 @@ def _argsort_forward_sort(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
 
     keys = tl.where(col_inside, x, float("nan"))
     keys, order = _sort_tile(keys, col)
-    position = row * N + col
+    offset = row * N + col
     if y_keys_ptr is not None:
-        tl.store(y_keys_ptr + position, keys, mask)
-    tl.store(y_2_ptr + position, order, mask)
+        tl.store(y_keys_ptr + offset, keys, inside)
+    tl.store(y_2_ptr + offset, order, inside)
 
 
 @triton.jit
@@ -367,24 +369,25 @@ def _argsort_forward_merge(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
-    position = row * N
-    position_2 = position + col
-    mask = row_inside & col_inside
-    y_keys = tl.load(y_keys_ptr + position_2, mask)
-    y = tl.load(y_2_ptr + position_2, mask)
+    row_offset = row * N
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    y_keys = tl.load(y_keys_ptr + offset, inside)
+    y = tl.load(y_2_ptr + offset, inside)
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
     pair_start = col - within_pair
     other_start = tl.where(is_second, pair_start, pair_start + run)
     other_length = tl.minimum(run, N - other_start)
-    t1 = tl.where(mask, other_length, 0)
-    before = _count_before(y_keys_ptr + position + other_start, t1, y_keys, is_second, run)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(y_keys_ptr + before_offset, other_length_masked, y_keys, is_second, run)
     place = tl.where(is_second, col - run, col) + before
-    position_3 = position + place
-    mask_2 = mask & (place >= 0) & (place < N)
-    tl.store(y_merged_keys_ptr + position_3, y_keys, mask_2)
-    tl.store(y_merged_ptr + position_3, y, mask_2)
+    y_merged_keys_offset = row_offset + place
+    y_merged_keys_mask = inside & (place >= 0) & (place < N)
+    tl.store(y_merged_keys_ptr + y_merged_keys_offset, y_keys, y_merged_keys_mask)
+    tl.store(y_merged_ptr + y_merged_keys_offset, y, y_merged_keys_mask)
 
 
 @triton.jit
@@ -409,11 +412,11 @@ def _argsort_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    mask = row_inside & col_inside
-    y = _load(y_2_ptr, row * N + col, mask, span).to(I_2)
+    inside = row_inside & col_inside
+    y = _load(y_2_ptr, row * N + col, inside, span).to(I_2)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 def _prepare(inputs, axis, dtype):
@@ -443,7 +446,6 @@ def _forward_bool(call, save, x):
         call.merged["..."],
         batch,
         N,
-        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -460,7 +462,6 @@ def _forward_bool(call, save, x):
                 batch,
                 N,
                 run,
-                enable_fp_fusion=True,
                 **tiling,
             )
             y_keys, y_merged_keys = y_merged_keys, y_keys
@@ -479,7 +480,6 @@ def _forward_bool(call, save, x):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -506,7 +506,6 @@ def _forward_int(call, save, x):
         batch,
         N,
         T=call.tl_dtype["T"],
-        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -523,7 +522,6 @@ def _forward_int(call, save, x):
                 batch,
                 N,
                 run,
-                enable_fp_fusion=True,
                 **tiling,
             )
             y_keys, y_merged_keys = y_merged_keys, y_keys
@@ -542,7 +540,6 @@ def _forward_int(call, save, x):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -569,7 +566,6 @@ def _forward(call, save, x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -587,7 +583,6 @@ def _forward(call, save, x):
                 batch,
                 N,
                 run,
-                enable_fp_fusion=True,
                 **tiling,
             )
             y_keys, y_merged_keys = y_merged_keys, y_keys
@@ -606,7 +601,6 @@ def _forward(call, save, x):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -705,7 +699,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1471,9 +1466,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1493,13 +1491,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

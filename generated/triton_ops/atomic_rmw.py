@@ -99,7 +99,7 @@ def _atomic_maximum(pointer, value, mask):
 
 
 @triton.jit
-def _atomic_rmw_int_forward_scatter_1(
+def _atomic_rmw_int_forward_y_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -131,12 +131,14 @@ def _atomic_rmw_int_forward_scatter_1(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.atomic_add(tl.broadcast_to(y_scatter_ptr + place, (ROWS, COLS)), v, mask_2, sem="relaxed")
+    y_scatter_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.atomic_add(
+        tl.broadcast_to(y_scatter_ptr + place, (ROWS, COLS)), v, y_scatter_mask, sem="relaxed"
+    )
 
 
 @triton.jit
-def _atomic_rmw_int_forward_copy_1(
+def _atomic_rmw_int_forward_y_put_put_copy(
     p_ptr,
     y_put_put_ptr,
     p_strides,
@@ -155,14 +157,15 @@ def _atomic_rmw_int_forward_copy_1(
     p_offset = _offset(col, a_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(tl.int64)
 
-    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
-    position = p + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1)
-    t2 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
-    tl.store(tl.broadcast_to(y_put_put_ptr + col, (ROWS, COLS)), t2, row_inside & col_inside)
+    y_put_put_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    offset = p + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_put_cast)
+    y_put_put_cast_2 = _integer_floor_divide(offset, tl.full((), 4294967296, tl.int64)).to(tl.int32)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_put_put_ptr + col, (ROWS, COLS)), y_put_put_cast_2, inside)
 
 
 @triton.jit
-def _atomic_rmw_int_forward_scatter_2(
+def _atomic_rmw_int_forward_y_put_put_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -195,15 +198,20 @@ def _atomic_rmw_int_forward_scatter_2(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
-    position = v + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1)
-    t2 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.atomic_max(tl.broadcast_to(y_put_put_ptr + place, (ROWS, COLS)), t2, mask_2, sem="relaxed")
+    y_put_put_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    offset = v + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_put_cast)
+    y_put_put_cast_2 = _integer_floor_divide(offset, tl.full((), 4294967296, tl.int64)).to(tl.int32)
+    y_put_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.atomic_max(
+        tl.broadcast_to(y_put_put_ptr + place, (ROWS, COLS)),
+        y_put_put_cast_2,
+        y_put_put_mask,
+        sem="relaxed",
+    )
 
 
 @triton.jit
-def _atomic_rmw_int_forward_copy_2(
+def _atomic_rmw_int_forward_y_put_put_2_copy(
     p_ptr,
     y_put_put_ptr,
     y_put_put_2_ptr,
@@ -224,18 +232,25 @@ def _atomic_rmw_int_forward_copy_2(
     p = tl.load(p_ptr + p_offset, col_inside).to(tl.int64)
     y_put_put = tl.load(y_put_put_ptr + col, col_inside)
 
-    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
-    position = p + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1)
-    t2 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
-    t3 = _integer_mod(position, tl.full((), 4294967296, tl.int64)) - 2147483648
-    holds = t2 == y_put_put
-    convert_t3 = t3.to(tl.int32)
-    t4 = tl.where(holds, convert_t3, tl.full((), tl.int32.get_int_min_value(), tl.int32))
-    tl.store(tl.broadcast_to(y_put_put_2_ptr + col, (ROWS, COLS)), t4, row_inside & col_inside)
+    y_put_put_2_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    offset = p + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_put_2_cast)
+    y_put_put_2_cast_2 = _integer_floor_divide(offset, tl.full((), 4294967296, tl.int64)).to(
+        tl.int32
+    )
+    y_put_put_2_difference = _integer_mod(offset, tl.full((), 4294967296, tl.int64)) - 2147483648
+    y_put_put_2_difference_cast = y_put_put_2_difference.to(tl.int32)
+    y_put_put_2_cast_2_is_y_put_put = y_put_put_2_cast_2 == y_put_put
+    y_put_put_2_choice = tl.where(
+        y_put_put_2_cast_2_is_y_put_put,
+        y_put_put_2_difference_cast,
+        tl.full((), tl.int32.get_int_min_value(), tl.int32),
+    )
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_put_put_2_ptr + col, (ROWS, COLS)), y_put_put_2_choice, inside)
 
 
 @triton.jit
-def _atomic_rmw_int_forward_scatter_3(
+def _atomic_rmw_int_forward_y_put_put_2_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -268,23 +283,35 @@ def _atomic_rmw_int_forward_scatter_3(
     idx_offset = _offset(col, m_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
-    holds = place >= 0
-    holds_2 = place < A
-    y_put_put_taken = tl.load(y_put_put_ptr + place, holds & holds_2 & col_inside)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    y_put_put_mask = place_at_least_zero & place_below_A & col_inside
+    y_put_put_taken = tl.load(y_put_put_ptr + place, y_put_put_mask)
 
-    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
-    position = v + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1)
-    t2 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
-    t3 = _integer_mod(position, tl.full((), 4294967296, tl.int64)) - 2147483648
-    holds_3 = t2 == y_put_put_taken
-    convert_t3 = t3.to(tl.int32)
-    t4 = tl.where(holds_3, convert_t3, tl.full((), tl.int32.get_int_min_value(), tl.int32))
-    mask_2 = row_inside & col_inside & holds & holds_2
-    tl.atomic_max(tl.broadcast_to(y_put_put_2_ptr + place, (ROWS, COLS)), t4, mask_2, sem="relaxed")
+    y_put_put_2_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    offset = v + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_put_2_cast)
+    y_put_put_2_cast_2 = _integer_floor_divide(offset, tl.full((), 4294967296, tl.int64)).to(
+        tl.int32
+    )
+    y_put_put_2_difference = _integer_mod(offset, tl.full((), 4294967296, tl.int64)) - 2147483648
+    y_put_put_2_test = y_put_put_2_cast_2 == y_put_put_taken
+    y_put_put_2_difference_cast = y_put_put_2_difference.to(tl.int32)
+    y_put_put_2_choice = tl.where(
+        y_put_put_2_test,
+        y_put_put_2_difference_cast,
+        tl.full((), tl.int32.get_int_min_value(), tl.int32),
+    )
+    y_put_put_2_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    tl.atomic_max(
+        tl.broadcast_to(y_put_put_2_ptr + place, (ROWS, COLS)),
+        y_put_put_2_choice,
+        y_put_put_2_mask,
+        sem="relaxed",
+    )
 
 
 @triton.jit
-def _atomic_rmw_int_forward_copy_3(
+def _atomic_rmw_int_forward_y_put_put_3_copy(
     p_ptr,
     y_put_put_3_ptr,
     p_strides,
@@ -303,15 +330,18 @@ def _atomic_rmw_int_forward_copy_3(
     p_offset = _offset(col, a_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside)
 
-    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
-    t2 = tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1
-    position = _invert(p).to(tl.int64) + t2
-    t3 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
-    tl.store(tl.broadcast_to(y_put_put_3_ptr + col, (ROWS, COLS)), t3, row_inside & col_inside)
+    y_put_put_3_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    y_put_put_3_difference = tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_put_3_cast
+    offset = _invert(p).to(tl.int64) + y_put_put_3_difference
+    y_put_put_3_cast_2 = _integer_floor_divide(offset, tl.full((), 4294967296, tl.int64)).to(
+        tl.int32
+    )
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_put_put_3_ptr + col, (ROWS, COLS)), y_put_put_3_cast_2, inside)
 
 
 @triton.jit
-def _atomic_rmw_int_forward_scatter_4(
+def _atomic_rmw_int_forward_y_put_put_3_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -344,16 +374,23 @@ def _atomic_rmw_int_forward_scatter_4(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
-    t2 = tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1
-    position = _invert(v).to(tl.int64) + t2
-    t3 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.atomic_max(tl.broadcast_to(y_put_put_3_ptr + place, (ROWS, COLS)), t3, mask_2, sem="relaxed")
+    y_put_put_3_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    y_put_put_3_difference = tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_put_3_cast
+    offset = _invert(v).to(tl.int64) + y_put_put_3_difference
+    y_put_put_3_cast_2 = _integer_floor_divide(offset, tl.full((), 4294967296, tl.int64)).to(
+        tl.int32
+    )
+    y_put_put_3_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.atomic_max(
+        tl.broadcast_to(y_put_put_3_ptr + place, (ROWS, COLS)),
+        y_put_put_3_cast_2,
+        y_put_put_3_mask,
+        sem="relaxed",
+    )
 
 
 @triton.jit
-def _atomic_rmw_int_forward_copy_4(
+def _atomic_rmw_int_forward_y_put_put_4_copy(
     p_ptr,
     y_put_put_3_ptr,
     y_put_put_4_ptr,
@@ -374,19 +411,26 @@ def _atomic_rmw_int_forward_copy_4(
     p = tl.load(p_ptr + p_offset, col_inside)
     y_put_put = tl.load(y_put_put_3_ptr + col, col_inside)
 
-    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
-    t2 = tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1
-    position = _invert(p).to(tl.int64) + t2
-    t3 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
-    t4 = _integer_mod(position, tl.full((), 4294967296, tl.int64)) - 2147483648
-    holds = t3 == y_put_put
-    convert_t4 = t4.to(tl.int32)
-    t5 = tl.where(holds, convert_t4, tl.full((), tl.int32.get_int_min_value(), tl.int32))
-    tl.store(tl.broadcast_to(y_put_put_4_ptr + col, (ROWS, COLS)), t5, row_inside & col_inside)
+    y_put_put_4_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    y_put_put_4_difference = tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_put_4_cast
+    offset = _invert(p).to(tl.int64) + y_put_put_4_difference
+    y_put_put_4_cast_2 = _integer_floor_divide(offset, tl.full((), 4294967296, tl.int64)).to(
+        tl.int32
+    )
+    y_put_put_4_difference_2 = _integer_mod(offset, tl.full((), 4294967296, tl.int64)) - 2147483648
+    y_put_put_4_difference_2_cast = y_put_put_4_difference_2.to(tl.int32)
+    y_put_put_4_cast_2_is_y_put_put = y_put_put_4_cast_2 == y_put_put
+    y_put_put_4_choice = tl.where(
+        y_put_put_4_cast_2_is_y_put_put,
+        y_put_put_4_difference_2_cast,
+        tl.full((), tl.int32.get_int_min_value(), tl.int32),
+    )
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_put_put_4_ptr + col, (ROWS, COLS)), y_put_put_4_choice, inside)
 
 
 @triton.jit
-def _atomic_rmw_int_forward_scatter_5(
+def _atomic_rmw_int_forward_y_put_put_4_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -419,24 +463,36 @@ def _atomic_rmw_int_forward_scatter_5(
     idx_offset = _offset(col, m_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
-    holds = place >= 0
-    holds_2 = place < A
-    y_put_put_3_taken = tl.load(y_put_put_3_ptr + place, holds & holds_2 & col_inside)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    y_put_put_3_mask = place_at_least_zero & place_below_A & col_inside
+    y_put_put_3_taken = tl.load(y_put_put_3_ptr + place, y_put_put_3_mask)
 
-    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
-    t2 = tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1
-    position = _invert(v).to(tl.int64) + t2
-    t3 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
-    t4 = _integer_mod(position, tl.full((), 4294967296, tl.int64)) - 2147483648
-    holds_3 = t3 == y_put_put_3_taken
-    convert_t4 = t4.to(tl.int32)
-    t5 = tl.where(holds_3, convert_t4, tl.full((), tl.int32.get_int_min_value(), tl.int32))
-    mask_2 = row_inside & col_inside & holds & holds_2
-    tl.atomic_max(tl.broadcast_to(y_put_put_4_ptr + place, (ROWS, COLS)), t5, mask_2, sem="relaxed")
+    y_put_put_4_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    y_put_put_4_difference = tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_put_4_cast
+    offset = _invert(v).to(tl.int64) + y_put_put_4_difference
+    y_put_put_4_cast_2 = _integer_floor_divide(offset, tl.full((), 4294967296, tl.int64)).to(
+        tl.int32
+    )
+    y_put_put_4_difference_2 = _integer_mod(offset, tl.full((), 4294967296, tl.int64)) - 2147483648
+    y_put_put_4_test = y_put_put_4_cast_2 == y_put_put_3_taken
+    y_put_put_4_difference_2_cast = y_put_put_4_difference_2.to(tl.int32)
+    y_put_put_4_choice = tl.where(
+        y_put_put_4_test,
+        y_put_put_4_difference_2_cast,
+        tl.full((), tl.int32.get_int_min_value(), tl.int32),
+    )
+    y_put_put_4_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    tl.atomic_max(
+        tl.broadcast_to(y_put_put_4_ptr + place, (ROWS, COLS)),
+        y_put_put_4_choice,
+        y_put_put_4_mask,
+        sem="relaxed",
+    )
 
 
 @triton.jit
-def _atomic_rmw_int_forward_copy_5(
+def _atomic_rmw_int_forward_y_put_copy(
     p_ptr, y_put_ptr, p_strides, a_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
@@ -451,7 +507,7 @@ def _atomic_rmw_int_forward_copy_5(
 
 
 @triton.jit
-def _atomic_rmw_int_forward_scatter_6(
+def _atomic_rmw_int_forward_y_put_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -483,12 +539,12 @@ def _atomic_rmw_int_forward_scatter_6(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.store(tl.broadcast_to(y_put_ptr + place, (ROWS, COLS)), v, mask_2)
+    y_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.store(tl.broadcast_to(y_put_ptr + place, (ROWS, COLS)), v, y_put_mask)
 
 
 @triton.jit
-def _atomic_rmw_int_forward_copy_6(
+def _atomic_rmw_int_forward_y_put_put_5_copy(
     p_ptr, y_put_put_5_ptr, p_strides, a_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
@@ -503,7 +559,7 @@ def _atomic_rmw_int_forward_copy_6(
 
 
 @triton.jit
-def _atomic_rmw_int_forward_scatter_7(
+def _atomic_rmw_int_forward_y_put_put_5_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -535,12 +591,14 @@ def _atomic_rmw_int_forward_scatter_7(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.atomic_and(tl.broadcast_to(y_put_put_5_ptr + place, (ROWS, COLS)), v, mask_2, sem="relaxed")
+    y_put_put_5_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.atomic_and(
+        tl.broadcast_to(y_put_put_5_ptr + place, (ROWS, COLS)), v, y_put_put_5_mask, sem="relaxed"
+    )
 
 
 @triton.jit
-def _atomic_rmw_int_forward_copy_7(
+def _atomic_rmw_int_forward_y_put_put_6_copy(
     p_ptr, y_put_put_6_ptr, p_strides, a_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
@@ -555,7 +613,7 @@ def _atomic_rmw_int_forward_copy_7(
 
 
 @triton.jit
-def _atomic_rmw_int_forward_scatter_8(
+def _atomic_rmw_int_forward_y_put_put_6_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -587,12 +645,14 @@ def _atomic_rmw_int_forward_scatter_8(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.atomic_or(tl.broadcast_to(y_put_put_6_ptr + place, (ROWS, COLS)), v, mask_2, sem="relaxed")
+    y_put_put_6_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.atomic_or(
+        tl.broadcast_to(y_put_put_6_ptr + place, (ROWS, COLS)), v, y_put_put_6_mask, sem="relaxed"
+    )
 
 
 @triton.jit
-def _atomic_rmw_int_forward_copy_8(
+def _atomic_rmw_int_forward_y_put_put_7_copy(
     p_ptr, y_put_put_7_ptr, p_strides, a_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
@@ -607,7 +667,7 @@ def _atomic_rmw_int_forward_copy_8(
 
 
 @triton.jit
-def _atomic_rmw_int_forward_scatter_9(
+def _atomic_rmw_int_forward_y_put_put_7_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -639,8 +699,10 @@ def _atomic_rmw_int_forward_scatter_9(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.atomic_xor(tl.broadcast_to(y_put_put_7_ptr + place, (ROWS, COLS)), v, mask_2, sem="relaxed")
+    y_put_put_7_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.atomic_xor(
+        tl.broadcast_to(y_put_put_7_ptr + place, (ROWS, COLS)), v, y_put_put_7_mask, sem="relaxed"
+    )
 
 
 @triton.jit
@@ -715,22 +777,26 @@ def _atomic_rmw_int_forward(
         y_put_4 = tl.load(y_put_put_7_ptr + col, col_inside).to(T)
 
     if not KIND_IS_ADD:
-        t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
-        t2 = tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1
+        y_put_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+        y_put_difference = tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_cast
     if not KIND_IS_ADD and KIND_IS_MAX:
-        y_put_5 = (y_put_put * 4294967296 + (y_put_put_2 + 2147483648) - t2).to(T)
+        y_put_difference_2 = y_put_put * 4294967296 + (y_put_put_2 + 2147483648) - y_put_difference
+        y_put_5 = y_put_difference_2.to(T)
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        y_put_6 = _invert((y_put_put_3 * 4294967296 + (y_put_put_4 + 2147483648) - t2).to(T))
+        y_put_difference_3 = (
+            y_put_put_3 * 4294967296 + (y_put_put_4 + 2147483648) - y_put_difference
+        )
+        y_put_6 = _invert(y_put_difference_3.to(T))
     if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and not KIND_IS_EXCHANGE:
-        t3 = y_put_2 if KIND_IS_AND else (y_put_3 if KIND_IS_OR else y_put_4)
+        y_choice = y_put_2 if KIND_IS_AND else (y_put_3 if KIND_IS_OR else y_put_4)
     if not KIND_IS_ADD and not KIND_IS_MAX:
-        t4 = y_put_6 if KIND_IS_MIN else (y_put if KIND_IS_EXCHANGE else t3)
-    y = p + y_scatter if KIND_IS_ADD else (y_put_5 if KIND_IS_MAX else t4)
+        y_choice_2 = y_put_6 if KIND_IS_MIN else (y_put if KIND_IS_EXCHANGE else y_choice)
+    y = p + y_scatter if KIND_IS_ADD else (y_put_5 if KIND_IS_MAX else y_choice_2)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
 
 @triton.jit
-def _atomic_rmw_forward_scatter_1(
+def _atomic_rmw_forward_y_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -763,14 +829,16 @@ def _atomic_rmw_forward_scatter_1(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.atomic_add(tl.broadcast_to(y_scatter_ptr + place, (ROWS, COLS)), v, mask_2, sem="relaxed")
+    y_scatter_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.atomic_add(
+        tl.broadcast_to(y_scatter_ptr + place, (ROWS, COLS)), v, y_scatter_mask, sem="relaxed"
+    )
 
 
 @triton.jit
-def _atomic_rmw_forward_copy_1(
+def _atomic_rmw_forward_y_put_3_copy(
     p_ptr,
-    y_put_2_2_ptr,
+    y_put_3_ptr,
     p_strides,
     a_axes,
     rows,
@@ -787,16 +855,17 @@ def _atomic_rmw_forward_copy_1(
     p_offset = _offset(col, a_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
 
-    t1 = tl.where(p != p, float("nan"), p)
-    tl.store(tl.broadcast_to(y_put_2_2_ptr + col, (ROWS, COLS)), t1, row_inside & col_inside)
+    y_put_3_choice = tl.where(p != p, float("nan"), p)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_put_3_ptr + col, (ROWS, COLS)), y_put_3_choice, inside)
 
 
 @triton.jit
-def _atomic_rmw_forward_scatter_2(
+def _atomic_rmw_forward_y_put_3_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
-    y_put_2_2_ptr,
+    y_put_3_ptr,
     idx_strides,
     v_strides,
     mask_strides,
@@ -825,14 +894,14 @@ def _atomic_rmw_forward_scatter_2(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    _atomic_maximum(tl.broadcast_to(y_put_2_2_ptr + place, (ROWS, COLS)), v, mask_2)
+    y_put_3_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    _atomic_maximum(tl.broadcast_to(y_put_3_ptr + place, (ROWS, COLS)), v, y_put_3_mask)
 
 
 @triton.jit
-def _atomic_rmw_forward_copy_2(
+def _atomic_rmw_forward_y_put_2_put_copy(
     p_ptr,
-    y_put_put_ptr,
+    y_put_2_put_ptr,
     p_strides,
     a_axes,
     rows,
@@ -850,16 +919,17 @@ def _atomic_rmw_forward_copy_2(
     p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
 
     negative_p = -p
-    t1 = tl.where(negative_p != negative_p, float("nan"), negative_p)
-    tl.store(tl.broadcast_to(y_put_put_ptr + col, (ROWS, COLS)), t1, row_inside & col_inside)
+    y_put_2_put_choice = tl.where(negative_p != negative_p, float("nan"), negative_p)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_put_2_put_ptr + col, (ROWS, COLS)), y_put_2_put_choice, inside)
 
 
 @triton.jit
-def _atomic_rmw_forward_scatter_3(
+def _atomic_rmw_forward_y_put_2_put_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
-    y_put_put_ptr,
+    y_put_2_put_ptr,
     idx_strides,
     v_strides,
     mask_strides,
@@ -888,14 +958,14 @@ def _atomic_rmw_forward_scatter_3(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    _atomic_maximum(tl.broadcast_to(y_put_put_ptr + place, (ROWS, COLS)), -v, mask_2)
+    y_put_2_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    _atomic_maximum(tl.broadcast_to(y_put_2_put_ptr + place, (ROWS, COLS)), -v, y_put_2_put_mask)
 
 
 @triton.jit
-def _atomic_rmw_forward_copy_3(
+def _atomic_rmw_forward_y_put_4_copy(
     p_ptr,
-    y_put_3_ptr,
+    y_put_4_ptr,
     p_strides,
     a_axes,
     rows,
@@ -912,15 +982,15 @@ def _atomic_rmw_forward_copy_3(
     p_offset = _offset(col, a_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
 
-    tl.store(tl.broadcast_to(y_put_3_ptr + col, (ROWS, COLS)), p, row_inside & col_inside)
+    tl.store(tl.broadcast_to(y_put_4_ptr + col, (ROWS, COLS)), p, row_inside & col_inside)
 
 
 @triton.jit
-def _atomic_rmw_forward_scatter_4(
+def _atomic_rmw_forward_y_put_4_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
-    y_put_3_ptr,
+    y_put_4_ptr,
     idx_strides,
     v_strides,
     mask_strides,
@@ -949,17 +1019,17 @@ def _atomic_rmw_forward_scatter_4(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.store(tl.broadcast_to(y_put_3_ptr + place, (ROWS, COLS)), v, mask_2)
+    y_put_4_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.store(tl.broadcast_to(y_put_4_ptr + place, (ROWS, COLS)), v, y_put_4_mask)
 
 
 @triton.jit
 def _atomic_rmw_forward(
     p_ptr,
     y_scatter_ptr,
-    y_put_2_2_ptr,
-    y_put_put_ptr,
     y_put_3_ptr,
+    y_put_2_put_ptr,
+    y_put_4_ptr,
     y_ptr,
     y_put_ptr,
     y_put_2_ptr,
@@ -982,31 +1052,31 @@ def _atomic_rmw_forward(
     row_inside, col_inside = row < rows, col < A
     p_offset = _offset(col, a_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
-    y_put_2 = tl.load(y_put_2_2_ptr + col, col_inside) if y_put_2_2_ptr is not None else 0.0
-    y_put_put = tl.load(y_put_put_ptr + col, col_inside) if y_put_put_ptr is not None else 0.0
+    y_put = tl.load(y_put_3_ptr + col, col_inside) if y_put_3_ptr is not None else 0.0
+    y_put_2_put = tl.load(y_put_2_put_ptr + col, col_inside) if y_put_2_put_ptr is not None else 0.0
     if KIND_IS_ADD:
         y_scatter = tl.load(y_scatter_ptr + col, col_inside)
     if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and KIND_IS_EXCHANGE:
-        y_put = tl.load(y_put_3_ptr + col, col_inside)
+        y_put_2 = tl.load(y_put_4_ptr + col, col_inside)
 
-    y_put_3 = -tl.cast(y_put_put, COMPUTE)
+    y_put_2_2 = -tl.cast(y_put_2_put, COMPUTE)
     if not KIND_IS_ADD and not KIND_IS_MAX:
-        t1 = y_put_3 if KIND_IS_MIN else (y_put if KIND_IS_EXCHANGE else p)
-    y = p + y_scatter if KIND_IS_ADD else (y_put_2 if KIND_IS_MAX else t1)
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, mask)
+        y_choice = y_put_2_2 if KIND_IS_MIN else (y_put_2 if KIND_IS_EXCHANGE else p)
+    y = p + y_scatter if KIND_IS_ADD else (y_put if KIND_IS_MAX else y_choice)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, inside)
     if y_put_ptr is not None:
-        tl.store(tl.broadcast_to(y_put_ptr + col, (ROWS, COLS)), y_put_3, mask)
+        tl.store(tl.broadcast_to(y_put_ptr + col, (ROWS, COLS)), y_put, inside)
     if y_put_2_ptr is not None:
-        tl.store(tl.broadcast_to(y_put_2_ptr + col, (ROWS, COLS)), y_put_2, mask)
+        tl.store(tl.broadcast_to(y_put_2_ptr + col, (ROWS, COLS)), y_put_2_2, inside)
 
 
 @triton.jit
-def _atomic_rmw_vjp_scatter_1(
+def _atomic_rmw_grad_p_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
-    y_put_2_ptr,
+    y_put_ptr,
     grad_p_scatter_ptr,
     idx_strides,
     v_strides,
@@ -1035,26 +1105,26 @@ def _atomic_rmw_vjp_scatter_1(
     idx_offset = _offset(col, m_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
-    holds = place >= 0
-    holds_2 = place < A
-    y_put_2_taken = tl.load(y_put_2_ptr + place, holds & holds_2 & col_inside)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    y_put_taken = tl.load(y_put_ptr + place, place_at_least_zero & place_below_A & col_inside)
 
-    mask_2 = row_inside & col_inside & holds & holds_2
-    t1 = tl.where(v == y_put_2_taken, 1.0, 0.0)
+    grad_p_scatter_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    one_masked = tl.where(v == y_put_taken, 1.0, 0.0)
     tl.atomic_add(
         tl.broadcast_to(grad_p_scatter_ptr + place, (ROWS, COLS)),
-        tl.cast(t1, COMPUTE),
-        mask_2,
+        tl.cast(one_masked, COMPUTE),
+        grad_p_scatter_mask,
         sem="relaxed",
     )
 
 
 @triton.jit
-def _atomic_rmw_vjp_scatter_2(
+def _atomic_rmw_grad_p_scatter_2_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
-    y_put_ptr,
+    y_put_2_ptr,
     grad_p_scatter_2_ptr,
     idx_strides,
     v_strides,
@@ -1083,16 +1153,16 @@ def _atomic_rmw_vjp_scatter_2(
     idx_offset = _offset(col, m_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
-    holds = place >= 0
-    holds_2 = place < A
-    y_put_taken = tl.load(y_put_ptr + place, holds & holds_2 & col_inside)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    y_put_2_taken = tl.load(y_put_2_ptr + place, place_at_least_zero & place_below_A & col_inside)
 
-    mask_2 = row_inside & col_inside & holds & holds_2
-    t1 = tl.where(v == y_put_taken, 1.0, 0.0)
+    grad_p_scatter_2_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    one_masked = tl.where(v == y_put_2_taken, 1.0, 0.0)
     tl.atomic_add(
         tl.broadcast_to(grad_p_scatter_2_ptr + place, (ROWS, COLS)),
-        tl.cast(t1, COMPUTE),
-        mask_2,
+        tl.cast(one_masked, COMPUTE),
+        grad_p_scatter_2_mask,
         sem="relaxed",
     )
 
@@ -1121,7 +1191,7 @@ def _atomic_rmw_vjp_copy(
 
 
 @triton.jit
-def _atomic_rmw_vjp_scatter_3(
+def _atomic_rmw_grad_p_put_scatter(
     idx_ptr,
     mask_ptr,
     grad_p_put_ptr,
@@ -1150,14 +1220,16 @@ def _atomic_rmw_vjp_scatter_3(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
+    grad_p_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
     tl.store(
-        tl.broadcast_to(grad_p_put_ptr + place, (ROWS, COLS)), tl.full((), 0.0, COMPUTE), mask_2
+        tl.broadcast_to(grad_p_put_ptr + place, (ROWS, COLS)),
+        tl.full((), 0.0, COMPUTE),
+        grad_p_put_mask,
     )
 
 
 @triton.jit
-def _atomic_rmw_vjp_1(
+def _atomic_rmw_grad_p(
     p_ptr,
     grad_y_ptr,
     y_put_ptr,
@@ -1190,31 +1262,38 @@ def _atomic_rmw_vjp_1(
         p_offset = _offset(col, a_axes, p_strides[0])
         p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
     if not KIND_IS_ADD and KIND_IS_MAX:
-        y_put_2 = tl.load(y_put_2_ptr + col, col_inside)
+        y_put = tl.load(y_put_ptr + col, col_inside)
         grad_p_scatter = tl.load(grad_p_scatter_ptr + col, col_inside)
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        y_put = tl.load(y_put_ptr + col, col_inside)
+        y_put_2 = tl.load(y_put_2_ptr + col, col_inside)
         grad_p_scatter_2 = tl.load(grad_p_scatter_2_ptr + col, col_inside)
     if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and KIND_IS_EXCHANGE:
         grad_p_put = tl.load(grad_p_put_ptr + col, col_inside)
 
     if not KIND_IS_ADD and KIND_IS_MAX:
-        holds = p == y_put_2
+        p_is_y_put = p == y_put
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        holds_2 = p == y_put
-        t1 = grad_y / (tl.where(holds_2, 1.0, 0.0) + grad_p_scatter_2)
-    if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN:
-        t2 = grad_p_put if KIND_IS_EXCHANGE else grad_y
+        p_is_y_put_2 = p == y_put_2
     if not KIND_IS_ADD and KIND_IS_MAX:
-        t3 = tl.where(holds, grad_y / (tl.where(holds, 1.0, 0.0) + grad_p_scatter), 0.0)
+        grad_p_ratio = grad_y / (tl.where(p_is_y_put, 1.0, 0.0) + grad_p_scatter)
+    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
+        grad_p_ratio_2 = grad_y / (tl.where(p_is_y_put_2, 1.0, 0.0) + grad_p_scatter_2)
+        grad_p_ratio_2_masked = tl.where(p_is_y_put_2, grad_p_ratio_2, 0.0)
+    if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN:
+        grad_p_choice = grad_p_put if KIND_IS_EXCHANGE else grad_y
+    if not KIND_IS_ADD and not KIND_IS_MAX:
+        grad_p_choice_2 = grad_p_ratio_2_masked if KIND_IS_MIN else grad_p_choice
     if not KIND_IS_ADD:
-        t4 = t3 if KIND_IS_MAX else (tl.where(holds_2, t1, 0.0) if KIND_IS_MIN else t2)
-    grad_p = grad_y if KIND_IS_ADD else t4
+        if KIND_IS_MAX:
+            grad_p_choice_3 = tl.where(p_is_y_put, grad_p_ratio, 0.0)
+        else:
+            grad_p_choice_3 = grad_p_choice_2
+    grad_p = grad_y if KIND_IS_ADD else grad_p_choice_3
     tl.store(tl.broadcast_to(grad_p_ptr + col, (ROWS, COLS)), grad_p, row_inside & col_inside)
 
 
 @triton.jit
-def _atomic_rmw_vjp_2(
+def _atomic_rmw_grad_v(
     p_ptr,
     idx_ptr,
     v_ptr,
@@ -1259,39 +1338,42 @@ def _atomic_rmw_vjp_2(
     place = tl.where(mask, idx, -1)
     grad_y_offset = _offset(place, a_axes, grad_y_strides[0])
     in_range = (place >= 0) & (place < A)
-    mask_2 = in_range & col_inside
-    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, mask_2).to(COMPUTE)
+    grad_y_mask = in_range & col_inside
+    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
     if not KIND_IS_ADD:
         v_offset = _offset(col, m_axes, v_strides[0])
         v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
     if not KIND_IS_ADD and KIND_IS_MAX:
-        y_put_2_taken = tl.load(y_put_2_ptr + place, mask_2)
+        y_put_taken = tl.load(y_put_ptr + place, grad_y_mask)
     if not KIND_IS_ADD:
         p_offset = _offset(place, a_axes, p_strides[0])
-        p_taken = tl.load(p_ptr + p_offset, mask_2).to(COMPUTE)
+        p_taken = tl.load(p_ptr + p_offset, grad_y_mask).to(COMPUTE)
     if not KIND_IS_ADD and KIND_IS_MAX:
-        grad_p_scatter_taken = tl.load(grad_p_scatter_ptr + place, mask_2)
+        grad_p_scatter_taken = tl.load(grad_p_scatter_ptr + place, grad_y_mask)
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        y_put_taken = tl.load(y_put_ptr + place, mask_2)
-        grad_p_scatter_2_taken = tl.load(grad_p_scatter_2_ptr + place, mask_2)
+        y_put_2_taken = tl.load(y_put_2_ptr + place, grad_y_mask)
+        grad_p_scatter_2_taken = tl.load(grad_p_scatter_2_ptr + place, grad_y_mask)
 
     if not KIND_IS_ADD and KIND_IS_MAX:
-        t1 = tl.where(p_taken == y_put_2_taken, 1.0, 0.0) + grad_p_scatter_taken
+        grad_v_sum = tl.where(p_taken == y_put_taken, 1.0, 0.0) + grad_p_scatter_taken
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        t2 = tl.where(p_taken == y_put_taken, 1.0, 0.0) + grad_p_scatter_2_taken
+        grad_v_sum_2 = tl.where(p_taken == y_put_2_taken, 1.0, 0.0) + grad_p_scatter_2_taken
+        grad_v_choice = tl.where(v == y_put_2_taken, grad_y_taken / grad_v_sum_2, 0.0)
     if not KIND_IS_ADD and not KIND_IS_MAX:
-        t3 = tl.where(v == y_put_taken, grad_y_taken / t2, 0.0) if KIND_IS_MIN else 0.0
-        grad_y_taken_2 = grad_y_taken if not KIND_IS_MIN and KIND_IS_EXCHANGE else 0.0
+        if KIND_IS_MIN:
+            grad_v_choice_2 = grad_v_choice
+        else:
+            grad_v_choice_2 = grad_y_taken if KIND_IS_EXCHANGE else 0.0
     if not KIND_IS_ADD and KIND_IS_MAX:
-        t4 = tl.where(v == y_put_2_taken, grad_y_taken / t1, 0.0)
+        grad_v_choice_3 = tl.where(v == y_put_taken, grad_y_taken / grad_v_sum, 0.0)
     if not KIND_IS_ADD:
-        t5 = t4 if KIND_IS_MAX else tl.cast(grad_y_taken_2, COMPUTE) + t3
-    grad_v = tl.where(in_range, grad_y_taken if KIND_IS_ADD else t5, 0.0)
+        grad_v_choice_4 = grad_v_choice_3 if KIND_IS_MAX else grad_v_choice_2
+    grad_v = tl.where(in_range, grad_y_taken if KIND_IS_ADD else grad_v_choice_4, 0.0)
     tl.store(tl.broadcast_to(grad_v_ptr + col, (ROWS, COLS)), grad_v, row_inside & col_inside)
 
 
 @triton.jit
-def _atomic_rmw_jvp_scatter_1(
+def _atomic_rmw_tangent_y_scatter(
     idx_ptr,
     mask_ptr,
     tangent_v_ptr,
@@ -1327,17 +1409,17 @@ def _atomic_rmw_jvp_scatter_1(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
+    tangent_y_scatter_mask = row_inside & col_inside & (place >= 0) & (place < A)
     tl.atomic_add(
         tl.broadcast_to(tangent_y_scatter_ptr + place, (ROWS, COLS)),
         tl.cast(tangent_v, COMPUTE),
-        mask_2,
+        tangent_y_scatter_mask,
         sem="relaxed",
     )
 
 
 @triton.jit
-def _atomic_rmw_jvp_copy_1(
+def _atomic_rmw_tangent_y_put_copy(
     p_ptr,
     tangent_y_put_ptr,
     p_strides,
@@ -1356,12 +1438,13 @@ def _atomic_rmw_jvp_copy_1(
     p_offset = _offset(col, a_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
 
-    t1 = tl.where(p != p, float("nan"), p)
-    tl.store(tl.broadcast_to(tangent_y_put_ptr + col, (ROWS, COLS)), t1, row_inside & col_inside)
+    tangent_y_put_choice = tl.where(p != p, float("nan"), p)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(tangent_y_put_ptr + col, (ROWS, COLS)), tangent_y_put_choice, inside)
 
 
 @triton.jit
-def _atomic_rmw_jvp_scatter_2(
+def _atomic_rmw_tangent_y_put_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -1394,12 +1477,12 @@ def _atomic_rmw_jvp_scatter_2(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    _atomic_maximum(tl.broadcast_to(tangent_y_put_ptr + place, (ROWS, COLS)), v, mask_2)
+    tangent_y_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    _atomic_maximum(tl.broadcast_to(tangent_y_put_ptr + place, (ROWS, COLS)), v, tangent_y_put_mask)
 
 
 @triton.jit
-def _atomic_rmw_jvp_scatter_3(
+def _atomic_rmw_tangent_y_scatter_2_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -1432,22 +1515,23 @@ def _atomic_rmw_jvp_scatter_3(
     idx_offset = _offset(col, m_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
-    holds = place >= 0
-    holds_2 = place < A
-    tangent_y_put_taken = tl.load(tangent_y_put_ptr + place, holds & holds_2 & col_inside)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    tangent_y_put_mask = place_at_least_zero & place_below_A & col_inside
+    tangent_y_put_taken = tl.load(tangent_y_put_ptr + place, tangent_y_put_mask)
 
-    t1 = tl.where(v == tangent_y_put_taken, 1.0, 0.0)
-    mask_2 = row_inside & col_inside & holds & holds_2
+    tangent_y_scatter_2_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    one_masked = tl.where(v == tangent_y_put_taken, 1.0, 0.0)
     tl.atomic_add(
         tl.broadcast_to(tangent_y_scatter_2_ptr + place, (ROWS, COLS)),
-        tl.cast(t1, COMPUTE),
-        mask_2,
+        tl.cast(one_masked, COMPUTE),
+        tangent_y_scatter_2_mask,
         sem="relaxed",
     )
 
 
 @triton.jit
-def _atomic_rmw_jvp_scatter_4(
+def _atomic_rmw_tangent_y_scatter_3_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -1482,10 +1566,12 @@ def _atomic_rmw_jvp_scatter_4(
     idx_offset = _offset(col, m_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
-    holds = place >= 0
-    holds_2 = place < A
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
     if tangent_y_put_ptr is not None:
-        tangent_y_put_taken = tl.load(tangent_y_put_ptr + place, holds & holds_2 & col_inside)
+        tangent_y_put_mask = place_at_least_zero & place_below_A & col_inside
+    if tangent_y_put_ptr is not None:
+        tangent_y_put_taken = tl.load(tangent_y_put_ptr + place, tangent_y_put_mask)
     else:
         tangent_y_put_taken = 0.0
     tangent_v_offset = _offset(col, m_axes, tangent_v_strides[0])
@@ -1494,18 +1580,18 @@ def _atomic_rmw_jvp_scatter_4(
     else:
         tangent_v = 0.0
 
-    t1 = tl.where(v == tangent_y_put_taken, tangent_v, 0.0)
-    mask_2 = row_inside & col_inside & holds & holds_2
+    tangent_y_scatter_3_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    tangent_v_masked = tl.where(v == tangent_y_put_taken, tangent_v, 0.0)
     tl.atomic_add(
         tl.broadcast_to(tangent_y_scatter_3_ptr + place, (ROWS, COLS)),
-        tl.cast(t1, COMPUTE),
-        mask_2,
+        tl.cast(tangent_v_masked, COMPUTE),
+        tangent_y_scatter_3_mask,
         sem="relaxed",
     )
 
 
 @triton.jit
-def _atomic_rmw_jvp_copy_2(
+def _atomic_rmw_tangent_y_put_2_copy(
     p_ptr,
     tangent_y_put_2_ptr,
     p_strides,
@@ -1525,12 +1611,15 @@ def _atomic_rmw_jvp_copy_2(
     p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
 
     negative_p = -p
-    t1 = tl.where(negative_p != negative_p, float("nan"), negative_p)
-    tl.store(tl.broadcast_to(tangent_y_put_2_ptr + col, (ROWS, COLS)), t1, row_inside & col_inside)
+    tangent_y_put_2_choice = tl.where(negative_p != negative_p, float("nan"), negative_p)
+    inside = row_inside & col_inside
+    tl.store(
+        tl.broadcast_to(tangent_y_put_2_ptr + col, (ROWS, COLS)), tangent_y_put_2_choice, inside
+    )
 
 
 @triton.jit
-def _atomic_rmw_jvp_scatter_5(
+def _atomic_rmw_tangent_y_put_2_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -1563,12 +1652,15 @@ def _atomic_rmw_jvp_scatter_5(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    _atomic_maximum(tl.broadcast_to(tangent_y_put_2_ptr + place, (ROWS, COLS)), -v, mask_2)
+    tangent_y_put_2_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    negative_v = -v
+    _atomic_maximum(
+        tl.broadcast_to(tangent_y_put_2_ptr + place, (ROWS, COLS)), negative_v, tangent_y_put_2_mask
+    )
 
 
 @triton.jit
-def _atomic_rmw_jvp_scatter_6(
+def _atomic_rmw_tangent_y_scatter_4_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -1601,22 +1693,23 @@ def _atomic_rmw_jvp_scatter_6(
     idx_offset = _offset(col, m_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
-    holds = place >= 0
-    holds_2 = place < A
-    tangent_y_put_2_taken = tl.load(tangent_y_put_2_ptr + place, holds & holds_2 & col_inside)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    tangent_y_put_2_mask = place_at_least_zero & place_below_A & col_inside
+    tangent_y_put_2_taken = tl.load(tangent_y_put_2_ptr + place, tangent_y_put_2_mask)
 
-    t1 = tl.where(v == -tangent_y_put_2_taken, 1.0, 0.0)
-    mask_2 = row_inside & col_inside & holds & holds_2
+    tangent_y_scatter_4_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    one_masked = tl.where(v == -tangent_y_put_2_taken, 1.0, 0.0)
     tl.atomic_add(
         tl.broadcast_to(tangent_y_scatter_4_ptr + place, (ROWS, COLS)),
-        tl.cast(t1, COMPUTE),
-        mask_2,
+        tl.cast(one_masked, COMPUTE),
+        tangent_y_scatter_4_mask,
         sem="relaxed",
     )
 
 
 @triton.jit
-def _atomic_rmw_jvp_scatter_7(
+def _atomic_rmw_tangent_y_scatter_5_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
@@ -1651,10 +1744,12 @@ def _atomic_rmw_jvp_scatter_7(
     idx_offset = _offset(col, m_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
-    holds = place >= 0
-    holds_2 = place < A
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
     if tangent_y_put_2_ptr is not None:
-        tangent_y_put_2_taken = tl.load(tangent_y_put_2_ptr + place, holds & holds_2 & col_inside)
+        tangent_y_put_2_mask = place_at_least_zero & place_below_A & col_inside
+    if tangent_y_put_2_ptr is not None:
+        tangent_y_put_2_taken = tl.load(tangent_y_put_2_ptr + place, tangent_y_put_2_mask)
     else:
         tangent_y_put_2_taken = 0.0
     tangent_v_offset = _offset(col, m_axes, tangent_v_strides[0])
@@ -1663,18 +1758,18 @@ def _atomic_rmw_jvp_scatter_7(
     else:
         tangent_v = 0.0
 
-    t1 = tl.where(v == -tl.cast(tangent_y_put_2_taken, COMPUTE), tangent_v, 0.0)
-    mask_2 = row_inside & col_inside & holds & holds_2
+    tangent_v_masked = tl.where(v == -tl.cast(tangent_y_put_2_taken, COMPUTE), tangent_v, 0.0)
+    tangent_y_scatter_5_mask = row_inside & col_inside & place_at_least_zero & place_below_A
     tl.atomic_add(
         tl.broadcast_to(tangent_y_scatter_5_ptr + place, (ROWS, COLS)),
-        tl.cast(t1, COMPUTE),
-        mask_2,
+        tl.cast(tangent_v_masked, COMPUTE),
+        tangent_y_scatter_5_mask,
         sem="relaxed",
     )
 
 
 @triton.jit
-def _atomic_rmw_jvp_copy_3(
+def _atomic_rmw_tangent_y_put_3_copy(
     tangent_p_ptr,
     tangent_y_put_3_ptr,
     tangent_p_strides,
@@ -1697,12 +1792,12 @@ def _atomic_rmw_jvp_copy_3(
     else:
         tangent_p = 0.0
 
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(tangent_y_put_3_ptr + col, (ROWS, COLS)), tangent_p, mask)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(tangent_y_put_3_ptr + col, (ROWS, COLS)), tangent_p, inside)
 
 
 @triton.jit
-def _atomic_rmw_jvp_scatter_8(
+def _atomic_rmw_tangent_y_put_3_scatter(
     idx_ptr,
     mask_ptr,
     tangent_v_ptr,
@@ -1739,8 +1834,10 @@ def _atomic_rmw_jvp_scatter_8(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.store(tl.broadcast_to(tangent_y_put_3_ptr + place, (ROWS, COLS)), tangent_v, mask_2)
+    tangent_y_put_3_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.store(
+        tl.broadcast_to(tangent_y_put_3_ptr + place, (ROWS, COLS)), tangent_v, tangent_y_put_3_mask
+    )
 
 
 @triton.jit
@@ -1810,40 +1907,63 @@ def _atomic_rmw_jvp(
     tangent_p_2 = tangent_p if tangent_p_ptr is not None else 0.0
 
     if not KIND_IS_ADD and KIND_IS_MAX and (tangent_p_ptr is not None or HAS_TANGENT_V):
-        holds = p == tangent_y_put
+        p_is_tangent_y_put = p == tangent_y_put
     if (
         not KIND_IS_ADD
         and not KIND_IS_MAX
         and KIND_IS_MIN
         and (tangent_p_ptr is not None or HAS_TANGENT_V)
     ):
-        holds_2 = p == -tangent_y_put_2
+        tangent_y_test = p == -tangent_y_put_2
     if not KIND_IS_ADD and KIND_IS_MAX and (tangent_p_ptr is not None or HAS_TANGENT_V):
-        holds_3 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter_2 > 0.0)
-        t1 = tl.where(holds, tangent_p, 0.0) if tangent_p_ptr is not None else 0.0
-        t2 = tl.where(holds, 1.0, 0.0) + tangent_y_scatter_2
-        holds_4 = (tl.cast(tangent_p_ptr is not None, tl.int1) & holds) | holds_3
-        t3 = tl.where(holds_4, (tl.cast(t1, COMPUTE) + tangent_y_scatter_3) / t2, 0.0)
+        tangent_y_mask = tl.cast(tangent_p_ptr is not None, tl.int1) & p_is_tangent_y_put
+        tangent_y_mask_2 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter_2 > 0.0)
+    if not KIND_IS_ADD and KIND_IS_MAX and tangent_p_ptr is not None:
+        tangent_p_masked = tl.where(p_is_tangent_y_put, tangent_p, 0.0)
+    if not KIND_IS_ADD and KIND_IS_MAX and (tangent_p_ptr is not None or HAS_TANGENT_V):
+        tangent_p_masked_masked = tangent_p_masked if tangent_p_ptr is not None else 0.0
+        tangent_y_sum = tl.cast(tangent_p_masked_masked, COMPUTE) + tangent_y_scatter_3
+        tangent_y_sum_2 = tl.where(p_is_tangent_y_put, 1.0, 0.0) + tangent_y_scatter_2
+        tangent_y_test_2 = tangent_y_mask | tangent_y_mask_2
+        tangent_y_choice = tl.where(tangent_y_test_2, tangent_y_sum / tangent_y_sum_2, 0.0)
     if (
         not KIND_IS_ADD
         and not KIND_IS_MAX
         and KIND_IS_MIN
         and (tangent_p_ptr is not None or HAS_TANGENT_V)
     ):
-        holds_5 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter_4 > 0.0)
-        t4 = tl.where(holds_2, tangent_p, 0.0) if tangent_p_ptr is not None else 0.0
-        t5 = tl.where(holds_2, 1.0, 0.0) + tangent_y_scatter_4
-        holds_6 = (tl.cast(tangent_p_ptr is not None, tl.int1) & holds_2) | holds_5
-        t6 = tl.where(holds_6, (tl.cast(t4, COMPUTE) + tangent_y_scatter_5) / t5, 0.0)
+        tangent_y_mask_3 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter_4 > 0.0)
+        tangent_y_mask_4 = tl.cast(tangent_p_ptr is not None, tl.int1) & tangent_y_test
+    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN and tangent_p_ptr is not None:
+        tangent_p_masked_2 = tl.where(tangent_y_test, tangent_p, 0.0)
+    if (
+        not KIND_IS_ADD
+        and not KIND_IS_MAX
+        and KIND_IS_MIN
+        and (tangent_p_ptr is not None or HAS_TANGENT_V)
+    ):
+        tangent_p_masked_2_masked = tangent_p_masked_2 if tangent_p_ptr is not None else 0.0
+        tangent_y_sum_3 = tl.cast(tangent_p_masked_2_masked, COMPUTE) + tangent_y_scatter_5
+        tangent_y_ratio = tangent_y_sum_3 / (
+            tl.where(tangent_y_test, 1.0, 0.0) + tangent_y_scatter_4
+        )
+        tangent_y_ratio_masked = tl.where(tangent_y_mask_4 | tangent_y_mask_3, tangent_y_ratio, 0.0)
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        t7 = t6 if tangent_p_ptr is not None or HAS_TANGENT_V else 0.0
-    if not KIND_IS_ADD and not KIND_IS_MAX:
-        t8 = t7 if KIND_IS_MIN else (tangent_y_put_3 if KIND_IS_EXCHANGE else tangent_p_2)
+        if tangent_p_ptr is not None or HAS_TANGENT_V:
+            tangent_y_ratio_masked_masked = tangent_y_ratio_masked
+        else:
+            tangent_y_ratio_masked_masked = 0.0
+    if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN:
+        tangent_y_choice_2 = tangent_y_put_3 if KIND_IS_EXCHANGE else tangent_p_2
     if not KIND_IS_ADD and KIND_IS_MAX:
-        t9 = t3 if tangent_p_ptr is not None or HAS_TANGENT_V else 0.0
+        tangent_y_masked = tangent_y_choice if tangent_p_ptr is not None or HAS_TANGENT_V else 0.0
+    if not KIND_IS_ADD and not KIND_IS_MAX:
+        tangent_y_choice_3 = tangent_y_ratio_masked_masked if KIND_IS_MIN else tangent_y_choice_2
+    if not KIND_IS_ADD:
+        tangent_y_choice_4 = tangent_y_masked if KIND_IS_MAX else tangent_y_choice_3
     if KIND_IS_ADD:
-        t10 = tl.cast(tangent_p_2, COMPUTE) + tangent_y_scatter
-    tangent_y = t10 if KIND_IS_ADD else (t9 if KIND_IS_MAX else t8)
+        tangent_y_sum_4 = tl.cast(tangent_p_2, COMPUTE) + tangent_y_scatter
+    tangent_y = tangent_y_sum_4 if KIND_IS_ADD else tangent_y_choice_4
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y, row_inside & col_inside)
 
 
@@ -1924,7 +2044,7 @@ def _forward_int(call, save, p, idx, v, mask):
     if kind == "add":
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_int_forward_scatter_1,
+            _atomic_rmw_int_forward_y_scatter,
             grid,
             idx,
             v,
@@ -1937,13 +2057,12 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             M,
             A,
-            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind == "max":
         grid, tiling = _pointwise_tiling(1, A)
         call.launch(
-            _atomic_rmw_int_forward_copy_1,
+            _atomic_rmw_int_forward_y_put_put_copy,
             grid,
             p,
             y_put_put,
@@ -1952,12 +2071,11 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             A,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_int_forward_scatter_2,
+            _atomic_rmw_int_forward_y_put_put_scatter,
             grid,
             idx,
             v,
@@ -1971,12 +2089,11 @@ def _forward_int(call, save, p, idx, v, mask):
             M,
             A,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, A)
         call.launch(
-            _atomic_rmw_int_forward_copy_2,
+            _atomic_rmw_int_forward_y_put_put_2_copy,
             grid,
             p,
             y_put_put,
@@ -1986,12 +2103,11 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             A,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_int_forward_scatter_3,
+            _atomic_rmw_int_forward_y_put_put_2_scatter,
             grid,
             idx,
             v,
@@ -2006,13 +2122,12 @@ def _forward_int(call, save, p, idx, v, mask):
             M,
             A,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind == "min":
         grid, tiling = _pointwise_tiling(1, A)
         call.launch(
-            _atomic_rmw_int_forward_copy_3,
+            _atomic_rmw_int_forward_y_put_put_3_copy,
             grid,
             p,
             y_put_put_3,
@@ -2021,12 +2136,11 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             A,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_int_forward_scatter_4,
+            _atomic_rmw_int_forward_y_put_put_3_scatter,
             grid,
             idx,
             v,
@@ -2040,12 +2154,11 @@ def _forward_int(call, save, p, idx, v, mask):
             M,
             A,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, A)
         call.launch(
-            _atomic_rmw_int_forward_copy_4,
+            _atomic_rmw_int_forward_y_put_put_4_copy,
             grid,
             p,
             y_put_put_3,
@@ -2055,12 +2168,11 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             A,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_int_forward_scatter_5,
+            _atomic_rmw_int_forward_y_put_put_4_scatter,
             grid,
             idx,
             v,
@@ -2075,13 +2187,12 @@ def _forward_int(call, save, p, idx, v, mask):
             M,
             A,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind != "min" and kind == "exchange":
         grid, tiling = _pointwise_tiling(1, A)
         call.launch(
-            _atomic_rmw_int_forward_copy_5,
+            _atomic_rmw_int_forward_y_put_copy,
             grid,
             p,
             y_put,
@@ -2089,12 +2200,11 @@ def _forward_int(call, save, p, idx, v, mask):
             call.merged["A"],
             1,
             A,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_int_forward_scatter_6,
+            _atomic_rmw_int_forward_y_put_scatter,
             grid,
             idx,
             v,
@@ -2107,13 +2217,12 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             M,
             A,
-            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind != "min" and kind != "exchange" and kind == "and":
         grid, tiling = _pointwise_tiling(1, A)
         call.launch(
-            _atomic_rmw_int_forward_copy_6,
+            _atomic_rmw_int_forward_y_put_put_5_copy,
             grid,
             p,
             y_put_put_5,
@@ -2121,12 +2230,11 @@ def _forward_int(call, save, p, idx, v, mask):
             call.merged["A"],
             1,
             A,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_int_forward_scatter_7,
+            _atomic_rmw_int_forward_y_put_put_5_scatter,
             grid,
             idx,
             v,
@@ -2139,7 +2247,6 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             M,
             A,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2152,7 +2259,7 @@ def _forward_int(call, save, p, idx, v, mask):
     ):
         grid, tiling = _pointwise_tiling(1, A)
         call.launch(
-            _atomic_rmw_int_forward_copy_7,
+            _atomic_rmw_int_forward_y_put_put_6_copy,
             grid,
             p,
             y_put_put_6,
@@ -2160,12 +2267,11 @@ def _forward_int(call, save, p, idx, v, mask):
             call.merged["A"],
             1,
             A,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_int_forward_scatter_8,
+            _atomic_rmw_int_forward_y_put_put_6_scatter,
             grid,
             idx,
             v,
@@ -2178,7 +2284,6 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             M,
             A,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2191,7 +2296,7 @@ def _forward_int(call, save, p, idx, v, mask):
     ):
         grid, tiling = _pointwise_tiling(1, A)
         call.launch(
-            _atomic_rmw_int_forward_copy_8,
+            _atomic_rmw_int_forward_y_put_put_7_copy,
             grid,
             p,
             y_put_put_7,
@@ -2199,12 +2304,11 @@ def _forward_int(call, save, p, idx, v, mask):
             call.merged["A"],
             1,
             A,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_int_forward_scatter_9,
+            _atomic_rmw_int_forward_y_put_put_7_scatter,
             grid,
             idx,
             v,
@@ -2217,7 +2321,6 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             M,
             A,
-            enable_fp_fusion=True,
             **tiling,
         )
     grid, tiling = _pointwise_tiling(1, A)
@@ -2246,7 +2349,6 @@ def _forward_int(call, save, p, idx, v, mask):
         KIND_IS_AND=kind == "and",
         KIND_IS_OR=kind == "or",
         T=call.tl_dtype["T"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -2257,12 +2359,14 @@ def _forward(call, save, p, idx, v, mask):
     call = call.laid_out({"p": p, "idx": idx, "v": v, "mask": mask})
     A = call.size["A"]
     kind = call.params["kind"]
-    y_put = call.scratch(A) if save and kind != "add" and kind != "max" and kind == "min" else None
-    y_put_2 = call.scratch(A) if save and kind != "add" and kind == "max" else None
+    y_put = call.scratch(A) if save and kind != "add" and kind == "max" else None
+    y_put_2 = (
+        call.scratch(A) if save and kind != "add" and kind != "max" and kind == "min" else None
+    )
     y_scatter = call.scratch(A, allocate=torch.zeros) if kind == "add" else None
-    y_put_2_2 = call.scratch(A) if kind != "add" and kind == "max" else None
-    y_put_put = call.scratch(A) if kind != "add" and kind != "max" and kind == "min" else None
-    y_put_3 = (
+    y_put_3 = call.scratch(A) if kind != "add" and kind == "max" else None
+    y_put_2_put = call.scratch(A) if kind != "add" and kind != "max" and kind == "min" else None
+    y_put_4 = (
         call.scratch(A)
         if kind != "add" and kind != "max" and kind != "min" and kind == "exchange"
         else None
@@ -2271,7 +2375,7 @@ def _forward(call, save, p, idx, v, mask):
     if kind == "add":
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_forward_scatter_1,
+            _atomic_rmw_forward_y_scatter,
             grid,
             idx,
             v,
@@ -2285,33 +2389,31 @@ def _forward(call, save, p, idx, v, mask):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind == "max":
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _atomic_rmw_forward_copy_1,
+            _atomic_rmw_forward_y_put_3_copy,
             grid,
             p,
-            y_put_2_2,
+            y_put_3,
             call.stride["p"],
             call.merged["A"],
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_forward_scatter_2,
+            _atomic_rmw_forward_y_put_3_scatter,
             grid,
             idx,
             v,
             mask,
-            y_put_2_2,
+            y_put_3,
             call.stride["idx"],
             call.stride["v"],
             call.stride["mask"],
@@ -2320,33 +2422,31 @@ def _forward(call, save, p, idx, v, mask):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind == "min":
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _atomic_rmw_forward_copy_2,
+            _atomic_rmw_forward_y_put_2_put_copy,
             grid,
             p,
-            y_put_put,
+            y_put_2_put,
             call.stride["p"],
             call.merged["A"],
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_forward_scatter_3,
+            _atomic_rmw_forward_y_put_2_put_scatter,
             grid,
             idx,
             v,
             mask,
-            y_put_put,
+            y_put_2_put,
             call.stride["idx"],
             call.stride["v"],
             call.stride["mask"],
@@ -2355,33 +2455,31 @@ def _forward(call, save, p, idx, v, mask):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind != "min" and kind == "exchange":
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _atomic_rmw_forward_copy_3,
+            _atomic_rmw_forward_y_put_4_copy,
             grid,
             p,
-            y_put_3,
+            y_put_4,
             call.stride["p"],
             call.merged["A"],
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_forward_scatter_4,
+            _atomic_rmw_forward_y_put_4_scatter,
             grid,
             idx,
             v,
             mask,
-            y_put_3,
+            y_put_4,
             call.stride["idx"],
             call.stride["v"],
             call.stride["mask"],
@@ -2390,7 +2488,6 @@ def _forward(call, save, p, idx, v, mask):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     precise = call.is_precise("T")
@@ -2400,9 +2497,9 @@ def _forward(call, save, p, idx, v, mask):
         grid,
         p,
         y_scatter,
-        y_put_2_2,
-        y_put_put,
         y_put_3,
+        y_put_2_put,
+        y_put_4,
         y,
         y_put,
         y_put_2,
@@ -2415,7 +2512,6 @@ def _forward(call, save, p, idx, v, mask):
         KIND_IS_MIN=kind == "min",
         KIND_IS_EXCHANGE=kind == "exchange",
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return y, y_put, y_put_2
@@ -2428,7 +2524,7 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
     kind = call.params["kind"]
     grad_v = (
         call.empty("v")
-        if "v" in wanted and (kind == "exchange" or kind == "min" or kind == "max" or kind == "add")
+        if "v" in wanted and (kind == "add" or kind == "max" or kind == "min" or kind == "exchange")
         else None
     )
     if grad_p is None and grad_v is None:
@@ -2456,12 +2552,12 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
     if kind != "add" and kind == "max":
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_vjp_scatter_1,
+            _atomic_rmw_grad_p_scatter,
             grid,
             idx,
             v,
             mask,
-            y_put_2,
+            y_put,
             grad_p_scatter,
             call.stride["idx"],
             call.stride["v"],
@@ -2471,18 +2567,17 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind == "min":
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_vjp_scatter_2,
+            _atomic_rmw_grad_p_scatter_2_scatter,
             grid,
             idx,
             v,
             mask,
-            y_put,
+            y_put_2,
             grad_p_scatter_2,
             call.stride["idx"],
             call.stride["v"],
@@ -2492,7 +2587,6 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2514,12 +2608,11 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_vjp_scatter_3,
+            _atomic_rmw_grad_p_put_scatter,
             grid,
             idx,
             mask,
@@ -2531,13 +2624,12 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_p is not None:
         grid, tiling = _pointwise_tiling(1, A)
         call.launch(
-            _atomic_rmw_vjp_1,
+            _atomic_rmw_grad_p,
             grid,
             p,
             grad_y,
@@ -2557,13 +2649,12 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             KIND_IS_MIN=kind == "min",
             KIND_IS_EXCHANGE=kind == "exchange",
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_v is not None:
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_vjp_2,
+            _atomic_rmw_grad_v,
             grid,
             p,
             idx,
@@ -2590,7 +2681,6 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             KIND_IS_MIN=kind == "min",
             KIND_IS_EXCHANGE=kind == "exchange",
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_p, None, grad_v, None
@@ -2614,11 +2704,8 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
                         or (
                             kind != "min"
                             and (
-                                (
-                                    kind == "exchange"
-                                    and (tangent_p is not None or tangent_v is not None)
-                                )
-                                or (kind != "exchange" and tangent_p is not None)
+                                tangent_p is not None
+                                or (kind == "exchange" and tangent_v is not None)
                             )
                         )
                     )
@@ -2697,7 +2784,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
     if tangent_y is not None and kind == "add" and tangent_v is not None:
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_jvp_scatter_1,
+            _atomic_rmw_tangent_y_scatter,
             grid,
             idx,
             mask,
@@ -2711,7 +2798,6 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2723,7 +2809,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _atomic_rmw_jvp_copy_1,
+            _atomic_rmw_tangent_y_put_copy,
             grid,
             p,
             tangent_y_put,
@@ -2732,12 +2818,11 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_jvp_scatter_2,
+            _atomic_rmw_tangent_y_put_scatter,
             grid,
             idx,
             v,
@@ -2751,12 +2836,11 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_jvp_scatter_3,
+            _atomic_rmw_tangent_y_scatter_2_scatter,
             grid,
             idx,
             v,
@@ -2771,13 +2855,12 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if tangent_y is not None and kind != "add" and kind == "max" and tangent_v is not None:
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_jvp_scatter_4,
+            _atomic_rmw_tangent_y_scatter_3_scatter,
             grid,
             idx,
             v,
@@ -2794,7 +2877,6 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2807,7 +2889,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _atomic_rmw_jvp_copy_2,
+            _atomic_rmw_tangent_y_put_2_copy,
             grid,
             p,
             tangent_y_put_2,
@@ -2816,12 +2898,11 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_jvp_scatter_5,
+            _atomic_rmw_tangent_y_put_2_scatter,
             grid,
             idx,
             v,
@@ -2835,12 +2916,11 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_jvp_scatter_6,
+            _atomic_rmw_tangent_y_scatter_4_scatter,
             grid,
             idx,
             v,
@@ -2855,7 +2935,6 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2867,7 +2946,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
     ):
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_jvp_scatter_7,
+            _atomic_rmw_tangent_y_scatter_5_scatter,
             grid,
             idx,
             v,
@@ -2884,7 +2963,6 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2897,7 +2975,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _atomic_rmw_jvp_copy_3,
+            _atomic_rmw_tangent_y_put_3_copy,
             grid,
             tangent_p,
             tangent_y_put_3,
@@ -2906,12 +2984,11 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_jvp_scatter_8,
+            _atomic_rmw_tangent_y_put_3_scatter,
             grid,
             idx,
             mask,
@@ -2925,7 +3002,6 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if tangent_y is not None:
@@ -2955,7 +3031,6 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             KIND_IS_MIN=kind == "min",
             KIND_IS_EXCHANGE=kind == "exchange",
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2998,7 +3073,7 @@ _SCHEMAS = (
     "Tensor?[] tensors, Scalar? x0, Scalar? x1, Scalar? x2, Scalar? x3, str? p0",
     "Tensor?[] tensors, str? p0",
 )
-_IS_INTERPRETED = not isinstance(_atomic_rmw_int_forward_scatter_1, triton.JITFunction)
+_IS_INTERPRETED = not isinstance(_atomic_rmw_int_forward_y_scatter, triton.JITFunction)
 
 # The dimensions along which the op is a plain map, so that vmap and DTensor can use them.
 _INDEPENDENT = ()
@@ -3060,7 +3135,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -3927,9 +4003,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -3949,13 +4028,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

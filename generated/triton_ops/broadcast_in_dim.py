@@ -347,18 +347,18 @@ def _broadcast_in_dim_complex_vjp(
         col_inside = _within(first_col, cols, COLS)
         grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
         grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2
-        mask = row_inside & col_inside
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask).to(COMPUTE)
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, inside).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, inside).to(COMPUTE)
         lane_grad_x_imag += tl.where(col_inside, grad_y_imag, 0.0)
         lane_grad_x_real += tl.where(col_inside, grad_y_real, 0.0)
         first_col += COLS
 
     grad_x_real = tl.sum(lane_grad_x_real, 1, keep_dims=True)
-    position = row * 2
-    tl.store(grad_x_ptr + position, grad_x_real, row_inside)
+    row_offset = row * 2
+    tl.store(grad_x_ptr + row_offset, grad_x_real, row_inside)
     grad_x_imag = tl.sum(lane_grad_x_imag, 1, keep_dims=True)
-    tl.store(grad_x_ptr + position + 1, grad_x_imag, row_inside)
+    tl.store(grad_x_ptr + row_offset + 1, grad_x_imag, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -394,18 +394,18 @@ def _broadcast_in_dim_complex_vjp_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
         grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2
-        mask = row_inside & col_inside
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask).to(COMPUTE)
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, inside).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, inside).to(COMPUTE)
         lane_grad_x_imag += tl.where(col_inside, grad_y_imag, 0.0)
         lane_grad_x_real += tl.where(col_inside, grad_y_real, 0.0)
         first_col += COLS
 
     grad_x_real = tl.sum(lane_grad_x_real, 1, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(grad_x_real_pieces_ptr + position, grad_x_real, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(grad_x_real_pieces_ptr + row_offset, grad_x_real, row_inside)
     grad_x_imag = tl.sum(lane_grad_x_imag, 1, keep_dims=True)
-    tl.store(grad_x_imag_pieces_ptr + position, grad_x_imag, row_inside)
+    tl.store(grad_x_imag_pieces_ptr + row_offset, grad_x_imag, row_inside)
 
 
 @triton.jit
@@ -430,19 +430,19 @@ def _broadcast_in_dim_complex_vjp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = row * cols + col
-        mask = row_inside & col_inside
-        grad_x_imag_pieces = tl.load(grad_x_imag_pieces_ptr + position, mask)
-        grad_x_real_pieces = tl.load(grad_x_real_pieces_ptr + position, mask)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        grad_x_imag_pieces = tl.load(grad_x_imag_pieces_ptr + offset, inside)
+        grad_x_real_pieces = tl.load(grad_x_real_pieces_ptr + offset, inside)
         lane_grad_x_imag += tl.where(col_inside, grad_x_imag_pieces, 0.0)
         lane_grad_x_real += tl.where(col_inside, grad_x_real_pieces, 0.0)
         first_col += COLS
 
     grad_x_real = tl.sum(lane_grad_x_real, 1, keep_dims=True)
-    position_2 = row * 2
-    tl.store(grad_x_ptr + position_2, grad_x_real, row_inside)
+    row_offset = row * 2
+    tl.store(grad_x_ptr + row_offset, grad_x_real, row_inside)
     grad_x_imag = tl.sum(lane_grad_x_imag, 1, keep_dims=True)
-    tl.store(grad_x_ptr + position_2 + 1, grad_x_imag, row_inside)
+    tl.store(grad_x_ptr + row_offset + 1, grad_x_imag, row_inside)
 
 
 @triton.jit
@@ -471,8 +471,9 @@ def _broadcast_in_dim_complex_jvp(
     tangent_x_imag = tangent_x[1].to(COMPUTE)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = _offset(col, a_axes, tangent_y_strides[1])
-    t1 = (tangent_x_real, tangent_x_imag)
-    _store_pair(tangent_y_ptr, tangent_y_row + tangent_y_offset, t1, row_inside & col_inside)
+    tangent_y_pair = (tangent_x_real, tangent_x_imag)
+    tangent_y_offset_2 = tangent_y_row + tangent_y_offset
+    _store_pair(tangent_y_ptr, tangent_y_offset_2, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(inputs, shape, dims):
@@ -505,7 +506,6 @@ def _forward_bool(call, save, x):
         call.merged["..."],
         batch,
         A,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -528,7 +528,6 @@ def _forward_int(call, save, x):
         call.merged["..."],
         batch,
         A,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -553,7 +552,6 @@ def _forward(call, save, x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -584,7 +582,6 @@ def _vjp(call, wanted, grad_y):
             A,
             batch,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if batch >= 1024 and A <= 16384:
@@ -602,7 +599,6 @@ def _vjp(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(A, pieces)
@@ -614,7 +610,6 @@ def _vjp(call, wanted, grad_y):
             A,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("x", grad_x),)
@@ -641,7 +636,6 @@ def _jvp(call, x, tangent_x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -665,7 +659,6 @@ def _forward_complex(call, save, x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -697,7 +690,6 @@ def _vjp_complex(call, wanted, grad_y):
             A,
             batch,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if batch >= 1024 and A <= 16384:
@@ -716,7 +708,6 @@ def _vjp_complex(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(A, pieces)
@@ -729,7 +720,6 @@ def _vjp_complex(call, wanted, grad_y):
             A,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("x", grad_x),)
@@ -755,7 +745,6 @@ def _jvp_complex(call, x, tangent_x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -863,7 +852,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1860,9 +1850,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1882,13 +1875,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -152,19 +152,20 @@ def _causal_softmax_forward(
     batch = row // R
     x_row = _offset(batch, batch_axes, x_strides[0])
     r = row % R
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + r * x_strides[1] + col * x_strides[2], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+    x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
 
-    position = _integer_mod(r, tl.cast(rows_2, tl.int64)) + (tl.cast(L, tl.int64) - rows_2)
-    visible = col <= position
-    t1 = tl.where(visible, x, float("-inf"))
-    t2 = tl.where(col_inside, t1, float("-inf"))
-    peak = tl.reduce(t2, 1, _max_of_floats, keep_dims=True)
-    weight = _exp(t1 - peak, PRECISE)
+    row_offset = _integer_mod(r, tl.cast(rows_2, tl.int64)) + (tl.cast(L, tl.int64) - rows_2)
+    visible = col <= row_offset
+    x_masked = tl.where(visible, x, float("-inf"))
+    x_masked_masked = tl.where(col_inside, x_masked, float("-inf"))
+    peak = tl.reduce(x_masked_masked, 1, _max_of_floats, keep_dims=True)
+    weight = _exp(x_masked - peak, PRECISE)
     total = tl.sum(tl.where(col_inside, weight, 0.0), 1, keep_dims=True)
     y_input = 1.0 / total
     y = weight * y_input
-    tl.store(y_ptr + row * L + col, y, mask)
+    tl.store(y_ptr + row * L + col, y, inside)
     if peak_ptr is not None:
         tl.store(peak_ptr + row, peak, row_inside)
     if y_input_ptr is not None:
@@ -198,8 +199,8 @@ def _causal_softmax_forward_wide(
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     r = row % R
-    t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    t2 = tl.cast(L, tl.int64) - rows_2
+    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    visible_difference = tl.cast(L, tl.int64) - rows_2
     batch = row // R
     x_row = _offset(batch, batch_axes, x_strides[0])
     first_col = _first_column(first_row, L, RAGGED)
@@ -207,12 +208,12 @@ def _causal_softmax_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, L, COLS, RAGGED)
         span = (first_col, L) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
-        visible = col <= t1 + t2
-        t3 = tl.where(visible, x, float("-inf"))
-        masked = tl.where(col_inside, t3, float("-inf"))
+        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+        visible = col <= visible_mod + visible_difference
+        x_masked = tl.where(visible, x, float("-inf"))
+        masked = tl.where(col_inside, x_masked, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
@@ -230,14 +231,14 @@ def _causal_softmax_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, L, COLS, RAGGED)
         span = (first_col, L) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
-        visible = col <= t1 + t2
-        t3 = tl.where(visible, x, float("-inf"))
-        weight = _exp(t3 - peak, PRECISE)
+        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+        visible = col <= visible_mod + visible_difference
+        x_masked = tl.where(visible, x, float("-inf"))
+        weight = _exp(x_masked - peak, PRECISE)
         y = weight * y_input
-        _store(y_ptr, row * L + col, y, mask, span)
+        _store(y_ptr, row * L + col, y, inside, span)
         first_col += COLS
 
     if peak_ptr is not None:
@@ -276,8 +277,8 @@ def _causal_softmax_forward_pieces(
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, L)
     r = row % R
-    t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    t2 = tl.cast(L, tl.int64) - rows_2
+    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    visible_difference = tl.cast(L, tl.int64) - rows_2
     batch = row // R
     x_row = _offset(batch, batch_axes, x_strides[0])
     first_col = piece_start
@@ -286,7 +287,7 @@ def _causal_softmax_forward_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        visible = col <= t1 + t2
+        visible = col <= visible_mod + visible_difference
         masked = tl.where(col_inside, tl.where(visible, x, float("-inf")), float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
@@ -298,11 +299,11 @@ def _causal_softmax_forward_pieces(
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t3 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(lane_piece_total * t3, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + position, piece_total, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
+    piece_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_total = tl.sum(lane_piece_total * piece_total_exp, 1, keep_dims=True)
+    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
 
 
 @triton.jit(do_not_specialize=["rows_2", "pieces"])
@@ -339,17 +340,17 @@ def _causal_softmax_forward_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        peak_pieces = tl.load(peak_pieces_ptr + position, mask)
-        total_pieces = tl.load(total_pieces_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        peak_pieces = tl.load(peak_pieces_ptr + offset, inside)
+        total_pieces = tl.load(total_pieces_ptr + offset, inside)
         masked = tl.where(col_inside, peak_pieces, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + t1
+        total_term = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
@@ -357,8 +358,8 @@ def _causal_softmax_forward_join(
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, L)
     r = row % R
-    t2 = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    t3 = tl.cast(L, tl.int64) - rows_2
+    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    visible_difference = tl.cast(L, tl.int64) - rows_2
     batch = row // R
     x_row = _offset(batch, batch_axes, x_strides[0])
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
@@ -368,20 +369,20 @@ def _causal_softmax_forward_join(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        visible = col <= t2 + t3
+        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        visible = col <= visible_mod + visible_difference
         weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
         y = weight * y_input
-        tl.store(y_ptr + row * L + col, y, mask)
+        tl.store(y_ptr + row * L + col, y, inside)
         first_col += COLS
 
-    mask_2 = row_inside & (piece == 0)
+    peak_mask = row_inside & (piece == 0)
     if peak_ptr is not None:
-        tl.store(peak_ptr + row, peak, mask_2)
+        tl.store(peak_ptr + row, peak, peak_mask)
     if y_input_ptr is not None:
-        tl.store(y_input_ptr + row, y_input, mask_2)
+        tl.store(y_input_ptr + row, y_input, peak_mask)
 
 
 @triton.jit(do_not_specialize=["rows_2"])
@@ -410,21 +411,22 @@ def _causal_softmax_vjp(
     batch = row // R
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     r = row % R
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+    grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
     x_row = _offset(batch, batch_axes, x_strides[0])
-    x = tl.load(x_ptr + x_row + r * x_strides[1] + col * x_strides[2], mask).to(COMPUTE)
+    x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+    x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
     peak = tl.load(peak_ptr + row, row_inside)
     y_input = tl.load(y_input_ptr + row, row_inside)
 
-    position = _integer_mod(r, tl.cast(rows_2, tl.int64)) + (tl.cast(L, tl.int64) - rows_2)
-    visible = col <= position
+    row_offset = _integer_mod(r, tl.cast(rows_2, tl.int64)) + (tl.cast(L, tl.int64) - rows_2)
+    visible = col <= row_offset
     weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-    t1 = weight * y_input
-    grad_x_sum = tl.sum(tl.where(col_inside, grad_y * t1, 0.0), 1, keep_dims=True)
-    grad_x = tl.where(visible, (grad_y - grad_x_sum) * t1, 0.0)
-    tl.store(grad_x_ptr + row * L + col, grad_x, mask)
+    grad_x_sum_term = weight * y_input
+    grad_x_sum = tl.sum(tl.where(col_inside, grad_y * grad_x_sum_term, 0.0), 1, keep_dims=True)
+    grad_x = tl.where(visible, (grad_y - grad_x_sum) * grad_x_sum_term, 0.0)
+    tl.store(grad_x_ptr + row * L + col, grad_x, inside)
 
 
 @triton.jit(do_not_specialize=["rows_2"])
@@ -456,8 +458,8 @@ def _causal_softmax_vjp_wide(
     batch = row // R
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     r = row % R
-    t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    t2 = tl.cast(L, tl.int64) - rows_2
+    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    visible_difference = tl.cast(L, tl.int64) - rows_2
     x_row = _offset(batch, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
     y_input = tl.load(y_input_ptr + row, row_inside)
@@ -466,15 +468,15 @@ def _causal_softmax_vjp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, L, COLS, RAGGED)
         span = (first_col, L) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
-        visible = col <= t1 + t2
+        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+        visible = col <= visible_mod + visible_difference
         weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-        t3 = weight * y_input
-        lane_grad_x_sum += tl.where(col_inside, grad_y * t3, 0.0)
+        grad_x_sum_term = weight * y_input
+        lane_grad_x_sum += tl.where(col_inside, grad_y * grad_x_sum_term, 0.0)
         first_col += COLS
 
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
@@ -483,16 +485,16 @@ def _causal_softmax_vjp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, L, COLS, RAGGED)
         span = (first_col, L) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
-        visible = col <= t1 + t2
+        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+        visible = col <= visible_mod + visible_difference
         weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-        t3 = weight * y_input
-        grad_x = tl.where(visible, (grad_y - grad_x_sum) * t3, 0.0)
-        _store(grad_x_ptr, row * L + col, grad_x, mask, span)
+        grad_x_sum_term = weight * y_input
+        grad_x = tl.where(visible, (grad_y - grad_x_sum) * grad_x_sum_term, 0.0)
+        _store(grad_x_ptr, row * L + col, grad_x, inside, span)
         first_col += COLS
 
 
@@ -529,8 +531,8 @@ def _causal_softmax_vjp_pieces(
     batch = row // R
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     r = row % R
-    t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    t2 = tl.cast(L, tl.int64) - rows_2
+    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    visible_difference = tl.cast(L, tl.int64) - rows_2
     x_row = _offset(batch, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
     y_input = tl.load(y_input_ptr + row, row_inside)
@@ -538,12 +540,12 @@ def _causal_softmax_vjp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        visible = col <= t1 + t2
+        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        visible = col <= visible_mod + visible_difference
         weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
         lane_grad_x_sum += tl.where(col_inside, grad_y * (weight * y_input), 0.0)
         first_col += COLS
@@ -585,16 +587,16 @@ def _causal_softmax_vjp_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        mask = row_inside & col_inside
-        grad_x_sum_pieces = tl.load(grad_x_sum_pieces_ptr + row * pieces + col, mask)
+        inside = row_inside & col_inside
+        grad_x_sum_pieces = tl.load(grad_x_sum_pieces_ptr + row * pieces + col, inside)
         lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces, 0.0)
         first_col += COLS
 
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, L)
     r = row % R
-    t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    t2 = tl.cast(L, tl.int64) - rows_2
+    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    visible_difference = tl.cast(L, tl.int64) - rows_2
     batch = row // R
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
@@ -605,15 +607,15 @@ def _causal_softmax_vjp_join(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        visible = col <= t1 + t2
+        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        visible = col <= visible_mod + visible_difference
         weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
         grad_x = tl.where(visible, (grad_y - grad_x_sum) * (weight * y_input), 0.0)
-        tl.store(grad_x_ptr + row * L + col, grad_x, mask)
+        tl.store(grad_x_ptr + row * L + col, grad_x, inside)
         first_col += COLS
 
 
@@ -641,26 +643,31 @@ def _causal_softmax_jvp(
     batch = row // R
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
     r = row % R
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + r * tangent_x_strides[1] + col * tangent_x_strides[2]
-    tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+    tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
     x_row = _offset(batch, batch_axes, x_strides[0])
-    x = tl.load(x_ptr + x_row + r * x_strides[1] + col * x_strides[2], mask).to(COMPUTE)
+    x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+    x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
 
-    position = _integer_mod(r, tl.cast(rows_2, tl.int64)) + (tl.cast(L, tl.int64) - rows_2)
-    visible = col <= position
-    t1 = tl.where(visible, x, float("-inf"))
-    t2 = tl.where(col_inside, t1, float("-inf"))
-    peak = tl.reduce(t2, 1, _max_of_floats, keep_dims=True)
-    weight = _exp(t1 - peak, PRECISE)
+    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    visible = col <= visible_mod + (tl.cast(L, tl.int64) - rows_2)
+    x_masked = tl.where(visible, x, float("-inf"))
+    x_masked_masked = tl.where(col_inside, x_masked, float("-inf"))
+    peak = tl.reduce(x_masked_masked, 1, _max_of_floats, keep_dims=True)
+    weight = _exp(x_masked - peak, PRECISE)
     total = tl.sum(tl.where(col_inside, weight, 0.0), 1, keep_dims=True)
-    t3 = weight * (1.0 / total)
-    t4 = tl.where(visible, tangent_x * t3, 0.0)
-    t5 = tl.where(col_inside, tl.where(visible, 1.0, 0.0), 0.0)
-    tangent_y_sum = tl.sum(t5.to(COMPUTE), 1, keep_dims=True)
-    tangent_y_sum_2 = tl.sum(tl.where(col_inside, t4, 0.0), 1, keep_dims=True)
-    tangent_y = t4 - tl.where(tangent_y_sum > 0.0, tangent_y_sum_2 * t3, 0.0)
-    tl.store(tangent_y_ptr + row * L + col, tangent_y, mask)
+    tangent_y_sum_term = weight * (1.0 / total)
+    tangent_y_sum_choice = tl.where(visible, tangent_x * tangent_y_sum_term, 0.0)
+    tangent_y_sum = tl.sum(tl.where(col_inside, tangent_y_sum_choice, 0.0), 1, keep_dims=True)
+    tangent_y_test = tl.cast(rows_2, tl.int64) > -2147483647
+    tangent_y_mask = tangent_y_test & (tl.cast(rows_2, tl.int64) < 2147483647)
+    tangent_y_mask_2 = tl.where(tangent_y_mask, visible_mod > -2147483647, False)
+    tangent_y_test_2 = ~(tangent_y_mask_2 & (visible_mod < 2147483647))
+    tangent_y_test_3 = (visible_mod + L - rows_2 >= 0) | tangent_y_test_2
+    tangent_y_choice = tl.where(tangent_y_test_3, tangent_y_sum * tangent_y_sum_term, 0.0)
+    tangent_y = tangent_y_sum_choice - tangent_y_choice
+    tl.store(tangent_y_ptr + row * L + col, tangent_y, inside)
 
 
 @triton.jit(do_not_specialize=["rows_2"])
@@ -686,13 +693,12 @@ def _causal_softmax_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     r = row % R
-    t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    t2 = tl.cast(L, tl.int64) - rows_2
+    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    visible_difference = tl.cast(L, tl.int64) - rows_2
     batch = row // R
     x_row = _offset(batch, batch_axes, x_strides[0])
     first_col = _first_column(first_row, L, RAGGED)
@@ -700,13 +706,12 @@ def _causal_softmax_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, L, COLS, RAGGED)
         span = (first_col, L) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
-        visible = col <= t1 + t2
-        lane_tangent_y_sum += tl.where(col_inside, tl.where(visible, 1.0, 0.0), 0.0)
-        t3 = tl.where(visible, x, float("-inf"))
-        masked = tl.where(col_inside, t3, float("-inf"))
+        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+        visible = col <= visible_mod + visible_difference
+        x_masked = tl.where(visible, x, float("-inf"))
+        masked = tl.where(col_inside, x_masked, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
@@ -716,49 +721,53 @@ def _causal_softmax_jvp_wide(
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
 
-    lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-    t4 = 1.0 / total
+    tangent_y_sum_ratio = 1.0 / total
     first_col = _first_column(first_row, L, RAGGED)
     while first_col < L:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, L, COLS, RAGGED)
         span = (first_col, L) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + r * tangent_x_strides[1] + col * tangent_x_strides[2]
-        tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+        tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
-        visible = col <= t1 + t2
-        t3 = tl.where(visible, x, float("-inf"))
-        weight = _exp(t3 - peak, PRECISE)
-        t5 = weight * t4
-        t6 = tl.where(visible, tangent_x * t5, 0.0)
-        lane_tangent_y_sum_2 += tl.where(col_inside, t6, 0.0)
+        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+        visible = col <= visible_mod + visible_difference
+        x_masked = tl.where(visible, x, float("-inf"))
+        weight = _exp(x_masked - peak, PRECISE)
+        tangent_y_sum_term = weight * tangent_y_sum_ratio
+        tangent_y_sum_choice = tl.where(visible, tangent_x * tangent_y_sum_term, 0.0)
+        lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_choice, 0.0)
         first_col += COLS
 
+    tangent_y_test = tl.cast(rows_2, tl.int64) > -2147483647
+    tangent_y_mask = tangent_y_test & (tl.cast(rows_2, tl.int64) < 2147483647)
+    tangent_y_mask_2 = tl.where(tangent_y_mask, visible_mod > -2147483647, False)
+    tangent_y_test_2 = ~(tangent_y_mask_2 & (visible_mod < 2147483647))
+    tangent_y_test_3 = (visible_mod + L - rows_2 >= 0) | tangent_y_test_2
     tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-    holds = tangent_y_sum > 0.0
-    tangent_y_sum_2 = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
     first_col = _first_column(first_row, L, RAGGED)
     while first_col < L:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, L, COLS, RAGGED)
         span = (first_col, L) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + r * tangent_x_strides[1] + col * tangent_x_strides[2]
-        tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+        tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
-        visible = col <= t1 + t2
-        t3 = tl.where(visible, x, float("-inf"))
-        weight = _exp(t3 - peak, PRECISE)
-        t5 = weight * t4
-        t6 = tl.where(visible, tangent_x * t5, 0.0)
-        tangent_y = t6 - tl.where(holds, tangent_y_sum_2 * t5, 0.0)
-        _store(tangent_y_ptr, row * L + col, tangent_y, mask, span)
+        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+        visible = col <= visible_mod + visible_difference
+        x_masked = tl.where(visible, x, float("-inf"))
+        weight = _exp(x_masked - peak, PRECISE)
+        tangent_y_sum_term = weight * tangent_y_sum_ratio
+        tangent_y_sum_choice = tl.where(visible, tangent_x * tangent_y_sum_term, 0.0)
+        tangent_y_choice = tl.where(tangent_y_test_3, tangent_y_sum * tangent_y_sum_term, 0.0)
+        tangent_y = tangent_y_sum_choice - tangent_y_choice
+        _store(tangent_y_ptr, row * L + col, tangent_y, inside, span)
         first_col += COLS
 
 
@@ -808,7 +817,6 @@ def _forward(call, save, x):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if L > 8192 and not (L >= 65536 and batch * R <= 127):
@@ -831,7 +839,6 @@ def _forward(call, save, x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if L >= 65536 and batch * R <= 127:
@@ -853,7 +860,6 @@ def _forward(call, save, x):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -877,7 +883,6 @@ def _forward(call, save, x):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     return y, peak, y_input
@@ -919,7 +924,6 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if L > 8192 and not (L >= 65536 and batch * R <= 127):
@@ -944,7 +948,6 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if L >= 65536 and batch * R <= 127:
@@ -969,7 +972,6 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -994,7 +996,6 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -1027,13 +1028,12 @@ def _jvp(call, x, tangent_x):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if L > 8192:
         ragged = call.is_ragged(batch * R, L, x, tangent_x, tangent_y)
         precise = call.is_precise("T")
-        grid, tiling = _loop_tiling(batch * R, L, accumulators=3)
+        grid, tiling = _loop_tiling(batch * R, L, accumulators=2, items=16 if precise else 32)
         call.launch(
             _causal_softmax_jvp_wide,
             grid,
@@ -1050,7 +1050,6 @@ def _jvp(call, x, tangent_x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1114,7 +1113,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1947,9 +1947,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1969,13 +1972,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

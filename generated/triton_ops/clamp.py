@@ -115,16 +115,16 @@ def _clamp_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
     lo_row = _offset(row, outer_axes, lo_strides[0])
-    lo = _load(lo_ptr, lo_row + col * lo_strides[1], mask, span)
+    lo = _load(lo_ptr, lo_row + col * lo_strides[1], inside, span)
     hi_row = _offset(row, outer_axes, hi_strides[0])
-    hi = _load(hi_ptr, hi_row + col * hi_strides[1], mask, span)
+    hi = _load(hi_ptr, hi_row + col * hi_strides[1], inside, span)
 
     raised = tl.maximum(x, lo)
     y = tl.minimum(raised, hi)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -154,16 +154,16 @@ def _clamp_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
     lo_row = _offset(row, outer_axes, lo_strides[0])
-    lo = _load(lo_ptr, lo_row + col * lo_strides[1], mask, span).to(COMPUTE)
+    lo = _load(lo_ptr, lo_row + col * lo_strides[1], inside, span).to(COMPUTE)
     hi_row = _offset(row, outer_axes, hi_strides[0])
-    hi = _load(hi_ptr, hi_row + col * hi_strides[1], mask, span).to(COMPUTE)
+    hi = _load(hi_ptr, hi_row + col * hi_strides[1], inside, span).to(COMPUTE)
 
     raised = tl.maximum(x, lo, propagate_nan=tl.PropagateNan.ALL)
     y = tl.minimum(raised, hi, propagate_nan=tl.PropagateNan.ALL)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -197,29 +197,29 @@ def _clamp_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     hi_row = _offset(row, outer_axes, hi_strides[0])
-    mask = row_inside & col_inside
-    hi = _load(hi_ptr, hi_row + col * hi_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    hi = _load(hi_ptr, hi_row + col * hi_strides[1], inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
     lo_row = _offset(row, outer_axes, lo_strides[0])
-    lo = _load(lo_ptr, lo_row + col * lo_strides[1], mask, span).to(COMPUTE)
+    lo = _load(lo_ptr, lo_row + col * lo_strides[1], inside, span).to(COMPUTE)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
     raised = tl.maximum(x, lo, propagate_nan=tl.PropagateNan.ALL)
-    holds = hi < raised
-    holds_2 = ~holds
-    holds_3 = x < lo
-    position = row * cols + col
+    hi_below_raised = hi < raised
+    not_hi_below_raised = ~hi_below_raised
+    x_below_lo = x < lo
+    offset = row * cols + col
     if grad_x_ptr is not None:
-        grad_x = tl.where(holds_2 & ~holds_3, grad_y, 0.0)
-        _store(grad_x_ptr, position, grad_x, mask, span)
+        grad_x = tl.where(not_hi_below_raised & ~x_below_lo, grad_y, 0.0)
+        _store(grad_x_ptr, offset, grad_x, inside, span)
     if grad_lo_ptr is not None:
-        grad_lo = tl.where(holds_2 & holds_3, grad_y, 0.0)
-        _store(grad_lo_ptr, position, grad_lo, mask, span)
+        grad_lo = tl.where(not_hi_below_raised & x_below_lo, grad_y, 0.0)
+        _store(grad_lo_ptr, offset, grad_lo, inside, span)
     if grad_hi_ptr is not None:
-        grad_hi = tl.where(holds, grad_y, 0.0)
-        _store(grad_hi_ptr, position, grad_hi, mask, span)
+        grad_hi = tl.where(hi_below_raised, grad_y, 0.0)
+        _store(grad_hi_ptr, offset, grad_hi, inside, span)
 
 
 @triton.jit
@@ -255,37 +255,37 @@ def _clamp_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     hi_row = _offset(row, outer_axes, hi_strides[0])
-    mask = row_inside & col_inside
-    hi = _load(hi_ptr, hi_row + col * hi_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    hi = _load(hi_ptr, hi_row + col * hi_strides[1], inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
     lo_row = _offset(row, outer_axes, lo_strides[0])
-    lo = _load(lo_ptr, lo_row + col * lo_strides[1], mask, span).to(COMPUTE)
+    lo = _load(lo_ptr, lo_row + col * lo_strides[1], inside, span).to(COMPUTE)
     if tangent_hi_ptr is not None:
         tangent_hi_row = _offset(row, outer_axes, tangent_hi_strides[0])
         tangent_hi_offset = tangent_hi_row + col * tangent_hi_strides[1]
     if tangent_hi_ptr is not None:
-        tangent_hi = _load(tangent_hi_ptr, tangent_hi_offset, mask, span).to(COMPUTE)
+        tangent_hi = _load(tangent_hi_ptr, tangent_hi_offset, inside, span).to(COMPUTE)
     else:
         tangent_hi = 0.0
     if tangent_lo_ptr is not None:
         tangent_lo_row = _offset(row, outer_axes, tangent_lo_strides[0])
         tangent_lo_offset = tangent_lo_row + col * tangent_lo_strides[1]
     if tangent_lo_ptr is not None:
-        tangent_lo = _load(tangent_lo_ptr, tangent_lo_offset, mask, span).to(COMPUTE)
+        tangent_lo = _load(tangent_lo_ptr, tangent_lo_offset, inside, span).to(COMPUTE)
     else:
         tangent_lo = 0.0
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
     if tangent_x_ptr is not None:
-        tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+        tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     else:
         tangent_x = 0.0
 
     raised = tl.maximum(x, lo, propagate_nan=tl.PropagateNan.ALL)
     tangent_y = tl.where(hi < raised, tangent_hi, tl.where(x < lo, tangent_lo, tangent_x))
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 def _prepare(inputs):
@@ -315,7 +315,6 @@ def _forward_int(call, save, x, lo, hi):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -346,7 +345,6 @@ def _forward(call, save, x, lo, hi):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -387,7 +385,6 @@ def _vjp(call, wanted, x, lo, hi, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (
@@ -437,7 +434,6 @@ def _jvp(call, x, lo, hi, tangent_x, tangent_lo, tangent_hi):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -527,7 +523,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1364,9 +1361,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1386,13 +1386,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

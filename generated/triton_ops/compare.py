@@ -162,29 +162,29 @@ def _compare_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     middle = _integer_floor_divide(tl.full((), -1, tl.int64).to(T), tl.full((), 2, T))
-    holds = middle > tl.full((), 0, T)
-    holds_2 = middle < tl.full((), 0, T)
-    holds_3 = (
-        tl.cast(
-            PREDICATE_IS_ULT or PREDICATE_IS_ULE or PREDICATE_IS_UGT or PREDICATE_IS_UGE, tl.int1
-        )
-        & holds_2
-    )
-    holds_4 = (
+    middle_above_zero = middle > tl.full((), 0, T)
+    middle_below_zero = middle < tl.full((), 0, T)
+    is_reread_mask = (
         tl.cast(
             PREDICATE_IS_SLT or PREDICATE_IS_SLE or PREDICATE_IS_SGT or PREDICATE_IS_SGE, tl.int1
         )
-        & holds
+        & middle_above_zero
     )
-    is_reread = holds_4 | holds_3
+    is_reread_mask_2 = (
+        tl.cast(
+            PREDICATE_IS_ULT or PREDICATE_IS_ULE or PREDICATE_IS_UGT or PREDICATE_IS_UGE, tl.int1
+        )
+        & middle_below_zero
+    )
+    is_reread = is_reread_mask | is_reread_mask_2
     is_flipped = tl.where(is_reread, (a > middle) != (b > middle), False)
-    holds_5 = (a < b) ^ is_flipped
+    as_less_test = (a < b) ^ is_flipped
     as_less = (
         tl.cast(
             PREDICATE_IS_NE
@@ -200,9 +200,9 @@ def _compare_int_forward(
             or PREDICATE_IS_OLE,
             tl.int1,
         )
-        & holds_5
+        & as_less_test
     )
-    holds_6 = (a > b) ^ is_flipped
+    as_greater_test = (a > b) ^ is_flipped
     as_greater = (
         tl.cast(
             PREDICATE_IS_NE
@@ -218,9 +218,9 @@ def _compare_int_forward(
             or PREDICATE_IS_OGE,
             tl.int1,
         )
-        & holds_6
+        & as_greater_test
     )
-    holds_7 = a == b
+    a_is_b = a == b
     as_equal = (
         tl.cast(
             PREDICATE_IS_EQ
@@ -236,10 +236,10 @@ def _compare_int_forward(
             or PREDICATE_IS_ALWAYS,
             tl.int1,
         )
-        & holds_7
+        & a_is_b
     )
     y = as_less | as_greater | as_equal
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -288,12 +288,12 @@ def _compare_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
 
-    holds = a < b
+    a_below_b = a < b
     as_less = (
         tl.cast(
             PREDICATE_IS_NE
@@ -309,9 +309,9 @@ def _compare_forward(
             or PREDICATE_IS_OLE,
             tl.int1,
         )
-        & holds
+        & a_below_b
     )
-    holds_2 = a > b
+    a_above_b = a > b
     as_greater = (
         tl.cast(
             PREDICATE_IS_NE
@@ -327,9 +327,9 @@ def _compare_forward(
             or PREDICATE_IS_OGE,
             tl.int1,
         )
-        & holds_2
+        & a_above_b
     )
-    holds_3 = a == b
+    a_is_b = a == b
     as_equal = (
         tl.cast(
             PREDICATE_IS_EQ
@@ -345,10 +345,10 @@ def _compare_forward(
             or PREDICATE_IS_ALWAYS,
             tl.int1,
         )
-        & holds_3
+        & a_is_b
     )
     has_nan = (a != a) | (b != b)
-    holds_4 = (
+    y_mask = (
         tl.cast(
             PREDICATE_IS_ULT
             or PREDICATE_IS_ULE
@@ -363,8 +363,8 @@ def _compare_forward(
         )
         & has_nan
     )
-    y = as_less | as_greater | as_equal | holds_4
-    _store(y_ptr, row * cols + col, y, mask, span)
+    y = as_less | as_greater | as_equal | y_mask
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 def _prepare(inputs, predicate):
@@ -446,7 +446,6 @@ def _forward_int(call, save, a, b):
         PREDICATE_IS_UEQ=predicate == "ueq",
         T=call.tl_dtype["T"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -497,7 +496,6 @@ def _forward(call, save, a, b):
         PREDICATE_IS_UNO=predicate == "uno",
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -588,7 +586,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1313,9 +1312,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1335,13 +1337,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

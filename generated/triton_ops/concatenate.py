@@ -137,11 +137,11 @@ def _concatenate_bool_forward(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     xs_row = _offset(row, batch_axes, xs_strides[0])
-    mask = row_inside & col_inside
-    y = _load(xs_ptr, xs_row + col * xs_strides[1], mask, span)
+    inside = row_inside & col_inside
+    y = _load(xs_ptr, xs_row + col * xs_strides[1], inside, span)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -167,11 +167,11 @@ def _concatenate_int_forward(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     xs_row = _offset(row, batch_axes, xs_strides[0])
-    mask = row_inside & col_inside
-    y = _load(xs_ptr, xs_row + col * xs_strides[1], mask, span)
+    inside = row_inside & col_inside
+    y = _load(xs_ptr, xs_row + col * xs_strides[1], inside, span)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -198,11 +198,11 @@ def _concatenate_forward(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     xs_row = _offset(row, batch_axes, xs_strides[0])
-    mask = row_inside & col_inside
-    y = _load(xs_ptr, xs_row + col * xs_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    y = _load(xs_ptr, xs_row + col * xs_strides[1], inside, span).to(COMPUTE)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -229,11 +229,11 @@ def _concatenate_vjp(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_xs = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_xs = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
     grad_xs_row = _offset(row, batch_axes, grad_xs_strides[0])
-    _store(grad_xs_ptr, grad_xs_row + col * grad_xs_strides[1], grad_xs, mask, span)
+    _store(grad_xs_ptr, grad_xs_row + col * grad_xs_strides[1], grad_xs, inside, span)
 
 
 @triton.jit
@@ -260,12 +260,12 @@ def _concatenate_jvp(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     tangent_xs_row = _offset(row, batch_axes, tangent_xs_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_xs_offset = tangent_xs_row + col * tangent_xs_strides[1]
-    tangent_y = _load(tangent_xs_ptr, tangent_xs_offset, mask, span).to(COMPUTE)
+    tangent_y = _load(tangent_xs_ptr, tangent_xs_offset, inside, span).to(COMPUTE)
 
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, mask, span)
+    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, inside, span)
 
 
 @triton.jit
@@ -287,13 +287,13 @@ def _concatenate_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     xs_row = _offset(row, batch_axes, xs_strides[0])
-    mask = row_inside & col_inside
-    xs = _load_pair(xs_ptr, xs_row + col * xs_strides[1], mask)
+    inside = row_inside & col_inside
+    xs = _load_pair(xs_ptr, xs_row + col * xs_strides[1], inside)
 
     xs_real = xs[0].to(COMPUTE)
     xs_imag = xs[1].to(COMPUTE)
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store_pair(y_ptr, y_row + col * y_strides[1], (xs_real, xs_imag), mask)
+    _store_pair(y_ptr, y_row + col * y_strides[1], (xs_real, xs_imag), inside)
 
 
 @triton.jit
@@ -315,14 +315,14 @@ def _concatenate_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_y_imag = grad_y[1].to(COMPUTE)
     grad_xs_row = _offset(row, batch_axes, grad_xs_strides[0])
     grad_xs_offset = grad_xs_row + col * grad_xs_strides[1]
-    _store_pair(grad_xs_ptr, grad_xs_offset, (grad_y_real, grad_y_imag), mask)
+    _store_pair(grad_xs_ptr, grad_xs_offset, (grad_y_real, grad_y_imag), inside)
 
 
 @triton.jit
@@ -344,14 +344,14 @@ def _concatenate_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     tangent_xs_row = _offset(row, batch_axes, tangent_xs_strides[0])
-    mask = row_inside & col_inside
-    tangent_xs = _load_pair(tangent_xs_ptr, tangent_xs_row + col * tangent_xs_strides[1], mask)
+    inside = row_inside & col_inside
+    tangent_xs = _load_pair(tangent_xs_ptr, tangent_xs_row + col * tangent_xs_strides[1], inside)
 
     tangent_xs_real = tangent_xs[0].to(COMPUTE)
     tangent_xs_imag = tangent_xs[1].to(COMPUTE)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
-    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_xs_real, tangent_xs_imag), mask)
+    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_xs_real, tangent_xs_imag), inside)
 
 
 def _prepare(inputs, axis):
@@ -381,7 +381,6 @@ def _forward_bool(call, save, xs, y=None):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -405,7 +404,6 @@ def _forward_int(call, save, xs, y=None):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -433,7 +431,6 @@ def _forward(call, save, xs, y=None):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -465,7 +462,6 @@ def _vjp(call, wanted, grad_y):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_xs,)
@@ -495,7 +491,6 @@ def _jvp(call, xs, tangent_xs, tangent_y=None):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -518,7 +513,6 @@ def _forward_complex(call, save, xs, y=None):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -545,7 +539,6 @@ def _vjp_complex(call, wanted, grad_y):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_xs,)
@@ -570,7 +563,6 @@ def _jvp_complex(call, xs, tangent_xs, tangent_y=None):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -681,7 +673,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1595,9 +1588,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1617,13 +1613,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -199,10 +199,10 @@ def _convert_bool_bool_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    y = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    y = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -228,11 +228,11 @@ def _convert_bool_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     y = tl.where(x, tl.full((), 1, U), tl.full((), 0, U))
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -260,13 +260,15 @@ def _convert_bool_float_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
-    t1 = tl.where(x, 1.0, 0.0)
-    y = _toward_zero(tl.cast(t1, COMPUTE), U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else t1
-    position = row * cols + col
-    _store(y_ptr, position, _narrowed(tl.cast(y, COMPUTE), y_ptr.dtype.element_ty), mask, span)
+    one_masked = tl.where(x, 1.0, 0.0)
+    if ROUNDING_IS_TOWARD_ZERO:
+        round_one_masked = _toward_zero(tl.cast(one_masked, COMPUTE), U, COMPUTE)
+    y = round_one_masked if ROUNDING_IS_TOWARD_ZERO else one_masked
+    offset = row * cols + col
+    _store(y_ptr, offset, _narrowed(tl.cast(y, COMPUTE), y_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
@@ -294,21 +296,21 @@ def _convert_bool_complex_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
-    t1 = tl.where(x, 1.0, 0.0)
+    one_masked = tl.where(x, 1.0, 0.0)
     if not ROUNDING_IS_TOWARD_ZERO:
-        round_t1 = _widened(_narrowed(tl.cast(t1, COMPUTE), U), COMPUTE)
+        round_one_masked = _widened(_narrowed(tl.cast(one_masked, COMPUTE), U), COMPUTE)
     if ROUNDING_IS_TOWARD_ZERO:
-        round_t1_2 = _toward_zero(tl.cast(t1, COMPUTE), U, COMPUTE)
-    y_real = round_t1_2 if ROUNDING_IS_TOWARD_ZERO else round_t1
+        y_real_round = _toward_zero(tl.cast(one_masked, COMPUTE), U, COMPUTE)
+    y_real = y_real_round if ROUNDING_IS_TOWARD_ZERO else round_one_masked
     if not ROUNDING_IS_TOWARD_ZERO:
-        t2 = _widened(_narrowed(tl.full((), 0.0, COMPUTE), U), COMPUTE)
+        round_zero = _widened(_narrowed(tl.full((), 0.0, COMPUTE), U), COMPUTE)
     if ROUNDING_IS_TOWARD_ZERO:
-        t3 = _toward_zero(tl.full((), 0.0, COMPUTE), U, COMPUTE)
-    y_imag = t3 if ROUNDING_IS_TOWARD_ZERO else t2
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+        y_imag_round = _toward_zero(tl.full((), 0.0, COMPUTE), U, COMPUTE)
+    y_imag = y_imag_round if ROUNDING_IS_TOWARD_ZERO else round_zero
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -334,11 +336,11 @@ def _convert_int_bool_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     y = x != tl.full((), 0, T)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -364,10 +366,10 @@ def _convert_int_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    y = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(U)
+    inside = row_inside & col_inside
+    y = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(U)
 
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -395,11 +397,11 @@ def _convert_int_float_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     y = _toward_zero(x, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else x.to(COMPUTE)
-    _store(y_ptr, row * cols + col, _narrowed(y, y_ptr.dtype.element_ty), mask, span)
+    _store(y_ptr, row * cols + col, _narrowed(y, y_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
@@ -427,13 +429,13 @@ def _convert_int_complex_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     if not ROUNDING_IS_TOWARD_ZERO:
-        t1 = _widened(_narrowed(x.to(COMPUTE), U), COMPUTE)
-    y_real = _toward_zero(x, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else t1
-    _store_pair(y_ptr, row * cols + col, (y_real, tl.full((), 0.0, COMPUTE)), mask)
+        y_real_round = _widened(_narrowed(x.to(COMPUTE), U), COMPUTE)
+    y_real = _toward_zero(x, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else y_real_round
+    _store_pair(y_ptr, row * cols + col, (y_real, tl.full((), 0.0, COMPUTE)), inside)
 
 
 @triton.jit
@@ -459,11 +461,11 @@ def _convert_float_bool_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _widened(_load(x_ptr, x_row + col * x_strides[1], mask, span), COMPUTE)
+    inside = row_inside & col_inside
+    x = _widened(_load(x_ptr, x_row + col * x_strides[1], inside, span), COMPUTE)
 
     y = x != 0.0
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -490,10 +492,10 @@ def _convert_float_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    y = _to_integer(_widened(_load(x_ptr, x_row + col * x_strides[1], mask, span), COMPUTE), U)
+    inside = row_inside & col_inside
+    y = _to_integer(_widened(_load(x_ptr, x_row + col * x_strides[1], inside, span), COMPUTE), U)
 
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -521,11 +523,11 @@ def _convert_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _widened(_load(x_ptr, x_row + col * x_strides[1], mask, span), COMPUTE)
+    inside = row_inside & col_inside
+    x = _widened(_load(x_ptr, x_row + col * x_strides[1], inside, span), COMPUTE)
 
     y = _toward_zero(x, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else x
-    _store(y_ptr, row * cols + col, _narrowed(y, y_ptr.dtype.element_ty), mask, span)
+    _store(y_ptr, row * cols + col, _narrowed(y, y_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
@@ -551,11 +553,12 @@ def _convert_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + col * grad_y_strides[1]
-    grad_x = _widened(_load(grad_y_ptr, grad_y_offset, mask, span), COMPUTE)
+    grad_x = _widened(_load(grad_y_ptr, grad_y_offset, inside, span), COMPUTE)
 
-    _store(grad_x_ptr, row * cols + col, _narrowed(grad_x, grad_x_ptr.dtype.element_ty), mask, span)
+    offset = row * cols + col
+    _store(grad_x_ptr, offset, _narrowed(grad_x, grad_x_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
@@ -581,13 +584,13 @@ def _convert_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_y = _widened(_load(tangent_x_ptr, tangent_x_offset, mask, span), COMPUTE)
+    tangent_y = _widened(_load(tangent_x_ptr, tangent_x_offset, inside, span), COMPUTE)
 
-    position = row * cols + col
+    offset = row * cols + col
     _store(
-        tangent_y_ptr, position, _narrowed(tangent_y, tangent_y_ptr.dtype.element_ty), mask, span
+        tangent_y_ptr, offset, _narrowed(tangent_y, tangent_y_ptr.dtype.element_ty), inside, span
     )
 
 
@@ -616,13 +619,13 @@ def _convert_float_complex_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _widened(_load(x_ptr, x_row + col * x_strides[1], mask, span), COMPUTE)
+    inside = row_inside & col_inside
+    x = _widened(_load(x_ptr, x_row + col * x_strides[1], inside, span), COMPUTE)
 
     if not ROUNDING_IS_TOWARD_ZERO:
         round_x = _widened(_narrowed(x, U), COMPUTE)
     y_real = _toward_zero(x, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else round_x
-    _store_pair(y_ptr, row * cols + col, (y_real, tl.full((), 0.0, COMPUTE)), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, tl.full((), 0.0, COMPUTE)), inside)
 
 
 @triton.jit
@@ -648,12 +651,12 @@ def _convert_float_complex_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
-    position = row * cols + col
-    _store(grad_x_ptr, position, _narrowed(grad_y_real, grad_x_ptr.dtype.element_ty), mask, span)
+    offset = row * cols + col
+    _store(grad_x_ptr, offset, _narrowed(grad_y_real, grad_x_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
@@ -679,11 +682,12 @@ def _convert_float_complex_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_y_real = _widened(_load(tangent_x_ptr, tangent_x_offset, mask, span), COMPUTE)
+    tangent_y_real = _widened(_load(tangent_x_ptr, tangent_x_offset, inside, span), COMPUTE)
 
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tl.full((), 0.0, COMPUTE)), mask)
+    tangent_y_pair = (tangent_y_real, tl.full((), 0.0, COMPUTE))
+    _store_pair(tangent_y_ptr, row * cols + col, tangent_y_pair, inside)
 
 
 @triton.jit
@@ -709,13 +713,13 @@ def _convert_complex_bool_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
     y = (x_real != 0.0) | (x_imag != 0.0)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -742,12 +746,12 @@ def _convert_complex_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     y = _to_integer(x_real, U)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -775,12 +779,12 @@ def _convert_complex_float_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     y = _toward_zero(x_real, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else x_real
-    _store(y_ptr, row * cols + col, _narrowed(y, y_ptr.dtype.element_ty), mask, span)
+    _store(y_ptr, row * cols + col, _narrowed(y, y_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
@@ -806,11 +810,11 @@ def _convert_complex_float_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + col * grad_y_strides[1]
-    grad_y = _widened(_load(grad_y_ptr, grad_y_offset, mask, span), COMPUTE)
+    grad_y = _widened(_load(grad_y_ptr, grad_y_offset, inside, span), COMPUTE)
 
-    _store_pair(grad_x_ptr, row * cols + col, (grad_y, tl.full((), 0.0, COMPUTE)), mask)
+    _store_pair(grad_x_ptr, row * cols + col, (grad_y, tl.full((), 0.0, COMPUTE)), inside)
 
 
 @triton.jit
@@ -836,16 +840,16 @@ def _convert_complex_float_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    inside = row_inside & col_inside
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     tangent_x_real = tangent_x[0].to(COMPUTE)
-    position = row * cols + col
+    offset = row * cols + col
     _store(
         tangent_y_ptr,
-        position,
+        offset,
         _narrowed(tangent_x_real, tangent_y_ptr.dtype.element_ty),
-        mask,
+        inside,
         span,
     )
 
@@ -870,8 +874,8 @@ def _convert_complex_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     if not ROUNDING_IS_TOWARD_ZERO:
@@ -881,7 +885,7 @@ def _convert_complex_complex_forward(
     if not ROUNDING_IS_TOWARD_ZERO:
         round_x_imag = _widened(_narrowed(x_imag, U), COMPUTE)
     y_imag = _toward_zero(x_imag, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else round_x_imag
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -902,12 +906,12 @@ def _convert_complex_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    _store_pair(grad_x_ptr, row * cols + col, (grad_y_real, grad_y_imag), mask)
+    _store_pair(grad_x_ptr, row * cols + col, (grad_y_real, grad_y_imag), inside)
 
 
 @triton.jit
@@ -928,12 +932,12 @@ def _convert_complex_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    inside = row_inside & col_inside
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     tangent_x_real = tangent_x[0].to(COMPUTE)
     tangent_x_imag = tangent_x[1].to(COMPUTE)
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_x_real, tangent_x_imag), mask)
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_x_real, tangent_x_imag), inside)
 
 
 def _prepare(inputs, dtype, rounding):
@@ -965,7 +969,6 @@ def _forward_bool_bool(call, save, x):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -989,7 +992,6 @@ def _forward_bool_int(call, save, x):
         inner,
         U=call.tl_dtype["U"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1016,7 +1018,6 @@ def _forward_bool_float(call, save, x):
         COMPUTE=call.tl_dtype["real"],
         U=call.tl_dtype["U"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1043,7 +1044,6 @@ def _forward_bool_complex(call, save, x):
         COMPUTE=call.tl_dtype["real"],
         U=call.tl_dtype["U"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1067,7 +1067,6 @@ def _forward_int_bool(call, save, x):
         inner,
         T=call.tl_dtype["T"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1091,7 +1090,6 @@ def _forward_int_int(call, save, x):
         inner,
         U=call.tl_dtype["U"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1118,7 +1116,6 @@ def _forward_int_float(call, save, x):
         U=call.tl_dtype["U"],
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1145,7 +1142,6 @@ def _forward_int_complex(call, save, x):
         U=call.tl_dtype["U"],
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1172,7 +1168,6 @@ def _forward_float_bool(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1200,7 +1195,6 @@ def _forward_float_int(call, save, x):
         COMPUTE=call.tl_dtype["real"],
         U=call.tl_dtype["U"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1230,7 +1224,6 @@ def _forward(call, save, x):
         COMPUTE=call.tl_dtype["real"],
         U=call.tl_dtype["U"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1261,7 +1254,6 @@ def _vjp(call, wanted, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -1290,7 +1282,6 @@ def _jvp(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1320,7 +1311,6 @@ def _forward_float_complex(call, save, x):
         COMPUTE=call.tl_dtype["real"],
         U=call.tl_dtype["U"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1348,7 +1338,6 @@ def _vjp_float_complex(call, wanted, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -1377,7 +1366,6 @@ def _jvp_float_complex(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1401,7 +1389,6 @@ def _forward_complex_bool(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1426,7 +1413,6 @@ def _forward_complex_int(call, save, x):
         COMPUTE=call.tl_dtype["real"],
         U=call.tl_dtype["U"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1453,7 +1439,6 @@ def _forward_complex_float(call, save, x):
         COMPUTE=call.tl_dtype["real"],
         U=call.tl_dtype["U"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1484,7 +1469,6 @@ def _vjp_complex_float(call, wanted, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -1510,7 +1494,6 @@ def _jvp_complex_float(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1535,7 +1518,6 @@ def _forward_complex_complex(call, save, x):
         ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
         COMPUTE=call.tl_dtype["real"],
         U=call.tl_dtype["U"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1561,7 +1543,6 @@ def _vjp_complex_complex(call, wanted, grad_y):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -1585,7 +1566,6 @@ def _jvp_complex_complex(call, x, tangent_x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1810,7 +1790,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2631,9 +2612,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2653,13 +2637,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

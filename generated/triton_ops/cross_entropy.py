@@ -229,14 +229,14 @@ def _cross_entropy_forward(
     logits_offset = logits_row + col * logits_strides[1]
     logits = tl.load(logits_ptr + logits_offset, row_inside & col_inside).to(COMPUTE)
     in_range = (target >= 0) & (target < V)
-    logits_offset_2 = logits_row + target * logits_strides[1]
-    logits_taken = tl.load(logits_ptr + logits_offset_2, in_range & row_inside).to(COMPUTE)
+    logits_row_2 = logits_row + target * logits_strides[1]
+    logits_taken = tl.load(logits_ptr + logits_row_2, in_range & row_inside).to(COMPUTE)
 
     z = softcap * _tanh(logits / softcap) if USE_SOFTCAP else logits
-    t1 = tl.where(col_inside, z, float("-inf"))
-    peak = tl.reduce(t1, 1, _max_of_floats, keep_dims=True)
-    t2 = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
-    picked = tl.where(in_range, t2, float("nan"))
+    z_masked = tl.where(col_inside, z, float("-inf"))
+    peak = tl.reduce(z_masked, 1, _max_of_floats, keep_dims=True)
+    z_2 = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
+    picked = tl.where(in_range, z_2, float("nan"))
     if USE_LABEL_SMOOTHING:
         sum_z = tl.sum(tl.where(col_inside, z, 0.0), 1, keep_dims=True)
         smoothed = (1.0 - label_smoothing) * picked + label_smoothing * (sum_z / V)
@@ -245,8 +245,8 @@ def _cross_entropy_forward(
     log_total = tl.log(total)
     surprise = peak - expected + log_total
     if USE_Z_LOSS:
-        t3 = peak + log_total
-    penalised = surprise + z_loss * (t3 * t3) if USE_Z_LOSS else surprise
+        penalised_sum = peak + log_total
+    penalised = surprise + z_loss * (penalised_sum * penalised_sum) if USE_Z_LOSS else surprise
     loss = tl.where(target == ignore_index, 0.0, penalised)
     tl.store(loss_ptr + row, loss, row_inside)
     if peak_ptr is not None:
@@ -317,10 +317,10 @@ def _cross_entropy_forward_wide(
     target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     in_range = (target >= 0) & (target < V)
-    logits_offset_2 = logits_row + target * logits_strides[1]
-    logits_taken = tl.load(logits_ptr + logits_offset_2, in_range & row_inside).to(COMPUTE)
-    t1 = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
-    picked = tl.where(in_range, t1, float("nan"))
+    logits_row_2 = logits_row + target * logits_strides[1]
+    logits_taken = tl.load(logits_ptr + logits_row_2, in_range & row_inside).to(COMPUTE)
+    z = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
+    picked = tl.where(in_range, z, float("nan"))
     if USE_LABEL_SMOOTHING:
         sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
         smoothed = (1.0 - label_smoothing) * picked + label_smoothing * (sum_z / V)
@@ -329,8 +329,8 @@ def _cross_entropy_forward_wide(
     log_total = tl.log(total)
     surprise = peak - expected + log_total
     if USE_Z_LOSS:
-        t2 = peak + log_total
-    penalised = surprise + z_loss * (t2 * t2) if USE_Z_LOSS else surprise
+        penalised_sum = peak + log_total
+    penalised = surprise + z_loss * (penalised_sum * penalised_sum) if USE_Z_LOSS else surprise
     loss = tl.where(target == ignore_index, 0.0, penalised)
     tl.store(loss_ptr + row, loss, row_inside)
     if peak_ptr is not None:
@@ -392,14 +392,14 @@ def _cross_entropy_forward_pieces(
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(peak_pieces_ptr + position, peak, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
     if sum_z_pieces_ptr is not None:
         sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
-        tl.store(sum_z_pieces_ptr + position, sum_z, row_inside)
-    t1 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(lane_piece_total * t1, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + position, piece_total, row_inside)
+        tl.store(sum_z_pieces_ptr + row_offset, sum_z, row_inside)
+    piece_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_total = tl.sum(lane_piece_total * piece_total_exp, 1, keep_dims=True)
+    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
 
 
 @triton.jit(do_not_specialize=["ignore_index"])
@@ -448,19 +448,19 @@ def _cross_entropy_forward_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        peak_pieces = _load(peak_pieces_ptr, position, mask, span)
-        total_pieces = _load(total_pieces_ptr, position, mask, span)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        peak_pieces = _load(peak_pieces_ptr, offset, inside, span)
+        total_pieces = _load(total_pieces_ptr, offset, inside, span)
         if USE_LABEL_SMOOTHING:
-            sum_z_pieces = _load(sum_z_pieces_ptr, position, mask, span)
+            sum_z_pieces = _load(sum_z_pieces_ptr, offset, inside, span)
         masked = tl.where(col_inside, peak_pieces, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + t1
+        total_term = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + total_term
         if USE_LABEL_SMOOTHING:
             lane_sum_z += tl.where(col_inside, sum_z_pieces, 0.0)
         peak_so_far = new_peak
@@ -472,10 +472,10 @@ def _cross_entropy_forward_join(
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     in_range = (target >= 0) & (target < V)
     logits_row = _offset(row, batch_axes, logits_strides[0])
-    logits_offset = logits_row + target * logits_strides[1]
-    logits_taken = tl.load(logits_ptr + logits_offset, in_range & row_inside).to(COMPUTE)
-    t2 = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
-    picked = tl.where(in_range, t2, float("nan"))
+    logits_row_2 = logits_row + target * logits_strides[1]
+    logits_taken = tl.load(logits_ptr + logits_row_2, in_range & row_inside).to(COMPUTE)
+    z = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
+    picked = tl.where(in_range, z, float("nan"))
     if USE_LABEL_SMOOTHING:
         sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
         smoothed = (1.0 - label_smoothing) * picked + label_smoothing * (sum_z / V)
@@ -484,8 +484,8 @@ def _cross_entropy_forward_join(
     log_total = tl.log(total)
     surprise = peak - expected + log_total
     if USE_Z_LOSS:
-        t3 = peak + log_total
-    penalised = surprise + z_loss * (t3 * t3) if USE_Z_LOSS else surprise
+        penalised_sum = peak + log_total
+    penalised = surprise + z_loss * (penalised_sum * penalised_sum) if USE_Z_LOSS else surprise
     loss = tl.where(target == ignore_index, 0.0, penalised)
     tl.store(loss_ptr + row, loss, row_inside)
     if peak_ptr is not None:
@@ -540,28 +540,31 @@ def _cross_entropy_vjp(
     peak = tl.load(peak_ptr + row, row_inside)
     total = tl.load(total_ptr + row, row_inside)
     logits_row = _offset(row, batch_axes, logits_strides[0])
-    mask = row_inside & col_inside
-    logits = _load(logits_ptr, logits_row + col * logits_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    logits = _load(logits_ptr, logits_row + col * logits_strides[1], inside, span).to(COMPUTE)
 
     if not USE_LABEL_SMOOTHING:
         grad_expected = -grad_loss
     grad_picked = -(grad_loss * (1.0 - label_smoothing)) if USE_LABEL_SMOOTHING else grad_expected
-    t1 = tl.where((target >= 0) & (target < V), grad_picked, 0.0)
-    t2 = tl.where(_is_column(col, target, V), t1, 0.0)
+    grad_picked_masked = tl.where((target >= 0) & (target < V), grad_picked, 0.0)
+    grad_picked_masked_masked = tl.where(_is_column(col, target, V), grad_picked_masked, 0.0)
     if USE_Z_LOSS:
         log_total = tl.log(total)
+        grad_log_total_sum = 2.0 * z_loss * grad_loss * (peak + log_total) + grad_loss
+    grad_log_total = grad_log_total_sum if USE_Z_LOSS else grad_loss
+    grad_total = grad_log_total / total
     if USE_SOFTCAP:
-        t3 = logits / softcap
-    z = softcap * _tanh(t3) if USE_SOFTCAP else logits
-    if USE_Z_LOSS:
-        t4 = 2.0 * z_loss * grad_loss * (peak + log_total) + grad_loss
-    t5 = t2 - label_smoothing / V * grad_loss if USE_LABEL_SMOOTHING else t2
-    grad_z = t5 + (t4 if USE_Z_LOSS else grad_loss) / total * _exp(z - peak, PRECISE)
+        z_ratio = logits / softcap
+    z = softcap * _tanh(z_ratio) if USE_SOFTCAP else logits
+    if USE_LABEL_SMOOTHING:
+        grad_z_difference = grad_picked_masked_masked - label_smoothing / V * grad_loss
+    grad_z_choice = grad_z_difference if USE_LABEL_SMOOTHING else grad_picked_masked_masked
+    grad_z = grad_z_choice + grad_total * _exp(z - peak, PRECISE)
     if USE_SOFTCAP:
-        lower = _sigmoid(-tl.abs(2.0 * t3), PRECISE)
-    t6 = 4.0 * grad_z * lower * (1.0 - lower) if USE_SOFTCAP else grad_z
-    grad_logits = tl.where(target != ignore_index, t6, 0.0)
-    _store(grad_logits_ptr, row * V + col, grad_logits, mask, span)
+        lower = _sigmoid(-tl.abs(2.0 * z_ratio), PRECISE)
+    grad_logits_choice = 4.0 * grad_z * lower * (1.0 - lower) if USE_SOFTCAP else grad_z
+    grad_logits = tl.where(target != ignore_index, grad_logits_choice, 0.0)
+    _store(grad_logits_ptr, row * V + col, grad_logits, inside, span)
 
 
 @triton.jit(do_not_specialize=["ignore_index"])
@@ -598,46 +601,50 @@ def _cross_entropy_jvp(
     target_row = _offset(row, batch_axes, target_strides[0])
     target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
     tangent_logits_row = _offset(row, batch_axes, tangent_logits_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_logits_offset = tangent_logits_row + col * tangent_logits_strides[1]
-    tangent_logits = tl.load(tangent_logits_ptr + tangent_logits_offset, mask).to(COMPUTE)
+    tangent_logits = tl.load(tangent_logits_ptr + tangent_logits_offset, inside).to(COMPUTE)
     logits_row = _offset(row, batch_axes, logits_strides[0])
-    logits = tl.load(logits_ptr + logits_row + col * logits_strides[1], mask).to(COMPUTE)
+    logits = tl.load(logits_ptr + logits_row + col * logits_strides[1], inside).to(COMPUTE)
     in_range = (target >= 0) & (target < V)
-    mask_2 = in_range & row_inside
-    tangent_logits_offset_2 = tangent_logits_row + target * tangent_logits_strides[1]
-    tangent_logits_taken = tl.load(tangent_logits_ptr + tangent_logits_offset_2, mask_2).to(COMPUTE)
+    tangent_logits_mask = in_range & row_inside
+    tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_strides[1]
+    tangent_logits_taken = tl.load(
+        tangent_logits_ptr + tangent_logits_row_2, tangent_logits_mask
+    ).to(COMPUTE)
     if USE_SOFTCAP:
-        logits_offset = logits_row + target * logits_strides[1]
-        logits_taken = tl.load(logits_ptr + logits_offset, mask_2).to(COMPUTE)
+        logits_row_2 = logits_row + target * logits_strides[1]
+        logits_taken = tl.load(logits_ptr + logits_row_2, tangent_logits_mask).to(COMPUTE)
 
     if USE_SOFTCAP:
-        t1 = logits / softcap
-        lower = _sigmoid(-tl.abs(2.0 * t1), PRECISE)
+        lower_ratio = logits / softcap
+        lower = _sigmoid(-tl.abs(2.0 * lower_ratio), PRECISE)
     tangent_z = 4.0 * tangent_logits * lower * (1.0 - lower) if USE_SOFTCAP else tangent_logits
-    z = softcap * _tanh(t1) if USE_SOFTCAP else logits
-    t2 = tl.where(col_inside, z, float("-inf"))
-    peak = tl.reduce(t2, 1, _max_of_floats, keep_dims=True)
-    t3 = _exp(z - peak, PRECISE)
-    tangent_total = tl.sum(tl.where(col_inside, tangent_z * t3, 0.0), 1, keep_dims=True)
-    total = tl.sum(tl.where(col_inside, t3, 0.0), 1, keep_dims=True)
+    z = softcap * _tanh(lower_ratio) if USE_SOFTCAP else logits
+    z_masked = tl.where(col_inside, z, float("-inf"))
+    peak = tl.reduce(z_masked, 1, _max_of_floats, keep_dims=True)
+    tangent_total_exp = _exp(z - peak, PRECISE)
+    tangent_total_choice = tl.where(col_inside, tangent_z * tangent_total_exp, 0.0)
+    tangent_total = tl.sum(tangent_total_choice, 1, keep_dims=True)
+    total = tl.sum(tl.where(col_inside, tangent_total_exp, 0.0), 1, keep_dims=True)
     tangent_log_total = tangent_total / total
     if USE_SOFTCAP:
-        t4 = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
-        t5 = 4.0 * tangent_logits_taken * t4 * (1.0 - t4)
-    tangent_picked = t5 if USE_SOFTCAP else tangent_logits_taken
+        lower_2 = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
+        tangent_z_term = 4.0 * tangent_logits_taken * lower_2 * (1.0 - lower_2)
+    tangent_z_2 = tangent_z_term if USE_SOFTCAP else tangent_logits_taken
     if USE_LABEL_SMOOTHING:
         sum_tangent_z = tl.sum(tl.where(col_inside, tangent_z, 0.0), 1, keep_dims=True)
-        t6 = tl.where(in_range, (1.0 - label_smoothing) * tangent_picked, 0.0)
-        tangent_smoothed = t6 + label_smoothing / V * sum_tangent_z
+        tangent_smoothed_choice = tl.where(in_range, (1.0 - label_smoothing) * tangent_z_2, 0.0)
+        tangent_smoothed = tangent_smoothed_choice + label_smoothing / V * sum_tangent_z
     if not USE_LABEL_SMOOTHING:
-        t7 = tl.where(in_range, tangent_picked, 0.0)
-    tangent_expected = tangent_smoothed if USE_LABEL_SMOOTHING else t7
+        tangent_z_2_masked = tl.where(in_range, tangent_z_2, 0.0)
+    tangent_expected = tangent_smoothed if USE_LABEL_SMOOTHING else tangent_z_2_masked
     tangent_surprise = tangent_log_total - tangent_expected
     if USE_Z_LOSS:
         log_total = tl.log(total)
-        t8 = 2.0 * z_loss * tangent_log_total * (peak + log_total)
-    tangent_penalised = tangent_surprise + t8 if USE_Z_LOSS else tangent_surprise
+        tangent_penalised_term = 2.0 * z_loss * tangent_log_total * (peak + log_total)
+        tangent_penalised_sum = tangent_surprise + tangent_penalised_term
+    tangent_penalised = tangent_penalised_sum if USE_Z_LOSS else tangent_surprise
     tangent_loss = tl.where(target != ignore_index, tangent_penalised, 0.0)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
@@ -687,28 +694,28 @@ def _cross_entropy_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, V, COLS, RAGGED)
         span = (first_col, V) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         tangent_logits_offset = tangent_logits_row + col * tangent_logits_strides[1]
-        tangent_logits = _load(tangent_logits_ptr, tangent_logits_offset, mask, span).to(COMPUTE)
+        tangent_logits = _load(tangent_logits_ptr, tangent_logits_offset, inside, span).to(COMPUTE)
         logits_offset = logits_row + col * logits_strides[1]
-        logits = _load(logits_ptr, logits_offset, mask, span).to(COMPUTE)
+        logits = _load(logits_ptr, logits_offset, inside, span).to(COMPUTE)
         if USE_SOFTCAP:
-            t1 = logits / softcap
-            lower = _sigmoid(-tl.abs(2.0 * t1), PRECISE)
-            t2 = 4.0 * tangent_logits * lower * (1.0 - lower)
-        tangent_z = t2 if USE_SOFTCAP else tangent_logits
-        t3 = tl.where(col_inside, tangent_z, 0.0)
+            lower_ratio = logits / softcap
+            lower = _sigmoid(-tl.abs(2.0 * lower_ratio), PRECISE)
+            tangent_z_term = 4.0 * tangent_logits * lower * (1.0 - lower)
+        tangent_z = tangent_z_term if USE_SOFTCAP else tangent_logits
+        tangent_z_masked = tl.where(col_inside, tangent_z, 0.0)
         if USE_LABEL_SMOOTHING:
-            lane_sum_tangent_z += t3
-        z = softcap * _tanh(t1) if USE_SOFTCAP else logits
+            lane_sum_tangent_z += tangent_z_masked
+        z = softcap * _tanh(lower_ratio) if USE_SOFTCAP else logits
         masked = tl.where(col_inside, z, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t4 = _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + t4
-        lane_tangent_total = lane_tangent_total * decay + t3 * t4
+        total_exp = _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + total_exp
+        lane_tangent_total = lane_tangent_total * decay + tangent_z_masked * total_exp
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
@@ -716,32 +723,35 @@ def _cross_entropy_jvp_wide(
     target_row = _offset(row, batch_axes, target_strides[0])
     target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    t5 = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * t5, 1, keep_dims=True)
-    total = tl.sum(lane_total * t5, 1, keep_dims=True)
+    tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
+    tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
+    total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
     tangent_log_total = tangent_total / total
     in_range = (target >= 0) & (target < V)
-    mask_2 = in_range & row_inside
-    tangent_logits_offset_2 = tangent_logits_row + target * tangent_logits_strides[1]
-    tangent_logits_taken = tl.load(tangent_logits_ptr + tangent_logits_offset_2, mask_2).to(COMPUTE)
+    tangent_logits_mask = in_range & row_inside
+    tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_strides[1]
+    tangent_logits_taken = tl.load(
+        tangent_logits_ptr + tangent_logits_row_2, tangent_logits_mask
+    ).to(COMPUTE)
     if USE_SOFTCAP:
-        logits_offset_2 = logits_row + target * logits_strides[1]
-        logits_taken = tl.load(logits_ptr + logits_offset_2, mask_2).to(COMPUTE)
-        t6 = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
-        t7 = 4.0 * tangent_logits_taken * t6 * (1.0 - t6)
-    tangent_picked = t7 if USE_SOFTCAP else tangent_logits_taken
+        logits_row_2 = logits_row + target * logits_strides[1]
+        logits_taken = tl.load(logits_ptr + logits_row_2, tangent_logits_mask).to(COMPUTE)
+        lower = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
+        tangent_z_term = 4.0 * tangent_logits_taken * lower * (1.0 - lower)
+    tangent_z = tangent_z_term if USE_SOFTCAP else tangent_logits_taken
     if USE_LABEL_SMOOTHING:
         sum_tangent_z = tl.sum(lane_sum_tangent_z, 1, keep_dims=True)
-        t8 = tl.where(in_range, (1.0 - label_smoothing) * tangent_picked, 0.0)
-        tangent_smoothed = t8 + label_smoothing / V * sum_tangent_z
+        tangent_smoothed_choice = tl.where(in_range, (1.0 - label_smoothing) * tangent_z, 0.0)
+        tangent_smoothed = tangent_smoothed_choice + label_smoothing / V * sum_tangent_z
     if not USE_LABEL_SMOOTHING:
-        t9 = tl.where(in_range, tangent_picked, 0.0)
-    tangent_expected = tangent_smoothed if USE_LABEL_SMOOTHING else t9
+        tangent_z_masked = tl.where(in_range, tangent_z, 0.0)
+    tangent_expected = tangent_smoothed if USE_LABEL_SMOOTHING else tangent_z_masked
     tangent_surprise = tangent_log_total - tangent_expected
     if USE_Z_LOSS:
         log_total = tl.log(total)
-        t10 = 2.0 * z_loss * tangent_log_total * (peak + log_total)
-    tangent_penalised = tangent_surprise + t10 if USE_Z_LOSS else tangent_surprise
+        tangent_penalised_term = 2.0 * z_loss * tangent_log_total * (peak + log_total)
+        tangent_penalised_sum = tangent_surprise + tangent_penalised_term
+    tangent_penalised = tangent_penalised_sum if USE_Z_LOSS else tangent_surprise
     tangent_loss = tl.where(target != ignore_index, tangent_penalised, 0.0)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
@@ -788,42 +798,45 @@ def _cross_entropy_jvp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         tangent_logits_offset = tangent_logits_row + col * tangent_logits_strides[1]
-        tangent_logits = tl.load(tangent_logits_ptr + tangent_logits_offset, mask).to(COMPUTE)
-        logits = tl.load(logits_ptr + logits_row + col * logits_strides[1], mask).to(COMPUTE)
+        tangent_logits = tl.load(tangent_logits_ptr + tangent_logits_offset, inside).to(COMPUTE)
+        logits_offset = logits_row + col * logits_strides[1]
+        logits = tl.load(logits_ptr + logits_offset, inside).to(COMPUTE)
         if USE_SOFTCAP:
-            t1 = logits / softcap
-            lower = _sigmoid(-tl.abs(2.0 * t1), PRECISE)
-            t2 = 4.0 * tangent_logits * lower * (1.0 - lower)
-        tangent_z = t2 if USE_SOFTCAP else tangent_logits
-        t3 = tl.where(col_inside, tangent_z, 0.0)
+            lower_ratio = logits / softcap
+            lower = _sigmoid(-tl.abs(2.0 * lower_ratio), PRECISE)
+            tangent_z_term = 4.0 * tangent_logits * lower * (1.0 - lower)
+        tangent_z = tangent_z_term if USE_SOFTCAP else tangent_logits
+        tangent_z_masked = tl.where(col_inside, tangent_z, 0.0)
         if sum_tangent_z_pieces_ptr is not None:
-            lane_sum_tangent_z += t3
-        z = softcap * _tanh(t1) if USE_SOFTCAP else logits
+            lane_sum_tangent_z += tangent_z_masked
+        z = softcap * _tanh(lower_ratio) if USE_SOFTCAP else logits
         masked = tl.where(col_inside, z, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t4 = _exp(masked - shift, PRECISE)
-        lane_piece_total = lane_piece_total * decay + t4
-        lane_piece_tangent_total = lane_piece_tangent_total * decay + t3 * t4
+        piece_total_exp = _exp(masked - shift, PRECISE)
+        lane_piece_total = lane_piece_total * decay + piece_total_exp
+        piece_tangent_total_term = tangent_z_masked * piece_total_exp
+        lane_piece_tangent_total = lane_piece_tangent_total * decay + piece_tangent_total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t5 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_tangent_total = tl.sum(lane_piece_tangent_total * t5, 1, keep_dims=True)
-    tl.store(tangent_total_pieces_ptr + position, piece_tangent_total, row_inside)
-    piece_total = tl.sum(lane_piece_total * t5, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + position, piece_total, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
+    piece_tangent_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp
+    piece_tangent_total = tl.sum(piece_tangent_total_term, 1, keep_dims=True)
+    tl.store(tangent_total_pieces_ptr + row_offset, piece_tangent_total, row_inside)
+    piece_total = tl.sum(lane_piece_total * piece_tangent_total_exp, 1, keep_dims=True)
+    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
     if sum_tangent_z_pieces_ptr is not None:
         sum_tangent_z = tl.sum(lane_sum_tangent_z, 1, keep_dims=True)
-        tl.store(sum_tangent_z_pieces_ptr + position, sum_tangent_z, row_inside)
+        tl.store(sum_tangent_z_pieces_ptr + row_offset, sum_tangent_z, row_inside)
 
 
 @triton.jit(do_not_specialize=["ignore_index"])
@@ -874,23 +887,23 @@ def _cross_entropy_jvp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        peak_pieces = _load(peak_pieces_ptr, position, mask, span)
-        total_pieces = _load(total_pieces_ptr, position, mask, span)
-        tangent_total_pieces = _load(tangent_total_pieces_ptr, position, mask, span)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        peak_pieces = _load(peak_pieces_ptr, offset, inside, span)
+        total_pieces = _load(total_pieces_ptr, offset, inside, span)
+        tangent_total_pieces = _load(tangent_total_pieces_ptr, offset, inside, span)
         if USE_LABEL_SMOOTHING:
-            sum_tangent_z_pieces = _load(sum_tangent_z_pieces_ptr, position, mask, span)
+            sum_tangent_z_pieces = _load(sum_tangent_z_pieces_ptr, offset, inside, span)
             lane_sum_tangent_z += tl.where(col_inside, sum_tangent_z_pieces, 0.0)
         masked = tl.where(col_inside, peak_pieces, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + tl.where(col_inside, total_pieces, 0.0) * t1
-        t2 = tl.where(col_inside, tangent_total_pieces, 0.0) * t1
-        lane_tangent_total = lane_tangent_total * decay + t2
+        total_exp = _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + tl.where(col_inside, total_pieces, 0.0) * total_exp
+        tangent_total_term = tl.where(col_inside, tangent_total_pieces, 0.0) * total_exp
+        lane_tangent_total = lane_tangent_total * decay + tangent_total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
@@ -898,34 +911,37 @@ def _cross_entropy_jvp_join(
     target_row = _offset(row, batch_axes, target_strides[0])
     target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    t3 = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * t3, 1, keep_dims=True)
-    total = tl.sum(lane_total * t3, 1, keep_dims=True)
+    tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
+    tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
+    total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
     tangent_log_total = tangent_total / total
     in_range = (target >= 0) & (target < V)
     tangent_logits_row = _offset(row, batch_axes, tangent_logits_strides[0])
-    mask_2 = in_range & row_inside
-    tangent_logits_offset = tangent_logits_row + target * tangent_logits_strides[1]
-    tangent_logits_taken = tl.load(tangent_logits_ptr + tangent_logits_offset, mask_2).to(COMPUTE)
+    tangent_logits_mask = in_range & row_inside
+    tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_strides[1]
+    tangent_logits_taken = tl.load(
+        tangent_logits_ptr + tangent_logits_row_2, tangent_logits_mask
+    ).to(COMPUTE)
     if USE_SOFTCAP:
         logits_row = _offset(row, batch_axes, logits_strides[0])
-        logits_offset = logits_row + target * logits_strides[1]
-        logits_taken = tl.load(logits_ptr + logits_offset, mask_2).to(COMPUTE)
-        t4 = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
-        t5 = 4.0 * tangent_logits_taken * t4 * (1.0 - t4)
-    tangent_picked = t5 if USE_SOFTCAP else tangent_logits_taken
+        logits_row_2 = logits_row + target * logits_strides[1]
+        logits_taken = tl.load(logits_ptr + logits_row_2, tangent_logits_mask).to(COMPUTE)
+        lower = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
+        tangent_z_term = 4.0 * tangent_logits_taken * lower * (1.0 - lower)
+    tangent_z = tangent_z_term if USE_SOFTCAP else tangent_logits_taken
     if USE_LABEL_SMOOTHING:
         sum_tangent_z = tl.sum(lane_sum_tangent_z, 1, keep_dims=True)
-        t6 = tl.where(in_range, (1.0 - label_smoothing) * tangent_picked, 0.0)
-        tangent_smoothed = t6 + label_smoothing / V * sum_tangent_z
+        tangent_smoothed_choice = tl.where(in_range, (1.0 - label_smoothing) * tangent_z, 0.0)
+        tangent_smoothed = tangent_smoothed_choice + label_smoothing / V * sum_tangent_z
     if not USE_LABEL_SMOOTHING:
-        t7 = tl.where(in_range, tangent_picked, 0.0)
-    tangent_expected = tangent_smoothed if USE_LABEL_SMOOTHING else t7
+        tangent_z_masked = tl.where(in_range, tangent_z, 0.0)
+    tangent_expected = tangent_smoothed if USE_LABEL_SMOOTHING else tangent_z_masked
     tangent_surprise = tangent_log_total - tangent_expected
     if USE_Z_LOSS:
         log_total = tl.log(total)
-        t8 = 2.0 * z_loss * tangent_log_total * (peak + log_total)
-    tangent_penalised = tangent_surprise + t8 if USE_Z_LOSS else tangent_surprise
+        tangent_penalised_term = 2.0 * z_loss * tangent_log_total * (peak + log_total)
+        tangent_penalised_sum = tangent_surprise + tangent_penalised_term
+    tangent_penalised = tangent_penalised_sum if USE_Z_LOSS else tangent_surprise
     tangent_loss = tl.where(target != ignore_index, tangent_penalised, 0.0)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
@@ -968,6 +984,7 @@ def _forward(call, save, logits, target):
     if V <= 8192:
         precise = call.is_precise("T")
         grid, tiling = _row_tiling(batch, V, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": not softcap > 0.0}
         call.launch(
             _cross_entropy_forward,
             grid,
@@ -990,13 +1007,13 @@ def _forward(call, save, logits, target):
             USE_LABEL_SMOOTHING=label_smoothing != 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     if V > 8192 and not (V >= 65536 and batch <= 127):
         ragged = call.is_ragged(batch, V, logits)
         precise = call.is_precise("T")
         grid, tiling = _loop_tiling(batch, V, accumulators=3, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": not softcap > 0.0}
         call.launch(
             _cross_entropy_forward_wide,
             grid,
@@ -1020,12 +1037,12 @@ def _forward(call, save, logits, target):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     if V >= 65536 and batch <= 127:
         precise = call.is_precise("T")
         grid, tiling = _pieces_tiling(batch, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": not softcap > 0.0}
         call.launch(
             _cross_entropy_forward_pieces,
             grid,
@@ -1043,12 +1060,12 @@ def _forward(call, save, logits, target):
             USE_SOFTCAP=softcap > 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, peak_pieces, total_pieces, sum_z_pieces)
         precise = True
         grid, tiling = _loop_tiling(batch, pieces, accumulators=3)
+        tiling = tiling | {"enable_fp_fusion": not softcap > 0.0}
         call.launch(
             _cross_entropy_forward_join,
             grid,
@@ -1076,7 +1093,6 @@ def _forward(call, save, logits, target):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     return loss, peak, total
@@ -1100,6 +1116,7 @@ def _vjp(call, wanted, logits, target, peak, total, grad_loss):
     grid, tiling = _pointwise_tiling(
         batch, V, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
+    tiling = tiling | {"enable_fp_fusion": not softcap > 0.0}
     call.launch(
         _cross_entropy_vjp,
         grid,
@@ -1125,7 +1142,6 @@ def _vjp(call, wanted, logits, target, peak, total, grad_loss):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
-        enable_fp_fusion=not softcap > 0.0,
         **tiling,
     )
     return grad_logits, None
@@ -1155,6 +1171,7 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
     if V <= 8192:
         precise = call.is_precise("T")
         grid, tiling = _row_tiling(batch, V, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": not softcap > 0.0}
         call.launch(
             _cross_entropy_jvp,
             grid,
@@ -1177,13 +1194,13 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
             USE_LABEL_SMOOTHING=label_smoothing != 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     if V > 8192 and not (V >= 65536 and batch <= 127):
         ragged = call.is_ragged(batch, V, tangent_logits, logits)
         precise = call.is_precise("T")
         grid, tiling = _loop_tiling(batch, V, accumulators=4)
+        tiling = tiling | {"enable_fp_fusion": not softcap > 0.0}
         call.launch(
             _cross_entropy_jvp_wide,
             grid,
@@ -1207,12 +1224,12 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     if V >= 65536 and batch <= 127:
         precise = call.is_precise("T")
         grid, tiling = _pieces_tiling(batch, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": not softcap > 0.0}
         call.launch(
             _cross_entropy_jvp_pieces,
             grid,
@@ -1233,7 +1250,6 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
             USE_SOFTCAP=softcap > 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
         ragged = call.is_ragged(
@@ -1241,6 +1257,7 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
         )
         precise = True
         grid, tiling = _loop_tiling(batch, pieces, accumulators=4)
+        tiling = tiling | {"enable_fp_fusion": not softcap > 0.0}
         call.launch(
             _cross_entropy_jvp_join,
             grid,
@@ -1269,7 +1286,6 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     return (tangent_loss,)
@@ -1348,7 +1364,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2200,9 +2217,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2226,7 +2246,7 @@ def _by_torch(name, *operands):
 
     function = getattr(torch, name, None) or getattr(torch.special, name, None)
     if function is None:
-        raise NotImplementedError(f"libdevice.{name} needs a GPU, or `nuvecgen.codegen.load`")
+        raise NotImplementedError(f"libdevice.{name} cannot be interpreted. Run this op on a GPU.")
     like = functools.reduce(lambda a, b: a + b, operands)
     arrays = (torch.tensor(x.handle.data if hasattr(x, "handle") else x) for x in operands)
     result = function(*(x.double() for x in arrays)).numpy().astype(like.handle.data.dtype)
@@ -2235,15 +2255,34 @@ def _by_torch(name, *operands):
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
-            stack.callback(setattr, libdevice, "tanh", libdevice.tanh)
-            libdevice.tanh = functools.partial(_by_torch, "tanh")
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
+            swap(libdevice, "tanh", functools.partial(_by_torch, "tanh"))
         kernel[grid](*arguments, **options)
 
 

@@ -117,10 +117,10 @@ def _minimum_bool_of_int64(a, b):
 
 @triton.jit
 def _minimum_bool_exclusive_of_int64(a0, a1, b0, b1):
-    holds = a0 != 0
+    a0_is_not_zero = a0 != 0
     return (
-        tl.cast(tl.where(holds & (b0 != 0), 1, 0), a0.dtype),
-        tl.cast(tl.where(holds & (b1 != 0), 1, 0), a1.dtype),
+        tl.cast(tl.where(a0_is_not_zero & (b0 != 0), 1, 0), a0.dtype),
+        tl.cast(tl.where(a0_is_not_zero & (b1 != 0), 1, 0), a1.dtype),
     )
 
 
@@ -181,23 +181,23 @@ def _cummin_bool_forward_scan(
     y_scan_so_far_2 = tl.full((ROWS, 1), 1, tl.int64)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-        t2 = tl.where(col_inside, tl.where(x, 1, 0), 1)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        value_choice = tl.where(col_inside, tl.where(x, 1, 0), 1)
         if INCLUSIVE:
-            y_scan = _tile(tl.cast(t2, tl.int64), tl.int64, ROWS, COLS)
+            y_scan = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
             y_scan = tl.associative_scan(y_scan, 1, _minimum_bool_of_int64, REVERSE)
             y_scan = _minimum_bool_of_int64(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = _tile(tl.cast(t2, tl.int64), tl.int64, ROWS, COLS)
+            v0 = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
             y_scan_2 = _tile(1, tl.int64, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan(
                 (v0, y_scan_2), 1, _minimum_bool_exclusive_of_int64, REVERSE
@@ -207,10 +207,10 @@ def _cummin_bool_forward_scan(
             )
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position = col + t1
-            t3 = tl.where((position >= 0) & (position < N), y_scan_2, 1)
-        y = (y_scan if INCLUSIVE else t3) != 0
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+        y_choice = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1)
+        y = y_choice != 0
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -248,13 +248,13 @@ def _cummin_bool_forward_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        t1 = tl.where(col_inside, tl.where(x, 1, 0), 1)
+        value_choice = tl.where(col_inside, tl.where(x, 1, 0), 1)
         if y_scan_pieces_ptr is not None:
-            scan = _tile(tl.cast(t1, tl.int64), tl.int64, ROWS, COLS)
+            scan = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
             scan = tl.associative_scan(scan, 1, _minimum_bool_of_int64, REVERSE)
             scan = _minimum_bool_of_int64(scan_so_far, scan)
             scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = _tile(tl.cast(t1, tl.int64), tl.int64, ROWS, COLS)
+        scan_2 = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
         v1 = _tile(1, tl.int64, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _minimum_bool_exclusive_of_int64, REVERSE)
         scan_2, v1 = _minimum_bool_exclusive_of_int64(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -262,13 +262,13 @@ def _cummin_bool_forward_pieces(
         v1_so_far = _last(v1, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
     if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + position, scan_so_far_2, row_inside)
+        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
     if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + position, v1_so_far, row_inside)
+        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -306,17 +306,17 @@ def _cummin_bool_forward_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + position, mask)
+            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
             y_scan_past = tl.where(col_inside, y_scan_pieces, 1)
             y_scan_past = tl.associative_scan(y_scan_past, 1, _minimum_bool_of_int64, REVERSE)
             y_scan_past = _minimum_bool_of_int64(y_scan_so_far, y_scan_past)
             y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
         if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + position, mask)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + position, mask)
+            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
             v0_past = tl.where(col_inside, y_scan_pieces_2, 1)
             y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 1)
             v0_past, y_scan_past_2 = tl.associative_scan(
@@ -333,23 +333,23 @@ def _cummin_bool_forward_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-        t2 = tl.where(col_inside, tl.where(x, 1, 0), 1)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        value_choice = tl.where(col_inside, tl.where(x, 1, 0), 1)
         if INCLUSIVE:
-            y_scan = _tile(tl.cast(t2, tl.int64), tl.int64, ROWS, COLS)
+            y_scan = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
             y_scan = tl.associative_scan(y_scan, 1, _minimum_bool_of_int64, REVERSE)
             y_scan = _minimum_bool_of_int64(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = _tile(tl.cast(t2, tl.int64), tl.int64, ROWS, COLS)
+            v0 = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
             y_scan_2 = _tile(1, tl.int64, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan(
                 (v0, y_scan_2), 1, _minimum_bool_exclusive_of_int64, REVERSE
@@ -359,10 +359,10 @@ def _cummin_bool_forward_join(
             )
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position_2 = col + t1
-            t3 = tl.where((position_2 >= 0) & (position_2 < N), y_scan_2, 1)
-        y = (y_scan if INCLUSIVE else t3) != 0
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+        y_choice = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1)
+        y = y_choice != 0
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -391,33 +391,33 @@ def _cummin_int_forward_scan(
     y_scan_so_far_2 = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-        t2 = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        value_choice = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
         if INCLUSIVE:
-            y_scan = t2
+            y_scan = value_choice
             y_scan = tl.associative_scan(y_scan, 1, _minimum_of_T, REVERSE)
             y_scan = _minimum_of_T(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = value_choice
             y_scan_2 = _tile(tl.full((), T.get_int_max_value(), T), T, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _minimum_exclusive_of_T, REVERSE)
             v0, y_scan_2 = _minimum_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position = col + t1
-            in_range = (position >= 0) & (position < N)
-            t3 = tl.where(in_range, y_scan_2, tl.full((), T.get_int_max_value(), T))
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+            in_range = (offset >= 0) & (offset < N)
+            y_choice = tl.where(in_range, y_scan_2, tl.full((), T.get_int_max_value(), T))
+        y = y_scan if INCLUSIVE else y_choice
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -456,13 +456,13 @@ def _cummin_int_forward_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        t1 = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
+        value_choice = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
         if y_scan_pieces_ptr is not None:
-            scan = t1
+            scan = value_choice
             scan = tl.associative_scan(scan, 1, _minimum_of_T, REVERSE)
             scan = _minimum_of_T(scan_so_far, scan)
             scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = t1
+        scan_2 = value_choice
         v1 = _tile(tl.full((), T.get_int_max_value(), T), T, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _minimum_exclusive_of_T, REVERSE)
         scan_2, v1 = _minimum_exclusive_of_T(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -470,13 +470,13 @@ def _cummin_int_forward_pieces(
         v1_so_far = _last(v1, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
     if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + position, scan_so_far_2, row_inside)
+        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
     if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + position, v1_so_far, row_inside)
+        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -515,17 +515,17 @@ def _cummin_int_forward_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + position, mask)
+            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
             y_scan_past = tl.where(col_inside, y_scan_pieces, tl.full((), T.get_int_max_value(), T))
             y_scan_past = tl.associative_scan(y_scan_past, 1, _minimum_of_T, REVERSE)
             y_scan_past = _minimum_of_T(y_scan_so_far, y_scan_past)
             y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
         if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + position, mask)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + position, mask)
+            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
             v0_past = tl.where(col_inside, y_scan_pieces_2, tl.full((), T.get_int_max_value(), T))
             y_scan_past_2 = tl.where(
                 col_inside, y_scan_pieces_3, tl.full((), T.get_int_max_value(), T)
@@ -544,33 +544,33 @@ def _cummin_int_forward_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-        t2 = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        value_choice = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
         if INCLUSIVE:
-            y_scan = t2
+            y_scan = value_choice
             y_scan = tl.associative_scan(y_scan, 1, _minimum_of_T, REVERSE)
             y_scan = _minimum_of_T(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = value_choice
             y_scan_2 = _tile(tl.full((), T.get_int_max_value(), T), T, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _minimum_exclusive_of_T, REVERSE)
             v0, y_scan_2 = _minimum_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position_2 = col + t1
-            in_range = (position_2 >= 0) & (position_2 < N)
-            t3 = tl.where(in_range, y_scan_2, tl.full((), T.get_int_max_value(), T))
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+            in_range = (offset >= 0) & (offset < N)
+            y_choice = tl.where(in_range, y_scan_2, tl.full((), T.get_int_max_value(), T))
+        y = y_scan if INCLUSIVE else y_choice
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -600,33 +600,33 @@ def _cummin_forward_scan(
     y_scan_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x, float("inf"))
-        best = t2
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        x_masked = tl.where(col_inside, x, float("inf"))
+        best = x_masked
         best = tl.associative_scan(best, 1, _minimum_of_float, REVERSE)
         best = _minimum_of_float(best_so_far, best)
         best_so_far = _last(best, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan = _tile(float("inf"), COMPUTE, ROWS, COLS)
             v0, y_scan = tl.associative_scan((v0, y_scan), 1, _minimum_exclusive_of_float, REVERSE)
             v0, y_scan = _minimum_exclusive_of_float(v0_so_far, y_scan_so_far, v0, y_scan)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
-            position = col + t1
-            t3 = tl.where((position >= 0) & (position < N), y_scan, float("inf"))
-        y = best if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+            y_scan_masked = tl.where((offset >= 0) & (offset < N), y_scan, float("inf"))
+        y = best if INCLUSIVE else y_scan_masked
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         if best_ptr is not None:
-            tl.store(best_ptr + row * N + col, best, mask)
+            tl.store(best_ptr + row * N + col, best, inside)
         done += COLS
 
 
@@ -666,12 +666,12 @@ def _cummin_forward_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        t1 = tl.where(col_inside, x, float("inf"))
-        scan = t1
+        x_masked = tl.where(col_inside, x, float("inf"))
+        scan = x_masked
         scan = tl.associative_scan(scan, 1, _minimum_of_float, REVERSE)
         scan = _minimum_of_float(scan_so_far, scan)
         scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = t1
+        scan_2 = x_masked
         v1 = _tile(float("inf"), COMPUTE, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _minimum_exclusive_of_float, REVERSE)
         scan_2, v1 = _minimum_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -679,12 +679,12 @@ def _cummin_forward_pieces(
         v1_so_far = _last(v1, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
-    tl.store(best_pieces_ptr + position, scan_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(best_pieces_ptr + row_offset, scan_so_far, row_inside)
     if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + position, scan_so_far_2, row_inside)
+        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far_2, row_inside)
     if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + position, v1_so_far, row_inside)
+        tl.store(y_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -724,16 +724,16 @@ def _cummin_forward_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        best_pieces = tl.load(best_pieces_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        best_pieces = tl.load(best_pieces_ptr + offset, inside)
         best_past = tl.where(col_inside, best_pieces, float("inf"))
         best_past = tl.associative_scan(best_past, 1, _minimum_of_float, REVERSE)
         best_past = _minimum_of_float(best_so_far, best_past)
         best_so_far = _last(best_past, COLS, REVERSE)
         if not INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + position, mask)
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + position, mask)
+            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
+            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
             v0_past = tl.where(col_inside, y_scan_pieces, float("inf"))
             y_scan_past = tl.where(col_inside, y_scan_pieces_2, float("inf"))
             v0_past, y_scan_past = tl.associative_scan(
@@ -750,33 +750,33 @@ def _cummin_forward_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x, float("inf"))
-        best = t2
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        x_masked = tl.where(col_inside, x, float("inf"))
+        best = x_masked
         best = tl.associative_scan(best, 1, _minimum_of_float, REVERSE)
         best = _minimum_of_float(best_so_far, best)
         best_so_far = _last(best, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan = _tile(float("inf"), COMPUTE, ROWS, COLS)
             v0, y_scan = tl.associative_scan((v0, y_scan), 1, _minimum_exclusive_of_float, REVERSE)
             v0, y_scan = _minimum_exclusive_of_float(v0_so_far, y_scan_so_far, v0, y_scan)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
-            position_2 = col + t1
-            t3 = tl.where((position_2 >= 0) & (position_2 < N), y_scan, float("inf"))
-        y = best if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+            y_scan_masked = tl.where((offset >= 0) & (offset < N), y_scan, float("inf"))
+        y = best if INCLUSIVE else y_scan_masked
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         if best_ptr is not None:
-            tl.store(best_ptr + row * N + col, best, mask)
+            tl.store(best_ptr + row * N + col, best, inside)
         done += COLS
 
 
@@ -805,26 +805,26 @@ def _cummin_vjp_scan(
     latest_scan_so_far_2 = tl.full((ROWS, 1), -1, tl.int64)
     x_row = _offset(row, batch_axes, x_strides[0])
     if REVERSE:
-        t1 = tl.cast(N, tl.int64) - 1
+        turn_difference = tl.cast(N, tl.int64) - 1
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        position = row * N + col
-        best = tl.load(best_ptr + position, mask)
-        turn = t1 - col if REVERSE else col
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        offset = row * N + col
+        best = tl.load(best_ptr + offset, inside)
+        turn = turn_difference - col if REVERSE else col
         leads = tl.where((x == best) | _isnan(x), turn, -1)
-        t2 = tl.where(col_inside, leads, -1)
+        leads_masked = tl.where(col_inside, leads, -1)
         if latest_scan_ptr is not None:
-            latest_scan = t2
+            latest_scan = leads_masked
             latest_scan = tl.associative_scan(latest_scan, 1, _maximum_of_int64, REVERSE)
             latest_scan = _maximum_of_int64(latest_scan_so_far, latest_scan)
             latest_scan_so_far = _last(latest_scan, COLS, REVERSE)
         if latest_scan_2_ptr is not None:
-            v0 = t2
+            v0 = leads_masked
             latest_scan_2 = _tile(-1, tl.int64, ROWS, COLS)
             v0, latest_scan_2 = tl.associative_scan(
                 (v0, latest_scan_2), 1, _maximum_exclusive_of_int64, REVERSE
@@ -835,9 +835,9 @@ def _cummin_vjp_scan(
             v0_so_far = _last(v0, COLS, REVERSE)
             latest_scan_so_far_2 = _last(latest_scan_2, COLS, REVERSE)
         if latest_scan_ptr is not None:
-            tl.store(latest_scan_ptr + position, latest_scan, mask)
+            tl.store(latest_scan_ptr + offset, latest_scan, inside)
         if latest_scan_2_ptr is not None:
-            tl.store(latest_scan_2_ptr + position, latest_scan_2, mask)
+            tl.store(latest_scan_2_ptr + offset, latest_scan_2, inside)
         done += COLS
 
 
@@ -872,24 +872,24 @@ def _cummin_vjp_pieces(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if REVERSE:
-        t1 = tl.cast(N, tl.int64) - 1
+        turn_difference = tl.cast(N, tl.int64) - 1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        best = tl.load(best_ptr + row * N + col, mask)
-        turn = t1 - col if REVERSE else col
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        best = tl.load(best_ptr + row * N + col, inside)
+        turn = turn_difference - col if REVERSE else col
         leads = tl.where((x == best) | _isnan(x), turn, -1)
-        t2 = tl.where(col_inside, leads, -1)
+        leads_masked = tl.where(col_inside, leads, -1)
         if latest_scan_pieces_ptr is not None:
-            scan = t2
+            scan = leads_masked
             scan = tl.associative_scan(scan, 1, _maximum_of_int64, REVERSE)
             scan = _maximum_of_int64(scan_so_far, scan)
             scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = t2
+        scan_2 = leads_masked
         v1 = _tile(-1, tl.int64, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _maximum_exclusive_of_int64, REVERSE)
         scan_2, v1 = _maximum_exclusive_of_int64(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -897,13 +897,13 @@ def _cummin_vjp_pieces(
         v1_so_far = _last(v1, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if latest_scan_pieces_ptr is not None:
-        tl.store(latest_scan_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(latest_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
     if latest_scan_pieces_2_ptr is not None:
-        tl.store(latest_scan_pieces_2_ptr + position, scan_so_far_2, row_inside)
+        tl.store(latest_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
     if latest_scan_pieces_3_ptr is not None:
-        tl.store(latest_scan_pieces_3_ptr + position, v1_so_far, row_inside)
+        tl.store(latest_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -942,17 +942,17 @@ def _cummin_vjp_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if latest_scan_ptr is not None:
-            latest_scan_pieces = tl.load(latest_scan_pieces_ptr + position, mask)
+            latest_scan_pieces = tl.load(latest_scan_pieces_ptr + offset, inside)
             latest_scan_past = tl.where(col_inside, latest_scan_pieces, -1)
             latest_scan_past = tl.associative_scan(latest_scan_past, 1, _maximum_of_int64, REVERSE)
             latest_scan_past = _maximum_of_int64(latest_scan_so_far, latest_scan_past)
             latest_scan_so_far = _last(latest_scan_past, COLS, REVERSE)
         if latest_scan_2_ptr is not None:
-            latest_scan_pieces_2 = tl.load(latest_scan_pieces_2_ptr + position, mask)
-            latest_scan_pieces_3 = tl.load(latest_scan_pieces_3_ptr + position, mask)
+            latest_scan_pieces_2 = tl.load(latest_scan_pieces_2_ptr + offset, inside)
+            latest_scan_pieces_3 = tl.load(latest_scan_pieces_3_ptr + offset, inside)
             v0_past = tl.where(col_inside, latest_scan_pieces_2, -1)
             latest_scan_past_2 = tl.where(col_inside, latest_scan_pieces_3, -1)
             v0_past, latest_scan_past_2 = tl.associative_scan(
@@ -969,26 +969,26 @@ def _cummin_vjp_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if REVERSE:
-        t1 = tl.cast(N, tl.int64) - 1
+        turn_difference = tl.cast(N, tl.int64) - 1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        position_2 = row * N + col
-        best = tl.load(best_ptr + position_2, mask)
-        turn = t1 - col if REVERSE else col
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        offset = row * N + col
+        best = tl.load(best_ptr + offset, inside)
+        turn = turn_difference - col if REVERSE else col
         leads = tl.where((x == best) | _isnan(x), turn, -1)
-        t2 = tl.where(col_inside, leads, -1)
+        leads_masked = tl.where(col_inside, leads, -1)
         if latest_scan_ptr is not None:
-            latest_scan = t2
+            latest_scan = leads_masked
             latest_scan = tl.associative_scan(latest_scan, 1, _maximum_of_int64, REVERSE)
             latest_scan = _maximum_of_int64(latest_scan_so_far, latest_scan)
             latest_scan_so_far = _last(latest_scan, COLS, REVERSE)
         if latest_scan_2_ptr is not None:
-            v0 = t2
+            v0 = leads_masked
             latest_scan_2 = _tile(-1, tl.int64, ROWS, COLS)
             v0, latest_scan_2 = tl.associative_scan(
                 (v0, latest_scan_2), 1, _maximum_exclusive_of_int64, REVERSE
@@ -999,9 +999,9 @@ def _cummin_vjp_join(
             v0_so_far = _last(v0, COLS, REVERSE)
             latest_scan_so_far_2 = _last(latest_scan_2, COLS, REVERSE)
         if latest_scan_ptr is not None:
-            tl.store(latest_scan_ptr + position_2, latest_scan, mask)
+            tl.store(latest_scan_ptr + offset, latest_scan, inside)
         if latest_scan_2_ptr is not None:
-            tl.store(latest_scan_2_ptr + position_2, latest_scan_2, mask)
+            tl.store(latest_scan_2_ptr + offset, latest_scan_2, inside)
         done += COLS
 
 
@@ -1032,24 +1032,28 @@ def _cummin_vjp_scatter(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
-    position = row * N
-    position_2 = position + col
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
+    row_offset = row * N
+    offset = row_offset + col
     if INCLUSIVE:
-        latest_scan = _load(latest_scan_ptr, position_2, mask, span)
+        latest_scan = _load(latest_scan_ptr, offset, inside, span)
     if not INCLUSIVE:
-        latest_scan_2 = _load(latest_scan_2_ptr, position_2, mask, span)
+        latest_scan_2 = _load(latest_scan_2_ptr, offset, inside, span)
 
     if not INCLUSIVE:
-        position_3 = col + (1 if REVERSE else -1)
-        t1 = tl.where((position_3 >= 0) & (position_3 < N), latest_scan_2, -1)
-    latest = latest_scan if INCLUSIVE else t1
-    t2 = tl.cast(N, tl.int64) - 1 - latest if REVERSE else latest
-    holds = t2 >= 0
-    holds_2 = t2 < N
-    t3 = tl.where(holds & holds_2, grad_y, 0.0)
-    tl.atomic_add(grad_x_2_ptr + position + t2, t3, mask & holds & holds_2, sem="relaxed")
+        latest_offset = col + (1 if REVERSE else -1)
+        latest_scan_2_masked = tl.where(
+            (latest_offset >= 0) & (latest_offset < N), latest_scan_2, -1
+        )
+    latest = latest_scan if INCLUSIVE else latest_scan_2_masked
+    grad_x_2_choice = tl.cast(N, tl.int64) - 1 - latest if REVERSE else latest
+    grad_x_2_choice_at_least_zero = grad_x_2_choice >= 0
+    grad_x_2_choice_below_N = grad_x_2_choice < N
+    grad_y_masked = tl.where(grad_x_2_choice_at_least_zero & grad_x_2_choice_below_N, grad_y, 0.0)
+    grad_x_2_mask = inside & grad_x_2_choice_at_least_zero & grad_x_2_choice_below_N
+    grad_x_2_offset = row_offset + grad_x_2_choice
+    tl.atomic_add(grad_x_2_ptr + grad_x_2_offset, grad_y_masked, grad_x_2_mask, sem="relaxed")
 
 
 @triton.jit
@@ -1073,11 +1077,11 @@ def _cummin_vjp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    mask = row_inside & col_inside
-    grad_x = _load(grad_x_2_ptr, row * N + col, mask, span)
+    inside = row_inside & col_inside
+    grad_x = _load(grad_x_2_ptr, row * N + col, inside, span)
 
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, mask, span)
+    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
 
 
 @triton.jit
@@ -1108,9 +1112,9 @@ def _cummin_jvp_scan(
     latest_scan_so_far_2 = tl.full((ROWS, 1), -1, tl.int64)
     x_row = _offset(row, batch_axes, x_strides[0])
     if REVERSE:
-        t1 = tl.cast(N, tl.int64) - 1
+        turn_difference = tl.cast(N, tl.int64) - 1
     if not INCLUSIVE:
-        t2 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
@@ -1118,22 +1122,22 @@ def _cummin_jvp_scan(
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         best = tl.where(col_inside, x, float("inf"))
         best = tl.associative_scan(best, 1, _minimum_of_float, REVERSE)
         best = _minimum_of_float(best_so_far, best)
         best_so_far = _last(best, COLS, REVERSE)
-        turn = t1 - col if REVERSE else col
+        turn = turn_difference - col if REVERSE else col
         leads = tl.where((x == best) | _isnan(x), turn, -1)
-        t3 = tl.where(col_inside, leads, -1)
+        leads_masked = tl.where(col_inside, leads, -1)
         if INCLUSIVE:
-            latest_scan = t3
+            latest_scan = leads_masked
             latest_scan = tl.associative_scan(latest_scan, 1, _maximum_of_int64, REVERSE)
             latest_scan = _maximum_of_int64(latest_scan_so_far, latest_scan)
             latest_scan_so_far = _last(latest_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t3
+            v0 = leads_masked
             latest_scan_2 = _tile(-1, tl.int64, ROWS, COLS)
             v0, latest_scan_2 = tl.associative_scan(
                 (v0, latest_scan_2), 1, _maximum_exclusive_of_int64, REVERSE
@@ -1143,16 +1147,16 @@ def _cummin_jvp_scan(
             )
             v0_so_far = _last(v0, COLS, REVERSE)
             latest_scan_so_far_2 = _last(latest_scan_2, COLS, REVERSE)
-            position = col + t2
-            t4 = tl.where((position >= 0) & (position < N), latest_scan_2, -1)
-        latest = latest_scan if INCLUSIVE else t4
-        t5 = t1 - latest if REVERSE else latest
-        in_range = (t5 >= 0) & (t5 < N)
-        tangent_x_offset = tangent_x_row + t5 * tangent_x_strides[1]
-        mask_2 = in_range & row_inside & col_inside
-        tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, mask_2).to(COMPUTE)
+            offset = col + one_masked
+            latest_scan_2_masked = tl.where((offset >= 0) & (offset < N), latest_scan_2, -1)
+        latest = latest_scan if INCLUSIVE else latest_scan_2_masked
+        tangent_x_choice = turn_difference - latest if REVERSE else latest
+        in_range = (tangent_x_choice >= 0) & (tangent_x_choice < N)
+        tangent_x_offset = tangent_x_row + tangent_x_choice * tangent_x_strides[1]
+        tangent_x_mask = in_range & row_inside & col_inside
+        tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
         tangent_y_2 = tl.where(in_range, tangent_y, 0.0)
-        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y_2, mask)
+        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y_2, inside)
         done += COLS
 
 
@@ -1217,7 +1221,6 @@ def _forward_bool(call, save, x):
             N,
             REVERSE=reverse,
             INCLUSIVE=inclusive,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1236,7 +1239,6 @@ def _forward_bool(call, save, x):
             pieces,
             width,
             REVERSE=reverse,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -1257,7 +1259,6 @@ def _forward_bool(call, save, x):
             width,
             REVERSE=reverse,
             INCLUSIVE=inclusive,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1312,7 +1313,6 @@ def _forward_int(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1332,7 +1332,6 @@ def _forward_int(call, save, x):
             width,
             REVERSE=reverse,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -1354,7 +1353,6 @@ def _forward_int(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1409,7 +1407,6 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1429,7 +1426,6 @@ def _forward(call, save, x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -1452,7 +1448,6 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return y, best
@@ -1514,7 +1509,6 @@ def _vjp(call, wanted, x, best, grad_y):
             N,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1539,7 +1533,6 @@ def _vjp(call, wanted, x, best, grad_y):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1562,7 +1555,6 @@ def _vjp(call, wanted, x, best, grad_y):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     ragged = call.is_ragged(batch, N, latest_scan, latest_scan_2, grad_y)
@@ -1582,7 +1574,6 @@ def _vjp(call, wanted, x, best, grad_y):
         INCLUSIVE=inclusive,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, grad_x_2, grad_x)
@@ -1600,7 +1591,6 @@ def _vjp(call, wanted, x, best, grad_y):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -1631,7 +1621,6 @@ def _jvp(call, x, tangent_x):
         REVERSE=reverse,
         INCLUSIVE=inclusive,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1730,7 +1719,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2595,9 +2585,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2617,13 +2610,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

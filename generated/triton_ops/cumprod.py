@@ -116,12 +116,12 @@ def _affine_of_float(a0, a1, b0, b1):
 
 @triton.jit
 def _affine_exclusive_of_float(a0, a1, a2, a3, b0, b1, b2, b3):
-    holds = a1 == 0.0
+    a1_is_zero = a1 == 0.0
     return (
         a0 * b0,
-        tl.where(holds & _isinf(b0), 0.0, b0 * a1) + b1,
+        tl.where(a1_is_zero & _isinf(b0), 0.0, b0 * a1) + b1,
         a0 * b2,
-        tl.where(holds & _isinf(b2), 0.0, b2 * a1) + b3,
+        tl.where(a1_is_zero & _isinf(b2), 0.0, b2 * a1) + b3,
     )
 
 
@@ -181,32 +181,31 @@ def _cumprod_int_forward_scan(
     y_scan_so_far_2 = tl.full((ROWS, 1), 1, T)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-        t2 = tl.where(col_inside, x, 1)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        x_masked = tl.where(col_inside, x, 1)
         if INCLUSIVE:
-            y_scan = t2
+            y_scan = x_masked
             y_scan = tl.associative_scan(y_scan, 1, _multiply_of_T, REVERSE)
             y_scan = _multiply_of_T(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan_2 = _tile(1, T, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _multiply_exclusive_of_T, REVERSE)
             v0, y_scan_2 = _multiply_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position = col + t1
-            t3 = tl.where((position >= 0) & (position < N), y_scan_2, 1)
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+        y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1)
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -245,13 +244,13 @@ def _cumprod_int_forward_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        t1 = tl.where(col_inside, x, 1)
+        x_masked = tl.where(col_inside, x, 1)
         if y_scan_pieces_ptr is not None:
-            scan = t1
+            scan = x_masked
             scan = tl.associative_scan(scan, 1, _multiply_of_T, REVERSE)
             scan = _multiply_of_T(scan_so_far, scan)
             scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = t1
+        scan_2 = x_masked
         v1 = _tile(1, T, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _multiply_exclusive_of_T, REVERSE)
         scan_2, v1 = _multiply_exclusive_of_T(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -259,13 +258,13 @@ def _cumprod_int_forward_pieces(
         v1_so_far = _last(v1, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
     if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + position, scan_so_far_2, row_inside)
+        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
     if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + position, v1_so_far, row_inside)
+        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -304,17 +303,17 @@ def _cumprod_int_forward_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + position, mask)
+            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
             y_scan_past = tl.where(col_inside, y_scan_pieces, 1)
             y_scan_past = tl.associative_scan(y_scan_past, 1, _multiply_of_T, REVERSE)
             y_scan_past = _multiply_of_T(y_scan_so_far, y_scan_past)
             y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
         if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + position, mask)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + position, mask)
+            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
             v0_past = tl.where(col_inside, y_scan_pieces_2, 1)
             y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 1)
             v0_past, y_scan_past_2 = tl.associative_scan(
@@ -331,32 +330,31 @@ def _cumprod_int_forward_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-        t2 = tl.where(col_inside, x, 1)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        x_masked = tl.where(col_inside, x, 1)
         if INCLUSIVE:
-            y_scan = t2
+            y_scan = x_masked
             y_scan = tl.associative_scan(y_scan, 1, _multiply_of_T, REVERSE)
             y_scan = _multiply_of_T(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan_2 = _tile(1, T, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _multiply_exclusive_of_T, REVERSE)
             v0, y_scan_2 = _multiply_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position_2 = col + t1
-            t3 = tl.where((position_2 >= 0) & (position_2 < N), y_scan_2, 1)
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+        y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1)
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -386,22 +384,22 @@ def _cumprod_forward_scan(
     y_scan_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x, 1.0)
-        y_scan = t2
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        x_masked = tl.where(col_inside, x, 1.0)
+        y_scan = x_masked
         y_scan = tl.associative_scan(y_scan, 1, _multiply_of_float, REVERSE)
         y_scan = _multiply_of_float(y_scan_so_far, y_scan)
         y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan_2 = _tile(1.0, COMPUTE, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan(
                 (v0, y_scan_2), 1, _multiply_exclusive_of_float, REVERSE
@@ -409,12 +407,12 @@ def _cumprod_forward_scan(
             v0, y_scan_2 = _multiply_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position = col + t1
-            t3 = tl.where((position >= 0) & (position < N), y_scan_2, 1.0)
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, 1.0)
+        y = y_scan if INCLUSIVE else y_scan_2_masked
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         if y_scan_ptr is not None:
-            tl.store(y_scan_ptr + row * N + col, y_scan, mask)
+            tl.store(y_scan_ptr + row * N + col, y_scan, inside)
         done += COLS
 
 
@@ -454,12 +452,12 @@ def _cumprod_forward_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        t1 = tl.where(col_inside, x, 1.0)
-        scan = t1
+        x_masked = tl.where(col_inside, x, 1.0)
+        scan = x_masked
         scan = tl.associative_scan(scan, 1, _multiply_of_float, REVERSE)
         scan = _multiply_of_float(scan_so_far, scan)
         scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = t1
+        scan_2 = x_masked
         v1 = _tile(1.0, COMPUTE, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _multiply_exclusive_of_float, REVERSE)
         scan_2, v1 = _multiply_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -467,12 +465,12 @@ def _cumprod_forward_pieces(
         v1_so_far = _last(v1, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
-    tl.store(y_scan_pieces_ptr + position, scan_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
     if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + position, scan_so_far_2, row_inside)
+        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
     if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + position, v1_so_far, row_inside)
+        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -512,16 +510,16 @@ def _cumprod_forward_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        y_scan_pieces = tl.load(y_scan_pieces_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
         y_scan_past = tl.where(col_inside, y_scan_pieces, 1.0)
         y_scan_past = tl.associative_scan(y_scan_past, 1, _multiply_of_float, REVERSE)
         y_scan_past = _multiply_of_float(y_scan_so_far, y_scan_past)
         y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
         if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + position, mask)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + position, mask)
+            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
             v0_past = tl.where(col_inside, y_scan_pieces_2, 1.0)
             y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 1.0)
             v0_past, y_scan_past_2 = tl.associative_scan(
@@ -538,22 +536,22 @@ def _cumprod_forward_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x, 1.0)
-        y_scan = t2
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        x_masked = tl.where(col_inside, x, 1.0)
+        y_scan = x_masked
         y_scan = tl.associative_scan(y_scan, 1, _multiply_of_float, REVERSE)
         y_scan = _multiply_of_float(y_scan_so_far, y_scan)
         y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan_2 = _tile(1.0, COMPUTE, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan(
                 (v0, y_scan_2), 1, _multiply_exclusive_of_float, REVERSE
@@ -561,17 +559,17 @@ def _cumprod_forward_join(
             v0, y_scan_2 = _multiply_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position_2 = col + t1
-            t3 = tl.where((position_2 >= 0) & (position_2 < N), y_scan_2, 1.0)
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, 1.0)
+        y = y_scan if INCLUSIVE else y_scan_2_masked
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         if y_scan_ptr is not None:
-            tl.store(y_scan_ptr + row * N + col, y_scan, mask)
+            tl.store(y_scan_ptr + row * N + col, y_scan, inside)
         done += COLS
 
 
 @triton.jit
-def _cumprod_vjp_scan_1(
+def _cumprod_grad_x_scan(
     grad_x_scan_ptr,
     grad_x_scan_2_ptr,
     rows,
@@ -590,22 +588,25 @@ def _cumprod_vjp_scan_1(
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = 1 if REVERSE else -1
+    if not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        t2 = col - t1
-        position = t2 + t1
-        in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
-        t3 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range, 1.0, 0.0)
-        t4 = tl.where(col_inside, t3, 0.0)
-        grad_x_scan = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        if not INCLUSIVE:
+            value_difference = col - one_masked
+            offset = value_difference + one_masked
+            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            value_in_range = in_range & (value_difference < N)
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
+        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+        grad_x_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_scan = tl.associative_scan(grad_x_scan, 1, _add_of_float, not REVERSE)
         grad_x_scan = _add_of_float(grad_x_scan_so_far, grad_x_scan)
         grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v0, grad_x_scan_2 = tl.associative_scan(
             (v0, grad_x_scan_2), 1, _add_exclusive_of_float, not REVERSE
@@ -615,14 +616,14 @@ def _cumprod_vjp_scan_1(
         )
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_scan_so_far_2 = _last(grad_x_scan_2, COLS, not REVERSE)
-        mask = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, mask)
-        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, mask)
+        inside = row_inside & col_inside
+        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, inside)
+        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, inside)
         done += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_vjp_pieces_1(
+def _cumprod_grad_x_scan_pieces(
     grad_x_scan_pieces_ptr,
     grad_x_scan_pieces_2_ptr,
     grad_x_scan_pieces_3_ptr,
@@ -647,22 +648,25 @@ def _cumprod_vjp_pieces_1(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    t1 = 1 if REVERSE else -1
+    if not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        t2 = col - t1
-        position = t2 + t1
-        in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
-        t3 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range, 1.0, 0.0)
-        t4 = tl.where(col_inside, t3, 0.0)
-        scan = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        if not INCLUSIVE:
+            value_difference = col - one_masked
+            offset = value_difference + one_masked
+            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            value_in_range = in_range & (value_difference < N)
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
+        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+        scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         scan = tl.associative_scan(scan, 1, _add_of_float, not REVERSE)
         scan = _add_of_float(scan_so_far, scan)
         scan_so_far = _last(scan, COLS, not REVERSE)
-        scan_2 = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        scan_2 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         v1 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, not REVERSE)
         scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -678,7 +682,7 @@ def _cumprod_vjp_pieces_1(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_vjp_join_1(
+def _cumprod_grad_x_scan_join(
     grad_x_scan_pieces_ptr,
     grad_x_scan_pieces_2_ptr,
     grad_x_scan_pieces_3_ptr,
@@ -733,22 +737,25 @@ def _cumprod_vjp_join_1(
 
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    t1 = 1 if REVERSE else -1
+    if not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        t2 = col - t1
-        position = t2 + t1
-        in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
-        t3 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range, 1.0, 0.0)
-        t4 = tl.where(col_inside, t3, 0.0)
-        grad_x_scan = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        if not INCLUSIVE:
+            value_difference = col - one_masked
+            offset = value_difference + one_masked
+            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            value_in_range = in_range & (value_difference < N)
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
+        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+        grad_x_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_scan = tl.associative_scan(grad_x_scan, 1, _add_of_float, not REVERSE)
         grad_x_scan = _add_of_float(grad_x_scan_so_far, grad_x_scan)
         grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v0, grad_x_scan_2 = tl.associative_scan(
             (v0, grad_x_scan_2), 1, _add_exclusive_of_float, not REVERSE
@@ -758,14 +765,14 @@ def _cumprod_vjp_join_1(
         )
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_scan_so_far_2 = _last(grad_x_scan_2, COLS, not REVERSE)
-        mask = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, mask)
-        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, mask)
+        inside = row_inside & col_inside
+        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, inside)
+        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, inside)
         done += COLS
 
 
 @triton.jit
-def _cumprod_vjp_scan_2(
+def _cumprod_grad_x_scan_2(
     x_ptr,
     grad_y_ptr,
     y_scan_ptr,
@@ -791,11 +798,11 @@ def _cumprod_vjp_scan_2(
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    t2 = -1 if REVERSE else 1
+    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
+    value_choice_2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    t3 = 1 if REVERSE else -1
+    one_masked = 1 if REVERSE else -1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
@@ -803,46 +810,48 @@ def _cumprod_vjp_scan_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        position = col + t2
-        in_range = (position >= 0) & (position < N)
-        mask = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_row + position * x_strides[1], mask).to(COMPUTE)
-        mask_2 = row_inside & col_inside
+        offset = col + value_choice_2
+        in_range = (offset >= 0) & (offset < N)
+        x_mask = in_range & row_inside & col_inside
+        x_taken = tl.load(x_ptr + x_row + offset * x_strides[1], x_mask).to(COMPUTE)
+        inside = row_inside & col_inside
         if INCLUSIVE:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask_2).to(COMPUTE)
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if not INCLUSIVE:
-            t4 = col - t3
-            holds = t4 >= 0
-            holds_2 = t4 < N
-            mask_3 = holds & holds_2 & row_inside & col_inside
-            grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
-            position_2 = t4 + t3
-        holds_3 = in_range & (grad_x_scan_2 > 0.0)
-        t5 = tl.where(holds_3, tl.where(in_range, x_taken, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(col == t1, 0.0, t5), 1.0)
+            value_difference = col - one_masked
+            value_difference_at_least_zero = value_difference >= 0
+            value_difference_below_N = value_difference < N
+            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
+            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
+            grad_y_mask_2 = grad_y_mask & col_inside
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
+            value_offset = value_difference + one_masked
+        value_mask = in_range & (grad_x_scan_2 > 0.0)
+        value_choice_3 = tl.where(value_mask, tl.where(in_range, x_taken, 0.0), 0.0)
+        v0 = tl.where(col_inside, tl.where(col == value_choice, 0.0, value_choice_3), 1.0)
         if not INCLUSIVE:
-            in_range_2 = (position_2 >= 0) & (position_2 < N) & holds & holds_2
-        t6 = grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
-        grad_x_scan = tl.where(col_inside, t6, 0.0)
+            value_in_range = (value_offset >= 0) & (value_offset < N)
+            in_range_2 = value_in_range & value_difference_at_least_zero
+            grad_y_taken_masked = tl.where(in_range_2 & value_difference_below_N, grad_y_taken, 0.0)
+        grad_x_scan = tl.where(col_inside, grad_y if INCLUSIVE else grad_y_taken_masked, 0.0)
         v0, grad_x_scan = tl.associative_scan((v0, grad_x_scan), 1, _affine_of_float, not REVERSE)
         v0, grad_x_scan = _affine_of_float(v0_so_far, grad_x_scan_so_far, v0, grad_x_scan)
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
         grad_x_scan_3 = tl.load(grad_x_scan_ptr + col, col_inside)
-        position_3 = col + t3
-        in_range_3 = (position_3 >= 0) & (position_3 < N)
-        mask_4 = in_range_3 & row_inside & col_inside
-        y_scan_taken = tl.load(y_scan_ptr + row * N + position_3, mask_4)
-        t7 = grad_x_scan * tl.where(in_range_3, y_scan_taken, 1.0)
-        grad_x = tl.where(grad_x_scan_3 > 0.0, t7, 0.0)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask_2)
+        y_scan_offset = col + one_masked
+        y_scan_in_range = (y_scan_offset >= 0) & (y_scan_offset < N)
+        y_scan_mask = y_scan_in_range & row_inside & col_inside
+        y_scan_taken = tl.load(y_scan_ptr + row * N + y_scan_offset, y_scan_mask)
+        grad_x_term = grad_x_scan * tl.where(y_scan_in_range, y_scan_taken, 1.0)
+        grad_x = tl.where(grad_x_scan_3 > 0.0, grad_x_term, 0.0)
+        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         done += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_vjp_pieces_2(
+def _cumprod_grad_x_scan_pieces_4_pieces(
     x_ptr,
     grad_y_ptr,
     grad_x_scan_2_ptr,
@@ -871,53 +880,59 @@ def _cumprod_vjp_pieces_2(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    t2 = -1 if REVERSE else 1
+    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
+    value_choice_2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if not INCLUSIVE:
-        t3 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_x_scan = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        position = col + t2
-        in_range = (position >= 0) & (position < N)
-        mask = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_row + position * x_strides[1], mask).to(COMPUTE)
+        offset = col + value_choice_2
+        in_range = (offset >= 0) & (offset < N)
+        x_mask = in_range & row_inside & col_inside
+        x_taken = tl.load(x_ptr + x_row + offset * x_strides[1], x_mask).to(COMPUTE)
         if INCLUSIVE:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
             grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
         if not INCLUSIVE:
-            t4 = col - t3
-            holds = t4 >= 0
-            holds_2 = t4 < N
-            mask_2 = holds & holds_2 & row_inside & col_inside
-            grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_2).to(COMPUTE)
-            position_2 = t4 + t3
-        t5 = tl.where(in_range, x_taken, 0.0)
-        t6 = tl.where(col == t1, 0.0, tl.where(in_range & (grad_x_scan > 0.0), t5, 0.0))
-        scan = tl.where(col_inside, t6, 1.0)
+            value_difference = col - one_masked
+            value_difference_at_least_zero = value_difference >= 0
+            value_difference_below_N = value_difference < N
+            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
+            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
+            grad_y_mask_2 = grad_y_mask & col_inside
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
+            value_offset = value_difference + one_masked
+        x_taken_masked = tl.where(in_range, x_taken, 0.0)
+        x_taken_masked_masked = tl.where(in_range & (grad_x_scan > 0.0), x_taken_masked, 0.0)
+        value_choice_3 = tl.where(col == value_choice, 0.0, x_taken_masked_masked)
+        scan = tl.where(col_inside, value_choice_3, 1.0)
         if not INCLUSIVE:
-            in_range_2 = (position_2 >= 0) & (position_2 < N) & holds & holds_2
-        t7 = grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
-        v1 = tl.where(col_inside, t7, 0.0)
+            value_in_range = (
+                (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
+            )
+            grad_y_taken_masked = tl.where(
+                value_in_range & value_difference_below_N, grad_y_taken, 0.0
+            )
+        v1 = tl.where(col_inside, grad_y if INCLUSIVE else grad_y_taken_masked, 0.0)
         scan, v1 = tl.associative_scan((scan, v1), 1, _affine_of_float, not REVERSE)
         scan, v1 = _affine_of_float(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, not REVERSE)
         v1_so_far = _last(v1, COLS, not REVERSE)
         done += COLS
 
-    position_3 = row * pieces + piece
-    tl.store(grad_x_scan_pieces_4_ptr + position_3, scan_so_far, row_inside)
-    tl.store(grad_x_scan_pieces_5_ptr + position_3, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(grad_x_scan_pieces_4_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(grad_x_scan_pieces_5_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_vjp_join_2(
+def _cumprod_grad_x_join(
     x_ptr,
     grad_y_ptr,
     y_scan_ptr,
@@ -955,10 +970,10 @@ def _cumprod_vjp_join_2(
         first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        grad_x_scan_pieces_4 = tl.load(grad_x_scan_pieces_4_ptr + position, mask)
-        grad_x_scan_pieces_5 = tl.load(grad_x_scan_pieces_5_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        grad_x_scan_pieces_4 = tl.load(grad_x_scan_pieces_4_ptr + offset, inside)
+        grad_x_scan_pieces_5 = tl.load(grad_x_scan_pieces_5_ptr + offset, inside)
         v0_past = tl.where(col_inside, grad_x_scan_pieces_4, 1.0)
         grad_x_scan_past = tl.where(col_inside, grad_x_scan_pieces_5, 0.0)
         v0_past, grad_x_scan_past = tl.associative_scan(
@@ -973,11 +988,11 @@ def _cumprod_vjp_join_2(
 
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    t2 = -1 if REVERSE else 1
+    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
+    value_choice_2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    t3 = 1 if REVERSE else -1
+    one_masked = 1 if REVERSE else -1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = piece_start
     while done < piece_end:
@@ -985,41 +1000,43 @@ def _cumprod_vjp_join_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        position_2 = col + t2
-        in_range = (position_2 >= 0) & (position_2 < N)
-        mask_2 = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_row + position_2 * x_strides[1], mask_2).to(COMPUTE)
-        mask = row_inside & col_inside
+        offset = col + value_choice_2
+        in_range = (offset >= 0) & (offset < N)
+        x_mask = in_range & row_inside & col_inside
+        x_taken = tl.load(x_ptr + x_row + offset * x_strides[1], x_mask).to(COMPUTE)
+        inside = row_inside & col_inside
         if INCLUSIVE:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if not INCLUSIVE:
-            t4 = col - t3
-            holds = t4 >= 0
-            holds_2 = t4 < N
-            mask_3 = holds & holds_2 & row_inside & col_inside
-            grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
-            position_3 = t4 + t3
-        holds_3 = in_range & (grad_x_scan_2 > 0.0)
-        t5 = tl.where(holds_3, tl.where(in_range, x_taken, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(col == t1, 0.0, t5), 1.0)
+            value_difference = col - one_masked
+            value_difference_at_least_zero = value_difference >= 0
+            value_difference_below_N = value_difference < N
+            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
+            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
+            grad_y_mask_2 = grad_y_mask & col_inside
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
+            value_offset = value_difference + one_masked
+        value_mask = in_range & (grad_x_scan_2 > 0.0)
+        value_choice_3 = tl.where(value_mask, tl.where(in_range, x_taken, 0.0), 0.0)
+        v0 = tl.where(col_inside, tl.where(col == value_choice, 0.0, value_choice_3), 1.0)
         if not INCLUSIVE:
-            in_range_2 = (position_3 >= 0) & (position_3 < N) & holds & holds_2
-        t6 = grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
-        grad_x_scan = tl.where(col_inside, t6, 0.0)
+            value_in_range = (value_offset >= 0) & (value_offset < N)
+            in_range_2 = value_in_range & value_difference_at_least_zero
+            grad_y_taken_masked = tl.where(in_range_2 & value_difference_below_N, grad_y_taken, 0.0)
+        grad_x_scan = tl.where(col_inside, grad_y if INCLUSIVE else grad_y_taken_masked, 0.0)
         v0, grad_x_scan = tl.associative_scan((v0, grad_x_scan), 1, _affine_of_float, not REVERSE)
         v0, grad_x_scan = _affine_of_float(v0_so_far, grad_x_scan_so_far, v0, grad_x_scan)
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
         grad_x_scan_3 = tl.load(grad_x_scan_ptr + col, col_inside)
-        position_4 = col + t3
-        in_range_3 = (position_4 >= 0) & (position_4 < N)
-        mask_4 = in_range_3 & row_inside & col_inside
-        y_scan_taken = tl.load(y_scan_ptr + row * N + position_4, mask_4)
-        t7 = grad_x_scan * tl.where(in_range_3, y_scan_taken, 1.0)
-        grad_x = tl.where(grad_x_scan_3 > 0.0, t7, 0.0)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask)
+        y_scan_offset = col + one_masked
+        y_scan_in_range = (y_scan_offset >= 0) & (y_scan_offset < N)
+        y_scan_mask = y_scan_in_range & row_inside & col_inside
+        y_scan_taken = tl.load(y_scan_ptr + row * N + y_scan_offset, y_scan_mask)
+        grad_x_term = grad_x_scan * tl.where(y_scan_in_range, y_scan_taken, 1.0)
+        grad_x = tl.where(grad_x_scan_3 > 0.0, grad_x_term, 0.0)
+        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         done += COLS
 
 
@@ -1054,8 +1071,8 @@ def _cumprod_jvp_scan(
     v2_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     tangent_y_scan_so_far_3 = tl.zeros((ROWS, 1), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1 if REVERSE else 0
-    t2 = 1 if REVERSE else -1
+    value_choice = tl.cast(N, tl.int64) - 1 if REVERSE else 0
+    one_masked = 1 if REVERSE else -1
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
@@ -1063,8 +1080,8 @@ def _cumprod_jvp_scan(
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
         tangent_y_scan = _tile(1.0, COMPUTE, ROWS, COLS)
         v0, tangent_y_scan = tl.associative_scan(
@@ -1076,15 +1093,15 @@ def _cumprod_jvp_scan(
         v0_so_far = _last(v0, COLS, REVERSE)
         tangent_y_scan_so_far = _last(tangent_y_scan, COLS, REVERSE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-        t3 = tl.where(col_inside, tl.where(col == t1, 0.0, x), 1.0)
-        position = col + t2
-        in_range = (position >= 0) & (position < N)
-        t4 = tl.where(in_range, tangent_y_scan, 1.0) * tangent_x
-        t5 = tl.where(col_inside, t4, 0.0)
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+        value_choice_2 = tl.where(col_inside, tl.where(col == value_choice, 0.0, x), 1.0)
+        offset = col + one_masked
+        in_range = (offset >= 0) & (offset < N)
+        value_term = tl.where(in_range, tangent_y_scan, 1.0) * tangent_x
+        value_term_masked = tl.where(col_inside, value_term, 0.0)
         if INCLUSIVE:
-            v0_2 = t3
-            tangent_y_scan_2 = t5
+            v0_2 = value_choice_2
+            tangent_y_scan_2 = value_term_masked
             v0_2, tangent_y_scan_2 = tl.associative_scan(
                 (v0_2, tangent_y_scan_2), 1, _affine_of_float, REVERSE
             )
@@ -1094,8 +1111,8 @@ def _cumprod_jvp_scan(
             v0_so_far_2 = _last(v0_2, COLS, REVERSE)
             tangent_y_scan_so_far_2 = _last(tangent_y_scan_2, COLS, REVERSE)
         if not INCLUSIVE:
-            v0_3 = t3
-            v1 = t5
+            v0_3 = value_choice_2
+            v1 = value_term_masked
             v2 = _tile(1.0, COMPUTE, ROWS, COLS)
             tangent_y_scan_3 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0_3, v1, v2, tangent_y_scan_3 = tl.associative_scan(
@@ -1116,7 +1133,7 @@ def _cumprod_jvp_scan(
             v2_so_far = _last(v2, COLS, REVERSE)
             tangent_y_scan_so_far_3 = _last(tangent_y_scan_3, COLS, REVERSE)
         tangent_y = tangent_y_scan_2 if INCLUSIVE else tl.where(in_range, tangent_y_scan_3, 0.0)
-        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, mask)
+        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
         done += COLS
 
 
@@ -1150,7 +1167,7 @@ def _cumprod_complex_forward_scan(
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
@@ -1158,13 +1175,13 @@ def _cumprod_complex_forward_scan(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
-        mask = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x_real, 1.0)
-        t3 = tl.where(col_inside, x_imag, 0.0)
-        y_real_scan = t2
-        v1 = t3
+        inside = row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
+        x_real_masked = tl.where(col_inside, x_real, 1.0)
+        x_imag_masked = tl.where(col_inside, x_imag, 0.0)
+        y_real_scan = x_real_masked
+        v1 = x_imag_masked
         y_real_scan, v1 = tl.associative_scan(
             (y_real_scan, v1), 1, _multiply_complex_of_float, REVERSE
         )
@@ -1172,8 +1189,8 @@ def _cumprod_complex_forward_scan(
         y_real_scan_so_far = _last(y_real_scan, COLS, REVERSE)
         v1_so_far = _last(v1, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
-            v1_2 = t3
+            v0 = x_real_masked
+            v1_2 = x_imag_masked
             y_real_scan_2 = _tile(1.0, COMPUTE, ROWS, COLS)
             v3 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, v1_2, y_real_scan_2, v3 = tl.associative_scan(
@@ -1186,18 +1203,18 @@ def _cumprod_complex_forward_scan(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             y_real_scan_so_far_2 = _last(y_real_scan_2, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-            position = col + t1
-            in_range = (position >= 0) & (position < N)
+            offset = col + one_masked
+            in_range = (offset >= 0) & (offset < N)
         y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 1.0)
         y_offset = (y_row + col * y_strides[1]) * 2
-        tl.store(y_ptr + y_offset, y_real, mask)
+        tl.store(y_ptr + y_offset, y_real, inside)
         y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(y_ptr + y_offset + 1, y_imag, mask)
-        position_2 = row * N + col
+        tl.store(y_ptr + y_offset + 1, y_imag, inside)
+        y_real_scan_offset = row * N + col
         if y_real_scan_ptr is not None:
-            tl.store(y_real_scan_ptr + position_2, y_real_scan, mask)
+            tl.store(y_real_scan_ptr + y_real_scan_offset, y_real_scan, inside)
         if y_imag_scan_ptr is not None:
-            tl.store(y_imag_scan_ptr + position_2, v1, mask)
+            tl.store(y_imag_scan_ptr + y_real_scan_offset, v1, inside)
         done += COLS
 
 
@@ -1242,19 +1259,19 @@ def _cumprod_complex_forward_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
-        mask = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
-        t1 = tl.where(col_inside, x_real, 1.0)
-        t2 = tl.where(col_inside, x_imag, 0.0)
-        scan = t1
-        v1 = t2
+        inside = row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
+        x_real_masked = tl.where(col_inside, x_real, 1.0)
+        x_imag_masked = tl.where(col_inside, x_imag, 0.0)
+        scan = x_real_masked
+        v1 = x_imag_masked
         scan, v1 = tl.associative_scan((scan, v1), 1, _multiply_complex_of_float, REVERSE)
         scan, v1 = _multiply_complex_of_float(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, REVERSE)
         v1_so_far = _last(v1, COLS, REVERSE)
-        scan_2 = t1
-        v1_2 = t2
+        scan_2 = x_real_masked
+        v1_2 = x_imag_masked
         v2 = _tile(1.0, COMPUTE, ROWS, COLS)
         v3 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1_2, v2, v3 = tl.associative_scan(
@@ -1269,17 +1286,17 @@ def _cumprod_complex_forward_pieces(
         v3_so_far = _last(v3, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
-    tl.store(y_real_scan_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(y_real_scan_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_real_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(y_real_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
     if y_real_scan_pieces_3_ptr is not None:
-        tl.store(y_real_scan_pieces_3_ptr + position, scan_so_far_2, row_inside)
+        tl.store(y_real_scan_pieces_3_ptr + row_offset, scan_so_far_2, row_inside)
     if y_real_scan_pieces_4_ptr is not None:
-        tl.store(y_real_scan_pieces_4_ptr + position, v1_so_far_2, row_inside)
+        tl.store(y_real_scan_pieces_4_ptr + row_offset, v1_so_far_2, row_inside)
     if y_real_scan_pieces_5_ptr is not None:
-        tl.store(y_real_scan_pieces_5_ptr + position, v2_so_far, row_inside)
+        tl.store(y_real_scan_pieces_5_ptr + row_offset, v2_so_far, row_inside)
     if y_real_scan_pieces_6_ptr is not None:
-        tl.store(y_real_scan_pieces_6_ptr + position, v3_so_far, row_inside)
+        tl.store(y_real_scan_pieces_6_ptr + row_offset, v3_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1326,10 +1343,10 @@ def _cumprod_complex_forward_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        y_real_scan_pieces = tl.load(y_real_scan_pieces_ptr + position, mask)
-        y_real_scan_pieces_2 = tl.load(y_real_scan_pieces_2_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        y_real_scan_pieces = tl.load(y_real_scan_pieces_ptr + offset, inside)
+        y_real_scan_pieces_2 = tl.load(y_real_scan_pieces_2_ptr + offset, inside)
         y_real_scan_past = tl.where(col_inside, y_real_scan_pieces, 1.0)
         v1_past = tl.where(col_inside, y_real_scan_pieces_2, 0.0)
         y_real_scan_past, v1_past = tl.associative_scan(
@@ -1341,10 +1358,10 @@ def _cumprod_complex_forward_join(
         y_real_scan_so_far = _last(y_real_scan_past, COLS, REVERSE)
         v1_so_far = _last(v1_past, COLS, REVERSE)
         if not INCLUSIVE:
-            y_real_scan_pieces_3 = tl.load(y_real_scan_pieces_3_ptr + position, mask)
-            y_real_scan_pieces_4 = tl.load(y_real_scan_pieces_4_ptr + position, mask)
-            y_real_scan_pieces_5 = tl.load(y_real_scan_pieces_5_ptr + position, mask)
-            y_real_scan_pieces_6 = tl.load(y_real_scan_pieces_6_ptr + position, mask)
+            y_real_scan_pieces_3 = tl.load(y_real_scan_pieces_3_ptr + offset, inside)
+            y_real_scan_pieces_4 = tl.load(y_real_scan_pieces_4_ptr + offset, inside)
+            y_real_scan_pieces_5 = tl.load(y_real_scan_pieces_5_ptr + offset, inside)
+            y_real_scan_pieces_6 = tl.load(y_real_scan_pieces_6_ptr + offset, inside)
             v0_past = tl.where(col_inside, y_real_scan_pieces_3, 1.0)
             v1_past_2 = tl.where(col_inside, y_real_scan_pieces_4, 0.0)
             y_real_scan_past_2 = tl.where(col_inside, y_real_scan_pieces_5, 1.0)
@@ -1375,7 +1392,7 @@ def _cumprod_complex_forward_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = piece_start
     while done < piece_end:
@@ -1383,13 +1400,13 @@ def _cumprod_complex_forward_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
-        mask = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x_real, 1.0)
-        t3 = tl.where(col_inside, x_imag, 0.0)
-        y_real_scan = t2
-        v1 = t3
+        inside = row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
+        x_real_masked = tl.where(col_inside, x_real, 1.0)
+        x_imag_masked = tl.where(col_inside, x_imag, 0.0)
+        y_real_scan = x_real_masked
+        v1 = x_imag_masked
         y_real_scan, v1 = tl.associative_scan(
             (y_real_scan, v1), 1, _multiply_complex_of_float, REVERSE
         )
@@ -1397,8 +1414,8 @@ def _cumprod_complex_forward_join(
         y_real_scan_so_far = _last(y_real_scan, COLS, REVERSE)
         v1_so_far = _last(v1, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
-            v1_2 = t3
+            v0 = x_real_masked
+            v1_2 = x_imag_masked
             y_real_scan_2 = _tile(1.0, COMPUTE, ROWS, COLS)
             v3 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, v1_2, y_real_scan_2, v3 = tl.associative_scan(
@@ -1411,23 +1428,23 @@ def _cumprod_complex_forward_join(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             y_real_scan_so_far_2 = _last(y_real_scan_2, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-            position_2 = col + t1
-            in_range = (position_2 >= 0) & (position_2 < N)
+            offset = col + one_masked
+            in_range = (offset >= 0) & (offset < N)
         y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 1.0)
         y_offset = (y_row + col * y_strides[1]) * 2
-        tl.store(y_ptr + y_offset, y_real, mask)
+        tl.store(y_ptr + y_offset, y_real, inside)
         y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(y_ptr + y_offset + 1, y_imag, mask)
-        position_3 = row * N + col
+        tl.store(y_ptr + y_offset + 1, y_imag, inside)
+        y_real_scan_offset = row * N + col
         if y_real_scan_ptr is not None:
-            tl.store(y_real_scan_ptr + position_3, y_real_scan, mask)
+            tl.store(y_real_scan_ptr + y_real_scan_offset, y_real_scan, inside)
         if y_imag_scan_ptr is not None:
-            tl.store(y_imag_scan_ptr + position_3, v1, mask)
+            tl.store(y_imag_scan_ptr + y_real_scan_offset, v1, inside)
         done += COLS
 
 
 @triton.jit
-def _cumprod_complex_vjp_scan_1(
+def _cumprod_complex_grad_x_real_scan(
     grad_x_real_scan_ptr,
     grad_x_real_scan_2_ptr,
     rows,
@@ -1446,22 +1463,25 @@ def _cumprod_complex_vjp_scan_1(
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = 1 if REVERSE else -1
+    if not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        t2 = col - t1
-        position = t2 + t1
-        in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
-        t3 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range, 1.0, 0.0)
-        t4 = tl.where(col_inside, t3, 0.0)
-        grad_x_real_scan = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        if not INCLUSIVE:
+            value_difference = col - one_masked
+            offset = value_difference + one_masked
+            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            value_in_range = in_range & (value_difference < N)
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
+        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+        grad_x_real_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_real_scan = tl.associative_scan(grad_x_real_scan, 1, _add_of_float, not REVERSE)
         grad_x_real_scan = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan)
         grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v0, grad_x_real_scan_2 = tl.associative_scan(
             (v0, grad_x_real_scan_2), 1, _add_exclusive_of_float, not REVERSE
@@ -1471,16 +1491,18 @@ def _cumprod_complex_vjp_scan_1(
         )
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_2, COLS, not REVERSE)
-        mask = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, mask)
+        inside = row_inside & col_inside
         tl.store(
-            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, mask
+            tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, inside
+        )
+        tl.store(
+            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, inside
         )
         done += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_complex_vjp_pieces_1(
+def _cumprod_complex_grad_x_real_scan_pieces(
     grad_x_real_scan_pieces_ptr,
     grad_x_real_scan_pieces_2_ptr,
     grad_x_real_scan_pieces_3_ptr,
@@ -1505,22 +1527,25 @@ def _cumprod_complex_vjp_pieces_1(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    t1 = 1 if REVERSE else -1
+    if not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        t2 = col - t1
-        position = t2 + t1
-        in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
-        t3 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range, 1.0, 0.0)
-        t4 = tl.where(col_inside, t3, 0.0)
-        scan = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        if not INCLUSIVE:
+            value_difference = col - one_masked
+            offset = value_difference + one_masked
+            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            value_in_range = in_range & (value_difference < N)
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
+        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+        scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         scan = tl.associative_scan(scan, 1, _add_of_float, not REVERSE)
         scan = _add_of_float(scan_so_far, scan)
         scan_so_far = _last(scan, COLS, not REVERSE)
-        scan_2 = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        scan_2 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         v1 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, not REVERSE)
         scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -1540,7 +1565,7 @@ def _cumprod_complex_vjp_pieces_1(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_complex_vjp_join_1(
+def _cumprod_complex_grad_x_real_scan_join(
     grad_x_real_scan_pieces_ptr,
     grad_x_real_scan_pieces_2_ptr,
     grad_x_real_scan_pieces_3_ptr,
@@ -1599,22 +1624,25 @@ def _cumprod_complex_vjp_join_1(
 
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    t1 = 1 if REVERSE else -1
+    if not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        t2 = col - t1
-        position = t2 + t1
-        in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
-        t3 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range, 1.0, 0.0)
-        t4 = tl.where(col_inside, t3, 0.0)
-        grad_x_real_scan = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        if not INCLUSIVE:
+            value_difference = col - one_masked
+            offset = value_difference + one_masked
+            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            value_in_range = in_range & (value_difference < N)
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
+        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+        grad_x_real_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_real_scan = tl.associative_scan(grad_x_real_scan, 1, _add_of_float, not REVERSE)
         grad_x_real_scan = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan)
         grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v0, grad_x_real_scan_2 = tl.associative_scan(
             (v0, grad_x_real_scan_2), 1, _add_exclusive_of_float, not REVERSE
@@ -1624,16 +1652,18 @@ def _cumprod_complex_vjp_join_1(
         )
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_2, COLS, not REVERSE)
-        mask = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, mask)
+        inside = row_inside & col_inside
         tl.store(
-            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, mask
+            tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, inside
+        )
+        tl.store(
+            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, inside
         )
         done += COLS
 
 
 @triton.jit
-def _cumprod_complex_vjp_scan_2(
+def _cumprod_complex_grad_x_scan(
     x_ptr,
     grad_y_ptr,
     y_real_scan_ptr,
@@ -1662,11 +1692,11 @@ def _cumprod_complex_vjp_scan_2(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    t2 = -1 if REVERSE else 1
+    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
+    value_choice_2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    t3 = 1 if REVERSE else -1
+    one_masked = 1 if REVERSE else -1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
@@ -1674,41 +1704,45 @@ def _cumprod_complex_vjp_scan_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
-        position = col + t2
-        x_offset = (x_row + position * x_strides[1]) * 2
-        in_range = (position >= 0) & (position < N)
-        mask = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        x_taken_2 = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
+        offset = col + value_choice_2
+        x_offset = (x_row + offset * x_strides[1]) * 2
+        in_range = (offset >= 0) & (offset < N)
+        x_mask = in_range & row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset, x_mask).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset + 1, x_mask).to(COMPUTE)
         if INCLUSIVE:
             grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
-        mask_2 = row_inside & col_inside
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2).to(COMPUTE)
+            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if not INCLUSIVE:
-            t4 = col - t3
-            grad_y_offset_2 = (grad_y_row + t4 * grad_y_strides[1]) * 2
-            holds = t4 >= 0
-            holds_2 = t4 < N
-            mask_3 = holds & holds_2 & row_inside & col_inside
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
+            value_difference = col - one_masked
+            grad_y_offset_2 = (grad_y_row + value_difference * grad_y_strides[1]) * 2
+            value_difference_at_least_zero = value_difference >= 0
+            value_difference_below_N = value_difference < N
+            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
+            grad_y_mask_2 = grad_y_mask & col_inside
+            grad_y_real_2 = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
         if INCLUSIVE:
-            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2).to(COMPUTE)
+            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
         if not INCLUSIVE:
-            grad_y_taken_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_3).to(COMPUTE)
-        holds_3 = col == t1
-        holds_4 = in_range & (grad_x_real_scan_2 > 0.0)
+            grad_y_imag_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, grad_y_mask_2).to(COMPUTE)
+        col_is_value_choice = col == value_choice
+        value_mask = in_range & (grad_x_real_scan_2 > 0.0)
         if not INCLUSIVE:
-            position_2 = t4 + t3
-            in_range_2 = (position_2 >= 0) & (position_2 < N) & holds & holds_2
-        t5 = tl.where(holds_4, tl.where(in_range, x_taken, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(holds_3, 0.0, t5), 1.0)
-        t6 = tl.where(holds_4, tl.where(in_range, -x_taken_2, 0.0), 0.0)
-        v1 = tl.where(col_inside, tl.where(holds_3, 0.0, t6), 0.0)
-        t7 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
-        grad_x_real_scan = tl.where(col_inside, t7, 0.0)
-        t8 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_taken_2, 0.0)
-        v3 = tl.where(col_inside, t8, 0.0)
+            value_offset = value_difference + one_masked
+            value_in_range = (
+                (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
+            )
+            in_range_2 = value_in_range & value_difference_below_N
+        value_choice_3 = tl.where(value_mask, tl.where(in_range, x_real, 0.0), 0.0)
+        v0 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_3), 1.0)
+        value_choice_4 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
+        v1 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_4), 0.0)
+        value_choice_5 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_real_2, 0.0)
+        grad_x_real_scan = tl.where(col_inside, value_choice_5, 0.0)
+        value_choice_6 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_imag_2, 0.0)
+        v3 = tl.where(col_inside, value_choice_6, 0.0)
         v0, v1, grad_x_real_scan, v3 = tl.associative_scan(
             (v0, v1, grad_x_real_scan, v3), 1, _affine_complex_of_float, not REVERSE
         )
@@ -1720,25 +1754,31 @@ def _cumprod_complex_vjp_scan_2(
         grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
         v3_so_far = _last(v3, COLS, not REVERSE)
         grad_x_real_scan_3 = tl.load(grad_x_real_scan_ptr + col, col_inside)
-        position_3 = col + t3
-        position_4 = row * N + position_3
-        in_range_3 = (position_3 >= 0) & (position_3 < N)
-        mask_4 = in_range_3 & row_inside & col_inside
-        y_real_scan_taken = tl.load(y_real_scan_ptr + position_4, mask_4)
-        y_imag_scan_taken = tl.load(y_imag_scan_ptr + position_4, mask_4)
-        holds_5 = grad_x_real_scan_3 > 0.0
-        t9 = tl.where(in_range_3, y_real_scan_taken, 1.0)
-        t10 = tl.where(in_range_3, y_imag_scan_taken, 0.0)
-        grad_x_real = tl.where(holds_5, grad_x_real_scan * t9 + v3 * t10, 0.0)
+        y_real_scan_offset = col + one_masked
+        offset_2 = row * N + y_real_scan_offset
+        y_real_scan_in_range = (y_real_scan_offset >= 0) & (y_real_scan_offset < N)
+        y_real_scan_mask = y_real_scan_in_range & row_inside & col_inside
+        y_real_scan_taken = tl.load(y_real_scan_ptr + offset_2, y_real_scan_mask)
+        y_imag_scan_taken = tl.load(y_imag_scan_ptr + offset_2, y_real_scan_mask)
+        grad_x_real_scan_3_above_zero = grad_x_real_scan_3 > 0.0
+        y_real_scan_taken_masked = tl.where(y_real_scan_in_range, y_real_scan_taken, 1.0)
+        y_imag_scan_taken_masked = tl.where(y_real_scan_in_range, y_imag_scan_taken, 0.0)
+        grad_x_real_sum = (
+            grad_x_real_scan * y_real_scan_taken_masked + v3 * y_imag_scan_taken_masked
+        )
+        grad_x_real = tl.where(grad_x_real_scan_3_above_zero, grad_x_real_sum, 0.0)
         grad_x_offset = (grad_x_row + col * grad_x_strides[1]) * 2
-        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, mask_2)
-        grad_x_imag = tl.where(holds_5, v3 * t9 - grad_x_real_scan * t10, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, mask_2)
+        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, inside)
+        grad_x_imag_difference = (
+            v3 * y_real_scan_taken_masked - grad_x_real_scan * y_imag_scan_taken_masked
+        )
+        grad_x_imag = tl.where(grad_x_real_scan_3_above_zero, grad_x_imag_difference, 0.0)
+        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, inside)
         done += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_complex_vjp_pieces_2(
+def _cumprod_complex_grad_x_real_scan_pieces_4_pieces(
     x_ptr,
     grad_y_ptr,
     grad_x_real_scan_2_ptr,
@@ -1771,52 +1811,56 @@ def _cumprod_complex_vjp_pieces_2(
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    t2 = -1 if REVERSE else 1
+    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
+    value_choice_2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if not INCLUSIVE:
-        t3 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_x_real_scan = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
-        position = col + t2
-        x_offset = (x_row + position * x_strides[1]) * 2
-        in_range = (position >= 0) & (position < N)
-        mask = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        x_taken_2 = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
+        offset = col + value_choice_2
+        x_offset = (x_row + offset * x_strides[1]) * 2
+        in_range = (offset >= 0) & (offset < N)
+        x_mask = in_range & row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset, x_mask).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset + 1, x_mask).to(COMPUTE)
         if INCLUSIVE:
             grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
-            mask_2 = row_inside & col_inside
-            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2).to(COMPUTE)
+            inside = row_inside & col_inside
+            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if not INCLUSIVE:
-            t4 = col - t3
-            grad_y_offset_2 = (grad_y_row + t4 * grad_y_strides[1]) * 2
-            holds = t4 >= 0
-            holds_2 = t4 < N
-            mask_3 = holds & holds_2 & row_inside & col_inside
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
+            value_difference = col - one_masked
+            grad_y_offset_2 = (grad_y_row + value_difference * grad_y_strides[1]) * 2
+            value_difference_at_least_zero = value_difference >= 0
+            value_difference_below_N = value_difference < N
+            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
+            grad_y_mask_2 = grad_y_mask & col_inside
+            grad_y_real_2 = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
         if INCLUSIVE:
-            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2).to(COMPUTE)
+            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
         if not INCLUSIVE:
-            grad_y_taken_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_3).to(COMPUTE)
-        holds_3 = col == t1
-        holds_4 = in_range & (grad_x_real_scan > 0.0)
+            grad_y_imag_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, grad_y_mask_2).to(COMPUTE)
+        col_is_value_choice = col == value_choice
+        value_mask = in_range & (grad_x_real_scan > 0.0)
         if not INCLUSIVE:
-            position_2 = t4 + t3
-            in_range_2 = (position_2 >= 0) & (position_2 < N) & holds & holds_2
-        t5 = tl.where(holds_4, tl.where(in_range, x_taken, 0.0), 0.0)
-        scan = tl.where(col_inside, tl.where(holds_3, 0.0, t5), 1.0)
-        t6 = tl.where(holds_4, tl.where(in_range, -x_taken_2, 0.0), 0.0)
-        v1 = tl.where(col_inside, tl.where(holds_3, 0.0, t6), 0.0)
-        t7 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
-        v2 = tl.where(col_inside, t7, 0.0)
-        t8 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_taken_2, 0.0)
-        v3 = tl.where(col_inside, t8, 0.0)
+            value_offset = value_difference + one_masked
+            value_in_range = (
+                (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
+            )
+            in_range_2 = value_in_range & value_difference_below_N
+        value_choice_3 = tl.where(value_mask, tl.where(in_range, x_real, 0.0), 0.0)
+        scan = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_3), 1.0)
+        value_choice_4 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
+        v1 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_4), 0.0)
+        value_choice_5 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_real_2, 0.0)
+        v2 = tl.where(col_inside, value_choice_5, 0.0)
+        value_choice_6 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_imag_2, 0.0)
+        v3 = tl.where(col_inside, value_choice_6, 0.0)
         scan, v1, v2, v3 = tl.associative_scan(
             (scan, v1, v2, v3), 1, _affine_complex_of_float, not REVERSE
         )
@@ -1829,15 +1873,15 @@ def _cumprod_complex_vjp_pieces_2(
         v3_so_far = _last(v3, COLS, not REVERSE)
         done += COLS
 
-    position_3 = row * pieces + piece
-    tl.store(grad_x_real_scan_pieces_4_ptr + position_3, scan_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_5_ptr + position_3, v1_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_6_ptr + position_3, v2_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_7_ptr + position_3, v3_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(grad_x_real_scan_pieces_4_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(grad_x_real_scan_pieces_5_ptr + row_offset, v1_so_far, row_inside)
+    tl.store(grad_x_real_scan_pieces_6_ptr + row_offset, v2_so_far, row_inside)
+    tl.store(grad_x_real_scan_pieces_7_ptr + row_offset, v3_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_complex_vjp_join_2(
+def _cumprod_complex_grad_x_join(
     x_ptr,
     grad_y_ptr,
     y_real_scan_ptr,
@@ -1880,12 +1924,12 @@ def _cumprod_complex_vjp_join_2(
         first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + position, mask)
-        grad_x_real_scan_pieces_5 = tl.load(grad_x_real_scan_pieces_5_ptr + position, mask)
-        grad_x_real_scan_pieces_6 = tl.load(grad_x_real_scan_pieces_6_ptr + position, mask)
-        grad_x_real_scan_pieces_7 = tl.load(grad_x_real_scan_pieces_7_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + offset, inside)
+        grad_x_real_scan_pieces_5 = tl.load(grad_x_real_scan_pieces_5_ptr + offset, inside)
+        grad_x_real_scan_pieces_6 = tl.load(grad_x_real_scan_pieces_6_ptr + offset, inside)
+        grad_x_real_scan_pieces_7 = tl.load(grad_x_real_scan_pieces_7_ptr + offset, inside)
         v0_past = tl.where(col_inside, grad_x_real_scan_pieces_4, 1.0)
         v1_past = tl.where(col_inside, grad_x_real_scan_pieces_5, 0.0)
         grad_x_real_scan_past = tl.where(col_inside, grad_x_real_scan_pieces_6, 0.0)
@@ -1914,11 +1958,11 @@ def _cumprod_complex_vjp_join_2(
 
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    t2 = -1 if REVERSE else 1
+    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
+    value_choice_2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    t3 = 1 if REVERSE else -1
+    one_masked = 1 if REVERSE else -1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = piece_start
     while done < piece_end:
@@ -1926,41 +1970,45 @@ def _cumprod_complex_vjp_join_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
-        position_2 = col + t2
-        x_offset = (x_row + position_2 * x_strides[1]) * 2
-        in_range = (position_2 >= 0) & (position_2 < N)
-        mask_2 = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_offset, mask_2).to(COMPUTE)
-        x_taken_2 = tl.load(x_ptr + x_offset + 1, mask_2).to(COMPUTE)
+        offset = col + value_choice_2
+        x_offset = (x_row + offset * x_strides[1]) * 2
+        in_range = (offset >= 0) & (offset < N)
+        x_mask = in_range & row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset, x_mask).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset + 1, x_mask).to(COMPUTE)
         if INCLUSIVE:
             grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if not INCLUSIVE:
-            t4 = col - t3
-            grad_y_offset_2 = (grad_y_row + t4 * grad_y_strides[1]) * 2
-            holds = t4 >= 0
-            holds_2 = t4 < N
-            mask_3 = holds & holds_2 & row_inside & col_inside
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
+            value_difference = col - one_masked
+            grad_y_offset_2 = (grad_y_row + value_difference * grad_y_strides[1]) * 2
+            value_difference_at_least_zero = value_difference >= 0
+            value_difference_below_N = value_difference < N
+            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
+            grad_y_mask_2 = grad_y_mask & col_inside
+            grad_y_real_2 = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
         if INCLUSIVE:
-            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask).to(COMPUTE)
+            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
         if not INCLUSIVE:
-            grad_y_taken_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_3).to(COMPUTE)
-        holds_3 = col == t1
-        holds_4 = in_range & (grad_x_real_scan_2 > 0.0)
+            grad_y_imag_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, grad_y_mask_2).to(COMPUTE)
+        col_is_value_choice = col == value_choice
+        value_mask = in_range & (grad_x_real_scan_2 > 0.0)
         if not INCLUSIVE:
-            position_3 = t4 + t3
-            in_range_2 = (position_3 >= 0) & (position_3 < N) & holds & holds_2
-        t5 = tl.where(holds_4, tl.where(in_range, x_taken, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(holds_3, 0.0, t5), 1.0)
-        t6 = tl.where(holds_4, tl.where(in_range, -x_taken_2, 0.0), 0.0)
-        v1 = tl.where(col_inside, tl.where(holds_3, 0.0, t6), 0.0)
-        t7 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
-        grad_x_real_scan = tl.where(col_inside, t7, 0.0)
-        t8 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_taken_2, 0.0)
-        v3 = tl.where(col_inside, t8, 0.0)
+            value_offset = value_difference + one_masked
+            value_in_range = (
+                (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
+            )
+            in_range_2 = value_in_range & value_difference_below_N
+        value_choice_3 = tl.where(value_mask, tl.where(in_range, x_real, 0.0), 0.0)
+        v0 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_3), 1.0)
+        value_choice_4 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
+        v1 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_4), 0.0)
+        value_choice_5 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_real_2, 0.0)
+        grad_x_real_scan = tl.where(col_inside, value_choice_5, 0.0)
+        value_choice_6 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_imag_2, 0.0)
+        v3 = tl.where(col_inside, value_choice_6, 0.0)
         v0, v1, grad_x_real_scan, v3 = tl.associative_scan(
             (v0, v1, grad_x_real_scan, v3), 1, _affine_complex_of_float, not REVERSE
         )
@@ -1972,20 +2020,26 @@ def _cumprod_complex_vjp_join_2(
         grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
         v3_so_far = _last(v3, COLS, not REVERSE)
         grad_x_real_scan_3 = tl.load(grad_x_real_scan_ptr + col, col_inside)
-        position_4 = col + t3
-        position_5 = row * N + position_4
-        in_range_3 = (position_4 >= 0) & (position_4 < N)
-        mask_4 = in_range_3 & row_inside & col_inside
-        y_real_scan_taken = tl.load(y_real_scan_ptr + position_5, mask_4)
-        y_imag_scan_taken = tl.load(y_imag_scan_ptr + position_5, mask_4)
-        holds_5 = grad_x_real_scan_3 > 0.0
-        t9 = tl.where(in_range_3, y_real_scan_taken, 1.0)
-        t10 = tl.where(in_range_3, y_imag_scan_taken, 0.0)
-        grad_x_real = tl.where(holds_5, grad_x_real_scan * t9 + v3 * t10, 0.0)
+        y_real_scan_offset = col + one_masked
+        offset_2 = row * N + y_real_scan_offset
+        y_real_scan_in_range = (y_real_scan_offset >= 0) & (y_real_scan_offset < N)
+        y_real_scan_mask = y_real_scan_in_range & row_inside & col_inside
+        y_real_scan_taken = tl.load(y_real_scan_ptr + offset_2, y_real_scan_mask)
+        y_imag_scan_taken = tl.load(y_imag_scan_ptr + offset_2, y_real_scan_mask)
+        grad_x_real_scan_3_above_zero = grad_x_real_scan_3 > 0.0
+        y_real_scan_taken_masked = tl.where(y_real_scan_in_range, y_real_scan_taken, 1.0)
+        y_imag_scan_taken_masked = tl.where(y_real_scan_in_range, y_imag_scan_taken, 0.0)
+        grad_x_real_sum = (
+            grad_x_real_scan * y_real_scan_taken_masked + v3 * y_imag_scan_taken_masked
+        )
+        grad_x_real = tl.where(grad_x_real_scan_3_above_zero, grad_x_real_sum, 0.0)
         grad_x_offset = (grad_x_row + col * grad_x_strides[1]) * 2
-        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, mask)
-        grad_x_imag = tl.where(holds_5, v3 * t9 - grad_x_real_scan * t10, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, mask)
+        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, inside)
+        grad_x_imag_difference = (
+            v3 * y_real_scan_taken_masked - grad_x_real_scan * y_imag_scan_taken_masked
+        )
+        grad_x_imag = tl.where(grad_x_real_scan_3_above_zero, grad_x_imag_difference, 0.0)
+        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, inside)
         done += COLS
 
 
@@ -2028,8 +2082,8 @@ def _cumprod_complex_jvp_scan(
     tangent_y_real_scan_so_far_3 = tl.zeros((ROWS, 1), COMPUTE)
     v7_so_far = tl.zeros((ROWS, 1), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1 if REVERSE else 0
-    t2 = 1 if REVERSE else -1
+    value_choice = tl.cast(N, tl.int64) - 1 if REVERSE else 0
+    one_masked = 1 if REVERSE else -1
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
@@ -2038,9 +2092,9 @@ def _cumprod_complex_jvp_scan(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
-        mask = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
         v0 = tl.where(col_inside, x_real, 1.0)
         v1 = tl.where(col_inside, x_imag, 0.0)
         tangent_y_real_scan = _tile(1.0, COMPUTE, ROWS, COLS)
@@ -2063,22 +2117,24 @@ def _cumprod_complex_jvp_scan(
         tangent_y_real_scan_so_far = _last(tangent_y_real_scan, COLS, REVERSE)
         v3_so_far = _last(v3, COLS, REVERSE)
         tangent_x_offset = (tangent_x_row + col * tangent_x_strides[1]) * 2
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, mask).to(COMPUTE)
-        holds = col == t1
-        t3 = tl.where(col_inside, tl.where(holds, 0.0, x_real), 1.0)
-        t4 = tl.where(col_inside, tl.where(holds, 0.0, x_imag), 0.0)
-        position = col + t2
-        in_range = (position >= 0) & (position < N)
-        t5 = tl.where(in_range, tangent_y_real_scan, 1.0)
-        t6 = tl.where(in_range, v3, 0.0)
-        t7 = tl.where(col_inside, t5 * tangent_x_real - t6 * tangent_x_imag, 0.0)
-        t8 = tl.where(col_inside, t5 * tangent_x_imag + t6 * tangent_x_real, 0.0)
+        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, inside).to(COMPUTE)
+        col_is_value_choice = col == value_choice
+        value_choice_2 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, x_real), 1.0)
+        value_choice_3 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, x_imag), 0.0)
+        offset = col + one_masked
+        in_range = (offset >= 0) & (offset < N)
+        tangent_y_real_scan_masked = tl.where(in_range, tangent_y_real_scan, 1.0)
+        v3_masked = tl.where(in_range, v3, 0.0)
+        value_difference = tangent_y_real_scan_masked * tangent_x_real - v3_masked * tangent_x_imag
+        value_difference_masked = tl.where(col_inside, value_difference, 0.0)
+        value_sum = tangent_y_real_scan_masked * tangent_x_imag + v3_masked * tangent_x_real
+        value_sum_masked = tl.where(col_inside, value_sum, 0.0)
         if INCLUSIVE:
-            v0_2 = t3
-            v1_2 = t4
-            tangent_y_real_scan_2 = t7
-            v3_2 = t8
+            v0_2 = value_choice_2
+            v1_2 = value_choice_3
+            tangent_y_real_scan_2 = value_difference_masked
+            v3_2 = value_sum_masked
             v0_2, v1_2, tangent_y_real_scan_2, v3_2 = tl.associative_scan(
                 (v0_2, v1_2, tangent_y_real_scan_2, v3_2), 1, _affine_complex_of_float, REVERSE
             )
@@ -2097,10 +2153,10 @@ def _cumprod_complex_jvp_scan(
             tangent_y_real_scan_so_far_2 = _last(tangent_y_real_scan_2, COLS, REVERSE)
             v3_so_far_2 = _last(v3_2, COLS, REVERSE)
         if not INCLUSIVE:
-            v0_3 = t3
-            v1_3 = t4
-            v2 = t7
-            v3_3 = t8
+            v0_3 = value_choice_2
+            v1_3 = value_choice_3
+            v2 = value_difference_masked
+            v3_3 = value_sum_masked
             v4 = _tile(1.0, COMPUTE, ROWS, COLS)
             v5 = _tile(0.0, COMPUTE, ROWS, COLS)
             tangent_y_real_scan_3 = _tile(0.0, COMPUTE, ROWS, COLS)
@@ -2139,12 +2195,12 @@ def _cumprod_complex_jvp_scan(
             v5_so_far = _last(v5, COLS, REVERSE)
             tangent_y_real_scan_so_far_3 = _last(tangent_y_real_scan_3, COLS, REVERSE)
             v7_so_far = _last(v7, COLS, REVERSE)
-            t9 = tl.where(in_range, tangent_y_real_scan_3, 0.0)
-        tangent_y_real = tangent_y_real_scan_2 if INCLUSIVE else t9
+            tangent_y_real_scan_3_masked = tl.where(in_range, tangent_y_real_scan_3, 0.0)
+        tangent_y_real = tangent_y_real_scan_2 if INCLUSIVE else tangent_y_real_scan_3_masked
         tangent_y_offset = (tangent_y_row + col * tangent_y_strides[1]) * 2
-        tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, mask)
+        tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, inside)
         tangent_y_imag = v3_2 if INCLUSIVE else tl.where(in_range, v7, 0.0)
-        tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, mask)
+        tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, inside)
         done += COLS
 
 
@@ -2210,7 +2266,6 @@ def _forward_int(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2230,7 +2285,6 @@ def _forward_int(call, save, x):
             width,
             REVERSE=reverse,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2252,7 +2306,6 @@ def _forward_int(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2293,6 +2346,7 @@ def _forward(call, save, x):
         (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
     ):
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _cumprod_forward_scan,
             grid,
@@ -2307,11 +2361,11 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _cumprod_forward_pieces,
             grid,
@@ -2327,10 +2381,10 @@ def _forward(call, save, x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _cumprod_forward_join,
             grid,
@@ -2350,7 +2404,6 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     return y, y_scan
@@ -2390,8 +2443,9 @@ def _vjp(call, wanted, x, y_scan, grad_y):
     inclusive = call.params["inclusive"]
     if N < 65536:
         grid, tiling = _scan_tiling(1, N)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_vjp_scan_1,
+            _cumprod_grad_x_scan,
             grid,
             grad_x_scan,
             grad_x_scan_2,
@@ -2400,13 +2454,13 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if N >= 65536:
         grid, tiling = _pieces_tiling(1, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_vjp_pieces_1,
+            _cumprod_grad_x_scan_pieces,
             grid,
             grad_x_scan_pieces,
             grad_x_scan_pieces_2,
@@ -2418,12 +2472,12 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(1, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_vjp_join_1,
+            _cumprod_grad_x_scan_join,
             grid,
             grad_x_scan_pieces,
             grad_x_scan_pieces_2,
@@ -2437,15 +2491,15 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if not (
         (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
     ):
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_vjp_scan_2,
+            _cumprod_grad_x_scan_2,
             grid,
             x,
             grad_y,
@@ -2462,13 +2516,13 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_vjp_pieces_2,
+            _cumprod_grad_x_scan_pieces_4_pieces,
             grid,
             x,
             grad_y,
@@ -2485,12 +2539,12 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_vjp_join_2,
+            _cumprod_grad_x_join,
             grid,
             x,
             grad_y,
@@ -2511,7 +2565,6 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     return (grad_x,)
@@ -2527,6 +2580,7 @@ def _jvp(call, x, tangent_x):
     reverse = call.params["reverse"]
     inclusive = call.params["inclusive"]
     grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+    tiling = tiling | {"enable_fp_fusion": False}
     call.launch(
         _cumprod_jvp_scan,
         grid,
@@ -2542,7 +2596,6 @@ def _jvp(call, x, tangent_x):
         REVERSE=reverse,
         INCLUSIVE=inclusive,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=False,
         **tiling,
     )
     return (tangent_y,)
@@ -2603,6 +2656,7 @@ def _forward_complex(call, save, x):
         (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
     ):
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _cumprod_complex_forward_scan,
             grid,
@@ -2618,11 +2672,11 @@ def _forward_complex(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _cumprod_complex_forward_pieces,
             grid,
@@ -2641,10 +2695,10 @@ def _forward_complex(call, save, x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _cumprod_complex_forward_join,
             grid,
@@ -2668,7 +2722,6 @@ def _forward_complex(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     return y, y_real_scan, y_imag_scan
@@ -2718,8 +2771,9 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
     inclusive = call.params["inclusive"]
     if N < 65536:
         grid, tiling = _scan_tiling(1, N)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_complex_vjp_scan_1,
+            _cumprod_complex_grad_x_real_scan,
             grid,
             grad_x_real_scan,
             grad_x_real_scan_2,
@@ -2728,13 +2782,13 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if N >= 65536:
         grid, tiling = _pieces_tiling(1, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_complex_vjp_pieces_1,
+            _cumprod_complex_grad_x_real_scan_pieces,
             grid,
             grad_x_real_scan_pieces,
             grad_x_real_scan_pieces_2,
@@ -2746,12 +2800,12 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(1, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_complex_vjp_join_1,
+            _cumprod_complex_grad_x_real_scan_join,
             grid,
             grad_x_real_scan_pieces,
             grad_x_real_scan_pieces_2,
@@ -2765,15 +2819,15 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if not (
         (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
     ):
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_complex_vjp_scan_2,
+            _cumprod_complex_grad_x_scan,
             grid,
             call.do(_parts, x),
             call.do(_parts, grad_y),
@@ -2791,13 +2845,13 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_complex_vjp_pieces_2,
+            _cumprod_complex_grad_x_real_scan_pieces_4_pieces,
             grid,
             call.do(_parts, x),
             call.do(_parts, grad_y),
@@ -2816,12 +2870,12 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _cumprod_complex_vjp_join_2,
+            _cumprod_complex_grad_x_join,
             grid,
             call.do(_parts, x),
             call.do(_parts, grad_y),
@@ -2845,7 +2899,6 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     return (grad_x,)
@@ -2861,6 +2914,7 @@ def _jvp_complex(call, x, tangent_x):
     reverse = call.params["reverse"]
     inclusive = call.params["inclusive"]
     grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+    tiling = tiling | {"enable_fp_fusion": False}
     call.launch(
         _cumprod_complex_jvp_scan,
         grid,
@@ -2876,7 +2930,6 @@ def _jvp_complex(call, x, tangent_x):
         REVERSE=reverse,
         INCLUSIVE=inclusive,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=False,
         **tiling,
     )
     return (tangent_y,)
@@ -2977,7 +3030,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _pieces_tiling(rows, pieces, width, tall=False):
@@ -3815,9 +3869,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -3837,13 +3894,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

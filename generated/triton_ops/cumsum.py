@@ -129,32 +129,31 @@ def _cumsum_int_forward_scan(
     y_scan_so_far_2 = tl.zeros((ROWS, 1), T)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-        t2 = tl.where(col_inside, x, 0)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        x_masked = tl.where(col_inside, x, 0)
         if INCLUSIVE:
-            y_scan = t2
+            y_scan = x_masked
             y_scan = tl.associative_scan(y_scan, 1, _add_of_T, REVERSE)
             y_scan = _add_of_T(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan_2 = _tile(0, T, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _add_exclusive_of_T, REVERSE)
             v0, y_scan_2 = _add_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position = col + t1
-            t3 = tl.where((position >= 0) & (position < N), y_scan_2, 0)
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+        y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 0)
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -193,13 +192,13 @@ def _cumsum_int_forward_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        t1 = tl.where(col_inside, x, 0)
+        x_masked = tl.where(col_inside, x, 0)
         if y_scan_pieces_ptr is not None:
-            scan = t1
+            scan = x_masked
             scan = tl.associative_scan(scan, 1, _add_of_T, REVERSE)
             scan = _add_of_T(scan_so_far, scan)
             scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = t1
+        scan_2 = x_masked
         v1 = _tile(0, T, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_T, REVERSE)
         scan_2, v1 = _add_exclusive_of_T(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -207,13 +206,13 @@ def _cumsum_int_forward_pieces(
         v1_so_far = _last(v1, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
     if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + position, scan_so_far_2, row_inside)
+        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
     if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + position, v1_so_far, row_inside)
+        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -252,17 +251,17 @@ def _cumsum_int_forward_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + position, mask)
+            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
             y_scan_past = tl.where(col_inside, y_scan_pieces, 0)
             y_scan_past = tl.associative_scan(y_scan_past, 1, _add_of_T, REVERSE)
             y_scan_past = _add_of_T(y_scan_so_far, y_scan_past)
             y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
         if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + position, mask)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + position, mask)
+            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
             v0_past = tl.where(col_inside, y_scan_pieces_2, 0)
             y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 0)
             v0_past, y_scan_past_2 = tl.associative_scan(
@@ -279,32 +278,31 @@ def _cumsum_int_forward_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-        t2 = tl.where(col_inside, x, 0)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        x_masked = tl.where(col_inside, x, 0)
         if INCLUSIVE:
-            y_scan = t2
+            y_scan = x_masked
             y_scan = tl.associative_scan(y_scan, 1, _add_of_T, REVERSE)
             y_scan = _add_of_T(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan_2 = _tile(0, T, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _add_exclusive_of_T, REVERSE)
             v0, y_scan_2 = _add_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position_2 = col + t1
-            t3 = tl.where((position_2 >= 0) & (position_2 < N), y_scan_2, 0)
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+        y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 0)
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -333,32 +331,32 @@ def _cumsum_forward_scan(
     y_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x, 0.0)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        x_masked = tl.where(col_inside, x, 0.0)
         if INCLUSIVE:
-            y_scan = t2
+            y_scan = x_masked
             y_scan = tl.associative_scan(y_scan, 1, _add_of_float, REVERSE)
             y_scan = _add_of_float(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _add_exclusive_of_float, REVERSE)
             v0, y_scan_2 = _add_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position = col + t1
-            t3 = tl.where((position >= 0) & (position < N), y_scan_2, 0.0)
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, 0.0)
+        y = y_scan if INCLUSIVE else y_scan_2_masked
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -398,13 +396,13 @@ def _cumsum_forward_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        t1 = tl.where(col_inside, x, 0.0)
+        x_masked = tl.where(col_inside, x, 0.0)
         if y_scan_pieces_ptr is not None:
-            scan = t1
+            scan = x_masked
             scan = tl.associative_scan(scan, 1, _add_of_float, REVERSE)
             scan = _add_of_float(scan_so_far, scan)
             scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = t1
+        scan_2 = x_masked
         v1 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, REVERSE)
         scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -412,13 +410,13 @@ def _cumsum_forward_pieces(
         v1_so_far = _last(v1, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
     if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + position, scan_so_far_2, row_inside)
+        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
     if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + position, v1_so_far, row_inside)
+        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -457,17 +455,17 @@ def _cumsum_forward_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + position, mask)
+            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
             y_scan_past = tl.where(col_inside, y_scan_pieces, 0.0)
             y_scan_past = tl.associative_scan(y_scan_past, 1, _add_of_float, REVERSE)
             y_scan_past = _add_of_float(y_scan_so_far, y_scan_past)
             y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
         if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + position, mask)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + position, mask)
+            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
             v0_past = tl.where(col_inside, y_scan_pieces_2, 0.0)
             y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 0.0)
             v0_past, y_scan_past_2 = tl.associative_scan(
@@ -484,32 +482,32 @@ def _cumsum_forward_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x, 0.0)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        x_masked = tl.where(col_inside, x, 0.0)
         if INCLUSIVE:
-            y_scan = t2
+            y_scan = x_masked
             y_scan = tl.associative_scan(y_scan, 1, _add_of_float, REVERSE)
             y_scan = _add_of_float(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _add_exclusive_of_float, REVERSE)
             v0, y_scan_2 = _add_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position_2 = col + t1
-            t3 = tl.where((position_2 >= 0) & (position_2 < N), y_scan_2, 0.0)
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, 0.0)
+        y = y_scan if INCLUSIVE else y_scan_2_masked
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -538,23 +536,24 @@ def _cumsum_vjp_scan(
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if not INCLUSIVE:
-        t1 = -1 if REVERSE else 1
+        grad_x_choice = -1 if REVERSE else 1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
-        t2 = tl.where(col_inside, grad_y, 0.0)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
+        grad_y_masked = tl.where(col_inside, grad_y, 0.0)
         if INCLUSIVE:
-            total = t2
+            total = grad_y_masked
             total = tl.associative_scan(total, 1, _add_of_float, not REVERSE)
             total = _add_of_float(total_so_far, total)
             total_so_far = _last(total, COLS, not REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = grad_y_masked
             grad_x_scan = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, grad_x_scan = tl.associative_scan(
                 (v0, grad_x_scan), 1, _add_exclusive_of_float, not REVERSE
@@ -564,10 +563,10 @@ def _cumsum_vjp_scan(
             )
             v0_so_far = _last(v0, COLS, not REVERSE)
             grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-            position = col + t1
-            t3 = tl.where((position >= 0) & (position < N), grad_x_scan, 0.0)
-        grad_x = total if INCLUSIVE else t3
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask)
+            offset = col + grad_x_choice
+            grad_x_scan_masked = tl.where((offset >= 0) & (offset < N), grad_x_scan, 0.0)
+        grad_x = total if INCLUSIVE else grad_x_scan_masked
+        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         done += COLS
 
 
@@ -607,13 +606,13 @@ def _cumsum_vjp_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
-        t1 = tl.where(col_inside, grad_y, 0.0)
+        grad_y_masked = tl.where(col_inside, grad_y, 0.0)
         if total_pieces_ptr is not None:
-            scan = t1
+            scan = grad_y_masked
             scan = tl.associative_scan(scan, 1, _add_of_float, not REVERSE)
             scan = _add_of_float(scan_so_far, scan)
             scan_so_far = _last(scan, COLS, not REVERSE)
-        scan_2 = t1
+        scan_2 = grad_y_masked
         v1 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, not REVERSE)
         scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -621,13 +620,13 @@ def _cumsum_vjp_pieces(
         v1_so_far = _last(v1, COLS, not REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if total_pieces_ptr is not None:
-        tl.store(total_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(total_pieces_ptr + row_offset, scan_so_far, row_inside)
     if grad_x_scan_pieces_ptr is not None:
-        tl.store(grad_x_scan_pieces_ptr + position, scan_so_far_2, row_inside)
+        tl.store(grad_x_scan_pieces_ptr + row_offset, scan_so_far_2, row_inside)
     if grad_x_scan_pieces_2_ptr is not None:
-        tl.store(grad_x_scan_pieces_2_ptr + position, v1_so_far, row_inside)
+        tl.store(grad_x_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -666,17 +665,17 @@ def _cumsum_vjp_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            total_pieces = tl.load(total_pieces_ptr + position, mask)
+            total_pieces = tl.load(total_pieces_ptr + offset, inside)
             total_past = tl.where(col_inside, total_pieces, 0.0)
             total_past = tl.associative_scan(total_past, 1, _add_of_float, not REVERSE)
             total_past = _add_of_float(total_so_far, total_past)
             total_so_far = _last(total_past, COLS, not REVERSE)
         if not INCLUSIVE:
-            grad_x_scan_pieces = tl.load(grad_x_scan_pieces_ptr + position, mask)
-            grad_x_scan_pieces_2 = tl.load(grad_x_scan_pieces_2_ptr + position, mask)
+            grad_x_scan_pieces = tl.load(grad_x_scan_pieces_ptr + offset, inside)
+            grad_x_scan_pieces_2 = tl.load(grad_x_scan_pieces_2_ptr + offset, inside)
             v0_past = tl.where(col_inside, grad_x_scan_pieces, 0.0)
             grad_x_scan_past = tl.where(col_inside, grad_x_scan_pieces_2, 0.0)
             v0_past, grad_x_scan_past = tl.associative_scan(
@@ -693,23 +692,24 @@ def _cumsum_vjp_join(
     piece_end = tl.minimum(piece_start + width, N)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if not INCLUSIVE:
-        t1 = -1 if REVERSE else 1
+        grad_x_choice = -1 if REVERSE else 1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
-        t2 = tl.where(col_inside, grad_y, 0.0)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
+        grad_y_masked = tl.where(col_inside, grad_y, 0.0)
         if INCLUSIVE:
-            total = t2
+            total = grad_y_masked
             total = tl.associative_scan(total, 1, _add_of_float, not REVERSE)
             total = _add_of_float(total_so_far, total)
             total_so_far = _last(total, COLS, not REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = grad_y_masked
             grad_x_scan = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, grad_x_scan = tl.associative_scan(
                 (v0, grad_x_scan), 1, _add_exclusive_of_float, not REVERSE
@@ -719,10 +719,10 @@ def _cumsum_vjp_join(
             )
             v0_so_far = _last(v0, COLS, not REVERSE)
             grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-            position_2 = col + t1
-            t3 = tl.where((position_2 >= 0) & (position_2 < N), grad_x_scan, 0.0)
-        grad_x = total if INCLUSIVE else t3
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask)
+            offset = col + grad_x_choice
+            grad_x_scan_masked = tl.where((offset >= 0) & (offset < N), grad_x_scan, 0.0)
+        grad_x = total if INCLUSIVE else grad_x_scan_masked
+        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         done += COLS
 
 
@@ -751,24 +751,24 @@ def _cumsum_jvp_scan(
     tangent_y_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-        t2 = tl.where(col_inside, tangent_x, 0.0)
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+        tangent_x_masked = tl.where(col_inside, tangent_x, 0.0)
         if INCLUSIVE:
-            total = t2
+            total = tangent_x_masked
             total = tl.associative_scan(total, 1, _add_of_float, REVERSE)
             total = _add_of_float(total_so_far, total)
             total_so_far = _last(total, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = tangent_x_masked
             tangent_y_scan = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, tangent_y_scan = tl.associative_scan(
                 (v0, tangent_y_scan), 1, _add_exclusive_of_float, REVERSE
@@ -778,10 +778,10 @@ def _cumsum_jvp_scan(
             )
             v0_so_far = _last(v0, COLS, REVERSE)
             tangent_y_scan_so_far = _last(tangent_y_scan, COLS, REVERSE)
-            position = col + t1
-            t3 = tl.where((position >= 0) & (position < N), tangent_y_scan, 0.0)
-        tangent_y = total if INCLUSIVE else t3
-        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, mask)
+            offset = col + one_masked
+            tangent_y_scan_masked = tl.where((offset >= 0) & (offset < N), tangent_y_scan, 0.0)
+        tangent_y = total if INCLUSIVE else tangent_y_scan_masked
+        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
         done += COLS
 
 
@@ -820,15 +820,15 @@ def _cumsum_jvp_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        mask = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-        t1 = tl.where(col_inside, tangent_x, 0.0)
+        inside = row_inside & col_inside
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+        tangent_x_masked = tl.where(col_inside, tangent_x, 0.0)
         if total_pieces_ptr is not None:
-            scan = t1
+            scan = tangent_x_masked
             scan = tl.associative_scan(scan, 1, _add_of_float, REVERSE)
             scan = _add_of_float(scan_so_far, scan)
             scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = t1
+        scan_2 = tangent_x_masked
         v1 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, REVERSE)
         scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -836,13 +836,13 @@ def _cumsum_jvp_pieces(
         v1_so_far = _last(v1, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if total_pieces_ptr is not None:
-        tl.store(total_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(total_pieces_ptr + row_offset, scan_so_far, row_inside)
     if tangent_y_scan_pieces_ptr is not None:
-        tl.store(tangent_y_scan_pieces_ptr + position, scan_so_far_2, row_inside)
+        tl.store(tangent_y_scan_pieces_ptr + row_offset, scan_so_far_2, row_inside)
     if tangent_y_scan_pieces_2_ptr is not None:
-        tl.store(tangent_y_scan_pieces_2_ptr + position, v1_so_far, row_inside)
+        tl.store(tangent_y_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -881,17 +881,17 @@ def _cumsum_jvp_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            total_pieces = tl.load(total_pieces_ptr + position, mask)
+            total_pieces = tl.load(total_pieces_ptr + offset, inside)
             total_past = tl.where(col_inside, total_pieces, 0.0)
             total_past = tl.associative_scan(total_past, 1, _add_of_float, REVERSE)
             total_past = _add_of_float(total_so_far, total_past)
             total_so_far = _last(total_past, COLS, REVERSE)
         if not INCLUSIVE:
-            tangent_y_scan_pieces = tl.load(tangent_y_scan_pieces_ptr + position, mask)
-            tangent_y_scan_pieces_2 = tl.load(tangent_y_scan_pieces_2_ptr + position, mask)
+            tangent_y_scan_pieces = tl.load(tangent_y_scan_pieces_ptr + offset, inside)
+            tangent_y_scan_pieces_2 = tl.load(tangent_y_scan_pieces_2_ptr + offset, inside)
             v0_past = tl.where(col_inside, tangent_y_scan_pieces, 0.0)
             tangent_y_scan_past = tl.where(col_inside, tangent_y_scan_pieces_2, 0.0)
             v0_past, tangent_y_scan_past = tl.associative_scan(
@@ -908,24 +908,24 @@ def _cumsum_jvp_join(
     piece_end = tl.minimum(piece_start + width, N)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-        t2 = tl.where(col_inside, tangent_x, 0.0)
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+        tangent_x_masked = tl.where(col_inside, tangent_x, 0.0)
         if INCLUSIVE:
-            total = t2
+            total = tangent_x_masked
             total = tl.associative_scan(total, 1, _add_of_float, REVERSE)
             total = _add_of_float(total_so_far, total)
             total_so_far = _last(total, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = tangent_x_masked
             tangent_y_scan = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, tangent_y_scan = tl.associative_scan(
                 (v0, tangent_y_scan), 1, _add_exclusive_of_float, REVERSE
@@ -935,10 +935,10 @@ def _cumsum_jvp_join(
             )
             v0_so_far = _last(v0, COLS, REVERSE)
             tangent_y_scan_so_far = _last(tangent_y_scan, COLS, REVERSE)
-            position_2 = col + t1
-            t3 = tl.where((position_2 >= 0) & (position_2 < N), tangent_y_scan, 0.0)
-        tangent_y = total if INCLUSIVE else t3
-        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, mask)
+            offset = col + one_masked
+            tangent_y_scan_masked = tl.where((offset >= 0) & (offset < N), tangent_y_scan, 0.0)
+        tangent_y = total if INCLUSIVE else tangent_y_scan_masked
+        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
         done += COLS
 
 
@@ -970,7 +970,7 @@ def _cumsum_complex_forward_scan(
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
@@ -978,14 +978,14 @@ def _cumsum_complex_forward_scan(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
-        mask = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x_real, 0.0)
-        t3 = tl.where(col_inside, x_imag, 0.0)
+        inside = row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
+        x_real_masked = tl.where(col_inside, x_real, 0.0)
+        x_imag_masked = tl.where(col_inside, x_imag, 0.0)
         if INCLUSIVE:
-            y_real_scan = t2
-            v1 = t3
+            y_real_scan = x_real_masked
+            v1 = x_imag_masked
             y_real_scan, v1 = tl.associative_scan(
                 (y_real_scan, v1), 1, _add_complex_of_float, REVERSE
             )
@@ -993,8 +993,8 @@ def _cumsum_complex_forward_scan(
             y_real_scan_so_far = _last(y_real_scan, COLS, REVERSE)
             v1_so_far = _last(v1, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
-            v1_2 = t3
+            v0 = x_real_masked
+            v1_2 = x_imag_masked
             y_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
             v3 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, v1_2, y_real_scan_2, v3 = tl.associative_scan(
@@ -1007,13 +1007,13 @@ def _cumsum_complex_forward_scan(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             y_real_scan_so_far_2 = _last(y_real_scan_2, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-            position = col + t1
-            in_range = (position >= 0) & (position < N)
+            offset = col + one_masked
+            in_range = (offset >= 0) & (offset < N)
         y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 0.0)
         y_offset = (y_row + col * y_strides[1]) * 2
-        tl.store(y_ptr + y_offset, y_real, mask)
+        tl.store(y_ptr + y_offset, y_real, inside)
         y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(y_ptr + y_offset + 1, y_imag, mask)
+        tl.store(y_ptr + y_offset + 1, y_imag, inside)
         done += COLS
 
 
@@ -1058,19 +1058,19 @@ def _cumsum_complex_forward_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
-        mask = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
-        t1 = tl.where(col_inside, x_real, 0.0)
-        t2 = tl.where(col_inside, x_imag, 0.0)
-        scan = t1
-        v1 = t2
+        inside = row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
+        x_real_masked = tl.where(col_inside, x_real, 0.0)
+        x_imag_masked = tl.where(col_inside, x_imag, 0.0)
+        scan = x_real_masked
+        v1 = x_imag_masked
         scan, v1 = tl.associative_scan((scan, v1), 1, _add_complex_of_float, REVERSE)
         scan, v1 = _add_complex_of_float(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, REVERSE)
         v1_so_far = _last(v1, COLS, REVERSE)
-        scan_2 = t1
-        v1_2 = t2
+        scan_2 = x_real_masked
+        v1_2 = x_imag_masked
         v2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v3 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1_2, v2, v3 = tl.associative_scan(
@@ -1085,19 +1085,19 @@ def _cumsum_complex_forward_pieces(
         v3_so_far = _last(v3, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if y_real_scan_pieces_ptr is not None:
-        tl.store(y_real_scan_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(y_real_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
     if y_real_scan_pieces_2_ptr is not None:
-        tl.store(y_real_scan_pieces_2_ptr + position, v1_so_far, row_inside)
+        tl.store(y_real_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
     if y_real_scan_pieces_3_ptr is not None:
-        tl.store(y_real_scan_pieces_3_ptr + position, scan_so_far_2, row_inside)
+        tl.store(y_real_scan_pieces_3_ptr + row_offset, scan_so_far_2, row_inside)
     if y_real_scan_pieces_4_ptr is not None:
-        tl.store(y_real_scan_pieces_4_ptr + position, v1_so_far_2, row_inside)
+        tl.store(y_real_scan_pieces_4_ptr + row_offset, v1_so_far_2, row_inside)
     if y_real_scan_pieces_5_ptr is not None:
-        tl.store(y_real_scan_pieces_5_ptr + position, v2_so_far, row_inside)
+        tl.store(y_real_scan_pieces_5_ptr + row_offset, v2_so_far, row_inside)
     if y_real_scan_pieces_6_ptr is not None:
-        tl.store(y_real_scan_pieces_6_ptr + position, v3_so_far, row_inside)
+        tl.store(y_real_scan_pieces_6_ptr + row_offset, v3_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1142,11 +1142,11 @@ def _cumsum_complex_forward_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            y_real_scan_pieces = tl.load(y_real_scan_pieces_ptr + position, mask)
-            y_real_scan_pieces_2 = tl.load(y_real_scan_pieces_2_ptr + position, mask)
+            y_real_scan_pieces = tl.load(y_real_scan_pieces_ptr + offset, inside)
+            y_real_scan_pieces_2 = tl.load(y_real_scan_pieces_2_ptr + offset, inside)
             y_real_scan_past = tl.where(col_inside, y_real_scan_pieces, 0.0)
             v1_past = tl.where(col_inside, y_real_scan_pieces_2, 0.0)
             y_real_scan_past, v1_past = tl.associative_scan(
@@ -1158,10 +1158,10 @@ def _cumsum_complex_forward_join(
             y_real_scan_so_far = _last(y_real_scan_past, COLS, REVERSE)
             v1_so_far = _last(v1_past, COLS, REVERSE)
         if not INCLUSIVE:
-            y_real_scan_pieces_3 = tl.load(y_real_scan_pieces_3_ptr + position, mask)
-            y_real_scan_pieces_4 = tl.load(y_real_scan_pieces_4_ptr + position, mask)
-            y_real_scan_pieces_5 = tl.load(y_real_scan_pieces_5_ptr + position, mask)
-            y_real_scan_pieces_6 = tl.load(y_real_scan_pieces_6_ptr + position, mask)
+            y_real_scan_pieces_3 = tl.load(y_real_scan_pieces_3_ptr + offset, inside)
+            y_real_scan_pieces_4 = tl.load(y_real_scan_pieces_4_ptr + offset, inside)
+            y_real_scan_pieces_5 = tl.load(y_real_scan_pieces_5_ptr + offset, inside)
+            y_real_scan_pieces_6 = tl.load(y_real_scan_pieces_6_ptr + offset, inside)
             v0_past = tl.where(col_inside, y_real_scan_pieces_3, 0.0)
             v1_past_2 = tl.where(col_inside, y_real_scan_pieces_4, 0.0)
             y_real_scan_past_2 = tl.where(col_inside, y_real_scan_pieces_5, 0.0)
@@ -1192,7 +1192,7 @@ def _cumsum_complex_forward_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = piece_start
     while done < piece_end:
@@ -1200,14 +1200,14 @@ def _cumsum_complex_forward_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
-        mask = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x_real, 0.0)
-        t3 = tl.where(col_inside, x_imag, 0.0)
+        inside = row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
+        x_real_masked = tl.where(col_inside, x_real, 0.0)
+        x_imag_masked = tl.where(col_inside, x_imag, 0.0)
         if INCLUSIVE:
-            y_real_scan = t2
-            v1 = t3
+            y_real_scan = x_real_masked
+            v1 = x_imag_masked
             y_real_scan, v1 = tl.associative_scan(
                 (y_real_scan, v1), 1, _add_complex_of_float, REVERSE
             )
@@ -1215,8 +1215,8 @@ def _cumsum_complex_forward_join(
             y_real_scan_so_far = _last(y_real_scan, COLS, REVERSE)
             v1_so_far = _last(v1, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
-            v1_2 = t3
+            v0 = x_real_masked
+            v1_2 = x_imag_masked
             y_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
             v3 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, v1_2, y_real_scan_2, v3 = tl.associative_scan(
@@ -1229,13 +1229,13 @@ def _cumsum_complex_forward_join(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             y_real_scan_so_far_2 = _last(y_real_scan_2, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-            position_2 = col + t1
-            in_range = (position_2 >= 0) & (position_2 < N)
+            offset = col + one_masked
+            in_range = (offset >= 0) & (offset < N)
         y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 0.0)
         y_offset = (y_row + col * y_strides[1]) * 2
-        tl.store(y_ptr + y_offset, y_real, mask)
+        tl.store(y_ptr + y_offset, y_real, inside)
         y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(y_ptr + y_offset + 1, y_imag, mask)
+        tl.store(y_ptr + y_offset + 1, y_imag, inside)
         done += COLS
 
 
@@ -1267,7 +1267,7 @@ def _cumsum_complex_vjp_scan(
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if not INCLUSIVE:
-        t1 = -1 if REVERSE else 1
+        grad_x_real_choice = -1 if REVERSE else 1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
@@ -1275,14 +1275,14 @@ def _cumsum_complex_vjp_scan(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
-        mask = row_inside & col_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask).to(COMPUTE)
-        t2 = tl.where(col_inside, grad_y_real, 0.0)
-        t3 = tl.where(col_inside, grad_y_imag, 0.0)
+        inside = row_inside & col_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
+        grad_y_real_masked = tl.where(col_inside, grad_y_real, 0.0)
+        grad_y_imag_masked = tl.where(col_inside, grad_y_imag, 0.0)
         if INCLUSIVE:
-            total_real = t2
-            v1 = t3
+            total_real = grad_y_real_masked
+            v1 = grad_y_imag_masked
             total_real, v1 = tl.associative_scan(
                 (total_real, v1), 1, _add_complex_of_float, not REVERSE
             )
@@ -1290,8 +1290,8 @@ def _cumsum_complex_vjp_scan(
             total_real_so_far = _last(total_real, COLS, not REVERSE)
             v1_so_far = _last(v1, COLS, not REVERSE)
         if not INCLUSIVE:
-            v0 = t2
-            v1_2 = t3
+            v0 = grad_y_real_masked
+            v1_2 = grad_y_imag_masked
             grad_x_real_scan = _tile(0.0, COMPUTE, ROWS, COLS)
             v3 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, v1_2, grad_x_real_scan, v3 = tl.associative_scan(
@@ -1311,13 +1311,13 @@ def _cumsum_complex_vjp_scan(
             v1_so_far_2 = _last(v1_2, COLS, not REVERSE)
             grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
             v3_so_far = _last(v3, COLS, not REVERSE)
-            position = col + t1
-            in_range = (position >= 0) & (position < N)
+            offset = col + grad_x_real_choice
+            in_range = (offset >= 0) & (offset < N)
         grad_x_real = total_real if INCLUSIVE else tl.where(in_range, grad_x_real_scan, 0.0)
         grad_x_offset = (grad_x_row + col * grad_x_strides[1]) * 2
-        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, mask)
+        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, inside)
         grad_x_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, mask)
+        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, inside)
         done += COLS
 
 
@@ -1362,19 +1362,19 @@ def _cumsum_complex_vjp_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
-        mask = row_inside & col_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask).to(COMPUTE)
-        t1 = tl.where(col_inside, grad_y_real, 0.0)
-        t2 = tl.where(col_inside, grad_y_imag, 0.0)
-        scan = t1
-        v1 = t2
+        inside = row_inside & col_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
+        grad_y_real_masked = tl.where(col_inside, grad_y_real, 0.0)
+        grad_y_imag_masked = tl.where(col_inside, grad_y_imag, 0.0)
+        scan = grad_y_real_masked
+        v1 = grad_y_imag_masked
         scan, v1 = tl.associative_scan((scan, v1), 1, _add_complex_of_float, not REVERSE)
         scan, v1 = _add_complex_of_float(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, not REVERSE)
         v1_so_far = _last(v1, COLS, not REVERSE)
-        scan_2 = t1
-        v1_2 = t2
+        scan_2 = grad_y_real_masked
+        v1_2 = grad_y_imag_masked
         v2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v3 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1_2, v2, v3 = tl.associative_scan(
@@ -1389,19 +1389,19 @@ def _cumsum_complex_vjp_pieces(
         v3_so_far = _last(v3, COLS, not REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if total_real_pieces_ptr is not None:
-        tl.store(total_real_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(total_real_pieces_ptr + row_offset, scan_so_far, row_inside)
     if total_real_pieces_2_ptr is not None:
-        tl.store(total_real_pieces_2_ptr + position, v1_so_far, row_inside)
+        tl.store(total_real_pieces_2_ptr + row_offset, v1_so_far, row_inside)
     if grad_x_real_scan_pieces_ptr is not None:
-        tl.store(grad_x_real_scan_pieces_ptr + position, scan_so_far_2, row_inside)
+        tl.store(grad_x_real_scan_pieces_ptr + row_offset, scan_so_far_2, row_inside)
     if grad_x_real_scan_pieces_2_ptr is not None:
-        tl.store(grad_x_real_scan_pieces_2_ptr + position, v1_so_far_2, row_inside)
+        tl.store(grad_x_real_scan_pieces_2_ptr + row_offset, v1_so_far_2, row_inside)
     if grad_x_real_scan_pieces_3_ptr is not None:
-        tl.store(grad_x_real_scan_pieces_3_ptr + position, v2_so_far, row_inside)
+        tl.store(grad_x_real_scan_pieces_3_ptr + row_offset, v2_so_far, row_inside)
     if grad_x_real_scan_pieces_4_ptr is not None:
-        tl.store(grad_x_real_scan_pieces_4_ptr + position, v3_so_far, row_inside)
+        tl.store(grad_x_real_scan_pieces_4_ptr + row_offset, v3_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1446,11 +1446,11 @@ def _cumsum_complex_vjp_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            total_real_pieces = tl.load(total_real_pieces_ptr + position, mask)
-            total_real_pieces_2 = tl.load(total_real_pieces_2_ptr + position, mask)
+            total_real_pieces = tl.load(total_real_pieces_ptr + offset, inside)
+            total_real_pieces_2 = tl.load(total_real_pieces_2_ptr + offset, inside)
             total_real_past = tl.where(col_inside, total_real_pieces, 0.0)
             v1_past = tl.where(col_inside, total_real_pieces_2, 0.0)
             total_real_past, v1_past = tl.associative_scan(
@@ -1462,10 +1462,10 @@ def _cumsum_complex_vjp_join(
             total_real_so_far = _last(total_real_past, COLS, not REVERSE)
             v1_so_far = _last(v1_past, COLS, not REVERSE)
         if not INCLUSIVE:
-            grad_x_real_scan_pieces = tl.load(grad_x_real_scan_pieces_ptr + position, mask)
-            grad_x_real_scan_pieces_2 = tl.load(grad_x_real_scan_pieces_2_ptr + position, mask)
-            grad_x_real_scan_pieces_3 = tl.load(grad_x_real_scan_pieces_3_ptr + position, mask)
-            grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + position, mask)
+            grad_x_real_scan_pieces = tl.load(grad_x_real_scan_pieces_ptr + offset, inside)
+            grad_x_real_scan_pieces_2 = tl.load(grad_x_real_scan_pieces_2_ptr + offset, inside)
+            grad_x_real_scan_pieces_3 = tl.load(grad_x_real_scan_pieces_3_ptr + offset, inside)
+            grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + offset, inside)
             v0_past = tl.where(col_inside, grad_x_real_scan_pieces, 0.0)
             v1_past_2 = tl.where(col_inside, grad_x_real_scan_pieces_2, 0.0)
             grad_x_real_scan_past = tl.where(col_inside, grad_x_real_scan_pieces_3, 0.0)
@@ -1496,7 +1496,7 @@ def _cumsum_complex_vjp_join(
     piece_end = tl.minimum(piece_start + width, N)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if not INCLUSIVE:
-        t1 = -1 if REVERSE else 1
+        grad_x_real_choice = -1 if REVERSE else 1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = piece_start
     while done < piece_end:
@@ -1504,14 +1504,14 @@ def _cumsum_complex_vjp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
-        mask = row_inside & col_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask).to(COMPUTE)
-        t2 = tl.where(col_inside, grad_y_real, 0.0)
-        t3 = tl.where(col_inside, grad_y_imag, 0.0)
+        inside = row_inside & col_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
+        grad_y_real_masked = tl.where(col_inside, grad_y_real, 0.0)
+        grad_y_imag_masked = tl.where(col_inside, grad_y_imag, 0.0)
         if INCLUSIVE:
-            total_real = t2
-            v1 = t3
+            total_real = grad_y_real_masked
+            v1 = grad_y_imag_masked
             total_real, v1 = tl.associative_scan(
                 (total_real, v1), 1, _add_complex_of_float, not REVERSE
             )
@@ -1519,8 +1519,8 @@ def _cumsum_complex_vjp_join(
             total_real_so_far = _last(total_real, COLS, not REVERSE)
             v1_so_far = _last(v1, COLS, not REVERSE)
         if not INCLUSIVE:
-            v0 = t2
-            v1_2 = t3
+            v0 = grad_y_real_masked
+            v1_2 = grad_y_imag_masked
             grad_x_real_scan = _tile(0.0, COMPUTE, ROWS, COLS)
             v3 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, v1_2, grad_x_real_scan, v3 = tl.associative_scan(
@@ -1540,13 +1540,13 @@ def _cumsum_complex_vjp_join(
             v1_so_far_2 = _last(v1_2, COLS, not REVERSE)
             grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
             v3_so_far = _last(v3, COLS, not REVERSE)
-            position_2 = col + t1
-            in_range = (position_2 >= 0) & (position_2 < N)
+            offset = col + grad_x_real_choice
+            in_range = (offset >= 0) & (offset < N)
         grad_x_real = total_real if INCLUSIVE else tl.where(in_range, grad_x_real_scan, 0.0)
         grad_x_offset = (grad_x_row + col * grad_x_strides[1]) * 2
-        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, mask)
+        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, inside)
         grad_x_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, mask)
+        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, inside)
         done += COLS
 
 
@@ -1578,7 +1578,7 @@ def _cumsum_complex_jvp_scan(
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
@@ -1586,14 +1586,14 @@ def _cumsum_complex_jvp_scan(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         tangent_x_offset = (tangent_x_row + col * tangent_x_strides[1]) * 2
-        mask = row_inside & col_inside
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, mask).to(COMPUTE)
-        t2 = tl.where(col_inside, tangent_x_real, 0.0)
-        t3 = tl.where(col_inside, tangent_x_imag, 0.0)
+        inside = row_inside & col_inside
+        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, inside).to(COMPUTE)
+        tangent_x_real_masked = tl.where(col_inside, tangent_x_real, 0.0)
+        tangent_x_imag_masked = tl.where(col_inside, tangent_x_imag, 0.0)
         if INCLUSIVE:
-            total_real = t2
-            v1 = t3
+            total_real = tangent_x_real_masked
+            v1 = tangent_x_imag_masked
             total_real, v1 = tl.associative_scan(
                 (total_real, v1), 1, _add_complex_of_float, REVERSE
             )
@@ -1601,8 +1601,8 @@ def _cumsum_complex_jvp_scan(
             total_real_so_far = _last(total_real, COLS, REVERSE)
             v1_so_far = _last(v1, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
-            v1_2 = t3
+            v0 = tangent_x_real_masked
+            v1_2 = tangent_x_imag_masked
             tangent_y_real_scan = _tile(0.0, COMPUTE, ROWS, COLS)
             v3 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, v1_2, tangent_y_real_scan, v3 = tl.associative_scan(
@@ -1622,13 +1622,13 @@ def _cumsum_complex_jvp_scan(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             tangent_y_real_scan_so_far = _last(tangent_y_real_scan, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-            position = col + t1
-            in_range = (position >= 0) & (position < N)
+            offset = col + one_masked
+            in_range = (offset >= 0) & (offset < N)
         tangent_y_real = total_real if INCLUSIVE else tl.where(in_range, tangent_y_real_scan, 0.0)
         tangent_y_offset = (tangent_y_row + col * tangent_y_strides[1]) * 2
-        tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, mask)
+        tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, inside)
         tangent_y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, mask)
+        tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, inside)
         done += COLS
 
 
@@ -1673,19 +1673,19 @@ def _cumsum_complex_jvp_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = (tangent_x_row + col * tangent_x_strides[1]) * 2
-        mask = row_inside & col_inside
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, mask).to(COMPUTE)
-        t1 = tl.where(col_inside, tangent_x_real, 0.0)
-        t2 = tl.where(col_inside, tangent_x_imag, 0.0)
-        scan = t1
-        v1 = t2
+        inside = row_inside & col_inside
+        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, inside).to(COMPUTE)
+        tangent_x_real_masked = tl.where(col_inside, tangent_x_real, 0.0)
+        tangent_x_imag_masked = tl.where(col_inside, tangent_x_imag, 0.0)
+        scan = tangent_x_real_masked
+        v1 = tangent_x_imag_masked
         scan, v1 = tl.associative_scan((scan, v1), 1, _add_complex_of_float, REVERSE)
         scan, v1 = _add_complex_of_float(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, REVERSE)
         v1_so_far = _last(v1, COLS, REVERSE)
-        scan_2 = t1
-        v1_2 = t2
+        scan_2 = tangent_x_real_masked
+        v1_2 = tangent_x_imag_masked
         v2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v3 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1_2, v2, v3 = tl.associative_scan(
@@ -1700,19 +1700,19 @@ def _cumsum_complex_jvp_pieces(
         v3_so_far = _last(v3, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if total_real_pieces_ptr is not None:
-        tl.store(total_real_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(total_real_pieces_ptr + row_offset, scan_so_far, row_inside)
     if total_real_pieces_2_ptr is not None:
-        tl.store(total_real_pieces_2_ptr + position, v1_so_far, row_inside)
+        tl.store(total_real_pieces_2_ptr + row_offset, v1_so_far, row_inside)
     if tangent_y_real_scan_pieces_ptr is not None:
-        tl.store(tangent_y_real_scan_pieces_ptr + position, scan_so_far_2, row_inside)
+        tl.store(tangent_y_real_scan_pieces_ptr + row_offset, scan_so_far_2, row_inside)
     if tangent_y_real_scan_pieces_2_ptr is not None:
-        tl.store(tangent_y_real_scan_pieces_2_ptr + position, v1_so_far_2, row_inside)
+        tl.store(tangent_y_real_scan_pieces_2_ptr + row_offset, v1_so_far_2, row_inside)
     if tangent_y_real_scan_pieces_3_ptr is not None:
-        tl.store(tangent_y_real_scan_pieces_3_ptr + position, v2_so_far, row_inside)
+        tl.store(tangent_y_real_scan_pieces_3_ptr + row_offset, v2_so_far, row_inside)
     if tangent_y_real_scan_pieces_4_ptr is not None:
-        tl.store(tangent_y_real_scan_pieces_4_ptr + position, v3_so_far, row_inside)
+        tl.store(tangent_y_real_scan_pieces_4_ptr + row_offset, v3_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1757,11 +1757,11 @@ def _cumsum_complex_jvp_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            total_real_pieces = tl.load(total_real_pieces_ptr + position, mask)
-            total_real_pieces_2 = tl.load(total_real_pieces_2_ptr + position, mask)
+            total_real_pieces = tl.load(total_real_pieces_ptr + offset, inside)
+            total_real_pieces_2 = tl.load(total_real_pieces_2_ptr + offset, inside)
             total_real_past = tl.where(col_inside, total_real_pieces, 0.0)
             v1_past = tl.where(col_inside, total_real_pieces_2, 0.0)
             total_real_past, v1_past = tl.associative_scan(
@@ -1773,15 +1773,15 @@ def _cumsum_complex_jvp_join(
             total_real_so_far = _last(total_real_past, COLS, REVERSE)
             v1_so_far = _last(v1_past, COLS, REVERSE)
         if not INCLUSIVE:
-            tangent_y_real_scan_pieces = tl.load(tangent_y_real_scan_pieces_ptr + position, mask)
+            tangent_y_real_scan_pieces = tl.load(tangent_y_real_scan_pieces_ptr + offset, inside)
             tangent_y_real_scan_pieces_2 = tl.load(
-                tangent_y_real_scan_pieces_2_ptr + position, mask
+                tangent_y_real_scan_pieces_2_ptr + offset, inside
             )
             tangent_y_real_scan_pieces_3 = tl.load(
-                tangent_y_real_scan_pieces_3_ptr + position, mask
+                tangent_y_real_scan_pieces_3_ptr + offset, inside
             )
             tangent_y_real_scan_pieces_4 = tl.load(
-                tangent_y_real_scan_pieces_4_ptr + position, mask
+                tangent_y_real_scan_pieces_4_ptr + offset, inside
             )
             v0_past = tl.where(col_inside, tangent_y_real_scan_pieces, 0.0)
             v1_past_2 = tl.where(col_inside, tangent_y_real_scan_pieces_2, 0.0)
@@ -1813,7 +1813,7 @@ def _cumsum_complex_jvp_join(
     piece_end = tl.minimum(piece_start + width, N)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = piece_start
     while done < piece_end:
@@ -1821,14 +1821,14 @@ def _cumsum_complex_jvp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = (tangent_x_row + col * tangent_x_strides[1]) * 2
-        mask = row_inside & col_inside
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, mask).to(COMPUTE)
-        t2 = tl.where(col_inside, tangent_x_real, 0.0)
-        t3 = tl.where(col_inside, tangent_x_imag, 0.0)
+        inside = row_inside & col_inside
+        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, inside).to(COMPUTE)
+        tangent_x_real_masked = tl.where(col_inside, tangent_x_real, 0.0)
+        tangent_x_imag_masked = tl.where(col_inside, tangent_x_imag, 0.0)
         if INCLUSIVE:
-            total_real = t2
-            v1 = t3
+            total_real = tangent_x_real_masked
+            v1 = tangent_x_imag_masked
             total_real, v1 = tl.associative_scan(
                 (total_real, v1), 1, _add_complex_of_float, REVERSE
             )
@@ -1836,8 +1836,8 @@ def _cumsum_complex_jvp_join(
             total_real_so_far = _last(total_real, COLS, REVERSE)
             v1_so_far = _last(v1, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
-            v1_2 = t3
+            v0 = tangent_x_real_masked
+            v1_2 = tangent_x_imag_masked
             tangent_y_real_scan = _tile(0.0, COMPUTE, ROWS, COLS)
             v3 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, v1_2, tangent_y_real_scan, v3 = tl.associative_scan(
@@ -1857,13 +1857,13 @@ def _cumsum_complex_jvp_join(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             tangent_y_real_scan_so_far = _last(tangent_y_real_scan, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-            position_2 = col + t1
-            in_range = (position_2 >= 0) & (position_2 < N)
+            offset = col + one_masked
+            in_range = (offset >= 0) & (offset < N)
         tangent_y_real = total_real if INCLUSIVE else tl.where(in_range, tangent_y_real_scan, 0.0)
         tangent_y_offset = (tangent_y_row + col * tangent_y_strides[1]) * 2
-        tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, mask)
+        tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, inside)
         tangent_y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, mask)
+        tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, inside)
         done += COLS
 
 
@@ -1929,7 +1929,6 @@ def _forward_int(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1949,7 +1948,6 @@ def _forward_int(call, save, x):
             width,
             REVERSE=reverse,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -1971,7 +1969,6 @@ def _forward_int(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2026,7 +2023,6 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2046,7 +2042,6 @@ def _forward(call, save, x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2068,7 +2063,6 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2127,7 +2121,6 @@ def _vjp(call, wanted, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2147,7 +2140,6 @@ def _vjp(call, wanted, grad_y):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2169,7 +2161,6 @@ def _vjp(call, wanted, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -2226,7 +2217,6 @@ def _jvp(call, x, tangent_x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2246,7 +2236,6 @@ def _jvp(call, x, tangent_x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2268,7 +2257,6 @@ def _jvp(call, x, tangent_x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2344,7 +2332,6 @@ def _forward_complex(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2367,7 +2354,6 @@ def _forward_complex(call, save, x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2392,7 +2378,6 @@ def _forward_complex(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2472,7 +2457,6 @@ def _vjp_complex(call, wanted, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2495,7 +2479,6 @@ def _vjp_complex(call, wanted, grad_y):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2520,7 +2503,6 @@ def _vjp_complex(call, wanted, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -2598,7 +2580,6 @@ def _jvp_complex(call, x, tangent_x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2621,7 +2602,6 @@ def _jvp_complex(call, x, tangent_x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2646,7 +2626,6 @@ def _jvp_complex(call, x, tangent_x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2745,7 +2724,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _pieces_tiling(rows, pieces, width, tall=False):
@@ -3583,9 +3563,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -3605,13 +3588,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

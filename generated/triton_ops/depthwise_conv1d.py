@@ -109,10 +109,10 @@ def _depthwise_conv1d_forward(
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < K
-    t1 = row // C
-    b = t1 // P
+    p_quotient = row // C
+    b = p_quotient // P
     c = row % C
-    p = t1 % P
+    p = p_quotient % P
     source = p * stride + col * dilation - padding
     in_range = (source >= 0) & (source < L)
     x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
@@ -150,9 +150,9 @@ def _depthwise_conv1d_forward_wide(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // C
-    p = t1 % P
-    b = t1 // P
+    p_quotient = row // C
+    p = p_quotient % P
+    b = p_quotient // P
     c = row % C
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
@@ -202,9 +202,9 @@ def _depthwise_conv1d_forward_pieces(
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
-    t1 = row // C
-    p = t1 % P
-    b = t1 // P
+    p_quotient = row // C
+    p = p_quotient % P
+    b = p_quotient // P
     c = row % C
     first_col = piece_start
     while first_col < piece_end:
@@ -255,7 +255,7 @@ def _depthwise_conv1d_forward_join(
 
 
 @triton.jit(do_not_specialize=["padding", "dilation", "stride"])
-def _depthwise_conv1d_vjp_1(
+def _depthwise_conv1d_grad_x(
     w_ptr,
     grad_y_ptr,
     grad_x_ptr,
@@ -278,24 +278,24 @@ def _depthwise_conv1d_vjp_1(
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < K
-    t1 = row // C
-    b = t1 // L
+    l_quotient = row // C
+    b = l_quotient // L
     c = row % C
-    l_2 = t1 % L
+    l_2 = l_quotient % L
     distance = l_2 + padding - col * dilation
     if not STRIDE_IS_1:
-        t2 = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
-        t3 = tl.where(_integer_mod(distance, tl.cast(stride, tl.int64)) == 0, t2, -1)
-    reader = distance if STRIDE_IS_1 else t3
+        reader_floor_divide = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
+        reader_test = _integer_mod(distance, tl.cast(stride, tl.int64)) == 0
+    reader = distance if STRIDE_IS_1 else tl.where(reader_test, reader_floor_divide, -1)
     in_range = (reader >= 0) & (reader < P)
     grad_y_offset = b * grad_y_strides[0] + c * grad_y_strides[2] + reader * grad_y_strides[1]
-    mask = in_range & row_inside & col_inside
-    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+    grad_y_mask = in_range & row_inside & col_inside
+    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
     w_offset = c * w_strides[0] + col * w_strides[1]
     tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
 
-    t4 = tl.where(col_inside, tl.where(in_range, grad_y_taken * tap, 0.0), 0.0)
-    grad_x = tl.sum(t4, 1, keep_dims=True)
+    grad_x_choice = tl.where(col_inside, tl.where(in_range, grad_y_taken * tap, 0.0), 0.0)
+    grad_x = tl.sum(grad_x_choice, 1, keep_dims=True)
     tl.store(grad_x_ptr + row, grad_x, row_inside)
 
 
@@ -325,9 +325,9 @@ def _depthwise_conv1d_vjp_wide(
     row_inside = row < rows
 
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // C
-    l_2 = t1 % L
-    b = t1 // L
+    l_quotient = row // C
+    l_2 = l_quotient % L
+    b = l_quotient // L
     c = row % C
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
@@ -335,13 +335,13 @@ def _depthwise_conv1d_vjp_wide(
         col_inside = _within(first_col, K, COLS)
         distance = l_2 + padding - col * dilation
         if not STRIDE_IS_1:
-            t2 = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
-            t3 = tl.where(_integer_mod(distance, tl.cast(stride, tl.int64)) == 0, t2, -1)
-        reader = distance if STRIDE_IS_1 else t3
+            reader_floor_divide = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
+            reader_test = _integer_mod(distance, tl.cast(stride, tl.int64)) == 0
+        reader = distance if STRIDE_IS_1 else tl.where(reader_test, reader_floor_divide, -1)
         in_range = (reader >= 0) & (reader < P)
         grad_y_offset = b * grad_y_strides[0] + c * grad_y_strides[2] + reader * grad_y_strides[1]
-        mask = in_range & row_inside & col_inside
-        grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+        grad_y_mask = in_range & row_inside & col_inside
+        grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
         w_offset = c * w_strides[0] + col * w_strides[1]
         tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
         lane_grad_x += tl.where(col_inside, tl.where(in_range, grad_y_taken * tap, 0.0), 0.0)
@@ -352,7 +352,7 @@ def _depthwise_conv1d_vjp_wide(
 
 
 @triton.jit(do_not_specialize=["padding", "dilation", "stride", "pieces"])
-def _depthwise_conv1d_vjp_pieces_1(
+def _depthwise_conv1d_grad_x_pieces(
     w_ptr,
     grad_y_ptr,
     grad_x_pieces_ptr,
@@ -382,9 +382,9 @@ def _depthwise_conv1d_vjp_pieces_1(
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
-    t1 = row // C
-    l_2 = t1 % L
-    b = t1 // L
+    l_quotient = row // C
+    l_2 = l_quotient % L
+    b = l_quotient // L
     c = row % C
     first_col = piece_start
     while first_col < piece_end:
@@ -392,13 +392,13 @@ def _depthwise_conv1d_vjp_pieces_1(
         col_inside = _within(first_col, piece_end, COLS)
         distance = l_2 + padding - col * dilation
         if not STRIDE_IS_1:
-            t2 = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
-            t3 = tl.where(_integer_mod(distance, tl.cast(stride, tl.int64)) == 0, t2, -1)
-        reader = distance if STRIDE_IS_1 else t3
+            reader_floor_divide = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
+            reader_test = _integer_mod(distance, tl.cast(stride, tl.int64)) == 0
+        reader = distance if STRIDE_IS_1 else tl.where(reader_test, reader_floor_divide, -1)
         in_range = (reader >= 0) & (reader < P)
         grad_y_offset = b * grad_y_strides[0] + c * grad_y_strides[2] + reader * grad_y_strides[1]
-        mask = in_range & row_inside & col_inside
-        grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+        grad_y_mask = in_range & row_inside & col_inside
+        grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
         w_offset = c * w_strides[0] + col * w_strides[1]
         tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
         lane_grad_x += tl.where(col_inside, tl.where(in_range, grad_y_taken * tap, 0.0), 0.0)
@@ -409,7 +409,7 @@ def _depthwise_conv1d_vjp_pieces_1(
 
 
 @triton.jit
-def _depthwise_conv1d_vjp_join_1(
+def _depthwise_conv1d_grad_x_join(
     grad_x_pieces_ptr,
     grad_x_ptr,
     rows,
@@ -439,7 +439,7 @@ def _depthwise_conv1d_vjp_join_1(
 
 
 @triton.jit(do_not_specialize=["stride", "dilation", "padding"])
-def _depthwise_conv1d_vjp_2(
+def _depthwise_conv1d_grad_w(
     x_ptr,
     grad_y_ptr,
     grad_w_ptr,
@@ -486,7 +486,7 @@ def _depthwise_conv1d_vjp_2(
 
 
 @triton.jit(do_not_specialize=["stride", "dilation", "padding", "pieces"])
-def _depthwise_conv1d_vjp_pieces_2(
+def _depthwise_conv1d_grad_w_pieces(
     x_ptr,
     grad_y_ptr,
     grad_w_pieces_ptr,
@@ -538,7 +538,7 @@ def _depthwise_conv1d_vjp_pieces_2(
 
 
 @triton.jit
-def _depthwise_conv1d_vjp_join_2(
+def _depthwise_conv1d_grad_w_join(
     grad_w_pieces_ptr,
     grad_w_ptr,
     rows,
@@ -592,33 +592,34 @@ def _depthwise_conv1d_jvp(
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < K
-    t1 = row // C
-    b = t1 // P
+    p_quotient = row // C
+    b = p_quotient // P
     c = row % C
-    p = t1 % P
+    p = p_quotient % P
     source = p * stride + col * dilation - padding
     in_range = (source >= 0) & (source < L)
-    mask = in_range & row_inside & col_inside
+    tangent_x_mask = in_range & row_inside & col_inside
     if tangent_x_ptr is not None:
-        tangent_x_offset = b * tangent_x_strides[0] + c * tangent_x_strides[2]
-        tangent_x_offset_2 = tangent_x_offset + source * tangent_x_strides[1]
-        tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
-    mask_2 = row_inside & col_inside
+        tangent_x_row = b * tangent_x_strides[0] + c * tangent_x_strides[2]
+        tangent_x_offset = tangent_x_row + source * tangent_x_strides[1]
+        tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
+    inside = row_inside & col_inside
     if tangent_x_ptr is not None:
-        tap = tl.load(w_ptr + c * w_strides[0] + col * w_strides[1], mask_2).to(COMPUTE)
+        tap = tl.load(w_ptr + c * w_strides[0] + col * w_strides[1], inside).to(COMPUTE)
     if tangent_w_ptr is not None:
         x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
-        x_taken = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
+        x_taken = tl.load(x_ptr + x_offset, tangent_x_mask).to(COMPUTE)
         tangent_w_offset = c * tangent_w_strides[0] + col * tangent_w_strides[1]
-        tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, mask_2).to(COMPUTE)
+        tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, inside).to(COMPUTE)
 
     if tangent_w_ptr is not None:
         window = tl.where(in_range, x_taken, 0.0)
     if tangent_x_ptr is not None:
-        t2 = tl.where(in_range, tangent_x_taken * tap, 0.0)
-    t3 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
-    t4 = tl.cast(t2 if tangent_x_ptr is not None else 0.0, COMPUTE) + t3
-    tangent_y = tl.sum(tl.where(col_inside, t4, 0.0), 1, keep_dims=True)
+        tangent_y_choice = tl.where(in_range, tangent_x_taken * tap, 0.0)
+    tangent_y_choice_2 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
+    tangent_y_masked = tangent_y_choice if tangent_x_ptr is not None else 0.0
+    tangent_y_sum = tl.cast(tangent_y_masked, COMPUTE) + tangent_y_choice_2
+    tangent_y = tl.sum(tl.where(col_inside, tangent_y_sum, 0.0), 1, keep_dims=True)
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -651,9 +652,9 @@ def _depthwise_conv1d_jvp_wide(
     row_inside = row < rows
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // C
-    p = t1 % P
-    b = t1 // P
+    p_quotient = row // C
+    p = p_quotient % P
+    b = p_quotient // P
     c = row % C
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
@@ -661,26 +662,27 @@ def _depthwise_conv1d_jvp_wide(
         col_inside = _within(first_col, K, COLS)
         source = p * stride + col * dilation - padding
         in_range = (source >= 0) & (source < L)
-        mask = in_range & row_inside & col_inside
+        tangent_x_mask = in_range & row_inside & col_inside
         if tangent_x_ptr is not None:
-            tangent_x_offset = b * tangent_x_strides[0] + c * tangent_x_strides[2]
-            tangent_x_offset_2 = tangent_x_offset + source * tangent_x_strides[1]
-            tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
-        mask_2 = row_inside & col_inside
+            tangent_x_row = b * tangent_x_strides[0] + c * tangent_x_strides[2]
+            tangent_x_offset = tangent_x_row + source * tangent_x_strides[1]
+            tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
+        inside = row_inside & col_inside
         if tangent_x_ptr is not None:
             w_offset = c * w_strides[0] + col * w_strides[1]
-            tap = tl.load(w_ptr + w_offset, mask_2).to(COMPUTE)
+            tap = tl.load(w_ptr + w_offset, inside).to(COMPUTE)
         if tangent_w_ptr is not None:
             x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
-            x_taken = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
+            x_taken = tl.load(x_ptr + x_offset, tangent_x_mask).to(COMPUTE)
             tangent_w_offset = c * tangent_w_strides[0] + col * tangent_w_strides[1]
-            tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, mask_2).to(COMPUTE)
+            tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, inside).to(COMPUTE)
             window = tl.where(in_range, x_taken, 0.0)
         if tangent_x_ptr is not None:
-            t2 = tl.where(in_range, tangent_x_taken * tap, 0.0)
-        t3 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
-        t4 = tl.cast(t2 if tangent_x_ptr is not None else 0.0, COMPUTE) + t3
-        lane_tangent_y += tl.where(col_inside, t4, 0.0)
+            tangent_y_choice = tl.where(in_range, tangent_x_taken * tap, 0.0)
+        tangent_y_choice_2 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
+        tangent_y_masked = tangent_y_choice if tangent_x_ptr is not None else 0.0
+        tangent_y_sum = tl.cast(tangent_y_masked, COMPUTE) + tangent_y_choice_2
+        lane_tangent_y += tl.where(col_inside, tangent_y_sum, 0.0)
         first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
@@ -721,9 +723,9 @@ def _depthwise_conv1d_jvp_pieces(
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
-    t1 = row // C
-    p = t1 % P
-    b = t1 // P
+    p_quotient = row // C
+    p = p_quotient % P
+    b = p_quotient // P
     c = row % C
     first_col = piece_start
     while first_col < piece_end:
@@ -731,26 +733,27 @@ def _depthwise_conv1d_jvp_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         source = p * stride + col * dilation - padding
         in_range = (source >= 0) & (source < L)
-        mask = in_range & row_inside & col_inside
+        tangent_x_mask = in_range & row_inside & col_inside
         if tangent_x_ptr is not None:
-            tangent_x_offset = b * tangent_x_strides[0] + c * tangent_x_strides[2]
-            tangent_x_offset_2 = tangent_x_offset + source * tangent_x_strides[1]
-            tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
-        mask_2 = row_inside & col_inside
+            tangent_x_row = b * tangent_x_strides[0] + c * tangent_x_strides[2]
+            tangent_x_offset = tangent_x_row + source * tangent_x_strides[1]
+            tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
+        inside = row_inside & col_inside
         if tangent_x_ptr is not None:
             w_offset = c * w_strides[0] + col * w_strides[1]
-            tap = tl.load(w_ptr + w_offset, mask_2).to(COMPUTE)
+            tap = tl.load(w_ptr + w_offset, inside).to(COMPUTE)
         if tangent_w_ptr is not None:
             x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
-            x_taken = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
+            x_taken = tl.load(x_ptr + x_offset, tangent_x_mask).to(COMPUTE)
             tangent_w_offset = c * tangent_w_strides[0] + col * tangent_w_strides[1]
-            tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, mask_2).to(COMPUTE)
+            tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, inside).to(COMPUTE)
             window = tl.where(in_range, x_taken, 0.0)
         if tangent_x_ptr is not None:
-            t2 = tl.where(in_range, tangent_x_taken * tap, 0.0)
-        t3 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
-        t4 = tl.cast(t2 if tangent_x_ptr is not None else 0.0, COMPUTE) + t3
-        lane_tangent_y += tl.where(col_inside, t4, 0.0)
+            tangent_y_choice = tl.where(in_range, tangent_x_taken * tap, 0.0)
+        tangent_y_choice_2 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
+        tangent_y_masked = tangent_y_choice if tangent_x_ptr is not None else 0.0
+        tangent_y_sum = tl.cast(tangent_y_masked, COMPUTE) + tangent_y_choice_2
+        lane_tangent_y += tl.where(col_inside, tangent_y_sum, 0.0)
         first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
@@ -779,8 +782,8 @@ def _depthwise_conv1d_jvp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, inside, span)
         lane_tangent_y += tl.where(col_inside, tangent_y_pieces, 0.0)
         first_col += COLS
 
@@ -846,7 +849,6 @@ def _forward(call, save, x, w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and B * P * C <= 127):
@@ -869,7 +871,6 @@ def _forward(call, save, x, w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and B * P * C <= 127:
@@ -893,7 +894,6 @@ def _forward(call, save, x, w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(B * P * C, pieces, y_pieces)
@@ -908,7 +908,6 @@ def _forward(call, save, x, w):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -948,7 +947,7 @@ def _vjp(call, wanted, x, w, grad_y):
         precise = call.is_precise("T")
         grid, tiling = _row_tiling(B * L * C, K, items=16 if precise else 32)
         call.launch(
-            _depthwise_conv1d_vjp_1,
+            _depthwise_conv1d_grad_x,
             grid,
             w,
             grad_y,
@@ -965,7 +964,6 @@ def _vjp(call, wanted, x, w, grad_y):
             stride,
             STRIDE_IS_1=stride == 1,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and B * L * C <= 127) and grad_x is not None:
@@ -989,13 +987,12 @@ def _vjp(call, wanted, x, w, grad_y):
             stride,
             STRIDE_IS_1=stride == 1,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and B * L * C <= 127 and grad_x is not None:
         grid, tiling = _pieces_tiling(B * L * C, pieces, width)
         call.launch(
-            _depthwise_conv1d_vjp_pieces_1,
+            _depthwise_conv1d_grad_x_pieces,
             grid,
             w,
             grad_y,
@@ -1014,14 +1011,13 @@ def _vjp(call, wanted, x, w, grad_y):
             stride,
             STRIDE_IS_1=stride == 1,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(B * L * C, pieces, grad_x_pieces)
         precise = True
         grid, tiling = _loop_tiling(B * L * C, pieces, accumulators=1, items=16 if precise else 32)
         call.launch(
-            _depthwise_conv1d_vjp_join_1,
+            _depthwise_conv1d_grad_x_join,
             grid,
             grad_x_pieces,
             grad_x,
@@ -1029,13 +1025,12 @@ def _vjp(call, wanted, x, w, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (B * P >= 1024 and C * K <= 16384) and grad_w is not None:
         grid, tiling = _tall_tiling(C * K, B * P)
         call.launch(
-            _depthwise_conv1d_vjp_2,
+            _depthwise_conv1d_grad_w,
             grid,
             x,
             grad_y,
@@ -1051,13 +1046,12 @@ def _vjp(call, wanted, x, w, grad_y):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if B * P >= 1024 and C * K <= 16384 and grad_w is not None:
         grid, tiling = _pieces_tiling(C * K, pieces_2, width_2, tall=True)
         call.launch(
-            _depthwise_conv1d_vjp_pieces_2,
+            _depthwise_conv1d_grad_w_pieces,
             grid,
             x,
             grad_y,
@@ -1075,19 +1069,17 @@ def _vjp(call, wanted, x, w, grad_y):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(C * K, pieces_2)
         call.launch(
-            _depthwise_conv1d_vjp_join_2,
+            _depthwise_conv1d_grad_w_join,
             grid,
             grad_w_pieces,
             grad_w,
             C * K,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_w
@@ -1133,7 +1125,6 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and B * P * C <= 127):
@@ -1160,7 +1151,6 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and B * P * C <= 127:
@@ -1188,7 +1178,6 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(B * P * C, pieces, tangent_y_pieces)
@@ -1203,7 +1192,6 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1273,7 +1261,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2123,9 +2112,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2145,13 +2137,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

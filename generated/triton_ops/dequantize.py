@@ -148,35 +148,35 @@ def _dequantize_forward(
     column = col.to(tl.uint32)
     first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
     word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-    convert_word = word.to(tl.int64)
-    in_range = (convert_word >= 0) & (convert_word < W)
-    q_offset = q_row + convert_word * q_strides[1]
-    q_taken = tl.load(q_ptr + q_offset, in_range & row_inside & col_inside)
+    word_cast = word.to(tl.int64)
+    in_range = (word_cast >= 0) & (word_cast < W)
+    q_mask = in_range & row_inside & col_inside
+    q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[1], q_mask)
     scales_row = _offset(row, batch_axes, scales_strides[0])
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    owner = _shift_right(column, position.to(tl.uint32))
-    convert_owner = owner.to(tl.int64)
-    in_range_2 = (convert_owner >= 0) & (convert_owner < G)
-    mask = in_range_2 & row_inside & col_inside
-    scales_offset = scales_row + convert_owner * scales_strides[1]
-    scales_taken = tl.load(scales_ptr + scales_offset, mask).to(tl.float32)
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    owner = _shift_right(column, base_offset.to(tl.uint32))
+    owner_cast = owner.to(tl.int64)
+    scales_in_range = (owner_cast >= 0) & (owner_cast < G)
+    scales_mask = scales_in_range & row_inside & col_inside
+    scales_offset = scales_row + owner_cast * scales_strides[1]
+    scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
     biases_row = _offset(row, batch_axes, biases_strides[0])
-    biases_offset = biases_row + convert_owner * biases_strides[1]
-    biases_taken = tl.load(biases_ptr + biases_offset, mask).to(tl.float32)
+    biases_offset = biases_row + owner_cast * biases_strides[1]
+    biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
     if not CONDITION:
-        t1 = (word + 1).to(tl.int64)
-        in_range_3 = (t1 >= 0) & (t1 < W)
-        mask_2 = in_range_3 & row_inside & col_inside
-        q_taken_2 = tl.load(q_ptr + q_row + t1 * q_strides[1], mask_2)
+        q_cast = (word + 1).to(tl.int64)
+        q_in_range = (q_cast >= 0) & (q_cast < W)
+        q_mask_2 = q_in_range & row_inside & col_inside
+        q_taken_2 = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
 
     offset = first_bit & 31
     low = _shift_right(tl.where(in_range, q_taken, 0), offset)
     if not CONDITION:
-        high = _shift_left(tl.where(in_range_3, q_taken_2, 0), 32 - offset)
-    t2 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    code = (low if CONDITION else low | high) & t2.to(tl.uint32)
-    t3 = code.to(tl.float32) * tl.where(in_range_2, scales_taken, 0.0)
-    w = t3 + tl.where(in_range_2, biases_taken, 0.0)
+        high = _shift_left(tl.where(q_in_range, q_taken_2, 0), 32 - offset)
+    code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+    code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+    w_term = code.to(tl.float32) * tl.where(scales_in_range, scales_taken, 0.0)
+    w = w_term + tl.where(scales_in_range, biases_taken, 0.0)
     _store(w_ptr, row * L + col, w, row_inside & col_inside, span)
 
 
@@ -219,31 +219,32 @@ def _dequantize_vjp(
         member = g * group + col
         in_range = (member >= 0) & (member < L)
         grad_w_offset = grad_w_row + member * grad_w_strides[1]
-        mask = in_range & row_inside & col_inside
-        grad_w_taken = tl.load(grad_w_ptr + grad_w_offset, mask).to(tl.float32)
+        grad_w_mask = in_range & row_inside & col_inside
+        grad_w_taken = tl.load(grad_w_ptr + grad_w_offset, grad_w_mask).to(tl.float32)
         if grad_scales_ptr is not None:
-            t1 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t2 = _shift_right(t1, tl.full((), 5, tl.uint32))
-            convert_t2 = t2.to(tl.int64)
-            in_range_2 = (convert_t2 >= 0) & (convert_t2 < W)
-            mask_2 = in_range_2 & row_inside & col_inside
-            q_taken = tl.load(q_ptr + q_row + convert_t2 * q_strides[1], mask_2)
+            column = member.to(tl.uint32)
+            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+            word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+            word_cast = word.to(tl.int64)
+            q_in_range = (word_cast >= 0) & (word_cast < W)
+            q_mask = q_in_range & row_inside & col_inside
+            q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[1], q_mask)
         if grad_scales_ptr is not None and not CONDITION:
-            t3 = (t2 + 1).to(tl.int64)
-            in_range_3 = (t3 >= 0) & (t3 < W)
-            mask_3 = in_range_3 & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_row + t3 * q_strides[1], mask_3)
+            q_cast = (word + 1).to(tl.int64)
+            in_range_2 = (q_cast >= 0) & (q_cast < W)
+            q_mask_2 = in_range_2 & row_inside & col_inside
+            q_taken_2 = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
         if grad_biases_ptr is not None:
             lane_grad_biases += tl.where(col_inside, tl.where(in_range, grad_w_taken, 0.0), 0.0)
         if grad_scales_ptr is not None:
-            t4 = t1 & 31
-            t5 = _shift_right(tl.where(in_range_2, q_taken, 0), t4)
+            offset = first_bit & 31
+            low = _shift_right(tl.where(q_in_range, q_taken, 0), offset)
             if not CONDITION:
-                t6 = t5 | _shift_left(tl.where(in_range_3, q_taken_2, 0), 32 - t4)
-            t7 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            t8 = ((t5 if CONDITION else t6) & t7.to(tl.uint32)).to(tl.float32)
-            t9 = tl.where(in_range, grad_w_taken * t8, 0.0)
-            lane_grad_scales += tl.where(col_inside, t9, 0.0)
+                high = _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - offset)
+            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            grad_scales_choice = tl.where(in_range, grad_w_taken * code.to(tl.float32), 0.0)
+            lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
         first_col += COLS
 
     if grad_scales_ptr is not None:
@@ -298,40 +299,41 @@ def _dequantize_vjp_pieces(
         member = g * group + col
         in_range = (member >= 0) & (member < L)
         grad_w_offset = grad_w_row + member * grad_w_strides[1]
-        mask = in_range & row_inside & col_inside
-        grad_w_taken = tl.load(grad_w_ptr + grad_w_offset, mask).to(tl.float32)
+        grad_w_mask = in_range & row_inside & col_inside
+        grad_w_taken = tl.load(grad_w_ptr + grad_w_offset, grad_w_mask).to(tl.float32)
         if grad_scales_pieces_ptr is not None:
-            t1 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t2 = _shift_right(t1, tl.full((), 5, tl.uint32))
-            convert_t2 = t2.to(tl.int64)
-            in_range_2 = (convert_t2 >= 0) & (convert_t2 < W)
-            mask_2 = in_range_2 & row_inside & col_inside
-            q_taken = tl.load(q_ptr + q_row + convert_t2 * q_strides[1], mask_2)
+            column = member.to(tl.uint32)
+            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+            word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+            word_cast = word.to(tl.int64)
+            q_in_range = (word_cast >= 0) & (word_cast < W)
+            q_mask = q_in_range & row_inside & col_inside
+            q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[1], q_mask)
         if grad_scales_pieces_ptr is not None and not CONDITION:
-            t3 = (t2 + 1).to(tl.int64)
-            in_range_3 = (t3 >= 0) & (t3 < W)
-            mask_3 = in_range_3 & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_row + t3 * q_strides[1], mask_3)
+            q_cast = (word + 1).to(tl.int64)
+            in_range_2 = (q_cast >= 0) & (q_cast < W)
+            q_mask_2 = in_range_2 & row_inside & col_inside
+            q_taken_2 = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
         if grad_biases_pieces_ptr is not None:
             lane_grad_biases += tl.where(col_inside, tl.where(in_range, grad_w_taken, 0.0), 0.0)
         if grad_scales_pieces_ptr is not None:
-            t4 = t1 & 31
-            t5 = _shift_right(tl.where(in_range_2, q_taken, 0), t4)
+            offset = first_bit & 31
+            low = _shift_right(tl.where(q_in_range, q_taken, 0), offset)
             if not CONDITION:
-                t6 = t5 | _shift_left(tl.where(in_range_3, q_taken_2, 0), 32 - t4)
-            t7 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            t8 = ((t5 if CONDITION else t6) & t7.to(tl.uint32)).to(tl.float32)
-            t9 = tl.where(in_range, grad_w_taken * t8, 0.0)
-            lane_grad_scales += tl.where(col_inside, t9, 0.0)
+                high = _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - offset)
+            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            grad_scales_choice = tl.where(in_range, grad_w_taken * code.to(tl.float32), 0.0)
+            lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
         first_col += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if grad_scales_pieces_ptr is not None:
         grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
-        tl.store(grad_scales_pieces_ptr + position, grad_scales, row_inside)
+        tl.store(grad_scales_pieces_ptr + row_offset, grad_scales, row_inside)
     if grad_biases_pieces_ptr is not None:
         grad_biases = tl.sum(lane_grad_biases, 1, keep_dims=True)
-        tl.store(grad_biases_pieces_ptr + position, grad_biases, row_inside)
+        tl.store(grad_biases_pieces_ptr + row_offset, grad_biases, row_inside)
 
 
 @triton.jit
@@ -356,12 +358,12 @@ def _dequantize_vjp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = row * cols + col
-        mask = row_inside & col_inside
+        offset = row * cols + col
+        inside = row_inside & col_inside
         if grad_biases_ptr is not None:
-            grad_biases_pieces = tl.load(grad_biases_pieces_ptr + position, mask)
+            grad_biases_pieces = tl.load(grad_biases_pieces_ptr + offset, inside)
         if grad_scales_ptr is not None:
-            grad_scales_pieces = tl.load(grad_scales_pieces_ptr + position, mask)
+            grad_scales_pieces = tl.load(grad_scales_pieces_ptr + offset, inside)
         if grad_biases_ptr is not None:
             lane_grad_biases += tl.where(col_inside, grad_biases_pieces, 0.0)
         if grad_scales_ptr is not None:
@@ -409,50 +411,50 @@ def _dequantize_jvp(
     if tangent_biases_ptr is not None:
         tangent_biases_row = _offset(row, batch_axes, tangent_biases_strides[0])
     column = col.to(tl.uint32)
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    owner = _shift_right(column, position.to(tl.uint32))
-    convert_owner = owner.to(tl.int64)
-    in_range = (convert_owner >= 0) & (convert_owner < G)
-    mask = in_range & row_inside & col_inside
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    owner = _shift_right(column, base_offset.to(tl.uint32))
+    owner_cast = owner.to(tl.int64)
+    in_range = (owner_cast >= 0) & (owner_cast < G)
+    tangent_scales_mask = in_range & row_inside & col_inside
     if tangent_biases_ptr is not None:
-        tangent_biases_offset = tangent_biases_row + convert_owner * tangent_biases_strides[1]
+        tangent_biases_offset = tangent_biases_row + owner_cast * tangent_biases_strides[1]
     if tangent_biases_ptr is not None:
-        tangent_biases_taken = tl.load(tangent_biases_ptr + tangent_biases_offset, mask).to(
-            tl.float32
-        )
+        tangent_biases_taken = tl.load(
+            tangent_biases_ptr + tangent_biases_offset, tangent_scales_mask
+        ).to(tl.float32)
     else:
         tangent_biases_taken = 0.0
     if tangent_scales_ptr is not None:
         q_row = _offset(row, batch_axes, q_strides[0])
         first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
         word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        convert_word = word.to(tl.int64)
-        in_range_2 = (convert_word >= 0) & (convert_word < W)
-        mask_2 = in_range_2 & row_inside & col_inside
-        q_taken = tl.load(q_ptr + q_row + convert_word * q_strides[1], mask_2)
+        word_cast = word.to(tl.int64)
+        q_in_range = (word_cast >= 0) & (word_cast < W)
+        q_mask = q_in_range & row_inside & col_inside
+        q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[1], q_mask)
     if tangent_scales_ptr is not None and not CONDITION:
-        t1 = (word + 1).to(tl.int64)
-        in_range_3 = (t1 >= 0) & (t1 < W)
-        mask_3 = in_range_3 & row_inside & col_inside
-        q_taken_2 = tl.load(q_ptr + q_row + t1 * q_strides[1], mask_3)
+        q_cast = (word + 1).to(tl.int64)
+        in_range_2 = (q_cast >= 0) & (q_cast < W)
+        q_mask_2 = in_range_2 & row_inside & col_inside
+        q_taken_2 = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
     if tangent_scales_ptr is not None:
         tangent_scales_row = _offset(row, batch_axes, tangent_scales_strides[0])
-        tangent_scales_offset = tangent_scales_row + convert_owner * tangent_scales_strides[1]
-        tangent_scales_taken = tl.load(tangent_scales_ptr + tangent_scales_offset, mask).to(
-            tl.float32
-        )
+        tangent_scales_offset = tangent_scales_row + owner_cast * tangent_scales_strides[1]
+        tangent_scales_taken = tl.load(
+            tangent_scales_ptr + tangent_scales_offset, tangent_scales_mask
+        ).to(tl.float32)
 
     if tangent_scales_ptr is not None:
         offset = first_bit & 31
-        low = _shift_right(tl.where(in_range_2, q_taken, 0), offset)
+        low = _shift_right(tl.where(q_in_range, q_taken, 0), offset)
     if tangent_scales_ptr is not None and not CONDITION:
-        high = _shift_left(tl.where(in_range_3, q_taken_2, 0), 32 - offset)
+        high = _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - offset)
     if tangent_scales_ptr is not None:
-        t2 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        code = (low if CONDITION else low | high) & t2.to(tl.uint32)
-        t3 = code.to(tl.float32) * tangent_scales_taken
-    t4 = t3 if tangent_scales_ptr is not None else 0.0
-    tangent_w = tl.cast(t4, tl.float32) + tangent_biases_taken
+        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+        code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+        tangent_w_term = code.to(tl.float32) * tangent_scales_taken
+    tangent_w_term_masked = tangent_w_term if tangent_scales_ptr is not None else 0.0
+    tangent_w = tl.cast(tangent_w_term_masked, tl.float32) + tangent_biases_taken
     tangent_w_2 = tl.where(in_range, tangent_w, 0.0)
     _store(tangent_w_ptr, row * L + col, tangent_w_2, row_inside & col_inside, span)
 
@@ -516,7 +518,6 @@ def _forward(call, save, q, scales, biases):
         group,
         CONDITION=32 % bits == 0,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (w,)
@@ -569,7 +570,6 @@ def _vjp(call, wanted, q, grad_w):
             group,
             bits,
             CONDITION=32 % bits == 0,
-            enable_fp_fusion=True,
             **tiling,
         )
     if C >= 1024 and batch * G <= 16384:
@@ -594,7 +594,6 @@ def _vjp(call, wanted, q, grad_w):
             group,
             bits,
             CONDITION=32 % bits == 0,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * G, pieces)
@@ -607,7 +606,6 @@ def _vjp(call, wanted, q, grad_w):
             grad_biases,
             batch * G,
             pieces,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (None, call.unstretch("scales", grad_scales), call.unstretch("biases", grad_biases))
@@ -650,7 +648,6 @@ def _jvp(call, q, scales, biases, tangent_q, tangent_scales, tangent_biases):
         bits,
         CONDITION=32 % bits == 0,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_w,)
@@ -720,7 +717,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1587,9 +1585,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1609,13 +1610,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

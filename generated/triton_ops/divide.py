@@ -133,13 +133,13 @@ def _divide_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
 
     y = a / b
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -170,22 +170,22 @@ def _divide_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     if grad_b_ptr is not None:
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+        a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
 
     grad_a = grad_y / b
-    position = row * cols + col
+    offset = row * cols + col
     if grad_a_ptr is not None:
-        _store(grad_a_ptr, position, grad_a, mask, span)
+        _store(grad_a_ptr, offset, grad_a, inside, span)
     if grad_b_ptr is not None:
         y = a / b
         grad_b = -(grad_a * y)
-        _store(grad_b_ptr, position, grad_b, mask, span)
+        _store(grad_b_ptr, offset, grad_b, inside, span)
 
 
 @triton.jit
@@ -218,27 +218,27 @@ def _divide_jvp(
     span = (first_col, cols) if RAGGED else None
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_a_ptr is not None:
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
     if tangent_a_ptr is not None:
-        tangent_a = _load(tangent_a_ptr, tangent_a_offset, mask, span).to(COMPUTE)
+        tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
     else:
         tangent_a = 0.0
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
         tangent_b_offset = tangent_b_row + col * tangent_b_strides[1]
-        tangent_b = _load(tangent_b_ptr, tangent_b_offset, mask, span).to(COMPUTE)
+        tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+        a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
 
     if tangent_b_ptr is not None:
         y = a / b
-    t1 = tangent_b * y if tangent_b_ptr is not None else 0.0
-    tangent_y = (tl.cast(tangent_a, COMPUTE) - t1) / b
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    tangent_y_choice = tangent_b * y if tangent_b_ptr is not None else 0.0
+    tangent_y = (tl.cast(tangent_a, COMPUTE) - tangent_y_choice) / b
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -261,10 +261,10 @@ def _divide_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
-    mask = row_inside & col_inside
-    b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+    inside = row_inside & col_inside
+    b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+    a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
 
     b_real = b[0].to(COMPUTE)
     b_imag = b[1].to(COMPUTE)
@@ -274,14 +274,14 @@ def _divide_complex_forward(
     larger = tl.where(is_wide, b_real, b_imag)
     smaller = tl.where(is_wide, b_imag, b_real)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
-    t1 = a_imag * ratio
-    t2 = a_real * ratio
-    along = tl.where(is_wide, a_real + t1, t2 + a_imag)
+    along_term = a_imag * ratio
+    along_term_2 = a_real * ratio
+    along = tl.where(is_wide, a_real + along_term, along_term_2 + a_imag)
     norm = larger + smaller * ratio
     y_real = along / norm
-    across = tl.where(is_wide, a_imag - t2, t1 - a_real)
+    across = tl.where(is_wide, a_imag - along_term_2, along_term - a_real)
     y_imag = across / norm
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -307,13 +307,13 @@ def _divide_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
-    mask = row_inside & col_inside
-    b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+    inside = row_inside & col_inside
+    b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
     if grad_b_ptr is not None:
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+        a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
 
     b_real = b[0].to(COMPUTE)
     abs_b_real = tl.abs(b_real)
@@ -325,16 +325,16 @@ def _divide_complex_vjp(
     larger = tl.where(is_wide, b_real, negative_b_imag)
     smaller = tl.where(is_wide, negative_b_imag, b_real)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
-    t1 = grad_y_imag * ratio
-    t2 = grad_y_real * ratio
-    along = tl.where(is_wide, grad_y_real + t1, t2 + grad_y_imag)
+    along_term = grad_y_imag * ratio
+    along_term_2 = grad_y_real * ratio
+    along = tl.where(is_wide, grad_y_real + along_term, along_term_2 + grad_y_imag)
     norm = larger + smaller * ratio
     grad_a_real = along / norm
-    across = tl.where(is_wide, grad_y_imag - t2, t1 - grad_y_real)
+    across = tl.where(is_wide, grad_y_imag - along_term_2, along_term - grad_y_real)
     grad_a_imag = across / norm
-    position = row * cols + col
+    offset = row * cols + col
     if grad_a_ptr is not None:
-        _store_pair(grad_a_ptr, position, (grad_a_real, grad_a_imag), mask)
+        _store_pair(grad_a_ptr, offset, (grad_a_real, grad_a_imag), inside)
     if grad_b_ptr is not None:
         is_wide_2 = abs_b_real >= tl.abs(b_imag)
         a_real = a[0].to(COMPUTE)
@@ -342,16 +342,16 @@ def _divide_complex_vjp(
         larger_2 = tl.where(is_wide_2, b_real, b_imag)
         smaller_2 = tl.where(is_wide_2, b_imag, b_real)
         ratio_2 = tl.where(larger_2 == 0.0, 0.0, smaller_2 / larger_2)
-        t3 = a_imag * ratio_2
-        t4 = a_real * ratio_2
-        along_2 = tl.where(is_wide_2, a_real + t3, t4 + a_imag)
+        along_term_3 = a_imag * ratio_2
+        along_term_4 = a_real * ratio_2
+        along_2 = tl.where(is_wide_2, a_real + along_term_3, along_term_4 + a_imag)
         norm_2 = larger_2 + smaller_2 * ratio_2
         y_real = along_2 / norm_2
-        across_2 = tl.where(is_wide_2, a_imag - t4, t3 - a_real)
+        across_2 = tl.where(is_wide_2, a_imag - along_term_4, along_term_3 - a_real)
         y_imag = across_2 / norm_2
         grad_b_real = -(grad_a_real * y_real + grad_a_imag * y_imag)
         grad_b_imag = -(grad_a_imag * y_real - grad_a_real * y_imag)
-        _store_pair(grad_b_ptr, position, (grad_b_real, grad_b_imag), mask)
+        _store_pair(grad_b_ptr, offset, (grad_b_real, grad_b_imag), inside)
 
 
 @triton.jit
@@ -378,16 +378,16 @@ def _divide_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
-    mask = row_inside & col_inside
-    b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+    inside = row_inside & col_inside
+    b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
-        tangent_a = _load_pair(tangent_a_ptr, tangent_a_row + col * tangent_a_strides[1], mask)
+        tangent_a = _load_pair(tangent_a_ptr, tangent_a_row + col * tangent_a_strides[1], inside)
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
-        tangent_b = _load_pair(tangent_b_ptr, tangent_b_row + col * tangent_b_strides[1], mask)
+        tangent_b = _load_pair(tangent_b_ptr, tangent_b_row + col * tangent_b_strides[1], inside)
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+        a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
 
     b_real = b[0].to(COMPUTE)
     b_imag = b[1].to(COMPUTE)
@@ -402,31 +402,35 @@ def _divide_complex_jvp(
     smaller = tl.where(is_wide, b_imag, b_real)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
     if tangent_b_ptr is not None:
-        t1 = a_imag * ratio
-        t2 = a_real * ratio
-        along = tl.where(is_wide, a_real + t1, t2 + a_imag)
+        along_term = a_imag * ratio
+        along_term_2 = a_real * ratio
+        along = tl.where(is_wide, a_real + along_term, along_term_2 + a_imag)
     norm = larger + smaller * ratio
     if tangent_b_ptr is not None:
         y_real = along / norm
         tangent_b_imag = tangent_b[1].to(COMPUTE)
-        across = tl.where(is_wide, a_imag - t2, t1 - a_real)
+        across = tl.where(is_wide, a_imag - along_term_2, along_term - a_real)
         y_imag = across / norm
-        t3 = tangent_b_real * y_real - tangent_b_imag * y_imag
-    t4 = tangent_a_real if tangent_a_ptr is not None else 0.0
-    t5 = tl.cast(t4, COMPUTE) - (t3 if tangent_b_ptr is not None else 0.0)
+        along_difference = tangent_b_real * y_real - tangent_b_imag * y_imag
+    along_difference_masked = along_difference if tangent_b_ptr is not None else 0.0
+    tangent_a_real_masked = tangent_a_real if tangent_a_ptr is not None else 0.0
+    along_difference_2 = tl.cast(tangent_a_real_masked, COMPUTE) - along_difference_masked
     if tangent_a_ptr is not None:
         tangent_a_imag = tangent_a[1].to(COMPUTE)
     if tangent_b_ptr is not None:
-        t6 = tangent_b_real * y_imag + tangent_b_imag * y_real
-    t7 = tangent_a_imag if tangent_a_ptr is not None else 0.0
-    t8 = tl.cast(t7, COMPUTE) - (t6 if tangent_b_ptr is not None else 0.0)
-    t9 = t8 * ratio
-    t10 = t5 * ratio
-    along_2 = tl.where(is_wide, t5 + t9, t10 + t8)
+        along_sum = tangent_b_real * y_imag + tangent_b_imag * y_real
+    tangent_a_imag_masked = tangent_a_imag if tangent_a_ptr is not None else 0.0
+    along_sum_masked = along_sum if tangent_b_ptr is not None else 0.0
+    along_difference_3 = tl.cast(tangent_a_imag_masked, COMPUTE) - along_sum_masked
+    along_term_3 = along_difference_3 * ratio
+    along_term_4 = along_difference_2 * ratio
+    along_sum_2 = along_difference_2 + along_term_3
+    along_2 = tl.where(is_wide, along_sum_2, along_term_4 + along_difference_3)
     tangent_y_real = along_2 / norm
-    across_2 = tl.where(is_wide, t8 - t10, t9 - t5)
+    across_difference = along_difference_3 - along_term_4
+    across_2 = tl.where(is_wide, across_difference, along_term_3 - along_difference_2)
     tangent_y_imag = across_2 / norm
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), mask)
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs):
@@ -458,7 +462,6 @@ def _forward(call, save, a, b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -495,7 +498,6 @@ def _vjp(call, wanted, a, b, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -532,7 +534,6 @@ def _jvp(call, a, b, tangent_a, tangent_b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -556,7 +557,6 @@ def _forward_complex(call, save, a, b):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -588,7 +588,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -620,7 +619,6 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -704,7 +702,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1545,9 +1544,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1567,13 +1569,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

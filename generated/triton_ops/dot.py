@@ -192,19 +192,19 @@ def _dot_int_int_forward(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        mask = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
+        inside = row_inside & col_inside
+        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
+        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
         first_col += COLS
 
@@ -243,19 +243,19 @@ def _dot_int_int_forward_pieces(
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
+        inside = row_inside & col_inside
+        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
+        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
         first_col += COLS
 
@@ -293,10 +293,10 @@ def _dot_int_int_forward_join(
         first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
     acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
         tl.int64
@@ -329,26 +329,26 @@ def _dot_int_float_forward(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        mask = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
+        inside = row_inside & col_inside
+        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
+        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
         first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
     y = product.to(COMPUTE) + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -379,19 +379,19 @@ def _dot_int_float_forward_pieces(
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
+        inside = row_inside & col_inside
+        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
+        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
         first_col += COLS
 
@@ -429,13 +429,13 @@ def _dot_int_float_forward_join(
         first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
     y = product.to(COMPUTE) + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -466,11 +466,11 @@ def _dot_int_float_vjp(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
 
-    _store(grad_acc_ptr, row * N + col, grad_acc, mask, span)
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -499,11 +499,11 @@ def _dot_int_float_jvp(
     batch = row // M
     tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_acc_offset = tangent_acc_row + m * tangent_acc_strides[1] + col * tangent_acc_strides[2]
-    tangent_y = _load(tangent_acc_ptr, tangent_acc_offset, mask, span).to(COMPUTE)
+    tangent_y = _load(tangent_acc_ptr, tangent_acc_offset, inside, span).to(COMPUTE)
 
-    _store(tangent_y_ptr, row * N + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * N + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -531,21 +531,21 @@ def _dot_float_int_forward_vectors(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a = _widened(tl.load(a_ptr + a_offset, mask), COMPUTE)
+        a = _widened(tl.load(a_ptr + a_offset, inside), COMPUTE)
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b = _widened(tl.load(b_ptr + b_offset, mask), COMPUTE)
+        b = _widened(tl.load(b_ptr + b_offset, inside), COMPUTE)
         lane_product += tl.where(col_inside, a * b, 0.0)
         first_col += COLS
 
@@ -587,28 +587,28 @@ def _dot_float_int_forward(
     col_inside = col < N
 
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    acc_row = _offset(matrix, batch_axes, acc_strides[0])
-    mask_3 = row_inside & col_inside
-    acc = tl.load(acc_ptr + acc_row + row * acc_strides[1] + col * acc_strides[2], mask_3).to(
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc = tl.load(acc_ptr + acc_base + row * acc_strides[1] + col * acc_strides[2], inside).to(
         COMPUTE
     )
     y = product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, _to_integer(y, A), mask_3)
+    tl.store(y_ptr + (matrix * rows + row) * N + col, _to_integer(y, A), inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -643,24 +643,24 @@ def _dot_float_int_forward_pieces(
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + position, product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(product_pieces_ptr + offset, product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -694,10 +694,10 @@ def _dot_float_int_forward_join(
         first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
     acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
         COMPUTE
@@ -730,28 +730,28 @@ def _dot_forward_vectors(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a = _widened(tl.load(a_ptr + a_offset, mask), COMPUTE)
+        a = _widened(tl.load(a_ptr + a_offset, inside), COMPUTE)
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b = _widened(tl.load(b_ptr + b_offset, mask), COMPUTE)
+        b = _widened(tl.load(b_ptr + b_offset, inside), COMPUTE)
         lane_product += tl.where(col_inside, a * b, 0.0)
         first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
     y = product + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -784,27 +784,27 @@ def _dot_forward(
     col_inside = col < N
 
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    acc_row = _offset(matrix, batch_axes, acc_strides[0])
-    mask_3 = row_inside & col_inside
-    acc_offset = acc_row + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, mask_3).to(COMPUTE)
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_offset, inside).to(COMPUTE)
     y = product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, mask_3)
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -839,24 +839,24 @@ def _dot_forward_pieces(
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + position, product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(product_pieces_ptr + offset, product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -889,19 +889,19 @@ def _dot_forward_join(
         first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
     y = product + acc
     tl.store(y_ptr + row, y, row_inside)
 
 
 @triton.jit
-def _dot_vjp_1(
+def _dot_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
@@ -926,27 +926,27 @@ def _dot_vjp_1(
     col_inside = col < K
 
     grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, N, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
-        grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
-        b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
-    position = (matrix * rows + row) * K + col
-    mask_2 = row_inside & col_inside
-    tl.store(grad_a_ptr + position, _narrowed(grad_a_so_far, grad_a_ptr.dtype.element_ty), mask_2)
+    offset = (matrix * rows + row) * K + col
+    inside = row_inside & col_inside
+    tl.store(grad_a_ptr + offset, _narrowed(grad_a_so_far, grad_a_ptr.dtype.element_ty), inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _dot_vjp_pieces_1(
+def _dot_grad_a_pieces(
     b_ptr,
     grad_y_ptr,
     grad_a_pieces_ptr,
@@ -977,27 +977,27 @@ def _dot_vjp_pieces_1(
     grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(N, depth_start + width)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
-        grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
-        b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_a_pieces_ptr + position, grad_a_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * K + col
+    tl.store(grad_a_pieces_ptr + offset, grad_a_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _dot_vjp_join_1(
+def _dot_grad_a_join(
     grad_a_pieces_ptr,
     grad_a_ptr,
     rows,
@@ -1025,7 +1025,7 @@ def _dot_vjp_join_1(
 
 
 @triton.jit
-def _dot_vjp_2(
+def _dot_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
@@ -1050,27 +1050,27 @@ def _dot_vjp_2(
     col_inside = col < N
 
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     for first_depth in range(0, M, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
-        a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
-    position = (matrix * rows + row) * N + col
-    mask_2 = row_inside & col_inside
-    tl.store(grad_b_ptr + position, _narrowed(grad_b_so_far, grad_b_ptr.dtype.element_ty), mask_2)
+    offset = (matrix * rows + row) * N + col
+    inside = row_inside & col_inside
+    tl.store(grad_b_ptr + offset, _narrowed(grad_b_so_far, grad_b_ptr.dtype.element_ty), inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _dot_vjp_pieces_2(
+def _dot_grad_b_pieces(
     a_ptr,
     grad_y_ptr,
     grad_b_pieces_ptr,
@@ -1101,27 +1101,27 @@ def _dot_vjp_pieces_2(
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width_2
     depth_end = tl.minimum(M, depth_start + width_2)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
-        a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_b_pieces_ptr + position, grad_b_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_b_pieces_ptr + offset, grad_b_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _dot_vjp_join_2(
+def _dot_grad_b_join(
     grad_b_pieces_ptr,
     grad_b_ptr,
     rows,
@@ -1149,7 +1149,7 @@ def _dot_vjp_join_2(
 
 
 @triton.jit
-def _dot_vjp_3(
+def _dot_grad_acc(
     grad_y_ptr,
     grad_acc_ptr,
     grad_y_strides,
@@ -1174,11 +1174,11 @@ def _dot_vjp_3(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
 
-    _store(grad_acc_ptr, row * N + col, grad_acc, mask, span)
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -1215,36 +1215,35 @@ def _dot_jvp(
     tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_b_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        a_base = _offset(matrix, batch_axes, a_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-        b_row = _offset(matrix, batch_axes, b_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+        b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        a_mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
             tangent_b = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0), COMPUTE
+                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0), COMPUTE
             )
         if tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
             tangent_a = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0), COMPUTE
+                tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0), COMPUTE
             )
-            b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b = _widened(tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0), COMPUTE)
         if tangent_b_ptr is not None:
             tangent_product_product_so_far = _dot(
                 a, tangent_b, tangent_product_product_so_far, OPERAND, PRECISION
@@ -1254,18 +1253,18 @@ def _dot_jvp(
                 tangent_a, b, tangent_product_product_so_far_2, OPERAND, PRECISION
             )
 
-    t1 = tangent_product_product_so_far_2 if tangent_a_ptr is not None else 0.0
-    t2 = tangent_product_product_so_far if tangent_b_ptr is not None else 0.0
-    tangent_product = tl.cast(t1, COMPUTE) + t2
+    tangent_product_choice = tangent_product_product_so_far_2 if tangent_a_ptr is not None else 0.0
+    tangent_product_choice_2 = tangent_product_product_so_far if tangent_b_ptr is not None else 0.0
+    tangent_product = tl.cast(tangent_product_choice, COMPUTE) + tangent_product_choice_2
     if tangent_acc_ptr is not None:
-        tangent_acc_row = _offset(matrix, batch_axes, tangent_acc_strides[0])
-    mask_3 = row_inside & col_inside
+        tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
+    inside = row_inside & col_inside
     if tangent_acc_ptr is not None:
-        tangent_acc_offset = tangent_acc_row + row * tangent_acc_strides[1]
-        tangent_acc_offset_2 = tangent_acc_offset + col * tangent_acc_strides[2]
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset_2, mask_3).to(COMPUTE)
+        tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
+        tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(COMPUTE)
     tangent_y = tangent_product + tangent_acc if tangent_acc_ptr is not None else tangent_product
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_3)
+    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1307,63 +1306,72 @@ def _dot_jvp_pieces(
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
     if tangent_product_product_pieces_2_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
+        a_base = _offset(matrix, batch_axes, a_strides[0])
     if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
     if tangent_product_product_pieces_ptr is not None:
-        b_row = _offset(matrix, batch_axes, b_strides[0])
+        b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        a_mask = row_inside & depth_inside
         if tangent_product_product_pieces_2_ptr is not None:
-            a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
         if tangent_product_product_pieces_2_ptr is not None:
             if tangent_b_ptr is not None:
-                tangent_b = _widened(tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2), COMPUTE)
+                tangent_b = _widened(
+                    tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), COMPUTE
+                )
             else:
                 tangent_b = 0.0
         if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
         if tangent_product_product_pieces_ptr is not None:
             if tangent_a_ptr is not None:
-                tangent_a = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), COMPUTE)
+                tangent_a = _widened(tl.load(tangent_a_ptr + tangent_a_offset, a_mask), COMPUTE)
             else:
                 tangent_a = 0.0
-            b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b = _widened(tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0), COMPUTE)
         if tangent_product_product_pieces_2_ptr is not None:
-            t1 = tl.where(depth_t_inside, tangent_b, 0.0)
+            tangent_b_masked = tl.where(depth_t_inside, tangent_b, 0.0)
             tangent_product_product_so_far = _dot(
-                a, tl.cast(t1, COMPUTE), tangent_product_product_so_far, OPERAND, PRECISION
+                a,
+                tl.cast(tangent_b_masked, COMPUTE),
+                tangent_product_product_so_far,
+                OPERAND,
+                PRECISION,
             )
         if tangent_product_product_pieces_ptr is not None:
-            t2 = tl.where(depth_inside, tangent_a, 0.0)
+            tangent_a_masked = tl.where(depth_inside, tangent_a, 0.0)
             tangent_product_product_so_far_2 = _dot(
-                tl.cast(t2, COMPUTE), b, tangent_product_product_so_far_2, OPERAND, PRECISION
+                tl.cast(tangent_a_masked, COMPUTE),
+                b,
+                tangent_product_product_so_far_2,
+                OPERAND,
+                PRECISION,
             )
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
     if tangent_product_product_pieces_ptr is not None:
         tl.store(
-            tangent_product_product_pieces_ptr + position, tangent_product_product_so_far_2, mask_3
+            tangent_product_product_pieces_ptr + offset, tangent_product_product_so_far_2, inside
         )
     if tangent_product_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_product_pieces_2_ptr + position, tangent_product_product_so_far, mask_3
+            tangent_product_product_pieces_2_ptr + offset, tangent_product_product_so_far, inside
         )
 
 
@@ -1396,15 +1404,15 @@ def _dot_jvp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
+        offset = col * rows + row
+        inside = row_inside & col_inside
         if HAS_TANGENT_B:
             tangent_product_product_pieces_2 = tl.load(
-                tangent_product_product_pieces_2_ptr + position, mask
+                tangent_product_product_pieces_2_ptr + offset, inside
             )
         if HAS_TANGENT_A:
             tangent_product_product_pieces = tl.load(
-                tangent_product_product_pieces_ptr + position, mask
+                tangent_product_product_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
             lane_tangent_product_product += tl.where(
@@ -1420,18 +1428,21 @@ def _dot_jvp_join(
         tangent_product_product = tl.sum(lane_tangent_product_product_2, 1, keep_dims=True)
     if HAS_TANGENT_B:
         tangent_product_product_2 = tl.sum(lane_tangent_product_product, 1, keep_dims=True)
-    t1 = tangent_product_product_2 if HAS_TANGENT_B else 0.0
-    tangent_product = tl.cast(tangent_product_product if HAS_TANGENT_A else 0.0, COMPUTE) + t1
+    tangent_product_product_2_masked = tangent_product_product_2 if HAS_TANGENT_B else 0.0
+    tangent_product_product_masked = tangent_product_product if HAS_TANGENT_A else 0.0
+    tangent_product = (
+        tl.cast(tangent_product_product_masked, COMPUTE) + tangent_product_product_2_masked
+    )
     if tangent_acc_ptr is not None:
-        t2 = row // N
-        batch = t2 // M
+        batch_quotient = row // N
+        batch = batch_quotient // M
         tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
-        m = t2 % M
+        m = batch_quotient % M
         n = row % N
-        tangent_acc_offset = (
+        tangent_acc_row_2 = (
             tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
         )
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, row_inside).to(COMPUTE)
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(COMPUTE)
     tangent_y = tangent_product + tangent_acc if tangent_acc_ptr is not None else tangent_product
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
@@ -1485,7 +1496,6 @@ def _forward_int_int(call, save, a, b, acc):
             N,
             M,
             A=call.tl_dtype["A"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * M * N <= 16384:
@@ -1505,7 +1515,6 @@ def _forward_int_int(call, save, a, b, acc):
             width,
             N,
             M,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1522,7 +1531,6 @@ def _forward_int_int(call, save, a, b, acc):
             N,
             M,
             A=call.tl_dtype["A"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1560,7 +1568,6 @@ def _forward_int_float(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * M * N <= 16384:
@@ -1580,7 +1587,6 @@ def _forward_int_float(call, save, a, b, acc):
             width,
             N,
             M,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1597,7 +1603,6 @@ def _forward_int_float(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1630,7 +1635,6 @@ def _vjp_int_float(call, wanted, grad_y):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return None, None, call.unstretch("acc", grad_acc)
@@ -1661,7 +1665,6 @@ def _jvp_int_float(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1703,7 +1706,6 @@ def _forward_float_int(call, save, a, b, acc):
             M,
             COMPUTE=call.tl_dtype["real"],
             A=call.tl_dtype["A"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1729,7 +1731,6 @@ def _forward_float_int(call, save, a, b, acc):
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1759,7 +1760,6 @@ def _forward_float_int(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1777,7 +1777,6 @@ def _forward_float_int(call, save, a, b, acc):
             M,
             COMPUTE=call.tl_dtype["real"],
             A=call.tl_dtype["A"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1818,7 +1817,6 @@ def _forward(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1843,7 +1841,6 @@ def _forward(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1873,7 +1870,6 @@ def _forward(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1890,7 +1886,6 @@ def _forward(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1931,7 +1926,7 @@ def _vjp(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("A", "T")
         grid, tiling = _product_tiling(batch, M, K, operand, held=(1, 0), loads=(1, 1, 0, 0))
         call.launch(
-            _dot_vjp_1,
+            _dot_grad_a,
             grid,
             b,
             grad_y,
@@ -1945,7 +1940,6 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -1954,7 +1948,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch, M, K, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
         )
         call.launch(
-            _dot_vjp_pieces_1,
+            _dot_grad_a_pieces,
             grid,
             b,
             grad_y,
@@ -1971,19 +1965,17 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(
-            _dot_vjp_join_1,
+            _dot_grad_a_join,
             grid,
             grad_a_pieces,
             grad_a,
             batch * M * K,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1993,7 +1985,7 @@ def _vjp(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("T", "A")
         grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0))
         call.launch(
-            _dot_vjp_2,
+            _dot_grad_b,
             grid,
             a,
             grad_y,
@@ -2007,7 +1999,6 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2016,7 +2007,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
         )
         call.launch(
-            _dot_vjp_pieces_2,
+            _dot_grad_b_pieces,
             grid,
             a,
             grad_y,
@@ -2033,19 +2024,17 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
-            _dot_vjp_join_2,
+            _dot_grad_b_join,
             grid,
             grad_b_pieces,
             grad_b,
             batch * K * N,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_acc is not None:
@@ -2055,7 +2044,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _dot_vjp_3,
+            _dot_grad_acc,
             grid,
             grad_y,
             grad_acc,
@@ -2066,7 +2055,6 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (
@@ -2128,7 +2116,6 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2163,7 +2150,6 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2184,7 +2170,6 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             HAS_TANGENT_B=tangent_b is not None,
             HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2294,7 +2279,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2370,7 +2356,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
 
 
 Shape = tuple[int, ...]
@@ -3215,9 +3201,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -3237,13 +3226,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -261,168 +261,178 @@ def _dot_scaled_int_int_forward_vectors(
     row_inside = row < rows
 
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    t1 = row // N
-    m = t1 % M
+    m_quotient = row // N
+    m = m_quotient % M
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t2 = m & 1
-    holds = m < Ma
-    batch = t1 // M
+        half_bits = m & 1
+    m_below_Ma = m < Ma
+    batch = m_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t3 = _shift_right(m, tl.full((), 1, tl.int64))
-        holds_2 = t3 >= 0
-        holds_3 = t3 < Ma
-        in_range = holds_2 & holds_3
+        across_shifted = _shift_right(m, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
     if sa_ptr is not None:
         sa_row = _offset(batch, batch_axes, sa_strides[0])
     n = row % N
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        t4 = n & 1
-    holds_4 = n < Nb
+        half_bits_2 = n & 1
+    n_below_Nb = n < Nb
     b_row = _offset(batch, batch_axes, b_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        t5 = _shift_right(n, tl.full((), 1, tl.int64))
-        holds_5 = t5 >= 0
-        holds_6 = t5 < Nb
-        in_range_2 = holds_5 & holds_6
+        across_shifted_2 = _shift_right(n, tl.full((), 1, tl.int64))
+        across_shifted_2_at_least_zero = across_shifted_2 >= 0
+        across_shifted_2_below_Nb = across_shifted_2 < Nb
+        across_in_range = across_shifted_2_at_least_zero & across_shifted_2_below_Nb
     if sb_ptr is not None:
         sb_row = _offset(batch, batch_axes, sb_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        a_offset = a_row + m * a_strides[1]
+        a_row_2 = a_row + m * a_strides[1]
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t6 = _shift_right(run_col, tl.full((), 1, tl.int64))
-        holds_7 = t6 >= 0
+        along_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
+        along_shifted_at_least_zero = along_shifted >= 0
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            holds_8 = t6 < Ka
+            along_shifted_below_Ka = along_shifted < Ka
         run_inside = run_col < K
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            mask = holds_7 & holds_8 & holds & row_inside & run_inside
-            a_taken = tl.load(a_ptr + a_offset + t6 * a_strides[2], mask)
+            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & m_below_Ma
+            a_offset = a_row_2 + along_shifted * a_strides[2]
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
         a_offset_2 = col * a_strides[2]
-        holds_9 = col < Ka
+        col_below_Ka = col < Ka
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            mask_2 = holds_9 & holds_2 & holds_3 & row_inside & col_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t3 * a_strides[1] + a_offset_2, mask_2)
+            a_mask = col_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset_3 = a_row + across_shifted * a_strides[1] + a_offset_2
+            a_taken_2 = tl.load(a_ptr + a_offset_3, a_mask & row_inside & col_inside)
         if not A_FORMAT_IS_E2M1:
-            mask_3 = holds_9 & holds & row_inside & col_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_3)
+            a_mask_2 = col_below_Ka & m_below_Ma & row_inside & col_inside
+            a_taken_3 = tl.load(a_ptr + a_row_2 + a_offset_2, a_mask_2)
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
         block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
-        in_range_3 = (block >= 0) & (block < G)
+        sa_in_range = (block >= 0) & (block < G)
         run_inside_2 = run_col_2 < K
-        mask_4 = in_range_3 & row_inside & run_inside_2
+        sa_mask = sa_in_range & row_inside & run_inside_2
         if sa_ptr is not None:
             sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, mask_4)
-        b_offset = b_row + n * b_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_mask)
+        b_row_2 = b_row + n * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            holds_10 = t6 < Kb
-            mask_5 = holds_7 & holds_10 & holds_4 & row_inside & run_inside
-            b_taken = tl.load(b_ptr + b_offset + t6 * b_strides[1], mask_5)
+            along_shifted_below_Kb = along_shifted < Kb
+            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & n_below_Nb
+            b_offset = b_row_2 + along_shifted * b_strides[1]
+            b_taken = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
         b_offset_2 = col * b_strides[1]
-        holds_11 = col < Kb
+        col_below_Kb = col < Kb
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            mask_6 = holds_11 & holds_5 & holds_6 & row_inside & col_inside
-            b_taken_2 = tl.load(b_ptr + b_row + t5 * b_strides[2] + b_offset_2, mask_6)
+            b_mask = col_below_Kb & across_shifted_2_at_least_zero & across_shifted_2_below_Nb
+            b_offset_3 = b_row + across_shifted_2 * b_strides[2] + b_offset_2
+            b_taken_2 = tl.load(b_ptr + b_offset_3, b_mask & row_inside & col_inside)
         if not B_FORMAT_IS_E2M1:
-            mask_7 = holds_11 & holds_4 & row_inside & col_inside
-            b_taken_3 = tl.load(b_ptr + b_offset + b_offset_2, mask_7)
+            b_mask_2 = col_below_Kb & n_below_Nb & row_inside & col_inside
+            b_taken_3 = tl.load(b_ptr + b_row_2 + b_offset_2, b_mask_2)
         if sb_ptr is not None:
             sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
-            sb_taken = tl.load(sb_ptr + sb_offset, mask_4)
-        t7 = col & 1
+            sb = tl.load(sb_ptr + sb_offset, sa_mask)
+        half_bits_3 = col & 1
         if A_FORMAT_IS_E2M1:
-            half = t7 if A_K_PACK else t2
+            half = half_bits_3 if A_K_PACK else half_bits
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along = tl.where(holds & holds_7 & holds_8, a_taken, 0)
+            along_in_range = m_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
             along_2 = _repeated(along, RUN, 1)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & holds_9, a_taken_2, 0)
+            across = tl.where(in_range & col_below_Ka, a_taken_2, 0)
         if A_FORMAT_IS_E2M1:
-            t8 = along_2 if A_K_PACK else across
-            t9 = tl.where(half == 0, t8, _shift_right(t8, tl.full((), 4, A)))
-            nibble = t9.to(tl.uint16)
-            t10 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t11 = t10 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t11.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_2 if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not A_FORMAT_IS_E2M1:
-            whole = tl.where(holds & holds_9, a_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(m_below_Ma & col_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1:
-            t12 = bitcast_convert_whole if A_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else t12
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
-            t13 = tl.where(in_range_3, sa_taken, 127)
-            t14 = _shift_left(t13.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t15 = tl.maximum(t14, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t15.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_12 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t16 = _repeated(tl.where(holds_12, float("nan"), power), RUN_2, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t16
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
         if B_FORMAT_IS_E2M1:
-            half_2 = t7 if B_K_PACK else t4
+            half_2 = half_bits_3 if B_K_PACK else half_bits_2
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_3 = tl.where(holds_4 & holds_7 & holds_10, b_taken, 0)
+            along_mask = n_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along_3 = tl.where(along_mask, b_taken, 0)
             along_4 = _repeated(along_3, RUN, 1)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_2 = tl.where(in_range_2 & holds_11, b_taken_2, 0)
+            across_2 = tl.where(across_in_range & col_below_Kb, b_taken_2, 0)
         if B_FORMAT_IS_E2M1:
-            t17 = along_4 if B_K_PACK else across_2
-            t18 = tl.where(half_2 == 0, t17, _shift_right(t17, tl.full((), 4, B)))
-            nibble_2 = t18.to(tl.uint16)
-            t19 = _shift_left(nibble_2 & 8, tl.full((), 12, tl.uint16))
-            t20 = t19 | _shift_left(nibble_2 & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_2 = t20.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice_2 = along_4 if B_K_PACK else across_2
+            nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
+            nibble_2 = tl.where(half_2 == 0, nibble_choice_2, nibble_shifted_2).to(tl.uint16)
+            decode_e2m1_out_shifted_3 = _shift_left(nibble_2 & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_4 = _shift_left(nibble_2 & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
+            bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out_2 = bitcast_decode_e2m1_out_bits_2 * 16384.0
         if not B_FORMAT_IS_E2M1:
-            whole_2 = tl.where(holds_4 & holds_11, b_taken_3, 0)
-            convert_whole_2 = whole_2.to(tl.uint8)
+            whole_2 = tl.where(n_below_Nb & col_below_Kb, b_taken_3, 0)
+            whole_2_cast = whole_2.to(tl.uint8)
         if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2_2 = _widened(
-                convert_whole_2.to(tl.float8e4nv, bitcast=True), tl.float32
+            bitcast_whole_2_cast = _widened(
+                whole_2_cast.to(tl.float8e4nv, bitcast=True), tl.float32
             )
         if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2_3 = _widened(
-                convert_whole_2.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            b_value_bitcast = _widened(whole_2_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1:
-            t21 = bitcast_convert_whole_2_2 if B_FORMAT_IS_E4M3 else bitcast_convert_whole_2_3
-        b_value = decode_e2m1_out_2 if B_FORMAT_IS_E2M1 else t21
+            b_value_choice = bitcast_whole_2_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out_2 if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
-            t22 = tl.where(in_range_3, sb_taken, 127)
-            t23 = _shift_left(t22.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t24 = tl.maximum(t23, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t24.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sa_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_3 = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
             power_4 = _repeated(power_3, RUN_2, 1)
         if sb_ptr is not None and not FAST_MATH:
-            holds_13 = t22 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t25 = _repeated(tl.where(holds_13, float("nan"), power_3), RUN_2, 1)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_3), RUN_2, 1)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t25
+            b_scale = power_4 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
         lane_y_product += tl.where(col_inside, left * right, 0.0)
         first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.float32)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
     y = y_product + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -475,176 +485,188 @@ def _dot_scaled_int_int_forward(
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t1 = row & 1
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+        half_bits = row & 1
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t2 = _shift_right(row, tl.full((), 1, tl.int64))
-        holds_2 = t2 >= 0
-        holds_3 = t2 < Ma
-        in_range = holds_2 & holds_3
+        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        t3 = col & 1
-    holds_4 = col < Nb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        half_bits_2 = col & 1
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t4 = _shift_right(run_col, tl.full((), 1, tl.int64))
-        holds_5 = t4 >= 0
-        holds_6 = t4 < Nb
-        in_range_2 = holds_5 & holds_6
+        across_shifted_2 = _shift_right(run_col, tl.full((), 1, tl.int64))
+        across_shifted_2_at_least_zero = across_shifted_2 >= 0
+        across_shifted_2_below_Nb = across_shifted_2 < Nb
+        across_in_range = across_shifted_2_at_least_zero & across_shifted_2_below_Nb
         run_inside = run_col < N
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = a_row + row * a_strides[1]
+        a_row = a_base + row * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            t5 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            holds_7 = t5 >= 0
-            holds_8 = t5 < Ka
+            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Ka = along_shifted < Ka
             run_inside_2 = run_depth < K
-            mask = holds_7 & holds_8 & holds & row_inside & run_inside_2
-            a_taken = tl.load(a_ptr + a_offset + t5 * a_strides[2], mask)
-        a_offset_2 = depth * a_strides[2]
-        holds_9 = depth < Ka
+            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
+            a_mask = a_in_range & row_inside & run_inside_2
+            a_taken = tl.load(a_ptr + a_row + along_shifted * a_strides[2], a_mask)
+        a_depth = depth * a_strides[2]
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            mask_2 = holds_9 & holds_2 & holds_3 & row_inside & depth_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t2 * a_strides[1] + a_offset_2, mask_2)
+            in_range_2 = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset = a_base + across_shifted * a_strides[1] + a_depth
+            a_taken_2 = tl.load(a_ptr + a_offset, in_range_2 & row_inside & depth_inside)
         if not A_FORMAT_IS_E2M1:
-            mask_3 = holds_9 & holds & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_3)
+            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
         if sa_ptr is not None:
             run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
             block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_3 = (block >= 0) & (block < G)
+            sa_in_range = (block >= 0) & (block < G)
             run_inside_3 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range_3 & row_inside & run_inside_3)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_3)
         if B_FORMAT_IS_E2M1 and B_K_PACK:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            t6 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+            along_shifted_2 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            holds_10 = t6 >= 0
-            holds_11 = t6 < Kb
-            run_inside_4 = run_depth_t < K
-            mask_4 = holds_10 & holds_11 & holds_4 & col_inside & run_inside_4
-            b_taken = tl.load(b_ptr + b_row + t6 * b_strides[1] + b_offset, mask_4)
-        b_offset_2 = b_row + depth_t * b_strides[1]
-        holds_12 = depth_t < Kb
+            along_shifted_2_at_least_zero = along_shifted_2 >= 0
+            along_shifted_2_below_Kb = along_shifted_2 < Kb
+            run_inside_t = run_depth_t < K
+            b_in_range = along_shifted_2_at_least_zero & along_shifted_2_below_Kb & col_below_Nb
+            b_offset_t = b_base + along_shifted_2 * b_strides[1] + b_offset
+            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
+        b_depth_t = b_base + depth_t * b_strides[1]
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            in_range_4 = holds_12 & holds_5 & holds_6 & run_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_offset_2 + t4 * b_strides[2], in_range_4)
+            b_mask = depth_t_below_Kb & across_shifted_2_at_least_zero
+            b_mask_t = b_mask & across_shifted_2_below_Nb & run_inside & depth_t_inside
+            b_taken_t = tl.load(b_ptr + b_depth_t + across_shifted_2 * b_strides[2], b_mask_t)
         if not B_FORMAT_IS_E2M1:
-            mask_5 = holds_12 & holds_4 & col_inside & depth_t_inside
-            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_5)
+            b_mask_2 = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_2)
         if sb_ptr is not None:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_5 = (block_2 >= 0) & (block_2 < G)
-            run_inside_5 = run_depth_t_2 < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_5 & col_inside & run_inside_5)
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_4 = run_depth_t_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_4)
         if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else t1
+            half = depth & 1 if A_K_PACK else half_bits
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along = tl.where(holds & holds_7 & holds_8, a_taken, 0)
+            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
             along_2 = _repeated(along, RUN, 1)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & holds_9, a_taken_2, 0)
+            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
         if A_FORMAT_IS_E2M1:
-            t7 = along_2 if A_K_PACK else across
-            t8 = tl.where(half == 0, t7, _shift_right(t7, tl.full((), 4, A)))
-            nibble = t8.to(tl.uint16)
-            t9 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t10 = t9 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t10.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_2 if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not A_FORMAT_IS_E2M1:
-            whole = tl.where(holds & holds_9, a_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1:
-            t11 = bitcast_convert_whole if A_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else t11
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
-            t12 = tl.where(in_range_3, sa_taken, 127)
-            t13 = _shift_left(t12.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t14 = tl.maximum(t13, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t14.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_13 = t12 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t15 = _repeated(tl.where(holds_13, float("nan"), power), RUN_2, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t15
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
         if B_FORMAT_IS_E2M1:
-            half_2 = depth_t & 1 if B_K_PACK else t3
+            half_t = depth_t & 1 if B_K_PACK else half_bits_2
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_3 = tl.where(holds_4 & holds_10 & holds_11, b_taken, 0)
-            along_4 = _repeated(along_3, RUN, 0)
+            along_mask = col_below_Nb & along_shifted_2_at_least_zero & along_shifted_2_below_Kb
+            along_t = tl.where(along_mask, b_taken, 0)
+            along_3 = _repeated(along_t, RUN, 0)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_2 = tl.where(in_range_2 & holds_12, b_taken_2, 0)
-            across_3 = _repeated(across_2, RUN, 1)
+            across_t = tl.where(across_in_range & depth_t_below_Kb, b_taken_t, 0)
+            across_2 = _repeated(across_t, RUN, 1)
         if B_FORMAT_IS_E2M1:
-            t16 = along_4 if B_K_PACK else across_3
-            t17 = tl.where(half_2 == 0, t16, _shift_right(t16, tl.full((), 4, B)))
-            nibble_2 = t17.to(tl.uint16)
-            t18 = _shift_left(nibble_2 & 8, tl.full((), 12, tl.uint16))
-            t19 = t18 | _shift_left(nibble_2 & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_2 = t19.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice_2 = along_3 if B_K_PACK else across_2
+            nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
+            nibble_t = tl.where(half_t == 0, nibble_choice_2, nibble_shifted_2).to(tl.uint16)
+            decode_e2m1_out_shifted_3 = _shift_left(nibble_t & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_4 = _shift_left(nibble_t & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
+            bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out_t = bitcast_decode_e2m1_out_bits_2 * 16384.0
         if not B_FORMAT_IS_E2M1:
-            whole_2 = tl.where(holds_4 & holds_12, b_taken_3, 0)
-            convert_whole_2 = whole_2.to(tl.uint8)
+            whole_t = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
+            whole_t_cast = whole_t.to(tl.uint8)
         if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2_2 = _widened(
-                convert_whole_2.to(tl.float8e4nv, bitcast=True), tl.float32
+            bitcast_whole_t_cast = _widened(
+                whole_t_cast.to(tl.float8e4nv, bitcast=True), tl.float32
             )
         if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2_3 = _widened(
-                convert_whole_2.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            b_value_bitcast = _widened(whole_t_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1:
-            t20 = bitcast_convert_whole_2_2 if B_FORMAT_IS_E4M3 else bitcast_convert_whole_2_3
-        b_value = decode_e2m1_out_2 if B_FORMAT_IS_E2M1 else t20
+            b_value_choice = bitcast_whole_t_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out_t if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
-            t21 = tl.where(in_range_5, sb_taken, 127)
-            t22 = _shift_left(t21.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t23 = tl.maximum(t22, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t23.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN_2, 0)
+            power_3 = _repeated(power_t, RUN_2, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_14 = t21 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t24 = _repeated(tl.where(holds_14, float("nan"), power_3), RUN_2, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t24
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t25 = tl.where(depth_t_inside, right, 0.0)
-        t26 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t26, t25, y_product_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    acc_row = _offset(matrix, batch_axes, acc_strides[0])
-    mask_6 = row_inside & col_inside
-    acc_offset = acc_row + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, mask_6).to(tl.float32)
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
     y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, mask_6)
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -699,173 +721,185 @@ def _dot_scaled_int_int_forward_pieces(
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t1 = row & 1
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+        half_bits = row & 1
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t2 = _shift_right(row, tl.full((), 1, tl.int64))
-        holds_2 = t2 >= 0
-        holds_3 = t2 < Ma
-        in_range = holds_2 & holds_3
+        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        t3 = col & 1
-    holds_4 = col < Nb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        half_bits_2 = col & 1
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t4 = _shift_right(run_col, tl.full((), 1, tl.int64))
-        holds_5 = t4 >= 0
-        holds_6 = t4 < Nb
-        in_range_2 = holds_5 & holds_6
+        across_shifted_2 = _shift_right(run_col, tl.full((), 1, tl.int64))
+        across_shifted_2_at_least_zero = across_shifted_2 >= 0
+        across_shifted_2_below_Nb = across_shifted_2 < Nb
+        across_in_range = across_shifted_2_at_least_zero & across_shifted_2_below_Nb
         run_inside = run_col < N
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = a_row + row * a_strides[1]
+        a_row = a_base + row * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            t5 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            holds_7 = t5 >= 0
-            holds_8 = t5 < Ka
+            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Ka = along_shifted < Ka
             run_inside_2 = run_depth < K
-            mask = holds_7 & holds_8 & holds & row_inside & run_inside_2
-            a_taken = tl.load(a_ptr + a_offset + t5 * a_strides[2], mask)
-        a_offset_2 = depth * a_strides[2]
-        holds_9 = depth < Ka
+            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
+            a_mask = a_in_range & row_inside & run_inside_2
+            a_taken = tl.load(a_ptr + a_row + along_shifted * a_strides[2], a_mask)
+        a_depth = depth * a_strides[2]
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            mask_2 = holds_9 & holds_2 & holds_3 & row_inside & depth_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t2 * a_strides[1] + a_offset_2, mask_2)
+            in_range_2 = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset = a_base + across_shifted * a_strides[1] + a_depth
+            a_taken_2 = tl.load(a_ptr + a_offset, in_range_2 & row_inside & depth_inside)
         if not A_FORMAT_IS_E2M1:
-            mask_3 = holds_9 & holds & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_3)
+            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
         if sa_ptr is not None:
             run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
             block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_3 = (block >= 0) & (block < G)
+            sa_in_range = (block >= 0) & (block < G)
             run_inside_3 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range_3 & row_inside & run_inside_3)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_3)
         if B_FORMAT_IS_E2M1 and B_K_PACK:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            t6 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+            along_shifted_2 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            holds_10 = t6 >= 0
-            holds_11 = t6 < Kb
-            run_inside_4 = run_depth_t < K
-            mask_4 = holds_10 & holds_11 & holds_4 & col_inside & run_inside_4
-            b_taken = tl.load(b_ptr + b_row + t6 * b_strides[1] + b_offset, mask_4)
-        b_offset_2 = b_row + depth_t * b_strides[1]
-        holds_12 = depth_t < Kb
+            along_shifted_2_at_least_zero = along_shifted_2 >= 0
+            along_shifted_2_below_Kb = along_shifted_2 < Kb
+            run_inside_t = run_depth_t < K
+            b_in_range = along_shifted_2_at_least_zero & along_shifted_2_below_Kb & col_below_Nb
+            b_offset_t = b_base + along_shifted_2 * b_strides[1] + b_offset
+            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
+        b_depth_t = b_base + depth_t * b_strides[1]
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            in_range_4 = holds_12 & holds_5 & holds_6 & run_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_offset_2 + t4 * b_strides[2], in_range_4)
+            b_mask = depth_t_below_Kb & across_shifted_2_at_least_zero
+            b_mask_t = b_mask & across_shifted_2_below_Nb & run_inside & depth_t_inside
+            b_taken_t = tl.load(b_ptr + b_depth_t + across_shifted_2 * b_strides[2], b_mask_t)
         if not B_FORMAT_IS_E2M1:
-            mask_5 = holds_12 & holds_4 & col_inside & depth_t_inside
-            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_5)
+            b_mask_2 = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_2)
         if sb_ptr is not None:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_5 = (block_2 >= 0) & (block_2 < G)
-            run_inside_5 = run_depth_t_2 < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_5 & col_inside & run_inside_5)
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_4 = run_depth_t_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_4)
         if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else t1
+            half = depth & 1 if A_K_PACK else half_bits
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along = tl.where(holds & holds_7 & holds_8, a_taken, 0)
+            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
             along_2 = _repeated(along, RUN, 1)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & holds_9, a_taken_2, 0)
+            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
         if A_FORMAT_IS_E2M1:
-            t7 = along_2 if A_K_PACK else across
-            t8 = tl.where(half == 0, t7, _shift_right(t7, tl.full((), 4, A)))
-            nibble = t8.to(tl.uint16)
-            t9 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t10 = t9 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t10.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_2 if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not A_FORMAT_IS_E2M1:
-            whole = tl.where(holds & holds_9, a_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1:
-            t11 = bitcast_convert_whole if A_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else t11
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
-            t12 = tl.where(in_range_3, sa_taken, 127)
-            t13 = _shift_left(t12.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t14 = tl.maximum(t13, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t14.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_13 = t12 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t15 = _repeated(tl.where(holds_13, float("nan"), power), RUN_2, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t15
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
         if B_FORMAT_IS_E2M1:
-            half_2 = depth_t & 1 if B_K_PACK else t3
+            half_t = depth_t & 1 if B_K_PACK else half_bits_2
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_3 = tl.where(holds_4 & holds_10 & holds_11, b_taken, 0)
-            along_4 = _repeated(along_3, RUN, 0)
+            along_mask = col_below_Nb & along_shifted_2_at_least_zero & along_shifted_2_below_Kb
+            along_t = tl.where(along_mask, b_taken, 0)
+            along_3 = _repeated(along_t, RUN, 0)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_2 = tl.where(in_range_2 & holds_12, b_taken_2, 0)
-            across_3 = _repeated(across_2, RUN, 1)
+            across_t = tl.where(across_in_range & depth_t_below_Kb, b_taken_t, 0)
+            across_2 = _repeated(across_t, RUN, 1)
         if B_FORMAT_IS_E2M1:
-            t16 = along_4 if B_K_PACK else across_3
-            t17 = tl.where(half_2 == 0, t16, _shift_right(t16, tl.full((), 4, B)))
-            nibble_2 = t17.to(tl.uint16)
-            t18 = _shift_left(nibble_2 & 8, tl.full((), 12, tl.uint16))
-            t19 = t18 | _shift_left(nibble_2 & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_2 = t19.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice_2 = along_3 if B_K_PACK else across_2
+            nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
+            nibble_t = tl.where(half_t == 0, nibble_choice_2, nibble_shifted_2).to(tl.uint16)
+            decode_e2m1_out_shifted_3 = _shift_left(nibble_t & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_4 = _shift_left(nibble_t & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
+            bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out_t = bitcast_decode_e2m1_out_bits_2 * 16384.0
         if not B_FORMAT_IS_E2M1:
-            whole_2 = tl.where(holds_4 & holds_12, b_taken_3, 0)
-            convert_whole_2 = whole_2.to(tl.uint8)
+            whole_t = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
+            whole_t_cast = whole_t.to(tl.uint8)
         if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2_2 = _widened(
-                convert_whole_2.to(tl.float8e4nv, bitcast=True), tl.float32
+            bitcast_whole_t_cast = _widened(
+                whole_t_cast.to(tl.float8e4nv, bitcast=True), tl.float32
             )
         if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2_3 = _widened(
-                convert_whole_2.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            b_value_bitcast = _widened(whole_t_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1:
-            t20 = bitcast_convert_whole_2_2 if B_FORMAT_IS_E4M3 else bitcast_convert_whole_2_3
-        b_value = decode_e2m1_out_2 if B_FORMAT_IS_E2M1 else t20
+            b_value_choice = bitcast_whole_t_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out_t if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
-            t21 = tl.where(in_range_5, sb_taken, 127)
-            t22 = _shift_left(t21.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t23 = tl.maximum(t22, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t23.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN_2, 0)
+            power_3 = _repeated(power_t, RUN_2, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_14 = t21 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t24 = _repeated(tl.where(holds_14, float("nan"), power_3), RUN_2, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t24
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t25 = tl.where(depth_t_inside, right, 0.0)
-        t26 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t26, t25, y_product_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_product_pieces_ptr + position, y_product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(y_product_pieces_ptr + offset, y_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -892,19 +926,19 @@ def _dot_scaled_int_int_forward_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, inside)
         lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
         first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.float32)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
     y = y_product + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -934,11 +968,11 @@ def _dot_scaled_int_int_vjp(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, mask, span).to(tl.float32)
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
 
-    _store(grad_acc_ptr, row * N + col, grad_acc, mask, span)
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -966,11 +1000,11 @@ def _dot_scaled_int_int_jvp(
     batch = row // M
     tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_acc_offset = tangent_acc_row + m * tangent_acc_strides[1] + col * tangent_acc_strides[2]
-    tangent_y = _load(tangent_acc_ptr, tangent_acc_offset, mask, span).to(tl.float32)
+    tangent_y = _load(tangent_acc_ptr, tangent_acc_offset, inside, span).to(tl.float32)
 
-    _store(tangent_y_ptr, row * N + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * N + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -1012,22 +1046,22 @@ def _dot_scaled_int_float_forward_vectors(
     row_inside = row < rows
 
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    t1 = row // N
-    m = t1 % M
+    m_quotient = row // N
+    m = m_quotient % M
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t2 = m & 1
-    holds = m < Ma
-    batch = t1 // M
+        half_bits = m & 1
+    m_below_Ma = m < Ma
+    batch = m_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t3 = _shift_right(m, tl.full((), 1, tl.int64))
-        holds_2 = t3 >= 0
-        holds_3 = t3 < Ma
-        in_range = holds_2 & holds_3
+        across_shifted = _shift_right(m, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
     if sa_ptr is not None:
         sa_row = _offset(batch, batch_axes, sa_strides[0])
     n = row % N
-    holds_4 = n < Nb
+    n_below_Nb = n < Nb
     b_row = _offset(batch, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_row = _offset(batch, batch_axes, sb_strides[0])
@@ -1035,100 +1069,105 @@ def _dot_scaled_int_float_forward_vectors(
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        holds_5 = col < Kb
+        col_below_Kb = col < Kb
+        b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        mask = holds_5 & holds_4 & row_inside & col_inside
-        b_taken = _widened(tl.load(b_ptr + b_offset, mask), tl.float32)
-        a_offset = a_row + m * a_strides[1]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+        a_row_2 = a_row + m * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
             run_col = first_col + _thinned(COLS, RUN, 1)
-            t4 = _shift_right(run_col, tl.full((), 1, tl.int64))
-            holds_6 = t4 >= 0
-            holds_7 = t4 < Ka
+            along_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Ka = along_shifted < Ka
             run_inside = run_col < K
-            mask_2 = holds_6 & holds_7 & holds & row_inside & run_inside
-            a_taken = tl.load(a_ptr + a_offset + t4 * a_strides[2], mask_2)
+            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & m_below_Ma
+            a_offset = a_row_2 + along_shifted * a_strides[2]
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
         a_offset_2 = col * a_strides[2]
-        holds_8 = col < Ka
+        col_below_Ka = col < Ka
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            mask_3 = holds_8 & holds_2 & holds_3 & row_inside & col_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t3 * a_strides[1] + a_offset_2, mask_3)
+            a_mask = col_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset_3 = a_row + across_shifted * a_strides[1] + a_offset_2
+            a_taken_2 = tl.load(a_ptr + a_offset_3, a_mask & row_inside & col_inside)
         if not A_FORMAT_IS_E2M1:
-            mask_4 = holds_8 & holds & row_inside & col_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
+            a_mask_2 = col_below_Ka & m_below_Ma & row_inside & col_inside
+            a_taken_3 = tl.load(a_ptr + a_row_2 + a_offset_2, a_mask_2)
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
         block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
-        in_range_2 = (block >= 0) & (block < G)
+        sa_in_range = (block >= 0) & (block < G)
         run_inside_2 = run_col_2 < K
-        mask_5 = in_range_2 & row_inside & run_inside_2
+        sa_mask = sa_in_range & row_inside & run_inside_2
         if sa_ptr is not None:
             sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, mask_5)
+            sa = tl.load(sa_ptr + sa_offset, sa_mask)
         if sb_ptr is not None:
             sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
-            sb_taken = tl.load(sb_ptr + sb_offset, mask_5)
+            sb = tl.load(sb_ptr + sb_offset, sa_mask)
         if A_FORMAT_IS_E2M1:
-            half = col & 1 if A_K_PACK else t2
+            half = col & 1 if A_K_PACK else half_bits
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along = tl.where(holds & holds_6 & holds_7, a_taken, 0)
+            along_in_range = m_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
             along_2 = _repeated(along, RUN, 1)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & holds_8, a_taken_2, 0)
+            across = tl.where(in_range & col_below_Ka, a_taken_2, 0)
         if A_FORMAT_IS_E2M1:
-            t5 = along_2 if A_K_PACK else across
-            t6 = tl.where(half == 0, t5, _shift_right(t5, tl.full((), 4, A)))
-            nibble = t6.to(tl.uint16)
-            t7 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t8 = t7 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t8.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_2 if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not A_FORMAT_IS_E2M1:
-            whole = tl.where(holds & holds_8, a_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(m_below_Ma & col_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1:
-            t9 = bitcast_convert_whole if A_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else t9
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
-            t10 = tl.where(in_range_2, sa_taken, 127)
-            t11 = _shift_left(t10.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t12 = tl.maximum(t11, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t12.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_9 = t10 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t13 = _repeated(tl.where(holds_9, float("nan"), power), RUN_2, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t13
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(holds_4 & holds_5, b_taken, 0.0)
+        b_value = tl.where(n_below_Nb & col_below_Kb, b_taken, 0.0)
         if sb_ptr is not None:
-            t14 = tl.where(in_range_2, sb_taken, 127)
-            t15 = _shift_left(t14.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t16 = tl.maximum(t15, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t16.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sa_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_3 = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
             power_4 = _repeated(power_3, RUN_2, 1)
         if sb_ptr is not None and not FAST_MATH:
-            holds_10 = t14 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t17 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN_2, 1)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_3), RUN_2, 1)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t17
+            b_scale = power_4 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
         lane_y_product += tl.where(col_inside, left * right, 0.0)
         first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.float32)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
     y = y_product + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -1178,125 +1217,132 @@ def _dot_scaled_int_float_forward(
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_end = tl.minimum(tl.cast(K, tl.int64), Kb)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t1 = row & 1
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+        half_bits = row & 1
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t2 = _shift_right(row, tl.full((), 1, tl.int64))
-        holds_2 = t2 >= 0
-        holds_3 = t2 < Ma
-        in_range = holds_2 & holds_3
+        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-    holds_4 = col < Nb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     for first_depth in range(0, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_5 = depth_t < Kb
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask = holds_5 & holds_4 & col_inside & depth_t_inside
-        b_taken = _widened(tl.load(b_ptr + b_offset, mask), tl.float32)
-        a_offset = a_row + row * a_strides[1]
+        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+        a_row = a_base + row * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            holds_6 = t3 >= 0
-            holds_7 = t3 < Ka
+            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Ka = along_shifted < Ka
             run_inside = run_depth < K
-            mask_2 = holds_6 & holds_7 & holds & row_inside & run_inside
-            a_taken = tl.load(a_ptr + a_offset + t3 * a_strides[2], mask_2)
-        a_offset_2 = depth * a_strides[2]
-        holds_8 = depth < Ka
+            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
+            a_offset = a_row + along_shifted * a_strides[2]
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
+        a_depth = depth * a_strides[2]
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            mask_3 = holds_8 & holds_2 & holds_3 & row_inside & depth_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t2 * a_strides[1] + a_offset_2, mask_3)
+            a_mask = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset_2 = a_base + across_shifted * a_strides[1] + a_depth
+            a_taken_2 = tl.load(a_ptr + a_offset_2, a_mask & row_inside & depth_inside)
         if not A_FORMAT_IS_E2M1:
-            mask_4 = holds_8 & holds & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
+            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
         if sa_ptr is not None:
             run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
             block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_2 = (block >= 0) & (block < G)
+            sa_in_range = (block >= 0) & (block < G)
             run_inside_2 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
         if sb_ptr is not None:
             run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_3 = (block_2 >= 0) & (block_2 < G)
-            run_inside_3 = run_depth_t < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_3 & col_inside & run_inside_3)
+            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
         if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else t1
+            half = depth & 1 if A_K_PACK else half_bits
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along = tl.where(holds & holds_6 & holds_7, a_taken, 0)
+            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
             along_2 = _repeated(along, RUN, 1)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & holds_8, a_taken_2, 0)
+            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
         if A_FORMAT_IS_E2M1:
-            t4 = along_2 if A_K_PACK else across
-            t5 = tl.where(half == 0, t4, _shift_right(t4, tl.full((), 4, A)))
-            nibble = t5.to(tl.uint16)
-            t6 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t7 = t6 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t7.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_2 if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not A_FORMAT_IS_E2M1:
-            whole = tl.where(holds & holds_8, a_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1:
-            t8 = bitcast_convert_whole if A_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else t8
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
-            t9 = tl.where(in_range_2, sa_taken, 127)
-            t10 = _shift_left(t9.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t11 = tl.maximum(t10, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t11.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_9 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t12 = _repeated(tl.where(holds_9, float("nan"), power), RUN_2, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t12
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(holds_4 & holds_5, b_taken, 0.0)
+        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
         if sb_ptr is not None:
-            t13 = tl.where(in_range_3, sb_taken, 127)
-            t14 = _shift_left(t13.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t15 = tl.maximum(t14, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t15.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN_2, 0)
+            power_3 = _repeated(power_t, RUN_2, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN_2, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t16
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t17 = tl.where(depth_t_inside, right, 0.0)
-        t18 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    acc_row = _offset(matrix, batch_axes, acc_strides[0])
-    mask_5 = row_inside & col_inside
-    acc_offset = acc_row + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, mask_5).to(tl.float32)
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
     y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, mask_5)
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1344,126 +1390,133 @@ def _dot_scaled_int_float_forward_pieces(
     piece = tl.program_id(1).to(tl.int64)
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    depth_start = tl.maximum(position, 0)
-    depth_end = tl.minimum(tl.minimum(K, position + width), Kb)
+    base_offset = piece * width
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end = tl.minimum(tl.minimum(K, base_offset + width), Kb)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t1 = row & 1
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+        half_bits = row & 1
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t2 = _shift_right(row, tl.full((), 1, tl.int64))
-        holds_2 = t2 >= 0
-        holds_3 = t2 < Ma
-        in_range = holds_2 & holds_3
+        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-    holds_4 = col < Nb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_5 = depth_t < Kb
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask = holds_5 & holds_4 & col_inside & depth_t_inside
-        b_taken = _widened(tl.load(b_ptr + b_offset, mask), tl.float32)
-        a_offset = a_row + row * a_strides[1]
+        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+        a_row = a_base + row * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            holds_6 = t3 >= 0
-            holds_7 = t3 < Ka
+            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Ka = along_shifted < Ka
             run_inside = run_depth < K
-            mask_2 = holds_6 & holds_7 & holds & row_inside & run_inside
-            a_taken = tl.load(a_ptr + a_offset + t3 * a_strides[2], mask_2)
-        a_offset_2 = depth * a_strides[2]
-        holds_8 = depth < Ka
+            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
+            a_offset = a_row + along_shifted * a_strides[2]
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
+        a_depth = depth * a_strides[2]
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            mask_3 = holds_8 & holds_2 & holds_3 & row_inside & depth_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t2 * a_strides[1] + a_offset_2, mask_3)
+            a_mask = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset_2 = a_base + across_shifted * a_strides[1] + a_depth
+            a_taken_2 = tl.load(a_ptr + a_offset_2, a_mask & row_inside & depth_inside)
         if not A_FORMAT_IS_E2M1:
-            mask_4 = holds_8 & holds & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
+            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
         if sa_ptr is not None:
             run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
             block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_2 = (block >= 0) & (block < G)
+            sa_in_range = (block >= 0) & (block < G)
             run_inside_2 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
         if sb_ptr is not None:
             run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_3 = (block_2 >= 0) & (block_2 < G)
-            run_inside_3 = run_depth_t < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_3 & col_inside & run_inside_3)
+            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
         if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else t1
+            half = depth & 1 if A_K_PACK else half_bits
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along = tl.where(holds & holds_6 & holds_7, a_taken, 0)
+            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
             along_2 = _repeated(along, RUN, 1)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & holds_8, a_taken_2, 0)
+            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
         if A_FORMAT_IS_E2M1:
-            t4 = along_2 if A_K_PACK else across
-            t5 = tl.where(half == 0, t4, _shift_right(t4, tl.full((), 4, A)))
-            nibble = t5.to(tl.uint16)
-            t6 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t7 = t6 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t7.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_2 if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not A_FORMAT_IS_E2M1:
-            whole = tl.where(holds & holds_8, a_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1:
-            t8 = bitcast_convert_whole if A_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else t8
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
-            t9 = tl.where(in_range_2, sa_taken, 127)
-            t10 = _shift_left(t9.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t11 = tl.maximum(t10, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t11.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_9 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t12 = _repeated(tl.where(holds_9, float("nan"), power), RUN_2, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t12
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(holds_4 & holds_5, b_taken, 0.0)
+        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
         if sb_ptr is not None:
-            t13 = tl.where(in_range_3, sb_taken, 127)
-            t14 = _shift_left(t13.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t15 = tl.maximum(t14, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t15.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN_2, 0)
+            power_3 = _repeated(power_t, RUN_2, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN_2, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t16
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t17 = tl.where(depth_t_inside, right, 0.0)
-        t18 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_product_pieces_ptr + position_2, y_product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(y_product_pieces_ptr + offset, y_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -1490,25 +1543,25 @@ def _dot_scaled_int_float_forward_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, inside)
         lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
         first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.float32)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
     y = y_product + acc
     tl.store(y_ptr + row, y, row_inside)
 
 
 @triton.jit
-def _dot_scaled_int_float_vjp_1(
+def _dot_scaled_int_float_grad_right(
     a_ptr,
     sa_ptr,
     grad_y_ptr,
@@ -1545,93 +1598,96 @@ def _dot_scaled_int_float_vjp_1(
 
     grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if A_FORMAT_IS_E2M1 and A_K_PACK:
-        t1 = row & 1
-        t2 = _shift_right(row, tl.full((), 1, tl.int64))
-        holds = t2 >= 0
-        holds_2 = t2 < Ka
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+        half_bits = row & 1
+        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        along_shifted_at_least_zero = along_shifted >= 0
+        along_shifted_below_Ka = along_shifted < Ka
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if A_FORMAT_IS_E2M1 and A_K_PACK:
-        in_range = holds & holds_2
-    holds_3 = row < Ka
+        in_range = along_shifted_at_least_zero & along_shifted_below_Ka
+    row_below_Ka = row < Ka
     if sa_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range_2 = (block >= 0) & (block < G)
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-        mask = in_range_2 & row_inside
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+        sa_in_range = (block >= 0) & (block < G)
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+        sa_mask = sa_in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     for first_depth in range(0, M, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        a_offset = a_row + depth * a_strides[1]
-        holds_4 = depth < Ma
+        a_depth = a_base + depth * a_strides[1]
+        depth_below_Ma = depth < Ma
         depth_inside = depth < M
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            mask_2 = in_range & holds_4 & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_offset + t2 * a_strides[2], mask_2)
+            a_mask = in_range & depth_below_Ma & row_inside & depth_inside
+            a_taken = tl.load(a_ptr + a_depth + along_shifted * a_strides[2], a_mask)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-        a_offset_2 = row * a_strides[2]
+            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+        a_row = row * a_strides[2]
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            holds_5 = t3 >= 0
-            holds_6 = t3 < Ma
+            across_shifted_at_least_zero = across_shifted >= 0
+            across_shifted_below_Ma = across_shifted < Ma
             run_inside = run_depth < M
-            mask_3 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t3 * a_strides[1] + a_offset_2, mask_3)
+            a_in_range = row_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset = a_base + across_shifted * a_strides[1] + a_row
+            a_taken_2 = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
         if not A_FORMAT_IS_E2M1:
-            mask_4 = holds_3 & holds_4 & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
+            a_mask_2 = row_below_Ka & depth_below_Ma & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_depth + a_row, a_mask_2)
         if sa_ptr is not None:
-            sa_offset = sa_row + depth * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
+            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
         if A_FORMAT_IS_E2M1:
-            half = t1 if A_K_PACK else depth & 1
+            half = half_bits if A_K_PACK else depth & 1
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along = tl.where(holds_4 & holds & holds_2, a_taken, 0)
+            along_in_range = depth_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(holds_5 & holds_6 & holds_3, a_taken_2, 0)
+            across_in_range = across_shifted_at_least_zero & across_shifted_below_Ma & row_below_Ka
+            across = tl.where(across_in_range, a_taken_2, 0)
             across_2 = _repeated(across, RUN, 1)
         if A_FORMAT_IS_E2M1:
-            t4 = along if A_K_PACK else across_2
-            t5 = tl.where(half == 0, t4, _shift_right(t4, tl.full((), 4, A)))
-            nibble = t5.to(tl.uint16)
-            t6 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t7 = t6 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t7.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along if A_K_PACK else across_2
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not A_FORMAT_IS_E2M1:
-            whole = tl.where(holds_4 & holds_3, a_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(depth_below_Ma & row_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1:
-            t8 = bitcast_convert_whole if A_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else t8
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
-            t9 = tl.where(in_range_2, sa_taken, 127)
-            t10 = _shift_left(t9.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t11 = tl.maximum(t10, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t11.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and not FAST_MATH:
-            holds_7 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
         if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(holds_7, float("nan"), power)
+            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
         left = a_value * a_scale if sa_ptr is not None else a_value
-        t12 = tl.where(depth_inside, left, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
         grad_right_so_far = _dot(
-            t12, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
         )
 
-    position = (row * batch + matrix) * N + col
-    tl.store(grad_right_ptr + position, grad_right_so_far, row_inside & col_inside)
+    offset = (row * batch + matrix) * N + col
+    tl.store(grad_right_ptr + offset, grad_right_so_far, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1677,94 +1733,97 @@ def _dot_scaled_int_float_vjp_pieces(
     depth_start = piece * width
     depth_end = tl.minimum(M, depth_start + width)
     if A_FORMAT_IS_E2M1 and A_K_PACK:
-        t1 = row & 1
-        t2 = _shift_right(row, tl.full((), 1, tl.int64))
-        holds = t2 >= 0
-        holds_2 = t2 < Ka
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+        half_bits = row & 1
+        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        along_shifted_at_least_zero = along_shifted >= 0
+        along_shifted_below_Ka = along_shifted < Ka
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if A_FORMAT_IS_E2M1 and A_K_PACK:
-        in_range = holds & holds_2
-    holds_3 = row < Ka
+        in_range = along_shifted_at_least_zero & along_shifted_below_Ka
+    row_below_Ka = row < Ka
     if sa_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range_2 = (block >= 0) & (block < G)
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-        mask = in_range_2 & row_inside
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+        sa_in_range = (block >= 0) & (block < G)
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+        sa_mask = sa_in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        a_offset = a_row + depth * a_strides[1]
-        holds_4 = depth < Ma
+        a_depth = a_base + depth * a_strides[1]
+        depth_below_Ma = depth < Ma
         depth_inside = depth < M
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            mask_2 = in_range & holds_4 & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_offset + t2 * a_strides[2], mask_2)
+            a_mask = in_range & depth_below_Ma & row_inside & depth_inside
+            a_taken = tl.load(a_ptr + a_depth + along_shifted * a_strides[2], a_mask)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-        a_offset_2 = row * a_strides[2]
+            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+        a_row = row * a_strides[2]
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            holds_5 = t3 >= 0
-            holds_6 = t3 < Ma
+            across_shifted_at_least_zero = across_shifted >= 0
+            across_shifted_below_Ma = across_shifted < Ma
             run_inside = run_depth < M
-            mask_3 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t3 * a_strides[1] + a_offset_2, mask_3)
+            a_in_range = row_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset = a_base + across_shifted * a_strides[1] + a_row
+            a_taken_2 = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
         if not A_FORMAT_IS_E2M1:
-            mask_4 = holds_3 & holds_4 & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
+            a_mask_2 = row_below_Ka & depth_below_Ma & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_depth + a_row, a_mask_2)
         if sa_ptr is not None:
-            sa_offset = sa_row + depth * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
+            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
         if A_FORMAT_IS_E2M1:
-            half = t1 if A_K_PACK else depth & 1
+            half = half_bits if A_K_PACK else depth & 1
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along = tl.where(holds_4 & holds & holds_2, a_taken, 0)
+            along_in_range = depth_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(holds_5 & holds_6 & holds_3, a_taken_2, 0)
+            across_in_range = across_shifted_at_least_zero & across_shifted_below_Ma & row_below_Ka
+            across = tl.where(across_in_range, a_taken_2, 0)
             across_2 = _repeated(across, RUN, 1)
         if A_FORMAT_IS_E2M1:
-            t4 = along if A_K_PACK else across_2
-            t5 = tl.where(half == 0, t4, _shift_right(t4, tl.full((), 4, A)))
-            nibble = t5.to(tl.uint16)
-            t6 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t7 = t6 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t7.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along if A_K_PACK else across_2
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not A_FORMAT_IS_E2M1:
-            whole = tl.where(holds_4 & holds_3, a_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(depth_below_Ma & row_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1:
-            t8 = bitcast_convert_whole if A_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else t8
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
-            t9 = tl.where(in_range_2, sa_taken, 127)
-            t10 = _shift_left(t9.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t11 = tl.maximum(t10, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t11.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and not FAST_MATH:
-            holds_7 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
         if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(holds_7, float("nan"), power)
+            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
         left = a_value * a_scale if sa_ptr is not None else a_value
-        t12 = tl.where(depth_inside, left, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
         grad_right_so_far = _dot(
-            t12, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
         )
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_right_pieces_ptr + position, grad_right_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_right_pieces_ptr + offset, grad_right_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -1789,21 +1848,21 @@ def _dot_scaled_int_float_vjp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        grad_right_pieces = tl.load(grad_right_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        grad_right_pieces = tl.load(grad_right_pieces_ptr + col * rows + row, inside)
         lane_grad_right += tl.where(col_inside, grad_right_pieces, 0.0)
         first_col += COLS
 
     grad_right = tl.sum(lane_grad_right, 1, keep_dims=True)
-    t1 = row // N
-    k = t1 % K
-    batch_2 = t1 // K
+    k_quotient = row // N
+    k = k_quotient % K
+    batch_2 = k_quotient // K
     n = row % N
     tl.store(grad_right_ptr + (k * batch + batch_2) * N + n, grad_right, row_inside)
 
 
 @triton.jit
-def _dot_scaled_int_float_vjp_2(
+def _dot_scaled_int_float_grad_b(
     sb_ptr,
     grad_right_ptr,
     grad_b_ptr,
@@ -1832,34 +1891,34 @@ def _dot_scaled_int_float_vjp_2(
     span = (first_col, Nb) if RAGGED else None
     kb = row % Kb
     batch_2 = row // Kb
-    holds = kb < K
-    holds_2 = col < N
-    mask = holds & holds_2 & row_inside & col_inside
-    grad_right_taken = tl.load(grad_right_ptr + (kb * batch + batch_2) * N + col, mask)
+    kb_below_K = kb < K
+    col_below_N = col < N
+    grad_right_mask = kb_below_K & col_below_N & row_inside & col_inside
+    grad_right_taken = tl.load(grad_right_ptr + (kb * batch + batch_2) * N + col, grad_right_mask)
     if sb_ptr is not None:
         sb_row = _offset(batch_2, batch_axes, sb_strides[0])
-        t1 = _shift_right(kb, tl.full((), 5, tl.int64))
-        in_range = (t1 >= 0) & (t1 < G)
-        sb_offset = sb_row + t1 * sb_strides[2] + col * sb_strides[1]
-        sb_taken = tl.load(sb_ptr + sb_offset, in_range & holds_2 & row_inside & col_inside)
+        block = _shift_right(kb, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
+        sb_offset = sb_row + block * sb_strides[2] + col * sb_strides[1]
+        sb = tl.load(sb_ptr + sb_offset, in_range & col_below_N & row_inside & col_inside)
 
     if sb_ptr is not None:
-        t2 = tl.where(in_range, sb_taken, 127)
-        t3 = _shift_left(t2.to(tl.uint32), tl.full((), 23, tl.uint32))
-        t4 = tl.maximum(t3, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        bitcast_t4 = t4.to(tl.float32, bitcast=True).to(tl.float32)
+        sb_masked = tl.where(in_range, sb, 127)
+        power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
     if sb_ptr is not None and not FAST_MATH:
-        holds_3 = t2 == tl.full((), 255, tl.int64).to(tl.uint8)
+        b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
     if sb_ptr is not None:
-        t5 = bitcast_t4 if FAST_MATH else tl.where(holds_3, float("nan"), bitcast_t4)
-    t6 = grad_right_taken * t5 if sb_ptr is not None else grad_right_taken
-    grad_b = tl.where((col < Nb) & (kb < Kb) & holds & holds_2, t6, 0.0)
-    mask_2 = row_inside & col_inside
-    _store(grad_b_ptr, row * Nb + col, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), mask_2, span)
+        b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
+    grad_b_value = grad_right_taken * b_scale if sb_ptr is not None else grad_right_taken
+    grad_b = tl.where((col < Nb) & (kb < Kb) & kb_below_K & col_below_N, grad_b_value, 0.0)
+    inside = row_inside & col_inside
+    _store(grad_b_ptr, row * Nb + col, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
-def _dot_scaled_int_float_vjp_3(
+def _dot_scaled_int_float_grad_acc(
     grad_y_ptr,
     grad_acc_ptr,
     grad_y_strides,
@@ -1883,11 +1942,11 @@ def _dot_scaled_int_float_vjp_3(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, mask, span).to(tl.float32)
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
 
-    _store(grad_acc_ptr, row * N + col, grad_acc, mask, span)
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -1934,141 +1993,159 @@ def _dot_scaled_int_float_jvp(
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if tangent_b_ptr is not None:
-        holds = col < Nb
+        col_below_Nb = col < Nb
         depth_end = tl.minimum(tl.cast(K, tl.int64), Kb)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            t1 = row & 1
-        holds_2 = row < Ma
-        a_row = _offset(matrix, batch_axes, a_strides[0])
+            half_bits = row & 1
+        row_below_Ma = row < Ma
+        a_base = _offset(matrix, batch_axes, a_strides[0])
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            t2 = _shift_right(row, tl.full((), 1, tl.int64))
-            holds_3 = t2 >= 0
-            holds_4 = t2 < Ma
-            in_range = holds_3 & holds_4
+            across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+            across_shifted_at_least_zero = across_shifted >= 0
+            across_shifted_below_Ma = across_shifted < Ma
+            in_range = across_shifted_at_least_zero & across_shifted_below_Ma
         if sa_ptr is not None:
-            sa_row = _offset(matrix, batch_axes, sa_strides[0])
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+            sa_base = _offset(matrix, batch_axes, sa_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
         if sb_ptr is not None:
-            sb_row = _offset(matrix, batch_axes, sb_strides[0])
+            sb_base = _offset(matrix, batch_axes, sb_strides[0])
         for first_depth in range(0, depth_end, DEPTH):
             depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
             depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-            holds_5 = depth_t < Kb
+            depth_t_below_Kb = depth_t < Kb
             depth_t_inside = depth_t < K
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
-            mask = holds_5 & holds & col_inside & depth_t_inside
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
             tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset_2, mask), tl.float32
+                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
             )
-            a_offset = a_row + row * a_strides[1]
+            a_row = a_base + row * a_strides[1]
             if A_FORMAT_IS_E2M1 and A_K_PACK:
                 run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-                t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-                holds_6 = t3 >= 0
-                holds_7 = t3 < Ka
+                along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+                along_shifted_at_least_zero = along_shifted >= 0
+                along_shifted_below_Ka = along_shifted < Ka
                 run_inside = run_depth < K
-                mask_2 = holds_6 & holds_7 & holds_2 & row_inside & run_inside
-                a_taken = tl.load(a_ptr + a_offset + t3 * a_strides[2], mask_2)
-            a_offset_2 = depth * a_strides[2]
-            holds_8 = depth < Ka
+                a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
+                a_offset = a_row + along_shifted * a_strides[2]
+                a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
+            a_depth = depth * a_strides[2]
+            depth_below_Ka = depth < Ka
             depth_inside = depth < K
             if A_FORMAT_IS_E2M1 and not A_K_PACK:
-                mask_3 = holds_8 & holds_3 & holds_4 & row_inside & depth_inside
-                a_taken_2 = tl.load(a_ptr + a_row + t2 * a_strides[1] + a_offset_2, mask_3)
+                a_mask = depth_below_Ka & across_shifted_at_least_zero
+                a_mask_2 = a_mask & across_shifted_below_Ma & row_inside & depth_inside
+                a_offset_2 = a_base + across_shifted * a_strides[1] + a_depth
+                a_taken_2 = tl.load(a_ptr + a_offset_2, a_mask_2)
             if not A_FORMAT_IS_E2M1:
-                mask_4 = holds_8 & holds_2 & row_inside & depth_inside
-                a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
+                a_mask_3 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+                a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_3)
             if sa_ptr is not None:
                 run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
                 block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-                in_range_2 = (block >= 0) & (block < G)
+                sa_in_range = (block >= 0) & (block < G)
                 run_inside_2 = run_depth_2 < K
-                sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-                sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
+                sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
             if sb_ptr is not None:
                 run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-                block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-                in_range_3 = (block_2 >= 0) & (block_2 < G)
-                run_inside_3 = run_depth_t < K
-                sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-                sb_taken = tl.load(sb_ptr + sb_offset, in_range_3 & col_inside & run_inside_3)
+                block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+                sb_in_range = (block_t >= 0) & (block_t < G)
+                run_inside_t = run_depth_t < K
+                sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+                sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
             if A_FORMAT_IS_E2M1:
-                half = depth & 1 if A_K_PACK else t1
+                half = depth & 1 if A_K_PACK else half_bits
             if A_FORMAT_IS_E2M1 and A_K_PACK:
-                along = tl.where(holds_2 & holds_6 & holds_7, a_taken, 0)
+                along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+                along = tl.where(along_in_range, a_taken, 0)
                 along_2 = _repeated(along, RUN, 1)
             if A_FORMAT_IS_E2M1 and not A_K_PACK:
-                across = tl.where(in_range & holds_8, a_taken_2, 0)
+                across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
             if A_FORMAT_IS_E2M1:
-                t4 = along_2 if A_K_PACK else across
-                t5 = tl.where(half == 0, t4, _shift_right(t4, tl.full((), 4, A)))
-                nibble = t5.to(tl.uint16)
-                t6 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-                t7 = t6 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-                decode_e2m1_out = t7.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+                nibble_choice = along_2 if A_K_PACK else across
+                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                    tl.float32
+                )
+                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
             if not A_FORMAT_IS_E2M1:
-                whole = tl.where(holds_2 & holds_8, a_taken_3, 0)
-                convert_whole = whole.to(tl.uint8)
+                whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
+                whole_cast = whole.to(tl.uint8)
             if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-                bitcast_convert_whole = _widened(
-                    convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
+                bitcast_whole_cast = _widened(
+                    whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
                 )
             if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-                bitcast_convert_whole_2 = _widened(
-                    convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-                )
+                a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
             if not A_FORMAT_IS_E2M1:
-                t8 = bitcast_convert_whole if A_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-            a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else t8
+                a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+            a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
             if sa_ptr is not None:
-                t9 = tl.where(in_range_2, sa_taken, 127)
-                t10 = _shift_left(t9.to(tl.uint32), tl.full((), 23, tl.uint32))
-                t11 = tl.maximum(t10, tl.full((), 4194304, tl.int64).to(tl.uint32))
-                power = t11.to(tl.float32, bitcast=True).to(tl.float32)
+                sa_masked = tl.where(sa_in_range, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
             if sa_ptr is not None and FAST_MATH:
                 power_2 = _repeated(power, RUN_2, 1)
             if sa_ptr is not None and not FAST_MATH:
-                holds_9 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
-                t12 = _repeated(tl.where(holds_9, float("nan"), power), RUN_2, 1)
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
             if sa_ptr is not None:
-                a_scale = power_2 if FAST_MATH else t12
+                a_scale = power_2 if FAST_MATH else a_scale_repeated
             left = a_value * a_scale if sa_ptr is not None else a_value
             if sb_ptr is not None:
-                t13 = tl.where(in_range_3, sb_taken, 127)
-                t14 = _shift_left(t13.to(tl.uint32), tl.full((), 23, tl.uint32))
-                t15 = tl.maximum(t14, tl.full((), 4194304, tl.int64).to(tl.uint32))
-                power_3 = t15.to(tl.float32, bitcast=True).to(tl.float32)
+                sb_masked = tl.where(sb_in_range, sb, 127)
+                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
             if sb_ptr is not None and FAST_MATH:
-                power_4 = _repeated(power_3, RUN_2, 0)
+                power_3 = _repeated(power_t, RUN_2, 0)
             if sb_ptr is not None and not FAST_MATH:
-                holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-                t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN_2, 0)
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                b_scale_repeated = _repeated(
+                    tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0
+                )
             if sb_ptr is not None:
-                b_scale = power_4 if FAST_MATH else t16
+                b_scale = power_3 if FAST_MATH else b_scale_repeated
             tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-            t17 = tl.where(depth < Kb, left, 0.0)
-            t18 = tl.where(holds_5, tangent_right, 0.0)
-            t19 = tl.where(depth_t_inside, t18, 0.0)
-            t20 = tl.where(depth_inside, t17, 0.0)
+            left_masked = tl.where(depth < Kb, left, 0.0)
+            tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
+            tangent_right_masked_masked = tl.where(depth_t_inside, tangent_right_masked, 0.0)
+            left_masked_masked = tl.where(depth_inside, left_masked, 0.0)
             tangent_y_product_so_far = _dot(
-                t20, t19, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+                left_masked_masked,
+                tangent_right_masked_masked,
+                tangent_y_product_so_far,
+                OPERAND,
+                PRECISION,
+                bounded=False,
             )
 
     if tangent_acc_ptr is not None:
-        tangent_acc_row = _offset(matrix, batch_axes, tangent_acc_strides[0])
-    mask_5 = row_inside & col_inside
+        tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
+    inside = row_inside & col_inside
     if tangent_acc_ptr is not None:
-        tangent_acc_offset = tangent_acc_row + row * tangent_acc_strides[1]
-        tangent_acc_offset_2 = tangent_acc_offset + col * tangent_acc_strides[2]
+        tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
+        tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
     if tangent_acc_ptr is not None:
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset_2, mask_5).to(tl.float32)
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(tl.float32)
     else:
         tangent_acc = 0.0
     if tangent_b_ptr is not None:
-        t21 = tl.where(holds, tangent_y_product_so_far, 0.0)
-    tangent_y = tl.cast(t21 if tangent_b_ptr is not None else 0.0, tl.float32) + tangent_acc
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_5)
+        tangent_y_product_so_far_masked = tl.where(col_below_Nb, tangent_y_product_so_far, 0.0)
+    tangent_y_choice = tangent_y_product_so_far_masked if tangent_b_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_choice, tl.float32) + tangent_acc
+    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -2116,140 +2193,145 @@ def _dot_scaled_int_float_jvp_pieces(
     piece = tl.program_id(1).to(tl.int64)
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    depth_start = tl.maximum(position, 0)
-    depth_end = tl.minimum(tl.minimum(K, position + width), Kb)
+    base_offset = piece * width
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end = tl.minimum(tl.minimum(K, base_offset + width), Kb)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t1 = row & 1
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+        half_bits = row & 1
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t2 = _shift_right(row, tl.full((), 1, tl.int64))
-        holds_2 = t2 >= 0
-        holds_3 = t2 < Ma
-        in_range = holds_2 & holds_3
+        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-    tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
-    holds_4 = col < Nb
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
+    col_below_Nb = col < Nb
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_5 = depth_t < Kb
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
-        tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-        mask = holds_5 & holds_4 & col_inside & depth_t_inside
-        tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+        tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+        tangent_b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+        tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
         if tangent_b_ptr is not None:
             tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset_2, mask), tl.float32
+                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
             )
         else:
             tangent_b_value = 0.0
-        a_offset = a_row + row * a_strides[1]
+        a_row = a_base + row * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            holds_6 = t3 >= 0
-            holds_7 = t3 < Ka
+            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Ka = along_shifted < Ka
             run_inside = run_depth < K
-            mask_2 = holds_6 & holds_7 & holds & row_inside & run_inside
-            a_taken = tl.load(a_ptr + a_offset + t3 * a_strides[2], mask_2)
-        a_offset_2 = depth * a_strides[2]
-        holds_8 = depth < Ka
+            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
+            a_offset = a_row + along_shifted * a_strides[2]
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
+        a_depth = depth * a_strides[2]
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            mask_3 = holds_8 & holds_2 & holds_3 & row_inside & depth_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t2 * a_strides[1] + a_offset_2, mask_3)
+            a_mask = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset_2 = a_base + across_shifted * a_strides[1] + a_depth
+            a_taken_2 = tl.load(a_ptr + a_offset_2, a_mask & row_inside & depth_inside)
         if not A_FORMAT_IS_E2M1:
-            mask_4 = holds_8 & holds & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
+            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
         if sa_ptr is not None:
             run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
             block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_2 = (block >= 0) & (block < G)
+            sa_in_range = (block >= 0) & (block < G)
             run_inside_2 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
         if sb_ptr is not None:
             run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_3 = (block_2 >= 0) & (block_2 < G)
-            run_inside_3 = run_depth_t < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_3 & col_inside & run_inside_3)
+            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
         if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else t1
+            half = depth & 1 if A_K_PACK else half_bits
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along = tl.where(holds & holds_6 & holds_7, a_taken, 0)
+            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
             along_2 = _repeated(along, RUN, 1)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & holds_8, a_taken_2, 0)
+            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
         if A_FORMAT_IS_E2M1:
-            t4 = along_2 if A_K_PACK else across
-            t5 = tl.where(half == 0, t4, _shift_right(t4, tl.full((), 4, A)))
-            nibble = t5.to(tl.uint16)
-            t6 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t7 = t6 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t7.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_2 if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not A_FORMAT_IS_E2M1:
-            whole = tl.where(holds & holds_8, a_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not A_FORMAT_IS_E2M1:
-            t8 = bitcast_convert_whole if A_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else t8
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
-            t9 = tl.where(in_range_2, sa_taken, 127)
-            t10 = _shift_left(t9.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t11 = tl.maximum(t10, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t11.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_9 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t12 = _repeated(tl.where(holds_9, float("nan"), power), RUN_2, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t12
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
         if sb_ptr is not None:
-            t13 = tl.where(in_range_3, sb_taken, 127)
-            t14 = _shift_left(t13.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t15 = tl.maximum(t14, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t15.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN_2, 0)
+            power_3 = _repeated(power_t, RUN_2, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN_2, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t16
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        t17 = tl.where(holds_5, tangent_right, 0.0)
-        t18 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
-        t19 = tl.where(depth_t_inside, t17, 0.0)
+        tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
+        tangent_y_product_choice = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+        tangent_right_masked_masked = tl.where(depth_t_inside, tangent_right_masked, 0.0)
         tangent_y_product_so_far = _dot(
-            t18,
-            tl.cast(t19, tl.float32),
+            tangent_y_product_choice,
+            tl.cast(tangent_right_masked_masked, tl.float32),
             tangent_y_product_so_far,
             OPERAND,
             PRECISION,
             bounded=False,
         )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    mask_5 = row_inside & col_inside
-    tl.store(tangent_y_product_pieces_ptr + position_2, tangent_y_product_so_far, mask_5)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
+    tl.store(tangent_y_product_pieces_ptr + offset, tangent_y_product_so_far, inside)
 
 
 @triton.jit
@@ -2279,9 +2361,9 @@ def _dot_scaled_int_float_jvp_join(
         while first_col < cols:
             col = first_col + tl.arange(0, COLS)[None, :]
             col_inside = _within(first_col, cols, COLS)
-            mask = row_inside & col_inside
-            position = col * rows + row
-            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + position, mask)
+            inside = row_inside & col_inside
+            offset = col * rows + row
+            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
             lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces, 0.0)
             first_col += COLS
 
@@ -2289,19 +2371,19 @@ def _dot_scaled_int_float_jvp_join(
     if HAS_TANGENT_B:
         tangent_y_product = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
     if tangent_acc_ptr is not None:
-        t1 = row // N
-        batch = t1 // M
+        batch_quotient = row // N
+        batch = batch_quotient // M
         tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
-        m = t1 % M
-        tangent_acc_offset = (
+        m = batch_quotient % M
+        tangent_acc_row_2 = (
             tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
         )
     if tangent_acc_ptr is not None:
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, row_inside).to(tl.float32)
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(tl.float32)
     else:
         tangent_acc = 0.0
-    t2 = tl.where(n < Nb, tangent_y_product, 0.0) if HAS_TANGENT_B else 0.0
-    tangent_y = tl.cast(t2, tl.float32) + tangent_acc
+    tangent_y_choice = tl.where(n < Nb, tangent_y_product, 0.0) if HAS_TANGENT_B else 0.0
+    tangent_y = tl.cast(tangent_y_choice, tl.float32) + tangent_acc
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -2346,20 +2428,20 @@ def _dot_scaled_float_int_forward_vectors(
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
     n = row % N
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        t1 = n & 1
-    holds = n < Nb
-    t2 = row // N
-    batch = t2 // M
+        half_bits = n & 1
+    n_below_Nb = n < Nb
+    batch_quotient = row // N
+    batch = batch_quotient // M
     b_row = _offset(batch, batch_axes, b_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        t3 = _shift_right(n, tl.full((), 1, tl.int64))
-        holds_2 = t3 >= 0
-        holds_3 = t3 < Nb
-        in_range = holds_2 & holds_3
+        across_shifted = _shift_right(n, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Nb = across_shifted < Nb
+        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
     if sb_ptr is not None:
         sb_row = _offset(batch, batch_axes, sb_strides[0])
-    m = t2 % M
-    holds_4 = m < Ma
+    m = batch_quotient % M
+    m_below_Ma = m < Ma
     a_row = _offset(batch, batch_axes, a_strides[0])
     if sa_ptr is not None:
         sa_row = _offset(batch, batch_axes, sa_strides[0])
@@ -2367,100 +2449,105 @@ def _dot_scaled_float_int_forward_vectors(
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        holds_5 = col < Ka
+        col_below_Ka = col < Ka
+        a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        mask = holds_5 & holds_4 & row_inside & col_inside
-        a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
-        b_offset = b_row + n * b_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        b_row_2 = b_row + n * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
             run_col = first_col + _thinned(COLS, RUN, 1)
-            t4 = _shift_right(run_col, tl.full((), 1, tl.int64))
-            holds_6 = t4 >= 0
-            holds_7 = t4 < Kb
+            along_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Kb = along_shifted < Kb
             run_inside = run_col < K
-            mask_2 = holds_6 & holds_7 & holds & row_inside & run_inside
-            b_taken = tl.load(b_ptr + b_offset + t4 * b_strides[1], mask_2)
+            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & n_below_Nb
+            b_offset = b_row_2 + along_shifted * b_strides[1]
+            b_taken = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
         b_offset_2 = col * b_strides[1]
-        holds_8 = col < Kb
+        col_below_Kb = col < Kb
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            mask_3 = holds_8 & holds_2 & holds_3 & row_inside & col_inside
-            b_taken_2 = tl.load(b_ptr + b_row + t3 * b_strides[2] + b_offset_2, mask_3)
+            b_mask = col_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset_3 = b_row + across_shifted * b_strides[2] + b_offset_2
+            b_taken_2 = tl.load(b_ptr + b_offset_3, b_mask & row_inside & col_inside)
         if not B_FORMAT_IS_E2M1:
-            mask_4 = holds_8 & holds & row_inside & col_inside
-            b_taken_3 = tl.load(b_ptr + b_offset + b_offset_2, mask_4)
+            b_mask_2 = col_below_Kb & n_below_Nb & row_inside & col_inside
+            b_taken_3 = tl.load(b_ptr + b_row_2 + b_offset_2, b_mask_2)
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
         block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
-        in_range_2 = (block >= 0) & (block < G)
+        sb_in_range = (block >= 0) & (block < G)
         run_inside_2 = run_col_2 < K
-        mask_5 = in_range_2 & row_inside & run_inside_2
+        sb_mask = sb_in_range & row_inside & run_inside_2
         if sb_ptr is not None:
             sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
-            sb_taken = tl.load(sb_ptr + sb_offset, mask_5)
+            sb = tl.load(sb_ptr + sb_offset, sb_mask)
         if sa_ptr is not None:
             sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, mask_5)
+            sa = tl.load(sa_ptr + sa_offset, sb_mask)
         if B_FORMAT_IS_E2M1:
-            half = col & 1 if B_K_PACK else t1
+            half = col & 1 if B_K_PACK else half_bits
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along = tl.where(holds & holds_6 & holds_7, b_taken, 0)
+            along_in_range = n_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along = tl.where(along_in_range, b_taken, 0)
             along_2 = _repeated(along, RUN, 1)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & holds_8, b_taken_2, 0)
+            across = tl.where(in_range & col_below_Kb, b_taken_2, 0)
         if B_FORMAT_IS_E2M1:
-            t5 = along_2 if B_K_PACK else across
-            t6 = tl.where(half == 0, t5, _shift_right(t5, tl.full((), 4, B)))
-            nibble = t6.to(tl.uint16)
-            t7 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t8 = t7 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t8.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_2 if B_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not B_FORMAT_IS_E2M1:
-            whole = tl.where(holds & holds_8, b_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(n_below_Nb & col_below_Kb, b_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1:
-            t9 = bitcast_convert_whole if B_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else t9
+            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
-            t10 = tl.where(in_range_2, sb_taken, 127)
-            t11 = _shift_left(t10.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t12 = tl.maximum(t11, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t12.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN_2, 1)
         if sb_ptr is not None and not FAST_MATH:
-            holds_9 = t10 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t13 = _repeated(tl.where(holds_9, float("nan"), power), RUN_2, 1)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power), RUN_2, 1)
         if sb_ptr is not None:
-            b_scale = power_2 if FAST_MATH else t13
+            b_scale = power_2 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
-        a_value = tl.where(holds_4 & holds_5, a_taken, 0.0)
+        a_value = tl.where(m_below_Ma & col_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
-            t14 = tl.where(in_range_2, sa_taken, 127)
-            t15 = _shift_left(t14.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t16 = tl.maximum(t15, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t16.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sb_in_range, sa, 127)
+            power_shifted_2 = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_3 = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_4 = _repeated(power_3, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_10 = t14 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t17 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN_2, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power_3), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_4 if FAST_MATH else t17
+            a_scale = power_4 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
         lane_y_product += tl.where(col_inside, right * left, 0.0)
         first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.float32)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
     y = y_product + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -2509,130 +2596,137 @@ def _dot_scaled_float_int_forward(
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        t1 = col & 1
-    holds_2 = col < Nb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        half_bits = col & 1
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
         run_col = first_col + _thinned(COLS, RUN_2, 1)
-        t2 = _shift_right(run_col, tl.full((), 1, tl.int64))
-        holds_3 = t2 >= 0
-        holds_4 = t2 < Nb
-        in_range = holds_3 & holds_4
+        across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Nb = across_shifted < Nb
+        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
         run_inside = run_col < N
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     for first_depth in range(0, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_5 = depth < Ka
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = holds_5 & holds & row_inside & depth_inside
-        a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
+        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
         if sa_ptr is not None:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range_2 = (block >= 0) & (block < G)
+            sa_in_range = (block >= 0) & (block < G)
             run_inside_2 = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
         if B_FORMAT_IS_E2M1 and B_K_PACK:
             run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            t3 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+            along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            holds_6 = t3 >= 0
-            holds_7 = t3 < Kb
-            run_inside_3 = run_depth_t < K
-            mask_2 = holds_6 & holds_7 & holds_2 & col_inside & run_inside_3
-            b_taken = tl.load(b_ptr + b_row + t3 * b_strides[1] + b_offset, mask_2)
-        b_offset_2 = b_row + depth_t * b_strides[1]
-        holds_8 = depth_t < Kb
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Kb = along_shifted < Kb
+            run_inside_t = run_depth_t < K
+            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
+            b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
+            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
+        b_depth_t = b_base + depth_t * b_strides[1]
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            in_range_3 = holds_8 & holds_3 & holds_4 & run_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_offset_2 + t2 * b_strides[2], in_range_3)
+            b_mask = depth_t_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset_2 = b_depth_t + across_shifted * b_strides[2]
+            b_taken_t = tl.load(b_ptr + b_offset_2, b_mask & run_inside & depth_t_inside)
         if not B_FORMAT_IS_E2M1:
-            mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
-            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
+            b_mask_t = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_t)
         if sb_ptr is not None:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN, 0)
-            block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_4 = (block_2 >= 0) & (block_2 < G)
-            run_inside_4 = run_depth_t_2 < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_4 & col_inside & run_inside_4)
-        a_value = tl.where(holds & holds_5, a_taken, 0.0)
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
+            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_3 = run_depth_t_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_3)
+        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
-            t4 = tl.where(in_range_2, sa_taken, 127)
-            t5 = _shift_left(t4.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t6 = tl.maximum(t5, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t6.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_9 = t4 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t7 = _repeated(tl.where(holds_9, float("nan"), power), RUN, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t7
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
         if B_FORMAT_IS_E2M1:
-            half = depth_t & 1 if B_K_PACK else t1
+            half = depth_t & 1 if B_K_PACK else half_bits
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along = tl.where(holds_2 & holds_6 & holds_7, b_taken, 0)
-            along_2 = _repeated(along, RUN_2, 0)
+            along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along = tl.where(along_in_range, b_taken, 0)
+            along_t = _repeated(along, RUN_2, 0)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & holds_8, b_taken_2, 0)
-            across_2 = _repeated(across, RUN_2, 1)
+            across = tl.where(in_range & depth_t_below_Kb, b_taken_t, 0)
+            across_t = _repeated(across, RUN_2, 1)
         if B_FORMAT_IS_E2M1:
-            t8 = along_2 if B_K_PACK else across_2
-            t9 = tl.where(half == 0, t8, _shift_right(t8, tl.full((), 4, B)))
-            nibble = t9.to(tl.uint16)
-            t10 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t11 = t10 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t11.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_t if B_K_PACK else across_t
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not B_FORMAT_IS_E2M1:
-            whole = tl.where(holds_2 & holds_8, b_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
+            whole_cast = whole.to(tl.uint8)
         if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1:
-            t12 = bitcast_convert_whole if B_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else t12
+            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
-            t13 = tl.where(in_range_4, sb_taken, 127)
-            t14 = _shift_left(t13.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t15 = tl.maximum(t14, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t15.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN, 0)
+            power_3 = _repeated(power_t, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t16
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t17 = tl.where(depth_t_inside, right, 0.0)
-        t18 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    acc_row = _offset(matrix, batch_axes, acc_strides[0])
-    mask_4 = row_inside & col_inside
-    acc_offset = acc_row + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, mask_4).to(tl.float32)
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
     y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, mask_4)
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -2680,130 +2774,137 @@ def _dot_scaled_float_int_forward_pieces(
     piece = tl.program_id(1).to(tl.int64)
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    depth_start = tl.maximum(position, 0)
-    depth_end = tl.minimum(tl.minimum(K, position + width), Ka)
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+    base_offset = piece * width
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end = tl.minimum(tl.minimum(K, base_offset + width), Ka)
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        t1 = col & 1
-    holds_2 = col < Nb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        half_bits = col & 1
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
         run_col = first_col + _thinned(COLS, RUN_2, 1)
-        t2 = _shift_right(run_col, tl.full((), 1, tl.int64))
-        holds_3 = t2 >= 0
-        holds_4 = t2 < Nb
-        in_range = holds_3 & holds_4
+        across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Nb = across_shifted < Nb
+        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
         run_inside = run_col < N
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_5 = depth < Ka
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = holds_5 & holds & row_inside & depth_inside
-        a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
+        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
         if sa_ptr is not None:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range_2 = (block >= 0) & (block < G)
+            sa_in_range = (block >= 0) & (block < G)
             run_inside_2 = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
         if B_FORMAT_IS_E2M1 and B_K_PACK:
             run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            t3 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+            along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            holds_6 = t3 >= 0
-            holds_7 = t3 < Kb
-            run_inside_3 = run_depth_t < K
-            mask_2 = holds_6 & holds_7 & holds_2 & col_inside & run_inside_3
-            b_taken = tl.load(b_ptr + b_row + t3 * b_strides[1] + b_offset, mask_2)
-        b_offset_2 = b_row + depth_t * b_strides[1]
-        holds_8 = depth_t < Kb
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Kb = along_shifted < Kb
+            run_inside_t = run_depth_t < K
+            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
+            b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
+            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
+        b_depth_t = b_base + depth_t * b_strides[1]
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            in_range_3 = holds_8 & holds_3 & holds_4 & run_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_offset_2 + t2 * b_strides[2], in_range_3)
+            b_mask = depth_t_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset_2 = b_depth_t + across_shifted * b_strides[2]
+            b_taken_t = tl.load(b_ptr + b_offset_2, b_mask & run_inside & depth_t_inside)
         if not B_FORMAT_IS_E2M1:
-            mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
-            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
+            b_mask_t = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_t)
         if sb_ptr is not None:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN, 0)
-            block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_4 = (block_2 >= 0) & (block_2 < G)
-            run_inside_4 = run_depth_t_2 < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_4 & col_inside & run_inside_4)
-        a_value = tl.where(holds & holds_5, a_taken, 0.0)
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
+            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_3 = run_depth_t_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_3)
+        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
-            t4 = tl.where(in_range_2, sa_taken, 127)
-            t5 = _shift_left(t4.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t6 = tl.maximum(t5, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t6.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_9 = t4 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t7 = _repeated(tl.where(holds_9, float("nan"), power), RUN, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t7
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
         if B_FORMAT_IS_E2M1:
-            half = depth_t & 1 if B_K_PACK else t1
+            half = depth_t & 1 if B_K_PACK else half_bits
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along = tl.where(holds_2 & holds_6 & holds_7, b_taken, 0)
-            along_2 = _repeated(along, RUN_2, 0)
+            along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along = tl.where(along_in_range, b_taken, 0)
+            along_t = _repeated(along, RUN_2, 0)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & holds_8, b_taken_2, 0)
-            across_2 = _repeated(across, RUN_2, 1)
+            across = tl.where(in_range & depth_t_below_Kb, b_taken_t, 0)
+            across_t = _repeated(across, RUN_2, 1)
         if B_FORMAT_IS_E2M1:
-            t8 = along_2 if B_K_PACK else across_2
-            t9 = tl.where(half == 0, t8, _shift_right(t8, tl.full((), 4, B)))
-            nibble = t9.to(tl.uint16)
-            t10 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t11 = t10 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t11.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_t if B_K_PACK else across_t
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not B_FORMAT_IS_E2M1:
-            whole = tl.where(holds_2 & holds_8, b_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
+            whole_cast = whole.to(tl.uint8)
         if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1:
-            t12 = bitcast_convert_whole if B_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else t12
+            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
-            t13 = tl.where(in_range_4, sb_taken, 127)
-            t14 = _shift_left(t13.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t15 = tl.maximum(t14, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t15.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN, 0)
+            power_3 = _repeated(power_t, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t16
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t17 = tl.where(depth_t_inside, right, 0.0)
-        t18 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_product_pieces_ptr + position_2, y_product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(y_product_pieces_ptr + offset, y_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -2830,25 +2931,25 @@ def _dot_scaled_float_int_forward_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, inside)
         lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
         first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.float32)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
     y = y_product + acc
     tl.store(y_ptr + row, y, row_inside)
 
 
 @triton.jit
-def _dot_scaled_float_int_vjp_1(
+def _dot_scaled_float_int_grad_left(
     b_ptr,
     sb_ptr,
     grad_y_ptr,
@@ -2885,90 +2986,95 @@ def _dot_scaled_float_int_vjp_1(
 
     grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if B_FORMAT_IS_E2M1 and B_K_PACK:
-        t1 = row & 1
-        t2 = _shift_right(row, tl.full((), 1, tl.int64))
-        holds = t2 >= 0
-        holds_2 = t2 < Kb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        half_bits = row & 1
+        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        along_shifted_at_least_zero = along_shifted >= 0
+        along_shifted_below_Kb = along_shifted < Kb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if B_FORMAT_IS_E2M1 and B_K_PACK:
-        in_range = holds & holds_2
-    holds_3 = row < Kb
+        in_range = along_shifted_at_least_zero & along_shifted_below_Kb
+    row_below_Kb = row < Kb
     if sb_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range_2 = (block >= 0) & (block < G)
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
-        mask = in_range_2 & row_inside
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+        sb_in_range = (block >= 0) & (block < G)
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+        sb_mask = sb_in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     for first_depth in range(0, N, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        b_offset = depth * b_strides[2]
-        holds_4 = depth < Nb
+        b_depth = depth * b_strides[2]
+        depth_below_Nb = depth < Nb
         depth_inside = depth < N
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            mask_2 = in_range & holds_4 & row_inside & depth_inside
-            b_taken = tl.load(b_ptr + b_row + t2 * b_strides[1] + b_offset, mask_2)
-        b_offset_2 = b_row + row * b_strides[1]
+            b_mask = in_range & depth_below_Nb & row_inside & depth_inside
+            b_taken = tl.load(b_ptr + b_base + along_shifted * b_strides[1] + b_depth, b_mask)
+        b_row = b_base + row * b_strides[1]
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            holds_5 = t3 >= 0
-            holds_6 = t3 < Nb
+            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            across_shifted_at_least_zero = across_shifted >= 0
+            across_shifted_below_Nb = across_shifted < Nb
             run_inside = run_depth < N
-            mask_3 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
-            b_taken_2 = tl.load(b_ptr + b_offset_2 + t3 * b_strides[2], mask_3)
+            b_in_range = row_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset = b_row + across_shifted * b_strides[2]
+            b_taken_2 = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
         if not B_FORMAT_IS_E2M1:
-            mask_4 = holds_3 & holds_4 & row_inside & depth_inside
-            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_4)
+            b_mask_2 = row_below_Kb & depth_below_Nb & row_inside & depth_inside
+            b_taken_3 = tl.load(b_ptr + b_row + b_depth, b_mask_2)
         if sb_ptr is not None:
-            sb_offset = sb_row + depth * sb_strides[1] + block * sb_strides[2]
-            sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
+            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
+            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
         if B_FORMAT_IS_E2M1:
-            half = t1 if B_K_PACK else depth & 1
+            half = half_bits if B_K_PACK else depth & 1
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along = tl.where(holds_4 & holds & holds_2, b_taken, 0)
+            along_in_range = depth_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along = tl.where(along_in_range, b_taken, 0)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(holds_5 & holds_6 & holds_3, b_taken_2, 0)
+            across_in_range = across_shifted_at_least_zero & across_shifted_below_Nb & row_below_Kb
+            across = tl.where(across_in_range, b_taken_2, 0)
             across_2 = _repeated(across, RUN, 1)
         if B_FORMAT_IS_E2M1:
-            t4 = along if B_K_PACK else across_2
-            t5 = tl.where(half == 0, t4, _shift_right(t4, tl.full((), 4, B)))
-            nibble = t5.to(tl.uint16)
-            t6 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t7 = t6 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t7.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along if B_K_PACK else across_2
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not B_FORMAT_IS_E2M1:
-            whole = tl.where(holds_4 & holds_3, b_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(depth_below_Nb & row_below_Kb, b_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1:
-            t8 = bitcast_convert_whole if B_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else t8
+            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
-            t9 = tl.where(in_range_2, sb_taken, 127)
-            t10 = _shift_left(t9.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t11 = tl.maximum(t10, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t11.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and not FAST_MATH:
-            holds_7 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
         if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(holds_7, float("nan"), power)
+            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t12 = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(t12, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_inside, right, 0.0)
+        grad_left_so_far = _dot(
+            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position = (row * batch + matrix) * M + col
-    tl.store(grad_left_ptr + position, grad_left_so_far, row_inside & col_inside)
+    offset = (row * batch + matrix) * M + col
+    tl.store(grad_left_ptr + offset, grad_left_so_far, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -3014,91 +3120,96 @@ def _dot_scaled_float_int_vjp_pieces(
     depth_start = piece * width
     depth_end = tl.minimum(N, depth_start + width)
     if B_FORMAT_IS_E2M1 and B_K_PACK:
-        t1 = row & 1
-        t2 = _shift_right(row, tl.full((), 1, tl.int64))
-        holds = t2 >= 0
-        holds_2 = t2 < Kb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        half_bits = row & 1
+        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        along_shifted_at_least_zero = along_shifted >= 0
+        along_shifted_below_Kb = along_shifted < Kb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if B_FORMAT_IS_E2M1 and B_K_PACK:
-        in_range = holds & holds_2
-    holds_3 = row < Kb
+        in_range = along_shifted_at_least_zero & along_shifted_below_Kb
+    row_below_Kb = row < Kb
     if sb_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range_2 = (block >= 0) & (block < G)
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
-        mask = in_range_2 & row_inside
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+        sb_in_range = (block >= 0) & (block < G)
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+        sb_mask = sb_in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        b_offset = depth * b_strides[2]
-        holds_4 = depth < Nb
+        b_depth = depth * b_strides[2]
+        depth_below_Nb = depth < Nb
         depth_inside = depth < N
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            mask_2 = in_range & holds_4 & row_inside & depth_inside
-            b_taken = tl.load(b_ptr + b_row + t2 * b_strides[1] + b_offset, mask_2)
-        b_offset_2 = b_row + row * b_strides[1]
+            b_mask = in_range & depth_below_Nb & row_inside & depth_inside
+            b_taken = tl.load(b_ptr + b_base + along_shifted * b_strides[1] + b_depth, b_mask)
+        b_row = b_base + row * b_strides[1]
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            holds_5 = t3 >= 0
-            holds_6 = t3 < Nb
+            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            across_shifted_at_least_zero = across_shifted >= 0
+            across_shifted_below_Nb = across_shifted < Nb
             run_inside = run_depth < N
-            mask_3 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
-            b_taken_2 = tl.load(b_ptr + b_offset_2 + t3 * b_strides[2], mask_3)
+            b_in_range = row_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset = b_row + across_shifted * b_strides[2]
+            b_taken_2 = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
         if not B_FORMAT_IS_E2M1:
-            mask_4 = holds_3 & holds_4 & row_inside & depth_inside
-            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_4)
+            b_mask_2 = row_below_Kb & depth_below_Nb & row_inside & depth_inside
+            b_taken_3 = tl.load(b_ptr + b_row + b_depth, b_mask_2)
         if sb_ptr is not None:
-            sb_offset = sb_row + depth * sb_strides[1] + block * sb_strides[2]
-            sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
+            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
+            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
         if B_FORMAT_IS_E2M1:
-            half = t1 if B_K_PACK else depth & 1
+            half = half_bits if B_K_PACK else depth & 1
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along = tl.where(holds_4 & holds & holds_2, b_taken, 0)
+            along_in_range = depth_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along = tl.where(along_in_range, b_taken, 0)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(holds_5 & holds_6 & holds_3, b_taken_2, 0)
+            across_in_range = across_shifted_at_least_zero & across_shifted_below_Nb & row_below_Kb
+            across = tl.where(across_in_range, b_taken_2, 0)
             across_2 = _repeated(across, RUN, 1)
         if B_FORMAT_IS_E2M1:
-            t4 = along if B_K_PACK else across_2
-            t5 = tl.where(half == 0, t4, _shift_right(t4, tl.full((), 4, B)))
-            nibble = t5.to(tl.uint16)
-            t6 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t7 = t6 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t7.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along if B_K_PACK else across_2
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not B_FORMAT_IS_E2M1:
-            whole = tl.where(holds_4 & holds_3, b_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(depth_below_Nb & row_below_Kb, b_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
         if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1:
-            t8 = bitcast_convert_whole if B_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else t8
+            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
-            t9 = tl.where(in_range_2, sb_taken, 127)
-            t10 = _shift_left(t9.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t11 = tl.maximum(t10, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t11.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and not FAST_MATH:
-            holds_7 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
         if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(holds_7, float("nan"), power)
+            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t12 = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(t12, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_inside, right, 0.0)
+        grad_left_so_far = _dot(
+            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position = ((piece * batch + matrix) * rows + row) * M + col
-    tl.store(grad_left_pieces_ptr + position, grad_left_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * M + col
+    tl.store(grad_left_pieces_ptr + offset, grad_left_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -3123,21 +3234,21 @@ def _dot_scaled_float_int_vjp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        grad_left_pieces = tl.load(grad_left_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        grad_left_pieces = tl.load(grad_left_pieces_ptr + col * rows + row, inside)
         lane_grad_left += tl.where(col_inside, grad_left_pieces, 0.0)
         first_col += COLS
 
     grad_left = tl.sum(lane_grad_left, 1, keep_dims=True)
-    t1 = row // M
-    k = t1 % K
-    batch_2 = t1 // K
+    k_quotient = row // M
+    k = k_quotient % K
+    batch_2 = k_quotient // K
     m = row % M
     tl.store(grad_left_ptr + (k * batch + batch_2) * M + m, grad_left, row_inside)
 
 
 @triton.jit
-def _dot_scaled_float_int_vjp_2(
+def _dot_scaled_float_int_grad_a(
     sa_ptr,
     grad_left_ptr,
     grad_a_ptr,
@@ -3166,34 +3277,34 @@ def _dot_scaled_float_int_vjp_2(
     span = (first_col, Ka) if RAGGED else None
     batch_2 = row // Ma
     ma = row % Ma
-    holds = col < K
-    holds_2 = ma < M
-    mask = holds & holds_2 & row_inside & col_inside
-    grad_left_taken = tl.load(grad_left_ptr + (col * batch + batch_2) * M + ma, mask)
+    col_below_K = col < K
+    ma_below_M = ma < M
+    grad_left_mask = col_below_K & ma_below_M & row_inside & col_inside
+    grad_left_taken = tl.load(grad_left_ptr + (col * batch + batch_2) * M + ma, grad_left_mask)
     if sa_ptr is not None:
         sa_row = _offset(batch_2, batch_axes, sa_strides[0])
-        t1 = _shift_right(col, tl.full((), 5, tl.int64))
-        in_range = (t1 >= 0) & (t1 < G)
-        sa_offset = sa_row + ma * sa_strides[1] + t1 * sa_strides[2]
-        sa_taken = tl.load(sa_ptr + sa_offset, in_range & holds_2 & row_inside & col_inside)
+        block = _shift_right(col, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
+        sa_offset = sa_row + ma * sa_strides[1] + block * sa_strides[2]
+        sa = tl.load(sa_ptr + sa_offset, in_range & ma_below_M & row_inside & col_inside)
 
     if sa_ptr is not None:
-        t2 = tl.where(in_range, sa_taken, 127)
-        t3 = _shift_left(t2.to(tl.uint32), tl.full((), 23, tl.uint32))
-        t4 = tl.maximum(t3, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        bitcast_t4 = t4.to(tl.float32, bitcast=True).to(tl.float32)
+        sa_masked = tl.where(in_range, sa, 127)
+        power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
     if sa_ptr is not None and not FAST_MATH:
-        holds_3 = t2 == tl.full((), 255, tl.int64).to(tl.uint8)
+        a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
     if sa_ptr is not None:
-        t5 = bitcast_t4 if FAST_MATH else tl.where(holds_3, float("nan"), bitcast_t4)
-    t6 = grad_left_taken * t5 if sa_ptr is not None else grad_left_taken
-    grad_a = tl.where((ma < Ma) & (col < Ka) & holds & holds_2, t6, 0.0)
-    mask_2 = row_inside & col_inside
-    _store(grad_a_ptr, row * Ka + col, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), mask_2, span)
+        a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
+    grad_a_value = grad_left_taken * a_scale if sa_ptr is not None else grad_left_taken
+    grad_a = tl.where((ma < Ma) & (col < Ka) & col_below_K & ma_below_M, grad_a_value, 0.0)
+    inside = row_inside & col_inside
+    _store(grad_a_ptr, row * Ka + col, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
-def _dot_scaled_float_int_vjp_3(
+def _dot_scaled_float_int_grad_acc(
     grad_y_ptr,
     grad_acc_ptr,
     grad_y_strides,
@@ -3217,11 +3328,11 @@ def _dot_scaled_float_int_vjp_3(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, mask, span).to(tl.float32)
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
 
-    _store(grad_acc_ptr, row * N + col, grad_acc, mask, span)
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -3268,145 +3379,160 @@ def _dot_scaled_float_int_jvp(
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if tangent_a_ptr is not None:
-        holds = row < Ma
+        row_below_Ma = row < Ma
         depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
         if sa_ptr is not None:
-            sa_row = _offset(matrix, batch_axes, sa_strides[0])
+            sa_base = _offset(matrix, batch_axes, sa_strides[0])
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            t1 = col & 1
-        holds_2 = col < Nb
-        b_row = _offset(matrix, batch_axes, b_strides[0])
+            half_bits = col & 1
+        col_below_Nb = col < Nb
+        b_base = _offset(matrix, batch_axes, b_strides[0])
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
             run_col = first_col + _thinned(COLS, RUN_2, 1)
-            t2 = _shift_right(run_col, tl.full((), 1, tl.int64))
-            holds_3 = t2 >= 0
-            holds_4 = t2 < Nb
-            in_range = holds_3 & holds_4
+            across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
+            across_shifted_at_least_zero = across_shifted >= 0
+            across_shifted_below_Nb = across_shifted < Nb
+            in_range = across_shifted_at_least_zero & across_shifted_below_Nb
             run_inside = run_col < N
         if sb_ptr is not None:
-            sb_row = _offset(matrix, batch_axes, sb_strides[0])
+            sb_base = _offset(matrix, batch_axes, sb_strides[0])
         for first_depth in range(0, depth_end, DEPTH):
             depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
             depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-            holds_5 = depth < Ka
+            depth_below_Ka = depth < Ka
             depth_inside = depth < K
-            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
-            tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_strides[2]
-            mask = holds_5 & holds & row_inside & depth_inside
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
             tangent_a_value = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset_2, mask), tl.float32
+                tl.load(tangent_a_ptr + tangent_a_offset, tangent_a_mask), tl.float32
             )
             if sa_ptr is not None:
                 run_depth = first_depth + _thinned(DEPTH, RUN, 1)
                 block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-                in_range_2 = (block >= 0) & (block < G)
+                sa_in_range = (block >= 0) & (block < G)
                 run_inside_2 = run_depth < K
-                sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-                sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
+                sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
             if B_FORMAT_IS_E2M1 and B_K_PACK:
                 run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-                t3 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+                along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
             b_offset = col * b_strides[2]
             if B_FORMAT_IS_E2M1 and B_K_PACK:
-                holds_6 = t3 >= 0
-                holds_7 = t3 < Kb
-                run_inside_3 = run_depth_t < K
-                mask_2 = holds_6 & holds_7 & holds_2 & col_inside & run_inside_3
-                b_taken = tl.load(b_ptr + b_row + t3 * b_strides[1] + b_offset, mask_2)
-            b_offset_2 = b_row + depth_t * b_strides[1]
-            holds_8 = depth_t < Kb
+                along_shifted_at_least_zero = along_shifted >= 0
+                along_shifted_below_Kb = along_shifted < Kb
+                run_inside_t = run_depth_t < K
+                b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
+                b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
+                b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
+            b_depth_t = b_base + depth_t * b_strides[1]
+            depth_t_below_Kb = depth_t < Kb
             depth_t_inside = depth_t < K
             if B_FORMAT_IS_E2M1 and not B_K_PACK:
-                in_range_3 = holds_8 & holds_3 & holds_4 & run_inside & depth_t_inside
-                b_taken_2 = tl.load(b_ptr + b_offset_2 + t2 * b_strides[2], in_range_3)
+                b_mask = depth_t_below_Kb & across_shifted_at_least_zero
+                b_mask_t = b_mask & across_shifted_below_Nb & run_inside & depth_t_inside
+                b_taken_t = tl.load(b_ptr + b_depth_t + across_shifted * b_strides[2], b_mask_t)
             if not B_FORMAT_IS_E2M1:
-                mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
-                b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
+                b_mask_2 = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+                b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_2)
             if sb_ptr is not None:
-                run_depth_t_2 = first_depth + _thinned(DEPTH, RUN, 0)
-                block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-                in_range_4 = (block_2 >= 0) & (block_2 < G)
-                run_inside_4 = run_depth_t_2 < K
-                sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-                sb_taken = tl.load(sb_ptr + sb_offset, in_range_4 & col_inside & run_inside_4)
+                run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
+                block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+                sb_in_range = (block_t >= 0) & (block_t < G)
+                run_inside_3 = run_depth_t_t < K
+                sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+                sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_3)
             if sa_ptr is not None:
-                t4 = tl.where(in_range_2, sa_taken, 127)
-                t5 = _shift_left(t4.to(tl.uint32), tl.full((), 23, tl.uint32))
-                t6 = tl.maximum(t5, tl.full((), 4194304, tl.int64).to(tl.uint32))
-                power = t6.to(tl.float32, bitcast=True).to(tl.float32)
+                sa_masked = tl.where(sa_in_range, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
             if sa_ptr is not None and FAST_MATH:
                 power_2 = _repeated(power, RUN, 1)
             if sa_ptr is not None and not FAST_MATH:
-                holds_9 = t4 == tl.full((), 255, tl.int64).to(tl.uint8)
-                t7 = _repeated(tl.where(holds_9, float("nan"), power), RUN, 1)
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
             if sa_ptr is not None:
-                a_scale = power_2 if FAST_MATH else t7
+                a_scale = power_2 if FAST_MATH else a_scale_repeated
             tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
             if B_FORMAT_IS_E2M1:
-                half = depth_t & 1 if B_K_PACK else t1
+                half = depth_t & 1 if B_K_PACK else half_bits
             if B_FORMAT_IS_E2M1 and B_K_PACK:
-                along = tl.where(holds_2 & holds_6 & holds_7, b_taken, 0)
-                along_2 = _repeated(along, RUN_2, 0)
+                along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+                along = tl.where(along_in_range, b_taken, 0)
+                along_t = _repeated(along, RUN_2, 0)
             if B_FORMAT_IS_E2M1 and not B_K_PACK:
-                across = tl.where(in_range & holds_8, b_taken_2, 0)
-                across_2 = _repeated(across, RUN_2, 1)
+                across = tl.where(in_range & depth_t_below_Kb, b_taken_t, 0)
+                across_t = _repeated(across, RUN_2, 1)
             if B_FORMAT_IS_E2M1:
-                t8 = along_2 if B_K_PACK else across_2
-                t9 = tl.where(half == 0, t8, _shift_right(t8, tl.full((), 4, B)))
-                nibble = t9.to(tl.uint16)
-                t10 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-                t11 = t10 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-                decode_e2m1_out = t11.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+                nibble_choice = along_t if B_K_PACK else across_t
+                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                    tl.float32
+                )
+                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
             if not B_FORMAT_IS_E2M1:
-                whole = tl.where(holds_2 & holds_8, b_taken_3, 0)
-                convert_whole = whole.to(tl.uint8)
+                whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
+                whole_cast = whole.to(tl.uint8)
             if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-                bitcast_convert_whole = _widened(
-                    convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
+                bitcast_whole_cast = _widened(
+                    whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
                 )
             if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-                bitcast_convert_whole_2 = _widened(
-                    convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-                )
+                b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
             if not B_FORMAT_IS_E2M1:
-                t12 = bitcast_convert_whole if B_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-            b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else t12
+                b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+            b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
             if sb_ptr is not None:
-                t13 = tl.where(in_range_4, sb_taken, 127)
-                t14 = _shift_left(t13.to(tl.uint32), tl.full((), 23, tl.uint32))
-                t15 = tl.maximum(t14, tl.full((), 4194304, tl.int64).to(tl.uint32))
-                power_3 = t15.to(tl.float32, bitcast=True).to(tl.float32)
+                sb_masked = tl.where(sb_in_range, sb, 127)
+                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
             if sb_ptr is not None and FAST_MATH:
-                power_4 = _repeated(power_3, RUN, 0)
+                power_3 = _repeated(power_t, RUN, 0)
             if sb_ptr is not None and not FAST_MATH:
-                holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-                t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN, 0)
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
             if sb_ptr is not None:
-                b_scale = power_4 if FAST_MATH else t16
+                b_scale = power_3 if FAST_MATH else b_scale_repeated
             right = b_value * b_scale if sb_ptr is not None else b_value
-            t17 = tl.where(holds_5, tangent_left, 0.0)
-            t18 = tl.where(depth_t < Ka, right, 0.0)
-            t19 = tl.where(depth_t_inside, t18, 0.0)
-            t20 = tl.where(depth_inside, t17, 0.0)
+            tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
+            right_masked = tl.where(depth_t < Ka, right, 0.0)
+            tangent_left_masked_masked = tl.where(depth_inside, tangent_left_masked, 0.0)
+            right_masked_masked = tl.where(depth_t_inside, right_masked, 0.0)
             tangent_y_product_so_far = _dot(
-                t20, t19, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+                tangent_left_masked_masked,
+                right_masked_masked,
+                tangent_y_product_so_far,
+                OPERAND,
+                PRECISION,
+                bounded=False,
             )
 
     if tangent_acc_ptr is not None:
-        tangent_acc_row = _offset(matrix, batch_axes, tangent_acc_strides[0])
-    mask_4 = row_inside & col_inside
+        tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
+    inside = row_inside & col_inside
     if tangent_acc_ptr is not None:
-        tangent_acc_offset = tangent_acc_row + row * tangent_acc_strides[1]
-        tangent_acc_offset_2 = tangent_acc_offset + col * tangent_acc_strides[2]
+        tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
+        tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
     if tangent_acc_ptr is not None:
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset_2, mask_4).to(tl.float32)
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(tl.float32)
     else:
         tangent_acc = 0.0
     if tangent_a_ptr is not None:
-        t21 = tl.where(holds, tangent_y_product_so_far, 0.0)
-    tangent_y = tl.cast(t21 if tangent_a_ptr is not None else 0.0, tl.float32) + tangent_acc
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_4)
+        tangent_y_product_so_far_masked = tl.where(row_below_Ma, tangent_y_product_so_far, 0.0)
+    tangent_y_choice = tangent_y_product_so_far_masked if tangent_a_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_choice, tl.float32) + tangent_acc
+    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -3454,145 +3580,150 @@ def _dot_scaled_float_int_jvp_pieces(
     piece = tl.program_id(1).to(tl.int64)
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    depth_start = tl.maximum(position, 0)
-    depth_end = tl.minimum(tl.minimum(K, position + width), Ka)
-    tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-    holds = row < Ma
+    base_offset = piece * width
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end = tl.minimum(tl.minimum(K, base_offset + width), Ka)
+    tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+    row_below_Ma = row < Ma
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        t1 = col & 1
-    holds_2 = col < Nb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        half_bits = col & 1
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
         run_col = first_col + _thinned(COLS, RUN_2, 1)
-        t2 = _shift_right(run_col, tl.full((), 1, tl.int64))
-        holds_3 = t2 >= 0
-        holds_4 = t2 < Nb
-        in_range = holds_3 & holds_4
+        across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Nb = across_shifted < Nb
+        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
         run_inside = run_col < N
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_5 = depth < Ka
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
-        tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
-        tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_strides[2]
-        mask = holds_5 & holds & row_inside & depth_inside
+        tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+        tangent_a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
         if tangent_a_ptr is not None:
             tangent_a_value = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset_2, mask), tl.float32
+                tl.load(tangent_a_ptr + tangent_a_offset, tangent_a_mask), tl.float32
             )
         else:
             tangent_a_value = 0.0
         if sa_ptr is not None:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range_2 = (block >= 0) & (block < G)
+            sa_in_range = (block >= 0) & (block < G)
             run_inside_2 = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
         if B_FORMAT_IS_E2M1 and B_K_PACK:
             run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            t3 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+            along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            holds_6 = t3 >= 0
-            holds_7 = t3 < Kb
-            run_inside_3 = run_depth_t < K
-            mask_2 = holds_6 & holds_7 & holds_2 & col_inside & run_inside_3
-            b_taken = tl.load(b_ptr + b_row + t3 * b_strides[1] + b_offset, mask_2)
-        b_offset_2 = b_row + depth_t * b_strides[1]
-        holds_8 = depth_t < Kb
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Kb = along_shifted < Kb
+            run_inside_t = run_depth_t < K
+            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
+            b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
+            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
+        b_depth_t = b_base + depth_t * b_strides[1]
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            in_range_3 = holds_8 & holds_3 & holds_4 & run_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_offset_2 + t2 * b_strides[2], in_range_3)
+            b_mask = depth_t_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset_2 = b_depth_t + across_shifted * b_strides[2]
+            b_taken_t = tl.load(b_ptr + b_offset_2, b_mask & run_inside & depth_t_inside)
         if not B_FORMAT_IS_E2M1:
-            mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
-            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
+            b_mask_t = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_t)
         if sb_ptr is not None:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN, 0)
-            block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_4 = (block_2 >= 0) & (block_2 < G)
-            run_inside_4 = run_depth_t_2 < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_4 & col_inside & run_inside_4)
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
+            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_3 = run_depth_t_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_3)
         if sa_ptr is not None:
-            t4 = tl.where(in_range_2, sa_taken, 127)
-            t5 = _shift_left(t4.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t6 = tl.maximum(t5, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t6.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_9 = t4 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t7 = _repeated(tl.where(holds_9, float("nan"), power), RUN, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t7
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
         if B_FORMAT_IS_E2M1:
-            half = depth_t & 1 if B_K_PACK else t1
+            half = depth_t & 1 if B_K_PACK else half_bits
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along = tl.where(holds_2 & holds_6 & holds_7, b_taken, 0)
-            along_2 = _repeated(along, RUN_2, 0)
+            along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along = tl.where(along_in_range, b_taken, 0)
+            along_t = _repeated(along, RUN_2, 0)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & holds_8, b_taken_2, 0)
-            across_2 = _repeated(across, RUN_2, 1)
+            across = tl.where(in_range & depth_t_below_Kb, b_taken_t, 0)
+            across_t = _repeated(across, RUN_2, 1)
         if B_FORMAT_IS_E2M1:
-            t8 = along_2 if B_K_PACK else across_2
-            t9 = tl.where(half == 0, t8, _shift_right(t8, tl.full((), 4, B)))
-            nibble = t9.to(tl.uint16)
-            t10 = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            t11 = t10 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out = t11.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
+            nibble_choice = along_t if B_K_PACK else across_t
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
         if not B_FORMAT_IS_E2M1:
-            whole = tl.where(holds_2 & holds_8, b_taken_3, 0)
-            convert_whole = whole.to(tl.uint8)
+            whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
+            whole_cast = whole.to(tl.uint8)
         if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_convert_whole = _widened(
-                convert_whole.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            bitcast_convert_whole_2 = _widened(
-                convert_whole.to(tl.float8e5, bitcast=True), tl.float32
-            )
+            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         if not B_FORMAT_IS_E2M1:
-            t12 = bitcast_convert_whole if B_FORMAT_IS_E4M3 else bitcast_convert_whole_2
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else t12
+            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
-            t13 = tl.where(in_range_4, sb_taken, 127)
-            t14 = _shift_left(t13.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t15 = tl.maximum(t14, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t15.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN, 0)
+            power_3 = _repeated(power_t, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t16
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t17 = tl.where(holds_5, tangent_left, 0.0)
-        t18 = tl.where(depth_t < Ka, right, 0.0)
-        t19 = tl.where(depth_t_inside, t18, 0.0)
-        t20 = tl.where(depth_inside, t17, 0.0)
+        tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
+        right_masked = tl.where(depth_t < Ka, right, 0.0)
+        tangent_left_masked_masked = tl.where(depth_inside, tangent_left_masked, 0.0)
+        right_masked_masked = tl.where(depth_t_inside, right_masked, 0.0)
         tangent_y_product_so_far = _dot(
-            tl.cast(t20, tl.float32),
-            t19,
+            tl.cast(tangent_left_masked_masked, tl.float32),
+            right_masked_masked,
             tangent_y_product_so_far,
             OPERAND,
             PRECISION,
             bounded=False,
         )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    mask_4 = row_inside & col_inside
-    tl.store(tangent_y_product_pieces_ptr + position_2, tangent_y_product_so_far, mask_4)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
+    tl.store(tangent_y_product_pieces_ptr + offset, tangent_y_product_so_far, inside)
 
 
 @triton.jit
@@ -3622,29 +3753,29 @@ def _dot_scaled_float_int_jvp_join(
         while first_col < cols:
             col = first_col + tl.arange(0, COLS)[None, :]
             col_inside = _within(first_col, cols, COLS)
-            mask = row_inside & col_inside
-            position = col * rows + row
-            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + position, mask)
+            inside = row_inside & col_inside
+            offset = col * rows + row
+            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
             lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces, 0.0)
             first_col += COLS
 
-    t1 = row // N
-    m = t1 % M
+    m_quotient = row // N
+    m = m_quotient % M
     if HAS_TANGENT_A:
         tangent_y_product = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
     if tangent_acc_ptr is not None:
-        batch = t1 // M
+        batch = m_quotient // M
         tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
         n = row % N
-        tangent_acc_offset = (
+        tangent_acc_row_2 = (
             tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
         )
     if tangent_acc_ptr is not None:
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, row_inside).to(tl.float32)
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(tl.float32)
     else:
         tangent_acc = 0.0
-    t2 = tl.where(m < Ma, tangent_y_product, 0.0) if HAS_TANGENT_A else 0.0
-    tangent_y = tl.cast(t2, tl.float32) + tangent_acc
+    tangent_y_choice = tl.where(m < Ma, tangent_y_product, 0.0) if HAS_TANGENT_A else 0.0
+    tangent_y = tl.cast(tangent_y_choice, tl.float32) + tangent_acc
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -3682,15 +3813,15 @@ def _dot_scaled_forward_vectors(
     row_inside = row < rows
 
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    t1 = row // N
-    m = t1 % M
-    holds = m < Ma
-    batch = t1 // M
+    m_quotient = row // N
+    m = m_quotient % M
+    m_below_Ma = m < Ma
+    batch = m_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     if sa_ptr is not None:
         sa_row = _offset(batch, batch_axes, sa_strides[0])
     n = row % N
-    holds_2 = n < Nb
+    n_below_Nb = n < Nb
     b_row = _offset(batch, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_row = _offset(batch, batch_axes, sb_strides[0])
@@ -3698,60 +3829,62 @@ def _dot_scaled_forward_vectors(
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        holds_3 = col < Ka
+        col_below_Ka = col < Ka
+        a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        mask = holds_3 & holds & row_inside & col_inside
-        a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
-        holds_4 = col < Kb
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        col_below_Kb = col < Kb
+        b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        mask_2 = holds_4 & holds_2 & row_inside & col_inside
-        b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
         run_col = first_col + _thinned(COLS, RUN, 1)
         block = _shift_right(run_col, tl.full((), 5, tl.int64))
         in_range = (block >= 0) & (block < G)
         run_inside = run_col < K
-        mask_3 = in_range & row_inside & run_inside
+        sa_mask = in_range & row_inside & run_inside
         if sa_ptr is not None:
             sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, mask_3)
+            sa = tl.load(sa_ptr + sa_offset, sa_mask)
         if sb_ptr is not None:
             sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
-            sb_taken = tl.load(sb_ptr + sb_offset, mask_3)
-        a_value = tl.where(holds & holds_3, a_taken, 0.0)
+            sb = tl.load(sb_ptr + sb_offset, sa_mask)
+        a_value = tl.where(m_below_Ma & col_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
-            t2 = tl.where(in_range, sa_taken, 127)
-            t3 = _shift_left(t2.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t4 = tl.maximum(t3, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t4.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_5 = t2 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t5 = _repeated(tl.where(holds_5, float("nan"), power), RUN, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t5
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(holds_2 & holds_4, b_taken, 0.0)
+        b_value = tl.where(n_below_Nb & col_below_Kb, b_taken, 0.0)
         if sb_ptr is not None:
-            t6 = tl.where(in_range, sb_taken, 127)
-            t7 = _shift_left(t6.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t8 = tl.maximum(t7, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t8.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_3 = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
             power_4 = _repeated(power_3, RUN, 1)
         if sb_ptr is not None and not FAST_MATH:
-            holds_6 = t6 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t9 = _repeated(tl.where(holds_6, float("nan"), power_3), RUN, 1)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_3), RUN, 1)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t9
+            b_scale = power_4 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
         lane_y_product += tl.where(col_inside, left * right, 0.0)
         first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.float32)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
     y = y_product + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -3795,79 +3928,83 @@ def _dot_scaled_forward(
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-    holds_2 = col < Nb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     for first_depth in range(0, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_3 = depth < Ka
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = holds_3 & holds & row_inside & depth_inside
-        a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
-        holds_4 = depth_t < Kb
+        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask_2 = holds_4 & holds_2 & col_inside & depth_t_inside
-        b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
+        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
         if sa_ptr is not None:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             block = _shift_right(run_depth, tl.full((), 5, tl.int64))
             in_range = (block >= 0) & (block < G)
             run_inside = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
-            run_inside_2 = run_depth_t < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_2 & col_inside & run_inside_2)
-        a_value = tl.where(holds & holds_3, a_taken, 0.0)
+            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
+        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
-            t1 = tl.where(in_range, sa_taken, 127)
-            t2 = _shift_left(t1.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t3 = tl.maximum(t2, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t3.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_5 = t1 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t4 = _repeated(tl.where(holds_5, float("nan"), power), RUN, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t4
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(holds_2 & holds_4, b_taken, 0.0)
+        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
         if sb_ptr is not None:
-            t5 = tl.where(in_range_2, sb_taken, 127)
-            t6 = _shift_left(t5.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t7 = tl.maximum(t6, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t7.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN, 0)
+            power_3 = _repeated(power_t, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_6 = t5 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t8 = _repeated(tl.where(holds_6, float("nan"), power_3), RUN, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t8
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t9 = tl.where(depth_t_inside, right, 0.0)
-        t10 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t10, t9, y_product_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    acc_row = _offset(matrix, batch_axes, acc_strides[0])
-    mask_3 = row_inside & col_inside
-    acc_offset = acc_row + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, mask_3).to(tl.float32)
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
     y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, mask_3)
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -3910,79 +4047,83 @@ def _dot_scaled_forward_pieces(
     piece = tl.program_id(1).to(tl.int64)
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    depth_start = tl.maximum(position, 0)
-    depth_end = tl.minimum(tl.minimum(tl.minimum(K, position + width), Ka), Kb)
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+    base_offset = piece * width
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end = tl.minimum(tl.minimum(tl.minimum(K, base_offset + width), Ka), Kb)
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-    holds_2 = col < Nb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_3 = depth < Ka
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = holds_3 & holds & row_inside & depth_inside
-        a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
-        holds_4 = depth_t < Kb
+        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask_2 = holds_4 & holds_2 & col_inside & depth_t_inside
-        b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
+        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
         if sa_ptr is not None:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             block = _shift_right(run_depth, tl.full((), 5, tl.int64))
             in_range = (block >= 0) & (block < G)
             run_inside = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
-            run_inside_2 = run_depth_t < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_2 & col_inside & run_inside_2)
-        a_value = tl.where(holds & holds_3, a_taken, 0.0)
+            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
+        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
-            t1 = tl.where(in_range, sa_taken, 127)
-            t2 = _shift_left(t1.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t3 = tl.maximum(t2, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t3.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_5 = t1 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t4 = _repeated(tl.where(holds_5, float("nan"), power), RUN, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t4
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(holds_2 & holds_4, b_taken, 0.0)
+        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
         if sb_ptr is not None:
-            t5 = tl.where(in_range_2, sb_taken, 127)
-            t6 = _shift_left(t5.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t7 = tl.maximum(t6, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t7.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN, 0)
+            power_3 = _repeated(power_t, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_6 = t5 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t8 = _repeated(tl.where(holds_6, float("nan"), power_3), RUN, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t8
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t9 = tl.where(depth_t_inside, right, 0.0)
-        t10 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t10, t9, y_product_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_product_pieces_ptr + position_2, y_product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(y_product_pieces_ptr + offset, y_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -4009,25 +4150,25 @@ def _dot_scaled_forward_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, inside)
         lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
         first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.float32)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
     y = y_product + acc
     tl.store(y_ptr + row, y, row_inside)
 
 
 @triton.jit
-def _dot_scaled_vjp_1(
+def _dot_scaled_grad_left(
     b_ptr,
     sb_ptr,
     grad_y_ptr,
@@ -4059,48 +4200,50 @@ def _dot_scaled_vjp_1(
 
     grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_end = tl.minimum(tl.cast(N, tl.int64), Nb)
-    holds = row < Kb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    row_below_Kb = row < Kb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
         in_range = (block >= 0) & (block < G)
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
-        mask = in_range & row_inside
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+        sb_mask = in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     for first_depth in range(0, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_2 = depth < Nb
+        depth_below_Nb = depth < Nb
         depth_inside = depth < N
-        b_offset = b_row + row * b_strides[1] + depth * b_strides[2]
-        mask_2 = holds & holds_2 & row_inside & depth_inside
-        b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
+        b_mask = row_below_Kb & depth_below_Nb & row_inside & depth_inside
+        b_offset = b_base + row * b_strides[1] + depth * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
         depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sb_ptr is not None:
-            sb_offset = sb_row + depth * sb_strides[1] + block * sb_strides[2]
-            sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
-        b_value = tl.where(holds_2 & holds, b_taken, 0.0)
+            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
+            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
+        b_value = tl.where(depth_below_Nb & row_below_Kb, b_taken, 0.0)
         if sb_ptr is not None:
-            t1 = tl.where(in_range, sb_taken, 127)
-            t2 = _shift_left(t1.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t3 = tl.maximum(t2, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t3.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(in_range, sb, 127)
+            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and not FAST_MATH:
-            holds_3 = t1 == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
         if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(holds_3, float("nan"), power)
+            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t4 = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(t4, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_inside, right, 0.0)
+        grad_left_so_far = _dot(
+            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position = (row * batch + matrix) * M + col
-    tl.store(grad_left_ptr + position, grad_left_so_far, row_inside & col_inside)
+    offset = (row * batch + matrix) * M + col
+    tl.store(grad_left_ptr + offset, grad_left_so_far, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_vjp_pieces_1(
+def _dot_scaled_grad_left_pieces(
     b_ptr,
     sb_ptr,
     grad_y_ptr,
@@ -4134,52 +4277,54 @@ def _dot_scaled_vjp_pieces_1(
     piece = tl.program_id(1).to(tl.int64)
 
     grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    depth_start = tl.maximum(position, 0)
-    depth_end = tl.minimum(tl.minimum(N, position + width), Nb)
-    holds = row < Kb
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    base_offset = piece * width
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end = tl.minimum(tl.minimum(N, base_offset + width), Nb)
+    row_below_Kb = row < Kb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
         in_range = (block >= 0) & (block < G)
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
-        mask = in_range & row_inside
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+        sb_mask = in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_2 = depth < Nb
+        depth_below_Nb = depth < Nb
         depth_inside = depth < N
-        b_offset = b_row + row * b_strides[1] + depth * b_strides[2]
-        mask_2 = holds & holds_2 & row_inside & depth_inside
-        b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
+        b_mask = row_below_Kb & depth_below_Nb & row_inside & depth_inside
+        b_offset = b_base + row * b_strides[1] + depth * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
         depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sb_ptr is not None:
-            sb_offset = sb_row + depth * sb_strides[1] + block * sb_strides[2]
-            sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
-        b_value = tl.where(holds_2 & holds, b_taken, 0.0)
+            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
+            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
+        b_value = tl.where(depth_below_Nb & row_below_Kb, b_taken, 0.0)
         if sb_ptr is not None:
-            t1 = tl.where(in_range, sb_taken, 127)
-            t2 = _shift_left(t1.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t3 = tl.maximum(t2, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t3.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(in_range, sb, 127)
+            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and not FAST_MATH:
-            holds_3 = t1 == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
         if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(holds_3, float("nan"), power)
+            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t4 = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(t4, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False)
+        right_masked = tl.where(depth_inside, right, 0.0)
+        grad_left_so_far = _dot(
+            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * M + col
-    tl.store(grad_left_pieces_ptr + position_2, grad_left_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * M + col
+    tl.store(grad_left_pieces_ptr + offset, grad_left_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _dot_scaled_vjp_join_1(
+def _dot_scaled_grad_left_join(
     grad_left_pieces_ptr,
     grad_left_ptr,
     rows,
@@ -4200,21 +4345,21 @@ def _dot_scaled_vjp_join_1(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        grad_left_pieces = tl.load(grad_left_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        grad_left_pieces = tl.load(grad_left_pieces_ptr + col * rows + row, inside)
         lane_grad_left += tl.where(col_inside, grad_left_pieces, 0.0)
         first_col += COLS
 
     grad_left = tl.sum(lane_grad_left, 1, keep_dims=True)
-    t1 = row // M
-    k = t1 % K
-    batch_2 = t1 // K
+    k_quotient = row // M
+    k = k_quotient % K
+    batch_2 = k_quotient // K
     m = row % M
     tl.store(grad_left_ptr + (k * batch + batch_2) * M + m, grad_left, row_inside)
 
 
 @triton.jit
-def _dot_scaled_vjp_2(
+def _dot_scaled_grad_right(
     a_ptr,
     sa_ptr,
     grad_y_ptr,
@@ -4246,48 +4391,50 @@ def _dot_scaled_vjp_2(
 
     grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_end = tl.minimum(tl.cast(M, tl.int64), Ma)
-    holds = row < Ka
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+    row_below_Ka = row < Ka
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
         in_range = (block >= 0) & (block < G)
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-        mask = in_range & row_inside
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+        sa_mask = in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     for first_depth in range(0, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_2 = depth < Ma
+        depth_below_Ma = depth < Ma
         depth_inside = depth < M
-        a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
-        mask_2 = holds & holds_2 & row_inside & depth_inside
-        a_taken = _widened(tl.load(a_ptr + a_offset, mask_2), tl.float32)
+        a_mask = row_below_Ka & depth_below_Ma & row_inside & depth_inside
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sa_ptr is not None:
-            sa_offset = sa_row + depth * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
-        a_value = tl.where(holds_2 & holds, a_taken, 0.0)
+            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
+        a_value = tl.where(depth_below_Ma & row_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
-            t1 = tl.where(in_range, sa_taken, 127)
-            t2 = _shift_left(t1.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t3 = tl.maximum(t2, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t3.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and not FAST_MATH:
-            holds_3 = t1 == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
         if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(holds_3, float("nan"), power)
+            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
         left = a_value * a_scale if sa_ptr is not None else a_value
-        t4 = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(t4, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        grad_right_so_far = _dot(
+            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position = (row * batch + matrix) * N + col
-    tl.store(grad_right_ptr + position, grad_right_so_far, row_inside & col_inside)
+    offset = (row * batch + matrix) * N + col
+    tl.store(grad_right_ptr + offset, grad_right_so_far, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_vjp_pieces_2(
+def _dot_scaled_grad_right_pieces(
     a_ptr,
     sa_ptr,
     grad_y_ptr,
@@ -4321,52 +4468,54 @@ def _dot_scaled_vjp_pieces_2(
     piece = tl.program_id(1).to(tl.int64)
 
     grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width_2
-    depth_start = tl.maximum(position, 0)
-    depth_end = tl.minimum(tl.minimum(M, position + width_2), Ma)
-    holds = row < Ka
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+    base_offset = piece * width_2
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end = tl.minimum(tl.minimum(M, base_offset + width_2), Ma)
+    row_below_Ka = row < Ka
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
         in_range = (block >= 0) & (block < G)
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-        mask = in_range & row_inside
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+        sa_mask = in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_2 = depth < Ma
+        depth_below_Ma = depth < Ma
         depth_inside = depth < M
-        a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
-        mask_2 = holds & holds_2 & row_inside & depth_inside
-        a_taken = _widened(tl.load(a_ptr + a_offset, mask_2), tl.float32)
+        a_mask = row_below_Ka & depth_below_Ma & row_inside & depth_inside
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sa_ptr is not None:
-            sa_offset = sa_row + depth * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
-        a_value = tl.where(holds_2 & holds, a_taken, 0.0)
+            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
+        a_value = tl.where(depth_below_Ma & row_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
-            t1 = tl.where(in_range, sa_taken, 127)
-            t2 = _shift_left(t1.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t3 = tl.maximum(t2, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t3.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and not FAST_MATH:
-            holds_3 = t1 == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
         if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(holds_3, float("nan"), power)
+            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
         left = a_value * a_scale if sa_ptr is not None else a_value
-        t4 = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(t4, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        grad_right_so_far = _dot(
+            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_right_pieces_ptr + position_2, grad_right_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_right_pieces_ptr + offset, grad_right_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _dot_scaled_vjp_join_2(
+def _dot_scaled_grad_right_join(
     grad_right_pieces_ptr,
     grad_right_ptr,
     rows,
@@ -4387,21 +4536,21 @@ def _dot_scaled_vjp_join_2(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        grad_right_pieces = tl.load(grad_right_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        grad_right_pieces = tl.load(grad_right_pieces_ptr + col * rows + row, inside)
         lane_grad_right += tl.where(col_inside, grad_right_pieces, 0.0)
         first_col += COLS
 
     grad_right = tl.sum(lane_grad_right, 1, keep_dims=True)
-    t1 = row // N
-    k = t1 % K
-    batch_2 = t1 // K
+    k_quotient = row // N
+    k = k_quotient % K
+    batch_2 = k_quotient // K
     n = row % N
     tl.store(grad_right_ptr + (k * batch + batch_2) * N + n, grad_right, row_inside)
 
 
 @triton.jit
-def _dot_scaled_vjp_3(
+def _dot_scaled_grad_a(
     sa_ptr,
     grad_left_ptr,
     grad_a_ptr,
@@ -4430,34 +4579,34 @@ def _dot_scaled_vjp_3(
     span = (first_col, Ka) if RAGGED else None
     batch_2 = row // Ma
     ma = row % Ma
-    holds = col < K
-    holds_2 = ma < M
-    mask = holds & holds_2 & row_inside & col_inside
-    grad_left_taken = tl.load(grad_left_ptr + (col * batch + batch_2) * M + ma, mask)
+    col_below_K = col < K
+    ma_below_M = ma < M
+    grad_left_mask = col_below_K & ma_below_M & row_inside & col_inside
+    grad_left_taken = tl.load(grad_left_ptr + (col * batch + batch_2) * M + ma, grad_left_mask)
     if sa_ptr is not None:
         sa_row = _offset(batch_2, batch_axes, sa_strides[0])
-        t1 = _shift_right(col, tl.full((), 5, tl.int64))
-        in_range = (t1 >= 0) & (t1 < G)
-        sa_offset = sa_row + ma * sa_strides[1] + t1 * sa_strides[2]
-        sa_taken = tl.load(sa_ptr + sa_offset, in_range & holds_2 & row_inside & col_inside)
+        block = _shift_right(col, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
+        sa_offset = sa_row + ma * sa_strides[1] + block * sa_strides[2]
+        sa = tl.load(sa_ptr + sa_offset, in_range & ma_below_M & row_inside & col_inside)
 
     if sa_ptr is not None:
-        t2 = tl.where(in_range, sa_taken, 127)
-        t3 = _shift_left(t2.to(tl.uint32), tl.full((), 23, tl.uint32))
-        t4 = tl.maximum(t3, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        bitcast_t4 = t4.to(tl.float32, bitcast=True).to(tl.float32)
+        sa_masked = tl.where(in_range, sa, 127)
+        power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
     if sa_ptr is not None and not FAST_MATH:
-        holds_3 = t2 == tl.full((), 255, tl.int64).to(tl.uint8)
+        a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
     if sa_ptr is not None:
-        t5 = bitcast_t4 if FAST_MATH else tl.where(holds_3, float("nan"), bitcast_t4)
-    t6 = grad_left_taken * t5 if sa_ptr is not None else grad_left_taken
-    grad_a = tl.where((ma < Ma) & (col < Ka) & holds & holds_2, t6, 0.0)
-    mask_2 = row_inside & col_inside
-    _store(grad_a_ptr, row * Ka + col, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), mask_2, span)
+        a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
+    grad_a_value = grad_left_taken * a_scale if sa_ptr is not None else grad_left_taken
+    grad_a = tl.where((ma < Ma) & (col < Ka) & col_below_K & ma_below_M, grad_a_value, 0.0)
+    inside = row_inside & col_inside
+    _store(grad_a_ptr, row * Ka + col, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
-def _dot_scaled_vjp_4(
+def _dot_scaled_grad_b(
     sb_ptr,
     grad_right_ptr,
     grad_b_ptr,
@@ -4486,34 +4635,34 @@ def _dot_scaled_vjp_4(
     span = (first_col, Nb) if RAGGED else None
     kb = row % Kb
     batch_2 = row // Kb
-    holds = kb < K
-    holds_2 = col < N
-    mask = holds & holds_2 & row_inside & col_inside
-    grad_right_taken = tl.load(grad_right_ptr + (kb * batch + batch_2) * N + col, mask)
+    kb_below_K = kb < K
+    col_below_N = col < N
+    grad_right_mask = kb_below_K & col_below_N & row_inside & col_inside
+    grad_right_taken = tl.load(grad_right_ptr + (kb * batch + batch_2) * N + col, grad_right_mask)
     if sb_ptr is not None:
         sb_row = _offset(batch_2, batch_axes, sb_strides[0])
-        t1 = _shift_right(kb, tl.full((), 5, tl.int64))
-        in_range = (t1 >= 0) & (t1 < G)
-        sb_offset = sb_row + t1 * sb_strides[2] + col * sb_strides[1]
-        sb_taken = tl.load(sb_ptr + sb_offset, in_range & holds_2 & row_inside & col_inside)
+        block = _shift_right(kb, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
+        sb_offset = sb_row + block * sb_strides[2] + col * sb_strides[1]
+        sb = tl.load(sb_ptr + sb_offset, in_range & col_below_N & row_inside & col_inside)
 
     if sb_ptr is not None:
-        t2 = tl.where(in_range, sb_taken, 127)
-        t3 = _shift_left(t2.to(tl.uint32), tl.full((), 23, tl.uint32))
-        t4 = tl.maximum(t3, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        bitcast_t4 = t4.to(tl.float32, bitcast=True).to(tl.float32)
+        sb_masked = tl.where(in_range, sb, 127)
+        power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
     if sb_ptr is not None and not FAST_MATH:
-        holds_3 = t2 == tl.full((), 255, tl.int64).to(tl.uint8)
+        b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
     if sb_ptr is not None:
-        t5 = bitcast_t4 if FAST_MATH else tl.where(holds_3, float("nan"), bitcast_t4)
-    t6 = grad_right_taken * t5 if sb_ptr is not None else grad_right_taken
-    grad_b = tl.where((col < Nb) & (kb < Kb) & holds & holds_2, t6, 0.0)
-    mask_2 = row_inside & col_inside
-    _store(grad_b_ptr, row * Nb + col, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), mask_2, span)
+        b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
+    grad_b_value = grad_right_taken * b_scale if sb_ptr is not None else grad_right_taken
+    grad_b = tl.where((col < Nb) & (kb < Kb) & kb_below_K & col_below_N, grad_b_value, 0.0)
+    inside = row_inside & col_inside
+    _store(grad_b_ptr, row * Nb + col, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
-def _dot_scaled_vjp_5(
+def _dot_scaled_grad_acc(
     grad_y_ptr,
     grad_acc_ptr,
     grad_y_strides,
@@ -4537,11 +4686,11 @@ def _dot_scaled_vjp_5(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, mask, span).to(tl.float32)
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
 
-    _store(grad_acc_ptr, row * N + col, grad_acc, mask, span)
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -4588,130 +4737,132 @@ def _dot_scaled_jvp(
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
     depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
     if tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
-    holds_2 = col < Nb
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
+    col_below_Nb = col < Nb
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_3 = depth < Ka
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
-        mask = holds_3 & holds & row_inside & depth_inside
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
-        holds_4 = depth_t < Kb
+        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
-        mask_2 = holds_4 & holds_2 & col_inside & depth_t_inside
+        tangent_b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
         if tangent_b_ptr is not None:
             tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2), tl.float32
+                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
             )
         else:
             tangent_b_value = 0.0
         if tangent_a_ptr is not None:
-            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
-            tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_strides[2]
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
         if tangent_a_ptr is not None:
             tangent_a_value = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset_2, mask), tl.float32
+                tl.load(tangent_a_ptr + tangent_a_offset, a_mask), tl.float32
             )
         else:
             tangent_a_value = 0.0
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, tangent_b_mask), tl.float32)
         if sa_ptr is not None:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             block = _shift_right(run_depth, tl.full((), 5, tl.int64))
             in_range = (block >= 0) & (block < G)
             run_inside = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
-            run_inside_2 = run_depth_t < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_2 & col_inside & run_inside_2)
-        a_value = tl.where(holds & holds_3, a_taken, 0.0)
+            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
+        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
-            t1 = tl.where(in_range, sa_taken, 127)
-            t2 = _shift_left(t1.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t3 = tl.maximum(t2, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t3.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_5 = t1 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t4 = _repeated(tl.where(holds_5, float("nan"), power), RUN, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t4
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
         if sb_ptr is not None:
-            t5 = tl.where(in_range_2, sb_taken, 127)
-            t6 = _shift_left(t5.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t7 = tl.maximum(t6, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t7.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN, 0)
+            power_3 = _repeated(power_t, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_6 = t5 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t8 = _repeated(tl.where(holds_6, float("nan"), power_3), RUN, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t8
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        t9 = tl.where(holds_4, tangent_right, 0.0)
-        t10 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
-        t11 = tl.where(depth_t_inside, t9, 0.0)
+        tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
+        tangent_y_product_choice = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+        tangent_right_masked_masked = tl.where(depth_t_inside, tangent_right_masked, 0.0)
         tangent_y_product_so_far = _dot(
-            t10,
-            tl.cast(t11, tl.float32),
+            tangent_y_product_choice,
+            tl.cast(tangent_right_masked_masked, tl.float32),
             tangent_y_product_so_far,
             OPERAND,
             PRECISION,
             bounded=False,
         )
         tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
-        b_value = tl.where(holds_2 & holds_4, b_taken, 0.0)
+        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t12 = tl.where(holds_3, tangent_left, 0.0)
-        t13 = tl.where(depth_t < Ka, right, 0.0)
-        t14 = tl.where(depth_t_inside, t13, 0.0)
-        t15 = tl.where(depth_inside, t12, 0.0)
+        tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
+        right_masked = tl.where(depth_t < Ka, right, 0.0)
+        tangent_left_masked_masked = tl.where(depth_inside, tangent_left_masked, 0.0)
+        right_masked_masked = tl.where(depth_t_inside, right_masked, 0.0)
         tangent_y_product_so_far_2 = _dot(
-            tl.cast(t15, tl.float32),
-            t14,
+            tl.cast(tangent_left_masked_masked, tl.float32),
+            right_masked_masked,
             tangent_y_product_so_far_2,
             OPERAND,
             PRECISION,
             bounded=False,
         )
 
-    holds_7 = holds & tl.cast(tangent_a_ptr is not None, tl.int1)
-    holds_8 = holds_2 & tl.cast(tangent_b_ptr is not None, tl.int1)
-    t16 = tl.where(holds_7, tangent_y_product_so_far_2, 0.0)
-    t17 = t16 + tl.where(holds_8, tangent_y_product_so_far, 0.0)
+    tangent_y_mask = row_below_Ma & tl.cast(tangent_a_ptr is not None, tl.int1)
+    tangent_y_mask_2 = col_below_Nb & tl.cast(tangent_b_ptr is not None, tl.int1)
+    tangent_y_choice = tl.where(tangent_y_mask, tangent_y_product_so_far_2, 0.0)
+    tangent_y_sum = tangent_y_choice + tl.where(tangent_y_mask_2, tangent_y_product_so_far, 0.0)
     if tangent_acc_ptr is not None:
-        tangent_acc_row = _offset(matrix, batch_axes, tangent_acc_strides[0])
-    mask_3 = row_inside & col_inside
+        tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
+    inside = row_inside & col_inside
     if tangent_acc_ptr is not None:
-        tangent_acc_offset = tangent_acc_row + row * tangent_acc_strides[1]
-        tangent_acc_offset_2 = tangent_acc_offset + col * tangent_acc_strides[2]
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset_2, mask_3).to(tl.float32)
-    tangent_y = t17 + tangent_acc if tangent_acc_ptr is not None else t17
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_3)
+        tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
+        tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(tl.float32)
+    tangent_y = tangent_y_sum + tangent_acc if tangent_acc_ptr is not None else tangent_y_sum
+    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -4760,125 +4911,127 @@ def _dot_scaled_jvp_pieces(
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    depth_start = tl.maximum(position, 0)
-    depth_end = tl.minimum(tl.minimum(tl.minimum(K, position + width), Ka), Kb)
-    holds = row < Ma
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+    base_offset = piece * width
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end = tl.minimum(tl.minimum(tl.minimum(K, base_offset + width), Ka), Kb)
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
     if tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
-    holds_2 = col < Nb
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
+    col_below_Nb = col < Nb
     if sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
     if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        holds_3 = depth < Ka
+        depth_below_Ka = depth < Ka
         depth_inside = depth < K
-        mask = holds_3 & holds & row_inside & depth_inside
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
-        holds_4 = depth_t < Kb
+        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        depth_t_below_Kb = depth_t < Kb
         depth_t_inside = depth_t < K
-        mask_2 = holds_4 & holds_2 & col_inside & depth_t_inside
+        tangent_b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
         if tangent_b_ptr is not None:
             tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2), tl.float32
+                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
             )
         else:
             tangent_b_value = 0.0
         if tangent_a_ptr is not None:
-            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
-            tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_strides[2]
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
         if tangent_a_ptr is not None:
             tangent_a_value = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset_2, mask), tl.float32
+                tl.load(tangent_a_ptr + tangent_a_offset, a_mask), tl.float32
             )
         else:
             tangent_a_value = 0.0
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, tangent_b_mask), tl.float32)
         if sa_ptr is not None:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             block = _shift_right(run_depth, tl.full((), 5, tl.int64))
             in_range = (block >= 0) & (block < G)
             run_inside = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
-            run_inside_2 = run_depth_t < K
-            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_2 & col_inside & run_inside_2)
-        a_value = tl.where(holds & holds_3, a_taken, 0.0)
+            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
+        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
-            t1 = tl.where(in_range, sa_taken, 127)
-            t2 = _shift_left(t1.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t3 = tl.maximum(t2, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t3.to(tl.float32, bitcast=True).to(tl.float32)
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_5 = t1 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t4 = _repeated(tl.where(holds_5, float("nan"), power), RUN, 1)
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else t4
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
         left = a_value * a_scale if sa_ptr is not None else a_value
         if sb_ptr is not None:
-            t5 = tl.where(in_range_2, sb_taken, 127)
-            t6 = _shift_left(t5.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t7 = tl.maximum(t6, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_3 = t7.to(tl.float32, bitcast=True).to(tl.float32)
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN, 0)
+            power_3 = _repeated(power_t, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_6 = t5 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t8 = _repeated(tl.where(holds_6, float("nan"), power_3), RUN, 0)
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else t8
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
         tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        t9 = tl.where(holds_4, tangent_right, 0.0)
-        t10 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
-        t11 = tl.where(depth_t_inside, t9, 0.0)
+        tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
+        tangent_y_product_choice = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+        tangent_right_masked_masked = tl.where(depth_t_inside, tangent_right_masked, 0.0)
         tangent_y_product_so_far = _dot(
-            t10,
-            tl.cast(t11, tl.float32),
+            tangent_y_product_choice,
+            tl.cast(tangent_right_masked_masked, tl.float32),
             tangent_y_product_so_far,
             OPERAND,
             PRECISION,
             bounded=False,
         )
         tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
-        b_value = tl.where(holds_2 & holds_4, b_taken, 0.0)
+        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t12 = tl.where(holds_3, tangent_left, 0.0)
-        t13 = tl.where(depth_t < Ka, right, 0.0)
-        t14 = tl.where(depth_t_inside, t13, 0.0)
-        t15 = tl.where(depth_inside, t12, 0.0)
+        tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
+        right_masked = tl.where(depth_t < Ka, right, 0.0)
+        tangent_left_masked_masked = tl.where(depth_inside, tangent_left_masked, 0.0)
+        right_masked_masked = tl.where(depth_t_inside, right_masked, 0.0)
         tangent_y_product_so_far_2 = _dot(
-            tl.cast(t15, tl.float32),
-            t14,
+            tl.cast(tangent_left_masked_masked, tl.float32),
+            right_masked_masked,
             tangent_y_product_so_far_2,
             OPERAND,
             PRECISION,
             bounded=False,
         )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
-    tl.store(tangent_y_product_pieces_ptr + position_2, tangent_y_product_so_far_2, mask_3)
-    tl.store(tangent_y_product_pieces_2_ptr + position_2, tangent_y_product_so_far, mask_3)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
+    tl.store(tangent_y_product_pieces_ptr + offset, tangent_y_product_so_far_2, inside)
+    tl.store(tangent_y_product_pieces_2_ptr + offset, tangent_y_product_so_far, inside)
 
 
 @triton.jit
@@ -4911,29 +5064,34 @@ def _dot_scaled_jvp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
-        tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + position, mask)
-        tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + position, mask)
+        offset = col * rows + row
+        inside = row_inside & col_inside
+        tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + offset, inside)
+        tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
         lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
         lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
         first_col += COLS
 
-    t1 = row // N
-    m = t1 % M
+    m_quotient = row // N
+    m = m_quotient % M
     tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
     n = row % N
     tangent_y_product_2 = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
-    t2 = tl.where((n < Nb) & tl.cast(HAS_TANGENT_B, tl.int1), tangent_y_product_2, 0.0)
-    t3 = tl.where((m < Ma) & tl.cast(HAS_TANGENT_A, tl.int1), tangent_y_product, 0.0) + t2
+    tangent_y_product_2_masked = tl.where(
+        (n < Nb) & tl.cast(HAS_TANGENT_B, tl.int1), tangent_y_product_2, 0.0
+    )
+    tangent_y_product_masked = tl.where(
+        (m < Ma) & tl.cast(HAS_TANGENT_A, tl.int1), tangent_y_product, 0.0
+    )
+    tangent_y_sum = tangent_y_product_masked + tangent_y_product_2_masked
     if tangent_acc_ptr is not None:
-        batch = t1 // M
+        batch = m_quotient // M
         tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
-        tangent_acc_offset = (
+        tangent_acc_row_2 = (
             tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
         )
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, row_inside).to(tl.float32)
-    tangent_y = t3 + tangent_acc if tangent_acc_ptr is not None else t3
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(tl.float32)
+    tangent_y = tangent_y_sum + tangent_acc if tangent_acc_ptr is not None else tangent_y_sum
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -5118,7 +5276,6 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             A=call.tl_dtype["A"],
             B=call.tl_dtype["B"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -5162,7 +5319,6 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -5211,7 +5367,6 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -5227,7 +5382,6 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             pieces,
             N,
             M,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -5259,7 +5413,6 @@ def _vjp_int_int(call, wanted, sa, sb, grad_y):
         N,
         M,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return None, None, None, None, call.unstretch("acc", grad_acc)
@@ -5291,7 +5444,6 @@ def _jvp_int_int(
         N,
         M,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -5354,7 +5506,6 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             FAST_MATH=fast_math,
             RUN_2=math.gcd(_run_length(1, 32), 8),
             A=call.tl_dtype["A"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -5394,7 +5545,6 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -5439,7 +5589,6 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -5455,7 +5604,6 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             pieces,
             N,
             M,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -5498,7 +5646,7 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
         operand = call.operand_dtype("float32")
         grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(4, 1, 0, 0))
         call.launch(
-            _dot_scaled_int_float_vjp_1,
+            _dot_scaled_int_float_grad_right,
             grid,
             a,
             sa,
@@ -5523,7 +5671,6 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -5563,7 +5710,6 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -5578,7 +5724,6 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             N,
             K,
             batch,
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_b is not None:
@@ -5588,7 +5733,7 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             batch * Kb, Nb, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _dot_scaled_int_float_vjp_2,
+            _dot_scaled_int_float_grad_b,
             grid,
             sb,
             grad_right,
@@ -5604,7 +5749,6 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             G,
             FAST_MATH=fast_math,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_acc is not None:
@@ -5614,7 +5758,7 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _dot_scaled_int_float_vjp_3,
+            _dot_scaled_int_float_grad_acc,
             grid,
             grad_y,
             grad_acc,
@@ -5624,7 +5768,6 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             N,
             M,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return None, None, call.unstretch("b", grad_b), None, call.unstretch("acc", grad_acc)
@@ -5695,7 +5838,6 @@ def _jvp_int_float(
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_b is not None:
@@ -5736,7 +5878,6 @@ def _jvp_int_float(
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -5755,7 +5896,6 @@ def _jvp_int_float(
             Nb,
             M,
             HAS_TANGENT_B=tangent_b is not None,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -5818,7 +5958,6 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             FAST_MATH=fast_math,
             RUN_2=math.gcd(_run_length(1, 32), 8),
             B=call.tl_dtype["B"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -5858,7 +5997,6 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -5903,7 +6041,6 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -5919,7 +6056,6 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             pieces,
             N,
             M,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -5962,7 +6098,7 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
         operand = call.operand_dtype("float32")
         grid, tiling = _product_tiling(batch, K, M, operand, held=(1, 0), loads=(4, 1, 0, 0))
         call.launch(
-            _dot_scaled_float_int_vjp_1,
+            _dot_scaled_float_int_grad_left,
             grid,
             b,
             sb,
@@ -5987,7 +6123,6 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_left is not None:
@@ -6023,7 +6158,6 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_a is not None:
@@ -6038,7 +6172,6 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             M,
             K,
             batch,
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_a is not None:
@@ -6048,7 +6181,7 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             batch * Ma, Ka, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _dot_scaled_float_int_vjp_2,
+            _dot_scaled_float_int_grad_a,
             grid,
             sa,
             grad_left,
@@ -6064,7 +6197,6 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             G,
             FAST_MATH=fast_math,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_acc is not None:
@@ -6074,7 +6206,7 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _dot_scaled_float_int_vjp_3,
+            _dot_scaled_float_int_grad_acc,
             grid,
             grad_y,
             grad_acc,
@@ -6084,7 +6216,6 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             N,
             M,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("a", grad_a), None, None, None, call.unstretch("acc", grad_acc)
@@ -6155,7 +6286,6 @@ def _jvp_float_int(
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_a is not None:
@@ -6196,7 +6326,6 @@ def _jvp_float_int(
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -6215,7 +6344,6 @@ def _jvp_float_int(
             M,
             Ma,
             HAS_TANGENT_A=tangent_a is not None,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -6271,7 +6399,6 @@ def _forward(call, save, a, sa, b, sb, acc):
             Kb,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -6306,7 +6433,6 @@ def _forward(call, save, a, sa, b, sb, acc):
             RUN=math.gcd(_run_length(1, 32), 8),
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -6346,7 +6472,6 @@ def _forward(call, save, a, sa, b, sb, acc):
             RUN=math.gcd(_run_length(1, 32), 8),
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -6362,7 +6487,6 @@ def _forward(call, save, a, sa, b, sb, acc):
             pieces,
             N,
             M,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -6414,7 +6538,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
         operand = call.operand_dtype("B", "float32")
         grid, tiling = _product_tiling(batch, K, M, operand, held=(1, 0), loads=(2, 1, 0, 0))
         call.launch(
-            _dot_scaled_vjp_1,
+            _dot_scaled_grad_left,
             grid,
             b,
             sb,
@@ -6434,7 +6558,6 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             FAST_MATH=fast_math,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_left is not None:
@@ -6443,7 +6566,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             batch, K, M, operand, held=(1, 0), loads=(2, 1, 0, 0), pieces=pieces
         )
         call.launch(
-            _dot_scaled_vjp_pieces_1,
+            _dot_scaled_grad_left_pieces,
             grid,
             b,
             sb,
@@ -6465,13 +6588,12 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             FAST_MATH=fast_math,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_a is not None:
         grid, tiling = _tall_tiling(batch * K * M, pieces)
         call.launch(
-            _dot_scaled_vjp_join_1,
+            _dot_scaled_grad_left_join,
             grid,
             grad_left_pieces,
             grad_left,
@@ -6480,7 +6602,6 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             M,
             K,
             batch,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -6490,7 +6611,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
         operand = call.operand_dtype("A", "float32")
         grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(2, 1, 0, 0))
         call.launch(
-            _dot_scaled_vjp_2,
+            _dot_scaled_grad_right,
             grid,
             a,
             sa,
@@ -6510,7 +6631,6 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             FAST_MATH=fast_math,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -6523,7 +6643,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             batch, K, N, operand, held=(1, 0), loads=(2, 1, 0, 0), pieces=pieces_2
         )
         call.launch(
-            _dot_scaled_vjp_pieces_2,
+            _dot_scaled_grad_right_pieces,
             grid,
             a,
             sa,
@@ -6545,13 +6665,12 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             FAST_MATH=fast_math,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
-            _dot_scaled_vjp_join_2,
+            _dot_scaled_grad_right_join,
             grid,
             grad_right_pieces,
             grad_right,
@@ -6560,7 +6679,6 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             N,
             K,
             batch,
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_a is not None:
@@ -6570,7 +6688,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             batch * Ma, Ka, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _dot_scaled_vjp_3,
+            _dot_scaled_grad_a,
             grid,
             sa,
             grad_left,
@@ -6586,7 +6704,6 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             G,
             FAST_MATH=fast_math,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_b is not None:
@@ -6596,7 +6713,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             batch * Kb, Nb, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _dot_scaled_vjp_4,
+            _dot_scaled_grad_b,
             grid,
             sb,
             grad_right,
@@ -6612,7 +6729,6 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             G,
             FAST_MATH=fast_math,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_acc is not None:
@@ -6622,7 +6738,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _dot_scaled_vjp_5,
+            _dot_scaled_grad_acc,
             grid,
             grad_y,
             grad_acc,
@@ -6632,7 +6748,6 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             N,
             M,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (
@@ -6715,7 +6830,6 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             RUN=math.gcd(_run_length(1, 32), 8),
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -6756,7 +6870,6 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             RUN=math.gcd(_run_length(1, 32), 8),
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -6777,7 +6890,6 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             Nb,
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -6910,7 +7022,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -6990,7 +7103,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
 
 
 Shape = tuple[int, ...]
@@ -7846,9 +7959,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -7868,13 +7984,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -108,30 +108,32 @@ def _dynamic_slice_bool_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = a_inside & x_taken
@@ -170,30 +172,32 @@ def _dynamic_slice_int_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = tl.where(a_inside, x_taken, 0)
@@ -233,30 +237,32 @@ def _dynamic_slice_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
     y = tl.where(a_inside, x_taken, 0.0)
@@ -296,30 +302,32 @@ def _dynamic_slice_vjp(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        t2 = col // a_pitch[r] % a_shape[r] - start
-        b += t2 * b_pitch[r]
+        b_difference = col // a_pitch[r] % a_shape[r] - start
+        b += b_difference * b_pitch[r]
 
     grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        t2 = col // a_pitch[r] % a_shape[r] - start
-        b_inside = b_inside & ((t2 >= 0) & (t2 < b_shape[r]))
+        b_difference = col // a_pitch[r] % a_shape[r] - start
+        b_inside = b_inside & ((b_difference >= 0) & (b_difference < b_shape[r]))
 
     grad_x = tl.load(grad_y_ptr + grad_y_offset, b_inside & col_inside).to(COMPUTE)
     grad_x_2 = tl.where(b_inside, grad_x, 0.0)
@@ -359,35 +367,37 @@ def _dynamic_slice_jvp(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
 
     tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, a_inside & col_inside).to(COMPUTE)
     tangent_y_2 = tl.where(a_inside, tangent_y, 0.0)
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y_2, mask)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y_2, inside)
 
 
 @triton.jit
@@ -423,36 +433,38 @@ def _dynamic_slice_complex_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x = _load_pair(x_ptr, x_offset, a_inside & col_inside)
-    x_taken = x[0].to(COMPUTE)
-    y_real = tl.where(a_inside, x_taken, 0.0)
-    x_taken_2 = x[1].to(COMPUTE)
-    y_imag = tl.where(a_inside, x_taken_2, 0.0)
+    x_real = x[0].to(COMPUTE)
+    y_real = tl.where(a_inside, x_real, 0.0)
+    x_imag = x[1].to(COMPUTE)
+    y_imag = tl.where(a_inside, x_imag, 0.0)
     _store_pair(y_ptr, col, (y_real, y_imag), row_inside & col_inside)
 
 
@@ -489,37 +501,39 @@ def _dynamic_slice_complex_vjp(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        t2 = col // a_pitch[r] % a_shape[r] - start
-        b += t2 * b_pitch[r]
+        b_difference = col // a_pitch[r] % a_shape[r] - start
+        b += b_difference * b_pitch[r]
 
     grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        t2 = col // a_pitch[r] % a_shape[r] - start
-        b_inside = b_inside & ((t2 >= 0) & (t2 < b_shape[r]))
+        b_difference = col // a_pitch[r] % a_shape[r] - start
+        b_inside = b_inside & ((b_difference >= 0) & (b_difference < b_shape[r]))
 
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, b_inside & col_inside)
-    grad_x_real = grad_y[0].to(COMPUTE)
-    grad_x_real_2 = tl.where(b_inside, grad_x_real, 0.0)
-    grad_x_imag = grad_y[1].to(COMPUTE)
-    grad_x_imag_2 = tl.where(b_inside, grad_x_imag, 0.0)
-    _store_pair(grad_x_ptr, col, (grad_x_real_2, grad_x_imag_2), row_inside & col_inside)
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_x_real = tl.where(b_inside, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_x_imag = tl.where(b_inside, grad_y_imag, 0.0)
+    _store_pair(grad_x_ptr, col, (grad_x_real, grad_x_imag), row_inside & col_inside)
 
 
 @triton.jit
@@ -555,37 +569,39 @@ def _dynamic_slice_complex_jvp(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
 
     tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & col_inside)
-    tangent_y_real = tangent_x[0].to(COMPUTE)
-    tangent_y_real_2 = tl.where(a_inside, tangent_y_real, 0.0)
-    tangent_y_imag = tangent_x[1].to(COMPUTE)
-    tangent_y_imag_2 = tl.where(a_inside, tangent_y_imag, 0.0)
-    _store_pair(tangent_y_ptr, col, (tangent_y_real_2, tangent_y_imag_2), row_inside & col_inside)
+    tangent_x_real = tangent_x[0].to(COMPUTE)
+    tangent_y_real = tl.where(a_inside, tangent_x_real, 0.0)
+    tangent_x_imag = tangent_x[1].to(COMPUTE)
+    tangent_y_imag = tl.where(a_inside, tangent_x_imag, 0.0)
+    _store_pair(tangent_y_ptr, col, (tangent_y_real, tangent_y_imag), row_inside & col_inside)
 
 
 def _prepare(inputs, sizes):
@@ -642,7 +658,6 @@ def _forward_bool(call, save, x, starts):
         a_pitch,
         a_shape,
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -683,7 +698,6 @@ def _forward_int(call, save, x, starts):
         a_pitch,
         a_shape,
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -726,7 +740,6 @@ def _forward(call, save, x, starts):
         a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -773,7 +786,6 @@ def _vjp(call, wanted, starts, grad_y):
         b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None
@@ -818,7 +830,6 @@ def _jvp(call, x, starts, tangent_x, tangent_starts):
         a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -860,7 +871,6 @@ def _forward_complex(call, save, x, starts):
         a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -906,7 +916,6 @@ def _vjp_complex(call, wanted, starts, grad_y):
         b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None
@@ -950,7 +959,6 @@ def _jvp_complex(call, x, starts, tangent_x, tangent_starts):
         a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1072,7 +1080,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1946,9 +1955,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1968,13 +1980,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -125,10 +125,11 @@ def _dynamic_truncate_bool_forward(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    holds = col < N
-    x_taken = tl.load(x_ptr + x_row + col * x_strides[1], holds & row_inside & col_inside)
+    col_below_N = col < N
+    x_mask = col_below_N & row_inside & col_inside
+    x_taken = tl.load(x_ptr + x_row + col * x_strides[1], x_mask)
 
-    y = holds & x_taken
+    y = col_below_N & x_taken
     y_row = _offset(row, batch_axes, y_strides[0])
     _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
 
@@ -157,10 +158,11 @@ def _dynamic_truncate_int_forward(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    holds = col < N
-    x_taken = tl.load(x_ptr + x_row + col * x_strides[1], holds & row_inside & col_inside)
+    col_below_N = col < N
+    x_mask = col_below_N & row_inside & col_inside
+    x_taken = tl.load(x_ptr + x_row + col * x_strides[1], x_mask)
 
-    y = tl.where(holds, x_taken, 0)
+    y = tl.where(col_below_N, x_taken, 0)
     y_row = _offset(row, batch_axes, y_strides[0])
     _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
 
@@ -190,11 +192,11 @@ def _dynamic_truncate_forward(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    holds = col < N
-    mask = holds & row_inside & col_inside
-    x_taken = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    col_below_N = col < N
+    x_mask = col_below_N & row_inside & col_inside
+    x_taken = tl.load(x_ptr + x_row + col * x_strides[1], x_mask).to(COMPUTE)
 
-    y = tl.where(holds, x_taken, 0.0)
+    y = tl.where(col_below_N, x_taken, 0.0)
     y_row = _offset(row, batch_axes, y_strides[0])
     _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
 
@@ -224,12 +226,12 @@ def _dynamic_truncate_vjp(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    holds = col < M
+    col_below_M = col < M
+    grad_y_mask = col_below_M & row_inside & col_inside
     grad_y_offset = grad_y_row + col * grad_y_strides[1]
-    mask = holds & row_inside & col_inside
-    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
 
-    grad_x = tl.where((col < N) & holds, grad_y_taken, 0.0)
+    grad_x = tl.where((col < N) & col_below_M, grad_y_taken, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, row_inside & col_inside, span)
 
@@ -259,12 +261,12 @@ def _dynamic_truncate_jvp(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    holds = col < N
+    col_below_N = col < N
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    mask = holds & row_inside & col_inside
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+    tangent_x_mask = col_below_N & row_inside & col_inside
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
 
-    tangent_y_2 = tl.where(holds, tangent_y, 0.0)
+    tangent_y_2 = tl.where(col_below_N, tangent_y, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
     _store(tangent_y_ptr, tangent_y_offset, tangent_y_2, row_inside & col_inside, span)
@@ -290,13 +292,14 @@ def _dynamic_truncate_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     x_row = _offset(row, batch_axes, x_strides[0])
-    holds = col < N
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], holds & row_inside & col_inside)
+    col_below_N = col < N
+    x_mask = col_below_N & row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], x_mask)
 
-    x_taken = x[0].to(COMPUTE)
-    y_real = tl.where(holds, x_taken, 0.0)
-    x_taken_2 = x[1].to(COMPUTE)
-    y_imag = tl.where(holds, x_taken_2, 0.0)
+    x_real = x[0].to(COMPUTE)
+    y_real = tl.where(col_below_N, x_real, 0.0)
+    x_imag = x[1].to(COMPUTE)
+    y_imag = tl.where(col_below_N, x_imag, 0.0)
     y_row = _offset(row, batch_axes, y_strides[0])
     _store_pair(y_ptr, y_row + col * y_strides[1], (y_real, y_imag), row_inside & col_inside)
 
@@ -321,15 +324,15 @@ def _dynamic_truncate_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    holds = col < M
-    grad_y_offset = grad_y_row + col * grad_y_strides[1]
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, holds & row_inside & col_inside)
+    col_below_M = col < M
+    grad_y_mask = col_below_M & row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], grad_y_mask)
 
-    holds_2 = (col < N) & holds
-    grad_y_taken = grad_y[0].to(COMPUTE)
-    grad_x_real = tl.where(holds_2, grad_y_taken, 0.0)
-    grad_y_taken_2 = grad_y[1].to(COMPUTE)
-    grad_x_imag = tl.where(holds_2, grad_y_taken_2, 0.0)
+    grad_x_real_mask = (col < N) & col_below_M
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_x_real = tl.where(grad_x_real_mask, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_x_imag = tl.where(grad_x_real_mask, grad_y_imag, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     grad_x_offset = grad_x_row + col * grad_x_strides[1]
     _store_pair(grad_x_ptr, grad_x_offset, (grad_x_real, grad_x_imag), row_inside & col_inside)
@@ -355,18 +358,19 @@ def _dynamic_truncate_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    holds = col < N
+    col_below_N = col < N
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, holds & row_inside & col_inside)
+    tangent_x_mask = col_below_N & row_inside & col_inside
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, tangent_x_mask)
 
-    tangent_y_real = tangent_x[0].to(COMPUTE)
-    tangent_y_real_2 = tl.where(holds, tangent_y_real, 0.0)
-    tangent_y_imag = tangent_x[1].to(COMPUTE)
-    tangent_y_imag_2 = tl.where(holds, tangent_y_imag, 0.0)
+    tangent_x_real = tangent_x[0].to(COMPUTE)
+    tangent_y_real = tl.where(col_below_N, tangent_x_real, 0.0)
+    tangent_x_imag = tangent_x[1].to(COMPUTE)
+    tangent_y_imag = tl.where(col_below_N, tangent_x_imag, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
-    t1 = (tangent_y_real_2, tangent_y_imag_2)
-    _store_pair(tangent_y_ptr, tangent_y_offset, t1, row_inside & col_inside)
+    tangent_y_pair = (tangent_y_real, tangent_y_imag)
+    _store_pair(tangent_y_ptr, tangent_y_offset, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(inputs, size, axis):
@@ -404,7 +408,6 @@ def _forward_bool(call, save, x):
         M,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -430,7 +433,6 @@ def _forward_int(call, save, x):
         M,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -460,7 +462,6 @@ def _forward(call, save, x):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -494,7 +495,6 @@ def _vjp(call, wanted, grad_y):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -526,7 +526,6 @@ def _jvp(call, x, tangent_x):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -551,7 +550,6 @@ def _forward_complex(call, save, x):
         M,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -580,7 +578,6 @@ def _vjp_complex(call, wanted, grad_y):
         N,
         M,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -607,7 +604,6 @@ def _jvp_complex(call, x, tangent_x):
         M,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -715,7 +711,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1712,9 +1709,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1734,13 +1734,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -112,12 +112,13 @@ def _dynamic_update_slice_bool_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
         b += source * b_pitch[r]
@@ -127,12 +128,13 @@ def _dynamic_update_slice_bool_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
@@ -179,12 +181,13 @@ def _dynamic_update_slice_int_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
         b += source * b_pitch[r]
@@ -194,12 +197,13 @@ def _dynamic_update_slice_int_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
@@ -247,12 +251,13 @@ def _dynamic_update_slice_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
         b += source * b_pitch[r]
@@ -262,12 +267,13 @@ def _dynamic_update_slice_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
@@ -280,7 +286,7 @@ def _dynamic_update_slice_forward(
 
 
 @triton.jit
-def _dynamic_update_slice_vjp_1(
+def _dynamic_update_slice_grad_x(
     starts_ptr,
     grad_y_ptr,
     grad_x_ptr,
@@ -309,26 +315,27 @@ def _dynamic_update_slice_vjp_1(
 
     grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
     grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
-    all_hold = tl.full((), True, tl.int1)
+    total_test = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
-        all_hold = all_hold & ((source >= 0) & (source < b_shape[r]))
+        total_test = total_test & ((source >= 0) & (source < b_shape[r]))
 
-    grad_x_2 = tl.where(all_hold, 0.0, grad_x)
+    grad_x_2 = tl.where(total_test, 0.0, grad_x)
     tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
 
 
 @triton.jit
-def _dynamic_update_slice_vjp_2(
+def _dynamic_update_slice_grad_u(
     starts_ptr,
     grad_y_ptr,
     grad_u_ptr,
@@ -360,30 +367,32 @@ def _dynamic_update_slice_vjp_2(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
 
     grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
     grad_u_2 = tl.where(a_inside, grad_u, 0.0)
@@ -426,14 +435,15 @@ def _dynamic_update_slice_jvp(
     if tangent_u_ptr is not None:
         for r in tl.static_range(R):
             in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-            starts_offset = tl.cast(r, tl.int64) * starts_strides[0]
-            starts_taken = tl.load(starts_ptr + starts_offset, in_range)
-            t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-            convert_t1 = t1.to(tl.int64)
-            has_top_bit = convert_t1 < 0
-            is_natural = t1 >= tl.full((), 0, I_2)
+            starts_base = tl.cast(r, tl.int64) * starts_strides[0]
+            starts_taken = tl.load(starts_ptr + starts_base, in_range)
+            starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+            starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+            has_top_bit = starts_taken_masked_cast < 0
+            is_natural = starts_taken_masked >= tl.full((), 0, I_2)
             is_huge = has_top_bit & is_natural
-            raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+            raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+            raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
             start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
             source = col // a_pitch[r] % a_shape[r] - start
             b += source * b_pitch[r]
@@ -444,20 +454,21 @@ def _dynamic_update_slice_jvp(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     if tangent_u_ptr is not None:
-        mask = b_inside & col_inside
+        tangent_u_mask = b_inside & col_inside
     if tangent_u_ptr is not None:
-        tangent_u_taken = tl.load(tangent_u_ptr + tangent_u_offset, mask).to(COMPUTE)
+        tangent_u_taken = tl.load(tangent_u_ptr + tangent_u_offset, tangent_u_mask).to(COMPUTE)
     else:
         tangent_u_taken = 0.0
     if tangent_x_ptr is not None:
@@ -506,12 +517,13 @@ def _dynamic_update_slice_complex_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
         b += source * b_pitch[r]
@@ -521,12 +533,13 @@ def _dynamic_update_slice_complex_forward(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
@@ -534,17 +547,17 @@ def _dynamic_update_slice_complex_forward(
     u = _load_pair(u_ptr, u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = _load_pair(x_ptr, x_offset, col_inside)
-    u_taken = u[0].to(COMPUTE)
+    u_real = u[0].to(COMPUTE)
     x_real = x[0].to(COMPUTE)
-    y_real = tl.where(b_inside, u_taken, x_real)
-    u_taken_2 = u[1].to(COMPUTE)
+    y_real = tl.where(b_inside, u_real, x_real)
+    u_imag = u[1].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
-    y_imag = tl.where(b_inside, u_taken_2, x_imag)
+    y_imag = tl.where(b_inside, u_imag, x_imag)
     _store_pair(y_ptr, col, (y_real, y_imag), row_inside & col_inside)
 
 
 @triton.jit
-def _dynamic_update_slice_complex_vjp_1(
+def _dynamic_update_slice_complex_grad_x(
     starts_ptr,
     grad_y_ptr,
     grad_x_ptr,
@@ -573,29 +586,30 @@ def _dynamic_update_slice_complex_vjp_1(
 
     grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, col_inside)
-    all_hold = tl.full((), True, tl.int1)
+    total_test = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
-        all_hold = all_hold & ((source >= 0) & (source < b_shape[r]))
+        total_test = total_test & ((source >= 0) & (source < b_shape[r]))
 
     grad_y_real = grad_y[0].to(COMPUTE)
-    grad_x_real = tl.where(all_hold, 0.0, grad_y_real)
+    grad_x_real = tl.where(total_test, 0.0, grad_y_real)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    grad_x_imag = tl.where(all_hold, 0.0, grad_y_imag)
+    grad_x_imag = tl.where(total_test, 0.0, grad_y_imag)
     _store_pair(grad_x_ptr, col, (grad_x_real, grad_x_imag), row_inside & col_inside)
 
 
 @triton.jit
-def _dynamic_update_slice_complex_vjp_2(
+def _dynamic_update_slice_complex_grad_u(
     starts_ptr,
     grad_y_ptr,
     grad_u_ptr,
@@ -627,37 +641,39 @@ def _dynamic_update_slice_complex_vjp_2(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
 
     grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & col_inside)
-    grad_u_real = grad_y[0].to(COMPUTE)
-    grad_u_real_2 = tl.where(a_inside, grad_u_real, 0.0)
-    grad_u_imag = grad_y[1].to(COMPUTE)
-    grad_u_imag_2 = tl.where(a_inside, grad_u_imag, 0.0)
-    _store_pair(grad_u_ptr, col, (grad_u_real_2, grad_u_imag_2), row_inside & col_inside)
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_u_real = tl.where(a_inside, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_u_imag = tl.where(a_inside, grad_y_imag, 0.0)
+    _store_pair(grad_u_ptr, col, (grad_u_real, grad_u_imag), row_inside & col_inside)
 
 
 @triton.jit
@@ -696,14 +712,15 @@ def _dynamic_update_slice_complex_jvp(
     if tangent_u_ptr is not None:
         for r in tl.static_range(R):
             in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-            starts_offset = tl.cast(r, tl.int64) * starts_strides[0]
-            starts_taken = tl.load(starts_ptr + starts_offset, in_range)
-            t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-            convert_t1 = t1.to(tl.int64)
-            has_top_bit = convert_t1 < 0
-            is_natural = t1 >= tl.full((), 0, I_2)
+            starts_base = tl.cast(r, tl.int64) * starts_strides[0]
+            starts_taken = tl.load(starts_ptr + starts_base, in_range)
+            starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+            starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+            has_top_bit = starts_taken_masked_cast < 0
+            is_natural = starts_taken_masked >= tl.full((), 0, I_2)
             is_huge = has_top_bit & is_natural
-            raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+            raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+            raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
             start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
             source = col // a_pitch[r] % a_shape[r] - start
             b += source * b_pitch[r]
@@ -714,12 +731,13 @@ def _dynamic_update_slice_complex_jvp(
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
         starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
         start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
@@ -730,19 +748,21 @@ def _dynamic_update_slice_complex_jvp(
         tangent_x_offset = _offset(col, a_axes, tangent_x_strides[0])
         tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_inside)
     if tangent_u_ptr is not None:
-        tangent_u_taken = tangent_u[0].to(COMPUTE)
+        tangent_u_real = tangent_u[0].to(COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_real = tangent_x[0].to(COMPUTE)
-    t2 = tangent_u_taken if tangent_u_ptr is not None else 0.0
-    tangent_y_real = tl.where(b_inside, t2, tangent_x_real if tangent_x_ptr is not None else 0.0)
+    tangent_u_real_masked = tangent_u_real if tangent_u_ptr is not None else 0.0
+    tangent_x_real_masked = tangent_x_real if tangent_x_ptr is not None else 0.0
+    tangent_y_real = tl.where(b_inside, tangent_u_real_masked, tangent_x_real_masked)
     if tangent_u_ptr is not None:
-        tangent_u_taken_2 = tangent_u[1].to(COMPUTE)
+        tangent_u_imag = tangent_u[1].to(COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_imag = tangent_x[1].to(COMPUTE)
-    t3 = tangent_u_taken_2 if tangent_u_ptr is not None else 0.0
-    tangent_y_imag = tl.where(b_inside, t3, tangent_x_imag if tangent_x_ptr is not None else 0.0)
-    t4 = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
-    _store_pair(tangent_y_ptr, col, t4, row_inside & col_inside)
+    tangent_u_imag_masked = tangent_u_imag if tangent_u_ptr is not None else 0.0
+    tangent_x_imag_masked = tangent_x_imag if tangent_x_ptr is not None else 0.0
+    tangent_y_imag = tl.where(b_inside, tangent_u_imag_masked, tangent_x_imag_masked)
+    tangent_y_pair = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
+    _store_pair(tangent_y_ptr, col, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(inputs):
@@ -801,7 +821,6 @@ def _forward_bool(call, save, x, u, starts):
         b_pitch,
         b_shape,
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -845,7 +864,6 @@ def _forward_int(call, save, x, u, starts):
         b_pitch,
         b_shape,
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -891,7 +909,6 @@ def _forward(call, save, x, u, starts):
         b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -921,7 +938,7 @@ def _vjp(call, wanted, starts, grad_y):
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _dynamic_update_slice_vjp_1,
+            _dynamic_update_slice_grad_x,
             grid,
             starts,
             grad_y,
@@ -940,14 +957,13 @@ def _vjp(call, wanted, starts, grad_y):
             b_shape,
             COMPUTE=call.tl_dtype["real"],
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, B, items=16 if precise else 32)
         call.launch(
-            _dynamic_update_slice_vjp_2,
+            _dynamic_update_slice_grad_u,
             grid,
             starts,
             grad_y,
@@ -967,7 +983,6 @@ def _vjp(call, wanted, starts, grad_y):
             a_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_u, None
@@ -1015,7 +1030,6 @@ def _jvp(call, x, u, starts, tangent_x, tangent_u, tangent_starts):
         b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1060,7 +1074,6 @@ def _forward_complex(call, save, x, u, starts):
         b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1089,7 +1102,7 @@ def _vjp_complex(call, wanted, starts, grad_y):
     if grad_x is not None:
         grid, tiling = _pointwise_tiling(1, A, items=4)
         call.launch(
-            _dynamic_update_slice_complex_vjp_1,
+            _dynamic_update_slice_complex_grad_x,
             grid,
             starts,
             call.do(_parts, grad_y),
@@ -1108,13 +1121,12 @@ def _vjp_complex(call, wanted, starts, grad_y):
             b_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
         grid, tiling = _pointwise_tiling(1, B, items=4)
         call.launch(
-            _dynamic_update_slice_complex_vjp_2,
+            _dynamic_update_slice_complex_grad_u,
             grid,
             starts,
             call.do(_parts, grad_y),
@@ -1134,7 +1146,6 @@ def _vjp_complex(call, wanted, starts, grad_y):
             a_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_u, None
@@ -1181,7 +1192,6 @@ def _jvp_complex(call, x, u, starts, tangent_x, tangent_u, tangent_starts):
         b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1300,7 +1310,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2173,9 +2184,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2195,13 +2209,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

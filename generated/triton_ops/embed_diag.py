@@ -226,12 +226,12 @@ def _embed_diag_vjp(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    holds = col < N
+    col_below_N = col < N
     grad_y_offset = grad_y_row + col * grad_y_strides[1] + col * grad_y_strides[2]
-    mask = holds & row_inside & col_inside
-    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+    grad_y_mask = col_below_N & row_inside & col_inside
+    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
 
-    grad_x = tl.where(holds, grad_y_taken, 0.0)
+    grad_x = tl.where(col_below_N, grad_y_taken, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, row_inside & col_inside, span)
 
@@ -263,8 +263,8 @@ def _embed_diag_jvp(
     batch = row // M
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
     m = row % M
-    tangent_x_offset = tangent_x_row + m * tangent_x_strides[1]
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, row_inside).to(COMPUTE)
+    tangent_x_row_2 = tangent_x_row + m * tangent_x_strides[1]
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_row_2, row_inside).to(COMPUTE)
 
     tangent_y_2 = tl.where(m == col, tangent_y, 0.0)
     tangent_y_row = _offset(batch, batch_axes, tangent_y_strides[0])
@@ -294,13 +294,13 @@ def _embed_diag_complex_forward(
     batch = row // M
     x_row = _offset(batch, batch_axes, x_strides[0])
     m = row % M
-    x_offset = (x_row + m * x_strides[1]) * 2
-    x_real = tl.load(x_ptr + x_offset, row_inside).to(COMPUTE)
-    x_imag = tl.load(x_ptr + x_offset + 1, row_inside).to(COMPUTE)
+    x_row_2 = (x_row + m * x_strides[1]) * 2
+    x_real = tl.load(x_ptr + x_row_2, row_inside).to(COMPUTE)
+    x_imag = tl.load(x_ptr + x_row_2 + 1, row_inside).to(COMPUTE)
 
-    holds = m == col
-    y_real = tl.where(holds, x_real, 0.0)
-    y_imag = tl.where(holds, x_imag, 0.0)
+    m_is_col = m == col
+    y_real = tl.where(m_is_col, x_real, 0.0)
+    y_imag = tl.where(m_is_col, x_imag, 0.0)
     y_row = _offset(batch, batch_axes, y_strides[0])
     y_offset = y_row + m * y_strides[1] + col * y_strides[2]
     _store_pair(y_ptr, y_offset, (y_real, y_imag), row_inside & col_inside)
@@ -326,14 +326,14 @@ def _embed_diag_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    holds = col < N
+    col_below_N = col < N
     grad_y_offset = grad_y_row + col * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, holds & row_inside & col_inside)
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, col_below_N & row_inside & col_inside)
 
-    grad_y_taken = grad_y[0].to(COMPUTE)
-    grad_x_real = tl.where(holds, grad_y_taken, 0.0)
-    grad_y_taken_2 = grad_y[1].to(COMPUTE)
-    grad_x_imag = tl.where(holds, grad_y_taken_2, 0.0)
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_x_real = tl.where(col_below_N, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_x_imag = tl.where(col_below_N, grad_y_imag, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     grad_x_offset = grad_x_row + col * grad_x_strides[1]
     _store_pair(grad_x_ptr, grad_x_offset, (grad_x_real, grad_x_imag), row_inside & col_inside)
@@ -361,17 +361,17 @@ def _embed_diag_complex_jvp(
     batch = row // M
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
     m = row % M
-    tangent_x_offset = (tangent_x_row + m * tangent_x_strides[1]) * 2
-    tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, row_inside).to(COMPUTE)
-    tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, row_inside).to(COMPUTE)
+    tangent_x_row_2 = (tangent_x_row + m * tangent_x_strides[1]) * 2
+    tangent_x_real = tl.load(tangent_x_ptr + tangent_x_row_2, row_inside).to(COMPUTE)
+    tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_row_2 + 1, row_inside).to(COMPUTE)
 
-    holds = m == col
-    tangent_y_real = tl.where(holds, tangent_x_real, 0.0)
-    tangent_y_imag = tl.where(holds, tangent_x_imag, 0.0)
+    m_is_col = m == col
+    tangent_y_real = tl.where(m_is_col, tangent_x_real, 0.0)
+    tangent_y_imag = tl.where(m_is_col, tangent_x_imag, 0.0)
     tangent_y_row = _offset(batch, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + m * tangent_y_strides[1] + col * tangent_y_strides[2]
-    t1 = (tangent_y_real, tangent_y_imag)
-    _store_pair(tangent_y_ptr, tangent_y_offset, t1, row_inside & col_inside)
+    tangent_y_pair = (tangent_y_real, tangent_y_imag)
+    _store_pair(tangent_y_ptr, tangent_y_offset, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(inputs, a, b):
@@ -410,7 +410,6 @@ def _forward_bool(call, save, x):
         N,
         M,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -436,7 +435,6 @@ def _forward_int(call, save, x):
         N,
         M,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -463,7 +461,6 @@ def _forward(call, save, x):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -497,7 +494,6 @@ def _vjp(call, wanted, grad_y):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -526,7 +522,6 @@ def _jvp(call, x, tangent_x):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -551,7 +546,6 @@ def _forward_complex(call, save, x):
         N,
         M,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -580,7 +574,6 @@ def _vjp_complex(call, wanted, grad_y):
         M,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -607,7 +600,6 @@ def _jvp_complex(call, x, tangent_x):
         N,
         M,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -715,7 +707,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1603,9 +1596,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1625,13 +1621,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

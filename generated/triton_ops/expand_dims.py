@@ -123,12 +123,12 @@ def _expand_dims_bool_forward(
     span = (first_col, cols) if RAGGED else None
     outer = row % rows
     x_row = _offset(outer, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    y = tl.load(x_ptr + x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    y = tl.load(x_ptr + x_row + col * x_strides[1], inside)
 
     size1 = row // rows
     y_row = _offset(outer, outer_axes, y_strides[1])
-    _store(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], y, mask, span)
+    _store(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], y, inside, span)
 
 
 @triton.jit
@@ -155,12 +155,12 @@ def _expand_dims_int_forward(
     span = (first_col, cols) if RAGGED else None
     outer = row % rows
     x_row = _offset(outer, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    y = tl.load(x_ptr + x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    y = tl.load(x_ptr + x_row + col * x_strides[1], inside)
 
     size1 = row // rows
     y_row = _offset(outer, outer_axes, y_strides[1])
-    _store(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], y, mask, span)
+    _store(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], y, inside, span)
 
 
 @triton.jit
@@ -188,12 +188,12 @@ def _expand_dims_forward(
     span = (first_col, cols) if RAGGED else None
     outer = row % rows
     x_row = _offset(outer, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    y = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    y = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
 
     size1 = row // rows
     y_row = _offset(outer, outer_axes, y_strides[1])
-    _store(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], y, mask, span)
+    _store(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], y, inside, span)
 
 
 @triton.jit
@@ -256,14 +256,14 @@ def _expand_dims_jvp(
     span = (first_col, cols) if RAGGED else None
     outer = row % rows
     tangent_x_row = _offset(outer, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
 
     size1 = row // rows
     tangent_y_row = _offset(outer, outer_axes, tangent_y_strides[1])
     tangent_y_offset = size1 * tangent_y_strides[0] + tangent_y_row + col * tangent_y_strides[2]
-    _store(tangent_y_ptr, tangent_y_offset, tangent_y, mask, span)
+    _store(tangent_y_ptr, tangent_y_offset, tangent_y, inside, span)
 
 
 @triton.jit
@@ -286,14 +286,14 @@ def _expand_dims_complex_forward(
     row_inside, col_inside = row < rows, col < cols
     outer = row % rows
     x_row = _offset(outer, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
     size1 = row // rows
     y_row = _offset(outer, outer_axes, y_strides[1])
-    _store_pair(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], (x_real, x_imag), mask)
+    _store_pair(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], (x_real, x_imag), inside)
 
 
 @triton.jit
@@ -324,18 +324,18 @@ def _expand_dims_complex_vjp(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, 1, COLS)
         grad_y_offset = (grad_y_row + inner_2 * grad_y_strides[2] + col * grad_y_strides[0]) * 2
-        mask = row_inside & col_inside
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask).to(COMPUTE)
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         lane_grad_x_imag += tl.where(col_inside, grad_y_imag, 0.0)
         lane_grad_x_real += tl.where(col_inside, grad_y_real, 0.0)
         first_col += COLS
 
     grad_x_real = tl.sum(lane_grad_x_real, 1, keep_dims=True)
-    position = row * 2
-    tl.store(grad_x_ptr + position, grad_x_real, row_inside)
+    row_offset = row * 2
+    tl.store(grad_x_ptr + row_offset, grad_x_real, row_inside)
     grad_x_imag = tl.sum(lane_grad_x_imag, 1, keep_dims=True)
-    tl.store(grad_x_ptr + position + 1, grad_x_imag, row_inside)
+    tl.store(grad_x_ptr + row_offset + 1, grad_x_imag, row_inside)
 
 
 @triton.jit
@@ -358,15 +358,15 @@ def _expand_dims_complex_jvp(
     row_inside, col_inside = row < rows, col < cols
     outer = row % rows
     tangent_x_row = _offset(outer, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    inside = row_inside & col_inside
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     tangent_x_real = tangent_x[0].to(COMPUTE)
     tangent_x_imag = tangent_x[1].to(COMPUTE)
     size1 = row // rows
     tangent_y_row = _offset(outer, outer_axes, tangent_y_strides[1])
     tangent_y_offset = size1 * tangent_y_strides[0] + tangent_y_row + col * tangent_y_strides[2]
-    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_x_real, tangent_x_imag), mask)
+    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_x_real, tangent_x_imag), inside)
 
 
 def _prepare(inputs, axis):
@@ -397,7 +397,6 @@ def _forward_bool(call, save, x):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -421,7 +420,6 @@ def _forward_int(call, save, x):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -449,7 +447,6 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -476,7 +473,6 @@ def _vjp(call, wanted, grad_y):
         1,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -506,7 +502,6 @@ def _jvp(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -529,7 +524,6 @@ def _forward_complex(call, save, x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -556,7 +550,6 @@ def _vjp_complex(call, wanted, grad_y):
         1,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -581,7 +574,6 @@ def _jvp_complex(call, x, tangent_x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -686,7 +678,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1687,9 +1680,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1709,13 +1705,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

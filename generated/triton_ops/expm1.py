@@ -162,11 +162,11 @@ def _expm1_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = _expm1(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -195,13 +195,13 @@ def _expm1_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     grad_x = grad_y * _exp(x, PRECISE)
-    _store(grad_x_ptr, row * cols + col, grad_x, mask, span)
+    _store(grad_x_ptr, row * cols + col, grad_x, inside, span)
 
 
 @triton.jit
@@ -230,14 +230,14 @@ def _expm1_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+    tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     tangent_y = tangent_x * _exp(x, PRECISE)
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -259,18 +259,18 @@ def _expm1_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
     cos_x_imag = tl.cos(x_imag)
-    t1 = tl.sin(0.5 * x_imag)
-    near_zero = _expm1(x_real) * cos_x_imag - 2.0 * (t1 * t1)
+    near_zero_sin = tl.sin(0.5 * x_imag)
+    near_zero = _expm1(x_real) * cos_x_imag - 2.0 * (near_zero_sin * near_zero_sin)
     half = _exp(0.5 * x_real, PRECISE)
     y_real = tl.where(x_real < 1.0, near_zero, half * cos_x_imag * half - 1.0)
     across = tl.where(x_imag == 0.0, x_imag, half * tl.sin(x_imag) * half)
-    _store_pair(y_ptr, row * cols + col, (y_real, across), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, across), inside)
 
 
 @triton.jit
@@ -294,21 +294,21 @@ def _expm1_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
     x_real = x[0].to(COMPUTE)
     half = _exp(0.5 * x_real, PRECISE)
     x_imag = x[1].to(COMPUTE)
-    t1 = half * tl.cos(x_imag) * half
+    grad_x_real_term = half * tl.cos(x_imag) * half
     grad_y_imag = grad_y[1].to(COMPUTE)
     across = tl.where(x_imag == 0.0, x_imag, half * tl.sin(x_imag) * half)
-    grad_x_real = grad_y_real * t1 + grad_y_imag * across
-    grad_x_imag = grad_y_imag * t1 - grad_y_real * across
-    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), mask)
+    grad_x_real = grad_y_real * grad_x_real_term + grad_y_imag * across
+    grad_x_imag = grad_y_imag * grad_x_real_term - grad_y_real * across
+    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit
@@ -332,21 +332,21 @@ def _expm1_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    inside = row_inside & col_inside
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     tangent_x_real = tangent_x[0].to(COMPUTE)
     x_real = x[0].to(COMPUTE)
     half = _exp(0.5 * x_real, PRECISE)
     x_imag = x[1].to(COMPUTE)
-    t1 = half * tl.cos(x_imag) * half
+    tangent_y_real_term = half * tl.cos(x_imag) * half
     tangent_x_imag = tangent_x[1].to(COMPUTE)
     across = tl.where(x_imag == 0.0, x_imag, half * tl.sin(x_imag) * half)
-    tangent_y_real = tangent_x_real * t1 - tangent_x_imag * across
-    tangent_y_imag = tangent_x_real * across + tangent_x_imag * t1
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), mask)
+    tangent_y_real = tangent_x_real * tangent_y_real_term - tangent_x_imag * across
+    tangent_y_imag = tangent_x_real * across + tangent_x_imag * tangent_y_real_term
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs):
@@ -376,7 +376,6 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -410,7 +409,6 @@ def _vjp(call, wanted, x, grad_y):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -442,7 +440,6 @@ def _jvp(call, x, tangent_x):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -466,7 +463,6 @@ def _forward_complex(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -496,7 +492,6 @@ def _vjp_complex(call, wanted, x, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -524,7 +519,6 @@ def _jvp_complex(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -604,7 +598,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1416,9 +1411,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1442,7 +1440,7 @@ def _by_torch(name, *operands):
 
     function = getattr(torch, name, None) or getattr(torch.special, name, None)
     if function is None:
-        raise NotImplementedError(f"libdevice.{name} needs a GPU, or `nuvecgen.codegen.load`")
+        raise NotImplementedError(f"libdevice.{name} cannot be interpreted. Run this op on a GPU.")
     like = functools.reduce(lambda a, b: a + b, operands)
     arrays = (torch.tensor(x.handle.data if hasattr(x, "handle") else x) for x in operands)
     result = function(*(x.double() for x in arrays)).numpy().astype(like.handle.data.dtype)
@@ -1451,15 +1449,34 @@ def _by_torch(name, *operands):
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
-            stack.callback(setattr, libdevice, "expm1", libdevice.expm1)
-            libdevice.expm1 = functools.partial(_by_torch, "expm1")
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
+            swap(libdevice, "expm1", functools.partial(_by_torch, "expm1"))
         kernel[grid](*arguments, **options)
 
 

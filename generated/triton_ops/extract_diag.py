@@ -125,11 +125,11 @@ def _extract_diag_bool_forward(
     col_inside = _within(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    holds = (col < M) & (col < N)
+    x_mask = (col < M) & (col < N)
     x_offset = x_row + col * x_strides[1] + col * x_strides[2]
-    x_taken = tl.load(x_ptr + x_offset, holds & row_inside & col_inside)
+    x_taken = tl.load(x_ptr + x_offset, x_mask & row_inside & col_inside)
 
-    y = holds & x_taken
+    y = x_mask & x_taken
     y_row = _offset(row, batch_axes, y_strides[0])
     _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
 
@@ -159,11 +159,11 @@ def _extract_diag_int_forward(
     col_inside = _within(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    holds = (col < M) & (col < N)
+    x_mask = (col < M) & (col < N)
     x_offset = x_row + col * x_strides[1] + col * x_strides[2]
-    x_taken = tl.load(x_ptr + x_offset, holds & row_inside & col_inside)
+    x_taken = tl.load(x_ptr + x_offset, x_mask & row_inside & col_inside)
 
-    y = tl.where(holds, x_taken, 0)
+    y = tl.where(x_mask, x_taken, 0)
     y_row = _offset(row, batch_axes, y_strides[0])
     _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
 
@@ -194,11 +194,11 @@ def _extract_diag_forward(
     col_inside = _within(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    holds = (col < M) & (col < N)
+    x_mask = (col < M) & (col < N)
     x_offset = x_row + col * x_strides[1] + col * x_strides[2]
-    x_taken = tl.load(x_ptr + x_offset, holds & row_inside & col_inside).to(COMPUTE)
+    x_taken = tl.load(x_ptr + x_offset, x_mask & row_inside & col_inside).to(COMPUTE)
 
-    y = tl.where(holds, x_taken, 0.0)
+    y = tl.where(x_mask, x_taken, 0.0)
     y_row = _offset(row, batch_axes, y_strides[0])
     _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
 
@@ -231,11 +231,11 @@ def _extract_diag_vjp(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    holds = m < D
-    grad_y_offset = grad_y_row + m * grad_y_strides[1]
-    grad_x = tl.load(grad_y_ptr + grad_y_offset, holds & row_inside).to(COMPUTE)
+    m_below_D = m < D
+    grad_y_row_2 = grad_y_row + m * grad_y_strides[1]
+    grad_x = tl.load(grad_y_ptr + grad_y_row_2, m_below_D & row_inside).to(COMPUTE)
 
-    grad_x_2 = tl.where(m == col, tl.where(holds, grad_x, 0.0), 0.0)
+    grad_x_2 = tl.where(m == col, tl.where(m_below_D, grad_x, 0.0), 0.0)
     grad_x_row = _offset(batch, batch_axes, grad_x_strides[0])
     grad_x_offset = grad_x_row + m * grad_x_strides[1] + col * grad_x_strides[2]
     _store(grad_x_ptr, grad_x_offset, grad_x_2, row_inside & col_inside, span)
@@ -267,12 +267,12 @@ def _extract_diag_jvp(
     col_inside = _within(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    holds = (col < M) & (col < N)
+    tangent_x_mask = (col < M) & (col < N)
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1] + col * tangent_x_strides[2]
-    mask = holds & row_inside & col_inside
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+    tangent_x_mask_2 = tangent_x_mask & row_inside & col_inside
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask_2).to(COMPUTE)
 
-    tangent_y_2 = tl.where(holds, tangent_y, 0.0)
+    tangent_y_2 = tl.where(tangent_x_mask, tangent_y, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
     _store(tangent_y_ptr, tangent_y_offset, tangent_y_2, row_inside & col_inside, span)
@@ -299,14 +299,14 @@ def _extract_diag_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < D
     x_row = _offset(row, batch_axes, x_strides[0])
-    holds = (col < M) & (col < N)
+    x_mask = (col < M) & (col < N)
     x_offset = x_row + col * x_strides[1] + col * x_strides[2]
-    x = _load_pair(x_ptr, x_offset, holds & row_inside & col_inside)
+    x = _load_pair(x_ptr, x_offset, x_mask & row_inside & col_inside)
 
-    x_taken = x[0].to(COMPUTE)
-    y_real = tl.where(holds, x_taken, 0.0)
-    x_taken_2 = x[1].to(COMPUTE)
-    y_imag = tl.where(holds, x_taken_2, 0.0)
+    x_real = x[0].to(COMPUTE)
+    y_real = tl.where(x_mask, x_real, 0.0)
+    x_imag = x[1].to(COMPUTE)
+    y_imag = tl.where(x_mask, x_imag, 0.0)
     y_row = _offset(row, batch_axes, y_strides[0])
     _store_pair(y_ptr, y_row + col * y_strides[1], (y_real, y_imag), row_inside & col_inside)
 
@@ -334,18 +334,18 @@ def _extract_diag_complex_vjp(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    grad_y_offset = (grad_y_row + m * grad_y_strides[1]) * 2
-    holds = m < D
-    mask = holds & row_inside
-    grad_x_real = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
-    grad_x_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask).to(COMPUTE)
+    grad_y_row_2 = (grad_y_row + m * grad_y_strides[1]) * 2
+    m_below_D = m < D
+    grad_y_mask = m_below_D & row_inside
+    grad_y_real = tl.load(grad_y_ptr + grad_y_row_2, grad_y_mask).to(COMPUTE)
+    grad_y_imag = tl.load(grad_y_ptr + grad_y_row_2 + 1, grad_y_mask).to(COMPUTE)
 
-    holds_2 = m == col
-    grad_x_real_2 = tl.where(holds_2, tl.where(holds, grad_x_real, 0.0), 0.0)
-    grad_x_imag_2 = tl.where(holds_2, tl.where(holds, grad_x_imag, 0.0), 0.0)
+    m_is_col = m == col
+    grad_x_real = tl.where(m_is_col, tl.where(m_below_D, grad_y_real, 0.0), 0.0)
+    grad_x_imag = tl.where(m_is_col, tl.where(m_below_D, grad_y_imag, 0.0), 0.0)
     grad_x_row = _offset(batch, batch_axes, grad_x_strides[0])
     grad_x_offset = grad_x_row + m * grad_x_strides[1] + col * grad_x_strides[2]
-    _store_pair(grad_x_ptr, grad_x_offset, (grad_x_real_2, grad_x_imag_2), row_inside & col_inside)
+    _store_pair(grad_x_ptr, grad_x_offset, (grad_x_real, grad_x_imag), row_inside & col_inside)
 
 
 @triton.jit
@@ -369,18 +369,19 @@ def _extract_diag_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < D
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    holds = (col < M) & (col < N)
+    tangent_x_mask = (col < M) & (col < N)
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1] + col * tangent_x_strides[2]
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, holds & row_inside & col_inside)
+    tangent_x_mask_2 = tangent_x_mask & row_inside & col_inside
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, tangent_x_mask_2)
 
-    tangent_y_real = tangent_x[0].to(COMPUTE)
-    tangent_y_real_2 = tl.where(holds, tangent_y_real, 0.0)
-    tangent_y_imag = tangent_x[1].to(COMPUTE)
-    tangent_y_imag_2 = tl.where(holds, tangent_y_imag, 0.0)
+    tangent_x_real = tangent_x[0].to(COMPUTE)
+    tangent_y_real = tl.where(tangent_x_mask, tangent_x_real, 0.0)
+    tangent_x_imag = tangent_x[1].to(COMPUTE)
+    tangent_y_imag = tl.where(tangent_x_mask, tangent_x_imag, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
-    t1 = (tangent_y_real_2, tangent_y_imag_2)
-    _store_pair(tangent_y_ptr, tangent_y_offset, t1, row_inside & col_inside)
+    tangent_y_pair = (tangent_y_real, tangent_y_imag)
+    _store_pair(tangent_y_ptr, tangent_y_offset, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(inputs, a, b):
@@ -423,7 +424,6 @@ def _forward_bool(call, save, x):
         M,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -451,7 +451,6 @@ def _forward_int(call, save, x):
         M,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -483,7 +482,6 @@ def _forward(call, save, x):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -516,7 +514,6 @@ def _vjp(call, wanted, grad_y):
         D,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -550,7 +547,6 @@ def _jvp(call, x, tangent_x):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -577,7 +573,6 @@ def _forward_complex(call, save, x):
         M,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -608,7 +603,6 @@ def _vjp_complex(call, wanted, grad_y):
         M,
         D,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -637,7 +631,6 @@ def _jvp_complex(call, x, tangent_x):
         M,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -745,7 +738,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1742,9 +1736,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1764,13 +1761,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

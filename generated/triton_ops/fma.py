@@ -107,15 +107,15 @@ def _fma_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     c_row = _offset(row, outer_axes, c_strides[0])
-    c = _load(c_ptr, c_row + col * c_strides[1], mask, span).to(COMPUTE)
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span).to(COMPUTE)
 
     y = tl.fma(a, b, c)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -147,24 +147,24 @@ def _fma_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_c = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_c = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     if grad_a_ptr is not None:
         b_row = _offset(row, outer_axes, b_strides[0])
-        b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+        b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     if grad_b_ptr is not None:
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+        a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
 
-    position = row * cols + col
+    offset = row * cols + col
     if grad_a_ptr is not None:
         grad_a = grad_c * b
-        _store(grad_a_ptr, position, grad_a, mask, span)
+        _store(grad_a_ptr, offset, grad_a, inside, span)
     if grad_b_ptr is not None:
         grad_b = grad_c * a
-        _store(grad_b_ptr, position, grad_b, mask, span)
+        _store(grad_b_ptr, offset, grad_b, inside, span)
     if grad_c_ptr is not None:
-        _store(grad_c_ptr, position, grad_c, mask, span)
+        _store(grad_c_ptr, offset, grad_c, inside, span)
 
 
 @triton.jit
@@ -199,27 +199,28 @@ def _fma_jvp(
     span = (first_col, cols) if RAGGED else None
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_a_ptr is not None:
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
-        tangent_a = _load(tangent_a_ptr, tangent_a_offset, mask, span).to(COMPUTE)
+        tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
         b_row = _offset(row, outer_axes, b_strides[0])
-        b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+        b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     if tangent_b_ptr is not None:
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+        a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
         tangent_b_offset = tangent_b_row + col * tangent_b_strides[1]
-        tangent_b = _load(tangent_b_ptr, tangent_b_offset, mask, span).to(COMPUTE)
+        tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
     if tangent_c_ptr is not None:
         tangent_c_row = _offset(row, outer_axes, tangent_c_strides[0])
         tangent_c_offset = tangent_c_row + col * tangent_c_strides[1]
-        tangent_c = _load(tangent_c_ptr, tangent_c_offset, mask, span).to(COMPUTE)
+        tangent_c = _load(tangent_c_ptr, tangent_c_offset, inside, span).to(COMPUTE)
 
-    t1 = tangent_a * b if tangent_a_ptr is not None else 0.0
-    t2 = tl.cast(t1, COMPUTE) + (a * tangent_b if tangent_b_ptr is not None else 0.0)
-    tangent_y = t2 + tangent_c if tangent_c_ptr is not None else t2
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    tangent_y_choice = tangent_a * b if tangent_a_ptr is not None else 0.0
+    tangent_y_choice_2 = a * tangent_b if tangent_b_ptr is not None else 0.0
+    tangent_y_sum = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2
+    tangent_y = tangent_y_sum + tangent_c if tangent_c_ptr is not None else tangent_y_sum
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 def _prepare(inputs):
@@ -253,7 +254,6 @@ def _forward(call, save, a, b, c):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -292,7 +292,6 @@ def _vjp(call, wanted, a, b, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (call.unstretch("a", grad_a), call.unstretch("b", grad_b), call.unstretch("c", grad_c))
@@ -332,7 +331,6 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -399,7 +397,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1236,9 +1235,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1258,13 +1260,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

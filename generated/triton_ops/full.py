@@ -462,7 +462,7 @@ def _forward_bool(call, save, v, device):
     y = call.empty("y")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(_full_bool_forward, grid, v, y, 1, A, enable_fp_fusion=True, **tiling)
+    call.launch(_full_bool_forward, grid, v, y, 1, A, **tiling)
     return (y,)
 
 
@@ -470,7 +470,7 @@ def _forward_int(call, save, v, device):
     y = call.empty("y")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(_full_int_forward, grid, v, y, 1, A, enable_fp_fusion=True, **tiling)
+    call.launch(_full_int_forward, grid, v, y, 1, A, **tiling)
     return (y,)
 
 
@@ -478,17 +478,7 @@ def _forward(call, save, v, device):
     y = call.empty("y")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(
-        _full_forward,
-        grid,
-        v,
-        y,
-        1,
-        A,
-        COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
-        **tiling,
-    )
+    call.launch(_full_forward, grid, v, y, 1, A, COMPUTE=call.tl_dtype["real"], **tiling)
     return (y,)
 
 
@@ -516,7 +506,6 @@ def _vjp(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if A > 8192 and A < 65536:
@@ -532,7 +521,6 @@ def _vjp(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if A >= 65536:
@@ -549,7 +537,6 @@ def _vjp(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(1, pieces, grad_v_pieces)
@@ -564,7 +551,6 @@ def _vjp(call, wanted, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_v, None
@@ -577,15 +563,7 @@ def _jvp(call, v, device, tangent_v, tangent_device):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
     call.launch(
-        _full_jvp,
-        grid,
-        tangent_v,
-        tangent_y,
-        1,
-        A,
-        COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
-        **tiling,
+        _full_jvp, grid, tangent_v, tangent_y, 1, A, COMPUTE=call.tl_dtype["real"], **tiling
     )
     return (tangent_y,)
 
@@ -602,7 +580,6 @@ def _forward_complex(call, save, v, device):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -633,7 +610,6 @@ def _vjp_complex(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if A > 8192 and A < 65536:
@@ -649,7 +625,6 @@ def _vjp_complex(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if A >= 65536:
@@ -667,7 +642,6 @@ def _vjp_complex(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(1, pieces, grad_v_imag_pieces, grad_v_real_pieces)
@@ -683,7 +657,6 @@ def _vjp_complex(call, wanted, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_v, None
@@ -703,7 +676,6 @@ def _jvp_complex(call, v, device, tangent_v, tangent_device):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -816,7 +788,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1733,9 +1706,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1755,13 +1731,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

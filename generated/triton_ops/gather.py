@@ -121,40 +121,42 @@ def _gather_bool_forward(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside)
     y = a_inside & x_taken
@@ -200,40 +202,42 @@ def _gather_int_forward(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside)
     y = tl.where(a_inside, x_taken, 0)
@@ -280,40 +284,42 @@ def _gather_forward(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside).to(COMPUTE)
     y = tl.where(a_inside, x_taken, 0.0)
@@ -357,46 +363,49 @@ def _gather_vjp_scatter(
 
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, w_axes, grad_y_strides[1])
-    mask = row_inside & col_inside
-    grad_y = tl.load(grad_y_ptr + grad_y_row + grad_y_offset, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = tl.load(grad_y_ptr + grad_y_row + grad_y_offset, inside).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
-    tl.atomic_add(grad_x_2_ptr + a, tl.where(a_inside, grad_y, 0.0), mask & a_inside, sem="relaxed")
+    grad_y_masked = tl.where(a_inside, grad_y, 0.0)
+    tl.atomic_add(grad_x_2_ptr + a, grad_y_masked, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -449,43 +458,45 @@ def _gather_jvp(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    mask_2 = a_inside & row_inside & col_inside
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, mask_2).to(COMPUTE)
+    tangent_x_mask = a_inside & row_inside & col_inside
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
     tangent_y_2 = tl.where(a_inside, tangent_y, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = _offset(col, w_axes, tangent_y_strides[1])
@@ -530,53 +541,55 @@ def _gather_complex_forward(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x = _load_pair(x_ptr, x_offset, a_inside & row_inside & col_inside)
-    x_taken = x[0].to(COMPUTE)
-    y_real = tl.where(a_inside, x_taken, 0.0)
-    x_taken_2 = x[1].to(COMPUTE)
-    y_imag = tl.where(a_inside, x_taken_2, 0.0)
+    x_real = x[0].to(COMPUTE)
+    y_real = tl.where(a_inside, x_real, 0.0)
+    x_imag = x[1].to(COMPUTE)
+    y_imag = tl.where(a_inside, x_imag, 0.0)
     y_row = _offset(row, batch_axes, y_strides[0])
     y_offset = _offset(col, w_axes, y_strides[1])
     _store_pair(y_ptr, y_row + y_offset, (y_real, y_imag), row_inside & col_inside)
 
 
 @triton.jit
-def _gather_complex_vjp_scatter_1(
+def _gather_complex_grad_x_real_scatter(
     idx_ptr,
     grad_y_ptr,
     grad_x_real_ptr,
@@ -610,52 +623,54 @@ def _gather_complex_vjp_scatter_1(
 
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, w_axes, grad_y_strides[1])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + grad_y_offset, mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + grad_y_offset, inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     grad_y_real = grad_y[0].to(COMPUTE)
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
-    t2 = tl.where(a_inside, grad_y_real, 0.0)
-    tl.atomic_add(grad_x_real_ptr + a, t2, mask & a_inside, sem="relaxed")
+    grad_y_real_masked = tl.where(a_inside, grad_y_real, 0.0)
+    tl.atomic_add(grad_x_real_ptr + a, grad_y_real_masked, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
-def _gather_complex_vjp_scatter_2(
+def _gather_complex_grad_x_imag_scatter(
     idx_ptr,
     grad_y_ptr,
     grad_x_imag_ptr,
@@ -689,48 +704,50 @@ def _gather_complex_vjp_scatter_2(
 
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, w_axes, grad_y_strides[1])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + grad_y_offset, mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + grad_y_offset, inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     grad_y_imag = grad_y[1].to(COMPUTE)
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
-    t2 = tl.where(a_inside, grad_y_imag, 0.0)
-    tl.atomic_add(grad_x_imag_ptr + a, t2, mask & a_inside, sem="relaxed")
+    grad_y_imag_masked = tl.where(a_inside, grad_y_imag, 0.0)
+    tl.atomic_add(grad_x_imag_ptr + a, grad_y_imag_masked, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -786,50 +803,53 @@ def _gather_complex_jvp(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & row_inside & col_inside)
-    tangent_y_real = tangent_x[0].to(COMPUTE)
-    tangent_y_real_2 = tl.where(a_inside, tangent_y_real, 0.0)
-    tangent_y_imag = tangent_x[1].to(COMPUTE)
-    tangent_y_imag_2 = tl.where(a_inside, tangent_y_imag, 0.0)
+    tangent_x_real = tangent_x[0].to(COMPUTE)
+    tangent_y_real = tl.where(a_inside, tangent_x_real, 0.0)
+    tangent_x_imag = tangent_x[1].to(COMPUTE)
+    tangent_y_imag = tl.where(a_inside, tangent_x_imag, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = _offset(col, w_axes, tangent_y_strides[1])
-    t2 = (tangent_y_real_2, tangent_y_imag_2)
-    _store_pair(tangent_y_ptr, tangent_y_row + tangent_y_offset, t2, row_inside & col_inside)
+    tangent_y_pair = (tangent_y_real, tangent_y_imag)
+    tangent_y_offset_2 = tangent_y_row + tangent_y_offset
+    _store_pair(tangent_y_ptr, tangent_y_offset_2, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(
@@ -1035,7 +1055,6 @@ def _forward_bool(call, save, x, idx):
         a_pitch,
         a_shape,
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1100,7 +1119,6 @@ def _forward_int(call, save, x, idx):
         a_pitch,
         a_shape,
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1167,7 +1185,6 @@ def _forward(call, save, x, idx):
         a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1237,12 +1254,11 @@ def _vjp(call, wanted, idx, grad_y):
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     precise = call.is_precise("T")
     grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-    call.launch(_gather_vjp, grid, grad_x_2, grad_x, 1, A, enable_fp_fusion=True, **tiling)
+    call.launch(_gather_vjp, grid, grad_x_2, grad_x, 1, A, **tiling)
     return grad_x, None
 
 
@@ -1309,7 +1325,6 @@ def _jvp(call, x, idx, tangent_x, tangent_idx):
         a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1375,7 +1390,6 @@ def _forward_complex(call, save, x, idx):
         a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1422,7 +1436,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
     W = call.size["W"]
     grid, tiling = _pointwise_tiling(batch, W, items=4)
     call.launch(
-        _gather_complex_vjp_scatter_1,
+        _gather_complex_grad_x_real_scatter,
         grid,
         idx,
         call.do(_parts, grad_y),
@@ -1446,12 +1460,11 @@ def _vjp_complex(call, wanted, idx, grad_y):
         a_pitch,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     grid, tiling = _pointwise_tiling(batch, W, items=4)
     call.launch(
-        _gather_complex_vjp_scatter_2,
+        _gather_complex_grad_x_imag_scatter,
         grid,
         idx,
         call.do(_parts, grad_y),
@@ -1475,21 +1488,12 @@ def _vjp_complex(call, wanted, idx, grad_y):
         a_pitch,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     precise = call.is_precise("T")
     grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
     call.launch(
-        _gather_complex_vjp,
-        grid,
-        grad_x_real,
-        grad_x_imag,
-        call.do(_parts, grad_x),
-        1,
-        A,
-        enable_fp_fusion=True,
-        **tiling,
+        _gather_complex_vjp, grid, grad_x_real, grad_x_imag, call.do(_parts, grad_x), 1, A, **tiling
     )
     return grad_x, None
 
@@ -1556,7 +1560,6 @@ def _jvp_complex(call, x, idx, tangent_x, tangent_idx):
         a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1721,7 +1724,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2628,9 +2632,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2650,13 +2657,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

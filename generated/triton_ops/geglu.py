@@ -139,10 +139,10 @@ def _geglu_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     gate_row = _offset(row, outer_axes, gate_strides[0])
-    mask = row_inside & col_inside
-    gate = _load(gate_ptr, gate_row + col * gate_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    gate = _load(gate_ptr, gate_row + col * gate_strides[1], inside, span).to(COMPUTE)
     up_row = _offset(row, outer_axes, up_strides[0])
-    up = _load(up_ptr, up_row + col * up_strides[1], mask, span).to(COMPUTE)
+    up = _load(up_ptr, up_row + col * up_strides[1], inside, span).to(COMPUTE)
 
     raised = tl.maximum(gate, -30.0, propagate_nan=tl.PropagateNan.ALL)
     bounded = tl.minimum(raised, 30.0, propagate_nan=tl.PropagateNan.ALL)
@@ -150,7 +150,7 @@ def _geglu_forward(
     weight = _sigmoid(logit, PRECISE)
     gelu_tanh_out = raised * weight
     y = gelu_tanh_out * up
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -182,30 +182,30 @@ def _geglu_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     gate_row = _offset(row, outer_axes, gate_strides[0])
-    gate = _load(gate_ptr, gate_row + col * gate_strides[1], mask, span).to(COMPUTE)
+    gate = _load(gate_ptr, gate_row + col * gate_strides[1], inside, span).to(COMPUTE)
     if grad_gate_ptr is not None:
         up_row = _offset(row, outer_axes, up_strides[0])
-        up = _load(up_ptr, up_row + col * up_strides[1], mask, span).to(COMPUTE)
+        up = _load(up_ptr, up_row + col * up_strides[1], inside, span).to(COMPUTE)
 
     raised = tl.maximum(gate, -30.0, propagate_nan=tl.PropagateNan.ALL)
     bounded = tl.minimum(raised, 30.0, propagate_nan=tl.PropagateNan.ALL)
     square_bounded = bounded * bounded
     logit = bounded * (1.5957691216057308 + 0.07135481627260025 * square_bounded)
     weight = _sigmoid(logit, PRECISE)
-    position = row * cols + col
+    offset = row * cols + col
     if grad_gate_ptr is not None:
         grad_gelu_tanh_out = grad_y * up
         growth = logit + 0.1427096325452005 * (square_bounded * bounded)
         lower = _sigmoid(-tl.abs(logit), PRECISE)
         grad_gate = grad_gelu_tanh_out * (weight + growth * (lower - lower * lower))
-        _store(grad_gate_ptr, position, grad_gate, mask, span)
+        _store(grad_gate_ptr, offset, grad_gate, inside, span)
     if grad_up_ptr is not None:
         gelu_tanh_out = raised * weight
         grad_up = grad_y * gelu_tanh_out
-        _store(grad_up_ptr, position, grad_up, mask, span)
+        _store(grad_up_ptr, offset, grad_up, inside, span)
 
 
 @triton.jit
@@ -238,18 +238,18 @@ def _geglu_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     gate_row = _offset(row, outer_axes, gate_strides[0])
-    mask = row_inside & col_inside
-    gate = _load(gate_ptr, gate_row + col * gate_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    gate = _load(gate_ptr, gate_row + col * gate_strides[1], inside, span).to(COMPUTE)
     if tangent_gate_ptr is not None:
         tangent_gate_row = _offset(row, outer_axes, tangent_gate_strides[0])
         tangent_gate_offset = tangent_gate_row + col * tangent_gate_strides[1]
-        tangent_gate = _load(tangent_gate_ptr, tangent_gate_offset, mask, span).to(COMPUTE)
+        tangent_gate = _load(tangent_gate_ptr, tangent_gate_offset, inside, span).to(COMPUTE)
         up_row = _offset(row, outer_axes, up_strides[0])
-        up = _load(up_ptr, up_row + col * up_strides[1], mask, span).to(COMPUTE)
+        up = _load(up_ptr, up_row + col * up_strides[1], inside, span).to(COMPUTE)
     if tangent_up_ptr is not None:
         tangent_up_row = _offset(row, outer_axes, tangent_up_strides[0])
         tangent_up_offset = tangent_up_row + col * tangent_up_strides[1]
-        tangent_up = _load(tangent_up_ptr, tangent_up_offset, mask, span).to(COMPUTE)
+        tangent_up = _load(tangent_up_ptr, tangent_up_offset, inside, span).to(COMPUTE)
 
     raised = tl.maximum(gate, -30.0, propagate_nan=tl.PropagateNan.ALL)
     bounded = tl.minimum(raised, 30.0, propagate_nan=tl.PropagateNan.ALL)
@@ -262,10 +262,10 @@ def _geglu_jvp(
         tangent_gelu_tanh_out = tangent_gate * (weight + growth * (lower - lower * lower))
     if tangent_up_ptr is not None:
         gelu_tanh_out = raised * weight
-    t1 = tangent_gelu_tanh_out * up if tangent_gate_ptr is not None else 0.0
-    t2 = gelu_tanh_out * tangent_up if tangent_up_ptr is not None else 0.0
-    tangent_y = tl.cast(t1, COMPUTE) + t2
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    tangent_y_choice = tangent_gelu_tanh_out * up if tangent_gate_ptr is not None else 0.0
+    tangent_y_choice_2 = gelu_tanh_out * tangent_up if tangent_up_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 def _prepare(inputs):
@@ -298,7 +298,6 @@ def _forward(call, save, gate, up):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -336,7 +335,6 @@ def _vjp(call, wanted, gate, up, grad_y):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("gate", grad_gate), call.unstretch("up", grad_up)
@@ -374,7 +372,6 @@ def _jvp(call, gate, up, tangent_gate, tangent_up):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -441,7 +438,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1278,9 +1276,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1300,13 +1301,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -125,23 +125,24 @@ def _group_norm_forward(
     row_inside, col_inside = row < rows, col < cols
     b = row // G
     g = row % G
-    t1 = col // inner
-    c = t1 // outer
-    outer_2 = t1 % outer
+    c_quotient = col // inner
+    c = c_quotient // outer
+    outer_2 = c_quotient % outer
     x_offset = _offset(outer_2, outer_axes, x_strides[3])
     inner_2 = col % inner
-    mask = row_inside & col_inside
-    x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-    x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x_offset_2 = inner_2 * x_strides[4]
+    x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+    x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
     if weight_ptr is not None:
         weight_offset = g * weight_strides[0] + c * weight_strides[1]
     if weight_ptr is not None:
-        weight = tl.load(weight_ptr + weight_offset, mask).to(COMPUTE)
+        weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
     else:
         weight = 1.0
     if bias_ptr is not None:
         bias_offset = g * bias_strides[0] + c * bias_strides[1]
-    bias = tl.load(bias_ptr + bias_offset, mask).to(COMPUTE) if bias_ptr is not None else 0.0
+    bias = tl.load(bias_ptr + bias_offset, inside).to(COMPUTE) if bias_ptr is not None else 0.0
 
     sum_x = tl.sum(tl.where(col_inside, x, 0.0), 1, keep_dims=True)
     center = sum_x / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
@@ -151,7 +152,7 @@ def _group_norm_forward(
     rstd = _rsqrt(variance)
     normed = centered * rstd
     y = normed * weight + bias
-    tl.store(y_ptr + row * cols + col, y, mask)
+    tl.store(y_ptr + row * cols + col, y, inside)
     if variance_ptr is not None:
         tl.store(variance_ptr + row, variance, row_inside)
     if center_ptr is not None:
@@ -199,14 +200,15 @@ def _group_norm_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
         covered = tl.minimum(first_col + COLS, cols) - tl.maximum(first_col, 0)
-        t1 = col // inner
-        c = t1 // outer
-        outer_2 = t1 % outer
+        c_quotient = col // inner
+        c = c_quotient // outer
+        outer_2 = c_quotient % outer
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
         inner_2 = col % inner
-        mask = row_inside & col_inside
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-        x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         masked = tl.where(col_inside, x, 0.0)
         tile_sum_x = tl.sum(masked, 1, keep_dims=True)
         new_sum_x = sum_x_so_far + tile_sum_x
@@ -214,10 +216,10 @@ def _group_norm_forward_wide(
         new_mean = new_sum_x / counted
         deviation = tl.where(col_inside, x - new_mean, 0.0)
         lane_squares += deviation * deviation
-        t2 = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        mean_so_far = sum_x_so_far / t2
-        t3 = mean_so_far - new_mean
-        lane_drift += lane_count * t3 * t3
+        mean_so_far_maximum = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
+        mean_so_far = sum_x_so_far / mean_so_far_maximum
+        drift_difference = mean_so_far - new_mean
+        lane_drift += lane_count * drift_difference * drift_difference
         lane_count = counted
         sum_x_so_far = new_sum_x
         first_col += COLS
@@ -226,36 +228,38 @@ def _group_norm_forward_wide(
     center = sum_x / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
     reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-    t4 = mean_so_far - center
-    t5 = tl.sum(lane_drift + lane_count * t4 * t4, 1, keep_dims=True)
-    variance_sum = reduce_lane_squares + t5
+    variance_sum_difference = mean_so_far - center
+    variance_sum_sum = lane_drift + lane_count * variance_sum_difference * variance_sum_difference
+    reduce_variance_sum_sum = tl.sum(variance_sum_sum, 1, keep_dims=True)
+    variance_sum = reduce_lane_squares + reduce_variance_sum_sum
     variance = variance_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) + eps
     rstd = _rsqrt(variance)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        t1 = col // inner
-        c = t1 // outer
-        outer_2 = t1 % outer
+        c_quotient = col // inner
+        c = c_quotient // outer
+        outer_2 = c_quotient % outer
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
         inner_2 = col % inner
-        mask = row_inside & col_inside
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-        x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         if weight_ptr is not None:
             weight_offset = g * weight_strides[0] + c * weight_strides[1]
         if weight_ptr is not None:
-            weight = tl.load(weight_ptr + weight_offset, mask).to(COMPUTE)
+            weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
         else:
             weight = 1.0
         if bias_ptr is not None:
             bias_offset = g * bias_strides[0] + c * bias_strides[1]
-        bias = tl.load(bias_ptr + bias_offset, mask).to(COMPUTE) if bias_ptr is not None else 0.0
+        bias = tl.load(bias_ptr + bias_offset, inside).to(COMPUTE) if bias_ptr is not None else 0.0
         centered = x - center
         normed = centered * rstd
         y = normed * weight + bias
-        tl.store(y_ptr + row * cols + col, y, mask)
+        tl.store(y_ptr + row * cols + col, y, inside)
         first_col += COLS
 
     if variance_ptr is not None:
@@ -301,13 +305,13 @@ def _group_norm_forward_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         covered = tl.minimum(first_col + COLS, piece_end) - tl.maximum(first_col, 0)
-        t1 = col // inner
-        c = t1 // outer
-        outer_2 = t1 % outer
+        c_quotient = col // inner
+        c = c_quotient // outer
+        outer_2 = c_quotient % outer
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
         inner_2 = col % inner
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-        x_offset_3 = x_offset_2 + inner_2 * x_strides[4]
+        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
         x = tl.load(x_ptr + x_offset_3, row_inside & col_inside).to(COMPUTE)
         masked = tl.where(col_inside, x, 0.0)
         tile_sum_x = tl.sum(masked, 1, keep_dims=True)
@@ -316,23 +320,26 @@ def _group_norm_forward_pieces(
         new_mean = new_sum_x / counted
         deviation = tl.where(col_inside, x - new_mean, 0.0)
         lane_squares += deviation * deviation
-        t2 = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        mean_so_far = sum_x_so_far / t2
-        t3 = mean_so_far - new_mean
-        lane_drift += lane_count * t3 * t3
+        mean_so_far_maximum = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
+        mean_so_far = sum_x_so_far / mean_so_far_maximum
+        drift_difference = mean_so_far - new_mean
+        lane_drift += lane_count * drift_difference * drift_difference
         lane_count = counted
         sum_x_so_far = new_sum_x
         first_col += COLS
 
     sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(sum_x_pieces_ptr + position, sum_x, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(sum_x_pieces_ptr + row_offset, sum_x, row_inside)
     reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-    t4 = mean_so_far - sum_x / tl.minimum(cols - piece_start, width).to(COMPUTE)
-    t5 = tl.sum(lane_drift + lane_count * t4 * t4, 1, keep_dims=True)
-    piece_variance_sum = reduce_lane_squares + t5
-    tl.store(variance_sum_pieces_ptr + position, piece_variance_sum, row_inside)
+    piece_variance_sum_ratio = sum_x / tl.minimum(cols - piece_start, width).to(COMPUTE)
+    piece_variance_sum_difference = mean_so_far - piece_variance_sum_ratio
+    piece_variance_sum_term = lane_count * piece_variance_sum_difference
+    piece_variance_sum_sum = lane_drift + piece_variance_sum_term * piece_variance_sum_difference
+    reduce_piece_variance_sum_sum = tl.sum(piece_variance_sum_sum, 1, keep_dims=True)
+    piece_variance_sum = reduce_lane_squares + reduce_piece_variance_sum_sum
+    tl.store(variance_sum_pieces_ptr + row_offset, piece_variance_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -375,9 +382,9 @@ def _group_norm_forward_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        sum_x_pieces = tl.load(sum_x_pieces_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        sum_x_pieces = tl.load(sum_x_pieces_ptr + offset, inside)
         lane_sum_x += tl.where(col_inside, sum_x_pieces, 0.0)
         first_col += COLS
 
@@ -388,13 +395,15 @@ def _group_norm_forward_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        variance_sum_pieces = tl.load(variance_sum_pieces_ptr + position, mask)
-        sum_x_pieces = tl.load(sum_x_pieces_ptr + position, mask)
-        t1 = tl.minimum(cols - col * width, width).to(COMPUTE)
-        t2 = sum_x_pieces / t1 - center
-        lane_variance_sum += tl.where(col_inside, variance_sum_pieces + t1 * (t2 * t2), 0.0)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        variance_sum_pieces = tl.load(variance_sum_pieces_ptr + offset, inside)
+        sum_x_pieces = tl.load(sum_x_pieces_ptr + offset, inside)
+        variance_sum_cast = tl.minimum(cols - col * width, width).to(COMPUTE)
+        variance_sum_difference = sum_x_pieces / variance_sum_cast - center
+        square_variance_sum_difference = variance_sum_difference * variance_sum_difference
+        variance_sum_term = variance_sum_cast * square_variance_sum_difference
+        lane_variance_sum += tl.where(col_inside, variance_sum_pieces + variance_sum_term, 0.0)
         first_col += COLS
 
     piece_start = piece * width
@@ -408,34 +417,35 @@ def _group_norm_forward_join(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        t3 = col // inner
-        c = t3 // outer
-        outer_2 = t3 % outer
+        c_quotient = col // inner
+        c = c_quotient // outer
+        outer_2 = c_quotient % outer
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
         inner_2 = col % inner
-        mask = row_inside & col_inside
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-        x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         if weight_ptr is not None:
             weight_offset = g * weight_strides[0] + c * weight_strides[1]
         if weight_ptr is not None:
-            weight = tl.load(weight_ptr + weight_offset, mask).to(COMPUTE)
+            weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
         else:
             weight = 1.0
         if bias_ptr is not None:
             bias_offset = g * bias_strides[0] + c * bias_strides[1]
-        bias = tl.load(bias_ptr + bias_offset, mask).to(COMPUTE) if bias_ptr is not None else 0.0
+        bias = tl.load(bias_ptr + bias_offset, inside).to(COMPUTE) if bias_ptr is not None else 0.0
         centered = x - center
         normed = centered * rstd
         y = normed * weight + bias
-        tl.store(y_ptr + row * cols + col, y, mask)
+        tl.store(y_ptr + row * cols + col, y, inside)
         first_col += COLS
 
-    mask_2 = row_inside & (piece == 0)
+    variance_mask = row_inside & (piece == 0)
     if variance_ptr is not None:
-        tl.store(variance_ptr + row, variance, mask_2)
+        tl.store(variance_ptr + row, variance, variance_mask)
     if center_ptr is not None:
-        tl.store(center_ptr + row, center, mask_2)
+        tl.store(center_ptr + row, center, variance_mask)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -473,9 +483,9 @@ def _group_norm_vjp(
 
     grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = col // inner
-    c = t1 // outer
-    outer_2 = t1 % outer
+    c_quotient = col // inner
+    c = c_quotient // outer
+    outer_2 = c_quotient % outer
     grad_y_offset = _offset(outer_2, outer_axes, grad_y_strides[3])
     inner_2 = col % inner
     if grad_x_ptr is not None and weight_ptr is not None:
@@ -490,41 +500,52 @@ def _group_norm_vjp(
     while first_row < rows:
         row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
-        mask = row_inside & col_inside
-        grad_y_offset_2 = row * grad_y_strides[0] + kept * grad_y_strides[1] + c * grad_y_strides[2]
-        grad_y_offset_3 = grad_y_offset_2 + grad_y_offset + inner_2 * grad_y_strides[4]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_3, mask).to(COMPUTE)
-        position = row * kept_rows + kept
-        variance = tl.load(variance_ptr + position, row_inside)
-        x_offset_2 = row * x_strides[0] + kept * x_strides[1] + c * x_strides[2] + x_offset
-        x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
-        center = tl.load(center_ptr + position, row_inside)
+        inside = row_inside & col_inside
+        grad_y_offset_2 = inner_2 * grad_y_strides[4]
+        grad_y_offset_3 = (
+            row * grad_y_strides[0]
+            + kept * grad_y_strides[1]
+            + c * grad_y_strides[2]
+            + grad_y_offset
+            + grad_y_offset_2
+        )
+        grad_y = tl.load(grad_y_ptr + grad_y_offset_3, inside).to(COMPUTE)
+        row_offset = row * kept_rows + kept
+        variance = tl.load(variance_ptr + row_offset, row_inside)
+        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_3 = (
+            row * x_strides[0] + kept * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+        )
+        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
+        center = tl.load(center_ptr + row_offset, row_inside)
         rstd = _rsqrt(variance)
         centered = x - center
         normed = centered * rstd
         if grad_x_ptr is not None:
             grad_normed = grad_y * weight
-            t2 = grad_normed * rstd
-            grad_x_sum = tl.sum(tl.where(col_inside, t2, 0.0), 1, keep_dims=True)
-            t3 = tl.where(col_inside, grad_normed * centered, 0.0)
-            grad_rstd = tl.sum(t3, 1, keep_dims=True)
-            t4 = grad_rstd / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
-            t5 = t2 - grad_x_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
-            grad_x = t5 - t4 * normed
-            tl.store(grad_x_ptr + position * cols + col, grad_x, mask)
+            grad_x_sum_term = grad_normed * rstd
+            grad_x_sum = tl.sum(tl.where(col_inside, grad_x_sum_term, 0.0), 1, keep_dims=True)
+            grad_rstd_choice = tl.where(col_inside, grad_normed * centered, 0.0)
+            grad_rstd = tl.sum(grad_rstd_choice, 1, keep_dims=True)
+            grad_x_ratio = grad_rstd / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
+            grad_x_difference = grad_x_sum_term - grad_x_sum / (tl.cast(C, tl.int64) * batch).to(
+                COMPUTE
+            )
+            grad_x = grad_x_difference - grad_x_ratio * normed
+            tl.store(grad_x_ptr + row_offset * cols + col, grad_x, inside)
         if grad_weight_partial_ptr is not None:
             grad_weight_sum += tl.where(row_inside, grad_y * normed, 0.0)
         if grad_bias_partial_ptr is not None:
             grad_bias_sum += tl.where(row_inside, grad_y, 0.0)
         first_row += strips * ROWS
 
-    position_2 = (strip * kept_rows + kept) * cols + col
+    offset = (strip * kept_rows + kept) * cols + col
     if grad_weight_partial_ptr is not None:
         grad_weight_partial = tl.sum(grad_weight_sum, 0, keep_dims=True)
-        tl.store(grad_weight_partial_ptr + position_2, grad_weight_partial, col_inside)
+        tl.store(grad_weight_partial_ptr + offset, grad_weight_partial, col_inside)
     if grad_bias_partial_ptr is not None:
         grad_bias_partial = tl.sum(grad_bias_sum, 0, keep_dims=True)
-        tl.store(grad_bias_partial_ptr + position_2, grad_bias_partial, col_inside)
+        tl.store(grad_bias_partial_ptr + offset, grad_bias_partial, col_inside)
 
 
 @triton.jit
@@ -565,24 +586,31 @@ def _group_norm_vjp_statistics(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        t1 = col // inner
-        c = t1 // outer
-        outer_2 = t1 % outer
+        c_quotient = col // inner
+        c = c_quotient // outer
+        outer_2 = c_quotient % outer
         grad_y_offset = _offset(outer_2, outer_axes, grad_y_strides[3])
         inner_2 = col % inner
-        mask = row_inside & col_inside
-        grad_y_offset_2 = b * grad_y_strides[0] + g * grad_y_strides[1] + c * grad_y_strides[2]
-        grad_y_offset_3 = grad_y_offset_2 + grad_y_offset + inner_2 * grad_y_strides[4]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_3, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset_2 = inner_2 * grad_y_strides[4]
+        grad_y_offset_3 = (
+            b * grad_y_strides[0]
+            + g * grad_y_strides[1]
+            + c * grad_y_strides[2]
+            + grad_y_offset
+            + grad_y_offset_2
+        )
+        grad_y = tl.load(grad_y_ptr + grad_y_offset_3, inside).to(COMPUTE)
         if weight_ptr is not None:
             weight_offset = g * weight_strides[0] + c * weight_strides[1]
         if weight_ptr is not None:
-            weight = tl.load(weight_ptr + weight_offset, mask).to(COMPUTE)
+            weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
         else:
             weight = 1.0
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-        x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         grad_normed = grad_y * weight
         centered = x - center
         lane_grad_rstd += tl.where(col_inside, grad_normed * centered, 0.0)
@@ -640,25 +668,34 @@ def _group_norm_vjp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        t1 = col // inner
-        c = t1 // outer
-        outer_2 = t1 % outer
+        c_quotient = col // inner
+        c = c_quotient // outer
+        outer_2 = c_quotient % outer
         grad_y_offset = _offset(outer_2, outer_axes, grad_y_strides[3])
         inner_2 = col % inner
-        mask = row_inside & col_inside
-        grad_y_offset_2 = b * grad_y_strides[0] + g * grad_y_strides[1] + c * grad_y_strides[2]
-        grad_y_offset_3 = grad_y_offset_2 + grad_y_offset + inner_2 * grad_y_strides[4]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_3, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset_2 = inner_2 * grad_y_strides[4]
+        grad_y_offset_3 = (
+            b * grad_y_strides[0]
+            + g * grad_y_strides[1]
+            + c * grad_y_strides[2]
+            + grad_y_offset
+            + grad_y_offset_2
+        )
+        grad_y = tl.load(grad_y_ptr + grad_y_offset_3, inside).to(COMPUTE)
         if weight_ptr is not None:
             weight_offset = g * weight_strides[0] + c * weight_strides[1]
         if weight_ptr is not None:
-            weight = tl.load(weight_ptr + weight_offset, mask).to(COMPUTE)
+            weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
         else:
             weight = 1.0
         if grad_rstd_pieces_ptr is not None:
             x_offset = _offset(outer_2, outer_axes, x_strides[3])
-            x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-            x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+            x_offset_2 = inner_2 * x_strides[4]
+            x_offset_3 = (
+                b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+            )
+            x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         grad_normed = grad_y * weight
         if grad_rstd_pieces_ptr is not None:
             centered = x - center
@@ -667,13 +704,13 @@ def _group_norm_vjp_pieces(
             lane_grad_x_sum += tl.where(col_inside, grad_normed * rstd, 0.0)
         first_col += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if grad_x_sum_pieces_ptr is not None:
         grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-        tl.store(grad_x_sum_pieces_ptr + position, grad_x_sum, row_inside)
+        tl.store(grad_x_sum_pieces_ptr + row_offset, grad_x_sum, row_inside)
     if grad_rstd_pieces_ptr is not None:
         grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-        tl.store(grad_rstd_pieces_ptr + position, grad_rstd, row_inside)
+        tl.store(grad_rstd_pieces_ptr + row_offset, grad_rstd, row_inside)
 
 
 @triton.jit
@@ -701,10 +738,10 @@ def _group_norm_vjp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        grad_rstd_pieces = _load(grad_rstd_pieces_ptr, position, mask, span)
-        grad_x_sum_pieces = _load(grad_x_sum_pieces_ptr, position, mask, span)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        grad_rstd_pieces = _load(grad_rstd_pieces_ptr, offset, inside, span)
+        grad_x_sum_pieces = _load(grad_x_sum_pieces_ptr, offset, inside, span)
         lane_grad_rstd += tl.where(col_inside, grad_rstd_pieces, 0.0)
         lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces, 0.0)
         first_col += COLS
@@ -753,9 +790,9 @@ def _group_norm_vjp_wide(
 
     grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = col // inner
-    c = t1 // outer
-    outer_2 = t1 % outer
+    c_quotient = col // inner
+    c = c_quotient // outer
+    outer_2 = c_quotient % outer
     grad_y_offset = _offset(outer_2, outer_axes, grad_y_strides[3])
     inner_2 = col % inner
     if grad_x_ptr is not None and weight_ptr is not None:
@@ -770,40 +807,49 @@ def _group_norm_vjp_wide(
     while first_row < rows:
         row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
-        mask = row_inside & col_inside
-        grad_y_offset_2 = row * grad_y_strides[0] + kept * grad_y_strides[1] + c * grad_y_strides[2]
-        grad_y_offset_3 = grad_y_offset_2 + grad_y_offset + inner_2 * grad_y_strides[4]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_3, mask).to(COMPUTE)
-        position = row * kept_rows + kept
-        variance = tl.load(variance_ptr + position, row_inside)
-        x_offset_2 = row * x_strides[0] + kept * x_strides[1] + c * x_strides[2] + x_offset
-        x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
-        center = tl.load(center_ptr + position, row_inside)
+        inside = row_inside & col_inside
+        grad_y_offset_2 = inner_2 * grad_y_strides[4]
+        grad_y_offset_3 = (
+            row * grad_y_strides[0]
+            + kept * grad_y_strides[1]
+            + c * grad_y_strides[2]
+            + grad_y_offset
+            + grad_y_offset_2
+        )
+        grad_y = tl.load(grad_y_ptr + grad_y_offset_3, inside).to(COMPUTE)
+        row_offset = row * kept_rows + kept
+        variance = tl.load(variance_ptr + row_offset, row_inside)
+        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_3 = (
+            row * x_strides[0] + kept * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+        )
+        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
+        center = tl.load(center_ptr + row_offset, row_inside)
         if grad_x_ptr is not None:
-            grad_x_sum = tl.load(grad_x_sum_ptr + position, row_inside)
-            grad_rstd = tl.load(grad_rstd_ptr + position, row_inside)
+            grad_x_sum = tl.load(grad_x_sum_ptr + row_offset, row_inside)
+            grad_rstd = tl.load(grad_rstd_ptr + row_offset, row_inside)
         rstd = _rsqrt(variance)
         centered = x - center
         normed = centered * rstd
         if grad_x_ptr is not None:
             grad_normed = grad_y * weight
-            t2 = grad_x_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
-            t3 = grad_rstd / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
-            grad_x = grad_normed * rstd - t2 - t3 * normed
-            tl.store(grad_x_ptr + position * cols + col, grad_x, mask)
+            grad_x_ratio = grad_x_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
+            grad_x_ratio_2 = grad_rstd / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
+            grad_x = grad_normed * rstd - grad_x_ratio - grad_x_ratio_2 * normed
+            tl.store(grad_x_ptr + row_offset * cols + col, grad_x, inside)
         if grad_weight_partial_ptr is not None:
             grad_weight_sum += tl.where(row_inside, grad_y * normed, 0.0)
         if grad_bias_partial_ptr is not None:
             grad_bias_sum += tl.where(row_inside, grad_y, 0.0)
         first_row += strips * ROWS
 
-    position_2 = (strip * kept_rows + kept) * cols + col
+    offset = (strip * kept_rows + kept) * cols + col
     if grad_weight_partial_ptr is not None:
         grad_weight_partial = tl.sum(grad_weight_sum, 0, keep_dims=True)
-        tl.store(grad_weight_partial_ptr + position_2, grad_weight_partial, col_inside)
+        tl.store(grad_weight_partial_ptr + offset, grad_weight_partial, col_inside)
     if grad_bias_partial_ptr is not None:
         grad_bias_partial = tl.sum(grad_bias_sum, 0, keep_dims=True)
-        tl.store(grad_bias_partial_ptr + position_2, grad_bias_partial, col_inside)
+        tl.store(grad_bias_partial_ptr + offset, grad_bias_partial, col_inside)
 
 
 @triton.jit
@@ -831,16 +877,16 @@ def _group_norm_vjp_finish(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        t1 = col // inner
-        strips_2 = t1 // outer
-        outer_2 = t1 % outer
+        strips_quotient = col // inner
+        strips_2 = strips_quotient // outer
+        outer_2 = strips_quotient % outer
         inner_2 = col % inner
-        position = ((strips_2 * rows + row) * outer + outer_2) * inner + inner_2
-        mask = row_inside & col_inside
+        offset = ((strips_2 * rows + row) * outer + outer_2) * inner + inner_2
+        inside = row_inside & col_inside
         if grad_bias_ptr is not None:
-            grad_bias_partial = tl.load(grad_bias_partial_ptr + position, mask)
+            grad_bias_partial = tl.load(grad_bias_partial_ptr + offset, inside)
         if grad_weight_ptr is not None:
-            grad_weight_partial = tl.load(grad_weight_partial_ptr + position, mask)
+            grad_weight_partial = tl.load(grad_weight_partial_ptr + offset, inside)
         if grad_bias_ptr is not None:
             lane_grad_bias += tl.where(col_inside, grad_bias_partial, 0.0)
         if grad_weight_ptr is not None:
@@ -887,39 +933,42 @@ def _group_norm_jvp(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < cols
     g = row % G
-    t1 = col // inner
-    c = t1 // outer
-    mask = row_inside & col_inside
+    c_quotient = col // inner
+    c = c_quotient // outer
+    inside = row_inside & col_inside
     if tangent_bias_ptr is not None:
         tangent_bias_offset = g * tangent_bias_strides[0] + c * tangent_bias_strides[1]
     if tangent_bias_ptr is not None:
-        tangent_bias = tl.load(tangent_bias_ptr + tangent_bias_offset, mask).to(COMPUTE)
+        tangent_bias = tl.load(tangent_bias_ptr + tangent_bias_offset, inside).to(COMPUTE)
     else:
         tangent_bias = 0.0
     b = row // G
-    outer_2 = t1 % outer
+    outer_2 = c_quotient % outer
     x_offset = _offset(outer_2, outer_axes, x_strides[3])
     inner_2 = col % inner
-    x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-    x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+    x_offset_2 = inner_2 * x_strides[4]
+    x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+    x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
-        tangent_x_offset_2 = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-        tangent_x_offset_3 = tangent_x_offset_2 + c * tangent_x_strides[2] + tangent_x_offset
-        tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_strides[4]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_4, mask).to(COMPUTE)
+        tangent_x_row = b * tangent_x_strides[0] + g * tangent_x_strides[1]
+        tangent_x_offset_2 = inner_2 * tangent_x_strides[4]
+        tangent_x_offset_3 = (
+            tangent_x_row + c * tangent_x_strides[2] + tangent_x_offset + tangent_x_offset_2
+        )
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_3, inside).to(COMPUTE)
     if tangent_x_ptr is not None and weight_ptr is not None:
         weight_offset = g * weight_strides[0] + c * weight_strides[1]
     if tangent_x_ptr is not None:
         if weight_ptr is not None:
-            weight = tl.load(weight_ptr + weight_offset, mask).to(COMPUTE)
+            weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
         else:
             weight = 1.0
     if tangent_weight_ptr is not None:
         tangent_weight_offset = g * tangent_weight_strides[0] + c * tangent_weight_strides[1]
     if tangent_weight_ptr is not None or tangent_x_ptr is not None:
         if tangent_weight_ptr is not None:
-            tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, mask).to(COMPUTE)
+            tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, inside).to(COMPUTE)
         else:
             tangent_weight = 0.0
 
@@ -932,20 +981,26 @@ def _group_norm_jvp(
     variance_sum = tl.sum(tl.where(col_inside, centered * centered, 0.0), 1, keep_dims=True)
     variance = variance_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) + eps
     rstd = _rsqrt(variance)
-    t2 = tangent_center * rstd * weight if tangent_x_ptr is not None else 0.0
-    t3 = tl.cast(tangent_bias, COMPUTE) - t2
+    tangent_y_choice = tangent_center * rstd * weight if tangent_x_ptr is not None else 0.0
+    tangent_y_difference = tl.cast(tangent_bias, COMPUTE) - tangent_y_choice
     if tangent_x_ptr is not None:
         tangent_y_sum = tl.sum(tl.where(col_inside, tangent_x * centered, 0.0), 1, keep_dims=True)
     if tangent_weight_ptr is not None or tangent_x_ptr is not None:
         normed = centered * rstd
     if tangent_x_ptr is not None:
-        t4 = tangent_y_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
+        tangent_y_ratio = tangent_y_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
     if tangent_weight_ptr is not None or tangent_x_ptr is not None:
-        t5 = t4 * weight if tangent_x_ptr is not None else 0.0
-        t6 = t3 + (tl.cast(tangent_weight, COMPUTE) - t5) * normed
-    t7 = t6 if tangent_weight_ptr is not None or tangent_x_ptr is not None else t3
-    tangent_y = t7 + rstd * weight * tangent_x if tangent_x_ptr is not None else t7
-    tl.store(tangent_y_ptr + row * cols + col, tangent_y, mask)
+        tangent_y_choice_2 = tangent_y_ratio * weight if tangent_x_ptr is not None else 0.0
+        tangent_y_term = (tl.cast(tangent_weight, COMPUTE) - tangent_y_choice_2) * normed
+        tangent_y_sum_2 = tangent_y_difference + tangent_y_term
+    if tangent_weight_ptr is not None or tangent_x_ptr is not None:
+        tangent_y_choice_3 = tangent_y_sum_2
+    else:
+        tangent_y_choice_3 = tangent_y_difference
+    if tangent_x_ptr is not None:
+        tangent_y_sum_3 = tangent_y_choice_3 + rstd * weight * tangent_x
+    tangent_y = tangent_y_sum_3 if tangent_x_ptr is not None else tangent_y_choice_3
+    tl.store(tangent_y_ptr + row * cols + col, tangent_y, inside)
 
 
 @triton.jit
@@ -992,20 +1047,23 @@ def _group_norm_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
         covered = tl.minimum(first_col + COLS, cols) - tl.maximum(first_col, 0)
-        t1 = col // inner
-        c = t1 // outer
-        outer_2 = t1 % outer
+        c_quotient = col // inner
+        c = c_quotient // outer
+        outer_2 = c_quotient % outer
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
         inner_2 = col % inner
-        mask = row_inside & col_inside
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-        x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         if tangent_x_ptr is not None:
             tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
-            tangent_x_offset_2 = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-            tangent_x_offset_3 = tangent_x_offset_2 + c * tangent_x_strides[2] + tangent_x_offset
-            tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_strides[4]
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_4, mask).to(COMPUTE)
+            tangent_x_row = b * tangent_x_strides[0] + g * tangent_x_strides[1]
+            tangent_x_offset_2 = inner_2 * tangent_x_strides[4]
+            tangent_x_offset_3 = (
+                tangent_x_row + c * tangent_x_strides[2] + tangent_x_offset + tangent_x_offset_2
+            )
+            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_3, inside).to(COMPUTE)
         masked = tl.where(col_inside, x, 0.0)
         tile_sum_x = tl.sum(masked, 1, keep_dims=True)
         new_sum_x = sum_x_so_far + tile_sum_x
@@ -1013,10 +1071,10 @@ def _group_norm_jvp_wide(
         new_mean = new_sum_x / counted
         deviation = tl.where(col_inside, x - new_mean, 0.0)
         lane_squares += deviation * deviation
-        t2 = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        mean_so_far = sum_x_so_far / t2
-        t3 = mean_so_far - new_mean
-        lane_drift += lane_count * t3 * t3
+        mean_so_far_maximum = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
+        mean_so_far = sum_x_so_far / mean_so_far_maximum
+        drift_difference = mean_so_far - new_mean
+        lane_drift += lane_count * drift_difference * drift_difference
         lane_count = counted
         sum_x_so_far = new_sum_x
         if tangent_x_ptr is not None:
@@ -1031,86 +1089,101 @@ def _group_norm_jvp_wide(
         while first_col < cols:
             col = first_col + tl.arange(0, COLS)[None, :]
             col_inside = _within(first_col, cols, COLS)
-            t1 = col // inner
-            c = t1 // outer
-            outer_2 = t1 % outer
+            c_quotient = col // inner
+            c = c_quotient // outer
+            outer_2 = c_quotient % outer
             tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
             inner_2 = col % inner
-            mask = row_inside & col_inside
-            tangent_x_offset_2 = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-            tangent_x_offset_3 = tangent_x_offset_2 + c * tangent_x_strides[2] + tangent_x_offset
-            tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_strides[4]
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_4, mask).to(COMPUTE)
+            inside = row_inside & col_inside
+            tangent_x_row = b * tangent_x_strides[0] + g * tangent_x_strides[1]
+            tangent_x_offset_2 = inner_2 * tangent_x_strides[4]
+            tangent_x_offset_3 = (
+                tangent_x_row + c * tangent_x_strides[2] + tangent_x_offset + tangent_x_offset_2
+            )
+            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_3, inside).to(COMPUTE)
             x_offset = _offset(outer_2, outer_axes, x_strides[3])
-            x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-            x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+            x_offset_2 = inner_2 * x_strides[4]
+            x_offset_3 = (
+                b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+            )
+            x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
             centered = x - center
             lane_tangent_y_sum += tl.where(col_inside, tangent_x * centered, 0.0)
             first_col += COLS
 
     reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-    t4 = mean_so_far - center
-    t5 = tl.sum(lane_drift + lane_count * t4 * t4, 1, keep_dims=True)
-    variance_sum = reduce_lane_squares + t5
+    variance_sum_difference = mean_so_far - center
+    variance_sum_sum = lane_drift + lane_count * variance_sum_difference * variance_sum_difference
+    reduce_variance_sum_sum = tl.sum(variance_sum_sum, 1, keep_dims=True)
+    variance_sum = reduce_lane_squares + reduce_variance_sum_sum
     variance = variance_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) + eps
     rstd = _rsqrt(variance)
     if tangent_x_ptr is not None:
         tangent_center_sum = tl.sum(lane_tangent_center_sum, 1, keep_dims=True)
         tangent_center = tangent_center_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
-        t6 = tangent_center * rstd
+        tangent_y_term = tangent_center * rstd
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        t7 = tangent_y_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
+        tangent_y_ratio = tangent_y_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        t1 = col // inner
-        c = t1 // outer
-        mask = row_inside & col_inside
+        c_quotient = col // inner
+        c = c_quotient // outer
+        inside = row_inside & col_inside
         if tangent_bias_ptr is not None:
             tangent_bias_offset = g * tangent_bias_strides[0] + c * tangent_bias_strides[1]
         if tangent_bias_ptr is not None:
-            tangent_bias = tl.load(tangent_bias_ptr + tangent_bias_offset, mask).to(COMPUTE)
+            tangent_bias = tl.load(tangent_bias_ptr + tangent_bias_offset, inside).to(COMPUTE)
         else:
             tangent_bias = 0.0
-        outer_2 = t1 % outer
+        outer_2 = c_quotient % outer
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
         inner_2 = col % inner
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-        x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         if tangent_x_ptr is not None and weight_ptr is not None:
             weight_offset = g * weight_strides[0] + c * weight_strides[1]
         if tangent_x_ptr is not None:
             if weight_ptr is not None:
-                weight = tl.load(weight_ptr + weight_offset, mask).to(COMPUTE)
+                weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
             else:
                 weight = 1.0
         if tangent_weight_ptr is not None:
             tangent_weight_offset = g * tangent_weight_strides[0] + c * tangent_weight_strides[1]
         if tangent_weight_ptr is not None or tangent_x_ptr is not None:
             if tangent_weight_ptr is not None:
-                tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, mask).to(
+                tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, inside).to(
                     COMPUTE
                 )
             else:
                 tangent_weight = 0.0
         if tangent_x_ptr is not None:
             tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
-            tangent_x_offset_2 = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-            tangent_x_offset_3 = tangent_x_offset_2 + c * tangent_x_strides[2] + tangent_x_offset
-            tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_strides[4]
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_4, mask).to(COMPUTE)
-        t8 = t6 * weight if tangent_x_ptr is not None else 0.0
-        t9 = tl.cast(tangent_bias, COMPUTE) - t8
+            tangent_x_row = b * tangent_x_strides[0] + g * tangent_x_strides[1]
+            tangent_x_offset_2 = inner_2 * tangent_x_strides[4]
+            tangent_x_offset_3 = (
+                tangent_x_row + c * tangent_x_strides[2] + tangent_x_offset + tangent_x_offset_2
+            )
+            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_3, inside).to(COMPUTE)
+        tangent_y_choice = tangent_y_term * weight if tangent_x_ptr is not None else 0.0
+        tangent_y_difference = tl.cast(tangent_bias, COMPUTE) - tangent_y_choice
         centered = x - center
         if tangent_weight_ptr is not None or tangent_x_ptr is not None:
             normed = centered * rstd
-            t10 = t7 * weight if tangent_x_ptr is not None else 0.0
-            t11 = t9 + (tl.cast(tangent_weight, COMPUTE) - t10) * normed
-        t12 = t11 if tangent_weight_ptr is not None or tangent_x_ptr is not None else t9
-        tangent_y = t12 + rstd * weight * tangent_x if tangent_x_ptr is not None else t12
-        tl.store(tangent_y_ptr + row * cols + col, tangent_y, mask)
+            tangent_y_choice_2 = tangent_y_ratio * weight if tangent_x_ptr is not None else 0.0
+            tangent_y_term_2 = (tl.cast(tangent_weight, COMPUTE) - tangent_y_choice_2) * normed
+            tangent_y_sum_2 = tangent_y_difference + tangent_y_term_2
+        if tangent_weight_ptr is not None or tangent_x_ptr is not None:
+            tangent_y_choice_3 = tangent_y_sum_2
+        else:
+            tangent_y_choice_3 = tangent_y_difference
+        if tangent_x_ptr is not None:
+            tangent_y_sum_3 = tangent_y_choice_3 + rstd * weight * tangent_x
+        tangent_y = tangent_y_sum_3 if tangent_x_ptr is not None else tangent_y_choice_3
+        tl.store(tangent_y_ptr + row * cols + col, tangent_y, inside)
         first_col += COLS
 
 
@@ -1170,7 +1243,6 @@ def _forward(call, save, x, weight, bias):
             batch,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if C * outer * inner > 8192 and not (C * outer * inner >= 65536 and B * G <= 127):
@@ -1200,7 +1272,6 @@ def _forward(call, save, x, weight, bias):
             batch,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if C * outer * inner >= 65536 and B * G <= 127:
@@ -1221,7 +1292,6 @@ def _forward(call, save, x, weight, bias):
             inner,
             outer,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(B * G, pieces, width)
@@ -1251,7 +1321,6 @@ def _forward(call, save, x, weight, bias):
             outer,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return y, variance, center
@@ -1320,7 +1389,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             C,
             batch,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1352,7 +1420,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             inner,
             outer,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1383,7 +1450,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             inner,
             outer,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1406,7 +1472,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if C * outer * inner > 8192:
@@ -1440,7 +1505,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             C,
             batch,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_weight is not None or grad_bias is not None:
@@ -1460,7 +1524,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             inner,
             outer,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_weight, grad_bias
@@ -1514,7 +1577,6 @@ def _jvp(call, x, weight, bias, tangent_x, tangent_weight, tangent_bias):
             batch,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if C * outer * inner > 8192:
@@ -1543,7 +1605,6 @@ def _jvp(call, x, weight, bias, tangent_x, tangent_weight, tangent_bias):
             batch,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1617,7 +1678,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2490,9 +2552,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2512,13 +2577,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

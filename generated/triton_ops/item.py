@@ -67,11 +67,11 @@ def _item_bool_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    x_row = _offset(tl.full((), 0, tl.int64), a_axes, x_strides[0])
-    holds = tl.cast(A, tl.int64) > 0
-    x_taken = tl.load(x_ptr + x_row, holds)
+    x_base = _offset(tl.full((), 0, tl.int64), a_axes, x_strides[0])
+    zero_below_A = tl.cast(A, tl.int64) > 0
+    x_taken = tl.load(x_ptr + x_base, zero_below_A)
 
-    y = holds & x_taken
+    y = zero_below_A & x_taken
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
 
 
@@ -84,11 +84,11 @@ def _item_int_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    x_row = _offset(tl.full((), 0, tl.int64), a_axes, x_strides[0])
-    holds = tl.cast(A, tl.int64) > 0
-    x_taken = tl.load(x_ptr + x_row, holds)
+    x_base = _offset(tl.full((), 0, tl.int64), a_axes, x_strides[0])
+    zero_below_A = tl.cast(A, tl.int64) > 0
+    x_taken = tl.load(x_ptr + x_base, zero_below_A)
 
-    y = tl.where(holds, x_taken, 0)
+    y = tl.where(zero_below_A, x_taken, 0)
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
 
 
@@ -110,11 +110,11 @@ def _item_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    x_row = _offset(tl.full((), 0, tl.int64), a_axes, x_strides[0])
-    holds = tl.cast(A, tl.int64) > 0
-    x_taken = tl.load(x_ptr + x_row, holds).to(COMPUTE)
+    x_base = _offset(tl.full((), 0, tl.int64), a_axes, x_strides[0])
+    zero_below_A = tl.cast(A, tl.int64) > 0
+    x_taken = tl.load(x_ptr + x_base, zero_below_A).to(COMPUTE)
 
-    y = tl.where(holds, x_taken, 0.0)
+    y = tl.where(zero_below_A, x_taken, 0.0)
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
 
 
@@ -151,11 +151,11 @@ def _item_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    tangent_x_row = _offset(tl.full((), 0, tl.int64), a_axes, tangent_x_strides[0])
-    holds = tl.cast(A, tl.int64) > 0
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_row, holds).to(COMPUTE)
+    tangent_x_base = _offset(tl.full((), 0, tl.int64), a_axes, tangent_x_strides[0])
+    zero_below_A = tl.cast(A, tl.int64) > 0
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_base, zero_below_A).to(COMPUTE)
 
-    tangent_y_2 = tl.where(holds, tangent_y, 0.0)
+    tangent_y_2 = tl.where(zero_below_A, tangent_y, 0.0)
     tl.store(tl.broadcast_to(tangent_y_ptr, (ROWS, COLS)), tangent_y_2, row_inside & col_inside)
 
 
@@ -177,17 +177,17 @@ def _item_complex_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    x_row = _offset(tl.full((), 0, tl.int64), a_axes, x_strides[0])
-    x_offset = x_row * 2
-    holds = tl.cast(A, tl.int64) > 0
-    x_taken = tl.load(x_ptr + x_offset, holds).to(COMPUTE)
-    x_taken_2 = tl.load(x_ptr + x_offset + 1, holds).to(COMPUTE)
+    x_base = _offset(tl.full((), 0, tl.int64), a_axes, x_strides[0])
+    x_base_2 = x_base * 2
+    zero_below_A = tl.cast(A, tl.int64) > 0
+    x_real = tl.load(x_ptr + x_base_2, zero_below_A).to(COMPUTE)
+    x_imag = tl.load(x_ptr + x_base_2 + 1, zero_below_A).to(COMPUTE)
 
-    y_real = tl.where(holds, x_taken, 0.0)
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y_real, mask)
-    y_imag = tl.where(holds, x_taken_2, 0.0)
-    tl.store(tl.broadcast_to(y_ptr + 1, (ROWS, COLS)), y_imag, mask)
+    y_real = tl.where(zero_below_A, x_real, 0.0)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y_real, inside)
+    y_imag = tl.where(zero_below_A, x_imag, 0.0)
+    tl.store(tl.broadcast_to(y_ptr + 1, (ROWS, COLS)), y_imag, inside)
 
 
 @triton.jit
@@ -202,10 +202,10 @@ def _item_complex_vjp(
     grad_y_real = tl.load(grad_y_ptr).to(COMPUTE)
     grad_y_imag = tl.load(grad_y_ptr + 1).to(COMPUTE)
 
-    holds = col == 0
-    holds_2 = tl.cast(A, tl.int64) > 0
-    grad_x_real = tl.where(holds, tl.where(holds_2, grad_y_real, 0.0), 0.0)
-    grad_x_imag = tl.where(holds, tl.where(holds_2, grad_y_imag, 0.0), 0.0)
+    col_is_zero = col == 0
+    zero_below_A = tl.cast(A, tl.int64) > 0
+    grad_x_real = tl.where(col_is_zero, tl.where(zero_below_A, grad_y_real, 0.0), 0.0)
+    grad_x_imag = tl.where(col_is_zero, tl.where(zero_below_A, grad_y_imag, 0.0), 0.0)
     _store_pair(grad_x_ptr, col, (grad_x_real, grad_x_imag), row_inside & col_inside)
 
 
@@ -227,17 +227,17 @@ def _item_complex_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    tangent_x_row = _offset(tl.full((), 0, tl.int64), a_axes, tangent_x_strides[0])
-    tangent_x_offset = tangent_x_row * 2
-    holds = tl.cast(A, tl.int64) > 0
-    tangent_y_real = tl.load(tangent_x_ptr + tangent_x_offset, holds).to(COMPUTE)
-    tangent_y_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, holds).to(COMPUTE)
+    tangent_x_base = _offset(tl.full((), 0, tl.int64), a_axes, tangent_x_strides[0])
+    tangent_x_base_2 = tangent_x_base * 2
+    zero_below_A = tl.cast(A, tl.int64) > 0
+    tangent_x_real = tl.load(tangent_x_ptr + tangent_x_base_2, zero_below_A).to(COMPUTE)
+    tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_base_2 + 1, zero_below_A).to(COMPUTE)
 
-    tangent_y_real_2 = tl.where(holds, tangent_y_real, 0.0)
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(tangent_y_ptr, (ROWS, COLS)), tangent_y_real_2, mask)
-    tangent_y_imag_2 = tl.where(holds, tangent_y_imag, 0.0)
-    tl.store(tl.broadcast_to(tangent_y_ptr + 1, (ROWS, COLS)), tangent_y_imag_2, mask)
+    tangent_y_real = tl.where(zero_below_A, tangent_x_real, 0.0)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(tangent_y_ptr, (ROWS, COLS)), tangent_y_real, inside)
+    tangent_y_imag = tl.where(zero_below_A, tangent_x_imag, 0.0)
+    tl.store(tl.broadcast_to(tangent_y_ptr + 1, (ROWS, COLS)), tangent_y_imag, inside)
 
 
 def _prepare(inputs):
@@ -257,17 +257,7 @@ def _forward_bool(call, save, x):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, 1)
     call.launch(
-        _item_bool_forward,
-        grid,
-        x,
-        y,
-        call.stride["x"],
-        call.merged["A"],
-        1,
-        1,
-        A,
-        enable_fp_fusion=True,
-        **tiling,
+        _item_bool_forward, grid, x, y, call.stride["x"], call.merged["A"], 1, 1, A, **tiling
     )
     return (y,)
 
@@ -278,17 +268,7 @@ def _forward_int(call, save, x):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, 1)
     call.launch(
-        _item_int_forward,
-        grid,
-        x,
-        y,
-        call.stride["x"],
-        call.merged["A"],
-        1,
-        1,
-        A,
-        enable_fp_fusion=True,
-        **tiling,
+        _item_int_forward, grid, x, y, call.stride["x"], call.merged["A"], 1, 1, A, **tiling
     )
     return (y,)
 
@@ -309,7 +289,6 @@ def _forward(call, save, x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -323,17 +302,7 @@ def _vjp(call, wanted, grad_y):
     grad_x = call.empty("x")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(
-        _item_vjp,
-        grid,
-        grad_y,
-        grad_x,
-        1,
-        A,
-        COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
-        **tiling,
-    )
+    call.launch(_item_vjp, grid, grad_y, grad_x, 1, A, COMPUTE=call.tl_dtype["real"], **tiling)
     return (grad_x,)
 
 
@@ -355,7 +324,6 @@ def _jvp(call, x, tangent_x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -377,7 +345,6 @@ def _forward_complex(call, save, x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -399,7 +366,6 @@ def _vjp_complex(call, wanted, grad_y):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -423,7 +389,6 @@ def _jvp_complex(call, x, tangent_x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -528,7 +493,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1486,9 +1452,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1508,13 +1477,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

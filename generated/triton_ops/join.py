@@ -96,10 +96,10 @@ def _join_bool_forward(
     b_offset = _offset(col, batch_axes, b_strides[0])
     b = tl.load(b_ptr + b_offset, col_inside)
 
-    position = col * 2
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(y_ptr + position, (ROWS, COLS)), a, mask)
-    tl.store(tl.broadcast_to(y_ptr + position + 1, (ROWS, COLS)), b, mask)
+    offset = col * 2
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_ptr + offset, (ROWS, COLS)), a, inside)
+    tl.store(tl.broadcast_to(y_ptr + offset + 1, (ROWS, COLS)), b, inside)
 
 
 @triton.jit
@@ -125,10 +125,10 @@ def _join_int_forward(
     b_offset = _offset(col, batch_axes, b_strides[0])
     b = tl.load(b_ptr + b_offset, col_inside)
 
-    position = col * 2
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(y_ptr + position, (ROWS, COLS)), a, mask)
-    tl.store(tl.broadcast_to(y_ptr + position + 1, (ROWS, COLS)), b, mask)
+    offset = col * 2
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_ptr + offset, (ROWS, COLS)), a, inside)
+    tl.store(tl.broadcast_to(y_ptr + offset + 1, (ROWS, COLS)), b, inside)
 
 
 @triton.jit
@@ -155,10 +155,10 @@ def _join_forward(
     b_offset = _offset(col, batch_axes, b_strides[0])
     b = tl.load(b_ptr + b_offset, col_inside).to(COMPUTE)
 
-    position = col * 2
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(y_ptr + position, (ROWS, COLS)), a, mask)
-    tl.store(tl.broadcast_to(y_ptr + position + 1, (ROWS, COLS)), b, mask)
+    offset = col * 2
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_ptr + offset, (ROWS, COLS)), a, inside)
+    tl.store(tl.broadcast_to(y_ptr + offset + 1, (ROWS, COLS)), b, inside)
 
 
 @triton.jit
@@ -186,11 +186,11 @@ def _join_vjp(
         grad_y_offset_2 = grad_y_strides[1] + grad_y_offset
         grad_b = tl.load(grad_y_ptr + grad_y_offset_2, col_inside).to(COMPUTE)
 
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if grad_a_ptr is not None:
-        tl.store(tl.broadcast_to(grad_a_ptr + col, (ROWS, COLS)), grad_a, mask)
+        tl.store(tl.broadcast_to(grad_a_ptr + col, (ROWS, COLS)), grad_a, inside)
     if grad_b_ptr is not None:
-        tl.store(tl.broadcast_to(grad_b_ptr + col, (ROWS, COLS)), grad_b, mask)
+        tl.store(tl.broadcast_to(grad_b_ptr + col, (ROWS, COLS)), grad_b, inside)
 
 
 @triton.jit
@@ -225,10 +225,10 @@ def _join_jvp(
     else:
         tangent_b = 0.0
 
-    position = col * 2
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(tangent_y_ptr + position, (ROWS, COLS)), tangent_a, mask)
-    tl.store(tl.broadcast_to(tangent_y_ptr + position + 1, (ROWS, COLS)), tangent_b, mask)
+    offset = col * 2
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(tangent_y_ptr + offset, (ROWS, COLS)), tangent_a, inside)
+    tl.store(tl.broadcast_to(tangent_y_ptr + offset + 1, (ROWS, COLS)), tangent_b, inside)
 
 
 @triton.jit
@@ -257,12 +257,12 @@ def _join_complex_forward(
 
     a_real = a[0].to(COMPUTE)
     a_imag = a[1].to(COMPUTE)
-    position = col * 2
-    mask = row_inside & col_inside
-    _store_pair(y_ptr, position, (a_real, a_imag), mask)
+    offset = col * 2
+    inside = row_inside & col_inside
+    _store_pair(y_ptr, offset, (a_real, a_imag), inside)
     b_real = b[0].to(COMPUTE)
     b_imag = b[1].to(COMPUTE)
-    _store_pair(y_ptr, position + 1, (b_real, b_imag), mask)
+    _store_pair(y_ptr, offset + 1, (b_real, b_imag), inside)
 
 
 @triton.jit
@@ -289,15 +289,15 @@ def _join_complex_vjp(
     if grad_b_ptr is not None:
         grad_y_2 = _load_pair(grad_y_ptr, grad_y_strides[1] + grad_y_offset, col_inside)
 
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if grad_a_ptr is not None:
-        grad_a_real = grad_y[0].to(COMPUTE)
-        grad_a_imag = grad_y[1].to(COMPUTE)
-        _store_pair(grad_a_ptr, col, (grad_a_real, grad_a_imag), mask)
+        grad_y_real = grad_y[0].to(COMPUTE)
+        grad_y_imag = grad_y[1].to(COMPUTE)
+        _store_pair(grad_a_ptr, col, (grad_y_real, grad_y_imag), inside)
     if grad_b_ptr is not None:
-        grad_b_real = grad_y_2[0].to(COMPUTE)
-        grad_b_imag = grad_y_2[1].to(COMPUTE)
-        _store_pair(grad_b_ptr, col, (grad_b_real, grad_b_imag), mask)
+        grad_y_real_2 = grad_y_2[0].to(COMPUTE)
+        grad_y_imag_2 = grad_y_2[1].to(COMPUTE)
+        _store_pair(grad_b_ptr, col, (grad_y_real_2, grad_y_imag_2), inside)
 
 
 @triton.jit
@@ -329,17 +329,25 @@ def _join_complex_jvp(
     if tangent_a_ptr is not None:
         tangent_a_real = tangent_a[0].to(COMPUTE)
         tangent_a_imag = tangent_a[1].to(COMPUTE)
-    position = col * 2
-    mask = row_inside & col_inside
-    t1 = tangent_a_real if tangent_a_ptr is not None else 0.0
-    t2 = tangent_a_imag if tangent_a_ptr is not None else 0.0
-    _store_pair(tangent_y_ptr, position, (tl.cast(t1, COMPUTE), tl.cast(t2, COMPUTE)), mask)
+    offset = col * 2
+    inside = row_inside & col_inside
+    tangent_a_real_masked = tangent_a_real if tangent_a_ptr is not None else 0.0
+    tangent_a_imag_masked = tangent_a_imag if tangent_a_ptr is not None else 0.0
+    tangent_y_pair = (
+        tl.cast(tangent_a_real_masked, COMPUTE),
+        tl.cast(tangent_a_imag_masked, COMPUTE),
+    )
+    _store_pair(tangent_y_ptr, offset, tangent_y_pair, inside)
     if tangent_b_ptr is not None:
         tangent_b_real = tangent_b[0].to(COMPUTE)
         tangent_b_imag = tangent_b[1].to(COMPUTE)
-    t3 = tangent_b_real if tangent_b_ptr is not None else 0.0
-    t4 = tangent_b_imag if tangent_b_ptr is not None else 0.0
-    _store_pair(tangent_y_ptr, position + 1, (tl.cast(t3, COMPUTE), tl.cast(t4, COMPUTE)), mask)
+    tangent_b_real_masked = tangent_b_real if tangent_b_ptr is not None else 0.0
+    tangent_b_imag_masked = tangent_b_imag if tangent_b_ptr is not None else 0.0
+    tangent_y_pair_2 = (
+        tl.cast(tangent_b_real_masked, COMPUTE),
+        tl.cast(tangent_b_imag_masked, COMPUTE),
+    )
+    _store_pair(tangent_y_ptr, offset + 1, tangent_y_pair_2, inside)
 
 
 def _prepare(inputs):
@@ -365,7 +373,6 @@ def _forward_bool(call, save, a, b):
         call.merged["..."],
         1,
         batch,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -387,7 +394,6 @@ def _forward_int(call, save, a, b):
         call.merged["..."],
         1,
         batch,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -411,7 +417,6 @@ def _forward(call, save, a, b):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -439,7 +444,6 @@ def _vjp(call, wanted, grad_y):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -465,7 +469,6 @@ def _jvp(call, a, b, tangent_a, tangent_b):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -488,7 +491,6 @@ def _forward_complex(call, save, a, b):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -515,7 +517,6 @@ def _vjp_complex(call, wanted, grad_y):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -540,7 +541,6 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -649,7 +649,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1481,9 +1482,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1503,13 +1507,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

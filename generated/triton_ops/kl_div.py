@@ -132,22 +132,22 @@ def _kl_div_forward(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < V
     target_row = _offset(row, batch_axes, target_strides[0])
-    mask = row_inside & col_inside
-    target = tl.load(target_ptr + target_row + col * target_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    target = tl.load(target_ptr + target_row + col * target_strides[1], inside).to(COMPUTE)
     log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
     log_probs_offset = log_probs_row + col * log_probs_strides[1]
-    log_probs = tl.load(log_probs_ptr + log_probs_offset, mask).to(COMPUTE)
+    log_probs = tl.load(log_probs_ptr + log_probs_offset, inside).to(COMPUTE)
 
     if LOG_TARGET:
-        t1 = _exp(target, PRECISE) * (target - log_probs)
-        from_logs = tl.where(target == float("-inf"), 0.0, t1)
+        from_logs_term = _exp(target, PRECISE) * (target - log_probs)
+        from_logs = tl.where(target == float("-inf"), 0.0, from_logs_term)
     if not LOG_TARGET:
-        holds = target == 0.0
-        xlogy_out = tl.where(holds & ~_isnan(target), 0.0, target * tl.log(target))
-        is_ruled_out = holds & (log_probs == float("-inf"))
+        target_is_zero = target == 0.0
+        xlogy_out = tl.where(target_is_zero & ~_isnan(target), 0.0, target * tl.log(target))
+        is_ruled_out = target_is_zero & (log_probs == float("-inf"))
         from_probabilities = xlogy_out - target * tl.where(is_ruled_out, 0.0, log_probs)
-    t2 = tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
-    loss = tl.sum(t2, 1, keep_dims=True)
+    loss_choice = tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
+    loss = tl.sum(loss_choice, 1, keep_dims=True)
     tl.store(loss_ptr + row, loss, row_inside)
 
 
@@ -181,18 +181,18 @@ def _kl_div_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, V, COLS, RAGGED)
         span = (first_col, V) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         target_offset = target_row + col * target_strides[1]
-        target = _load(target_ptr, target_offset, mask, span).to(COMPUTE)
+        target = _load(target_ptr, target_offset, inside, span).to(COMPUTE)
         log_probs_offset = log_probs_row + col * log_probs_strides[1]
-        log_probs = _load(log_probs_ptr, log_probs_offset, mask, span).to(COMPUTE)
+        log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
         if LOG_TARGET:
-            t1 = _exp(target, PRECISE) * (target - log_probs)
-            from_logs = tl.where(target == float("-inf"), 0.0, t1)
+            from_logs_term = _exp(target, PRECISE) * (target - log_probs)
+            from_logs = tl.where(target == float("-inf"), 0.0, from_logs_term)
         if not LOG_TARGET:
-            holds = target == 0.0
-            xlogy_out = tl.where(holds & ~_isnan(target), 0.0, target * tl.log(target))
-            is_ruled_out = holds & (log_probs == float("-inf"))
+            target_is_zero = target == 0.0
+            xlogy_out = tl.where(target_is_zero & ~_isnan(target), 0.0, target * tl.log(target))
+            is_ruled_out = target_is_zero & (log_probs == float("-inf"))
             from_probabilities = xlogy_out - target * tl.where(is_ruled_out, 0.0, log_probs)
         lane_loss += tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
         first_col += COLS
@@ -234,17 +234,18 @@ def _kl_div_forward_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        target = tl.load(target_ptr + target_row + col * target_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        target_offset = target_row + col * target_strides[1]
+        target = tl.load(target_ptr + target_offset, inside).to(COMPUTE)
         log_probs_offset = log_probs_row + col * log_probs_strides[1]
-        log_probs = tl.load(log_probs_ptr + log_probs_offset, mask).to(COMPUTE)
+        log_probs = tl.load(log_probs_ptr + log_probs_offset, inside).to(COMPUTE)
         if LOG_TARGET:
-            t1 = _exp(target, PRECISE) * (target - log_probs)
-            from_logs = tl.where(target == float("-inf"), 0.0, t1)
+            from_logs_term = _exp(target, PRECISE) * (target - log_probs)
+            from_logs = tl.where(target == float("-inf"), 0.0, from_logs_term)
         if not LOG_TARGET:
-            holds = target == 0.0
-            xlogy_out = tl.where(holds & ~_isnan(target), 0.0, target * tl.log(target))
-            is_ruled_out = holds & (log_probs == float("-inf"))
+            target_is_zero = target == 0.0
+            xlogy_out = tl.where(target_is_zero & ~_isnan(target), 0.0, target * tl.log(target))
+            is_ruled_out = target_is_zero & (log_probs == float("-inf"))
             from_probabilities = xlogy_out - target * tl.where(is_ruled_out, 0.0, log_probs)
         lane_loss += tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
         first_col += COLS
@@ -313,36 +314,42 @@ def _kl_div_vjp(
     col_inside = _within(first_col, V, COLS, RAGGED)
     span = (first_col, V) if RAGGED else None
     target_row = _offset(row, batch_axes, target_strides[0])
-    mask = row_inside & col_inside
-    target = _load(target_ptr, target_row + col * target_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    target = _load(target_ptr, target_row + col * target_strides[1], inside, span).to(COMPUTE)
     grad_loss_row = _offset(row, batch_axes, grad_loss_strides[0])
     grad_loss = tl.load(grad_loss_ptr + grad_loss_row, row_inside).to(COMPUTE)
     log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
     log_probs_offset = log_probs_row + col * log_probs_strides[1]
-    log_probs = _load(log_probs_ptr, log_probs_offset, mask, span).to(COMPUTE)
+    log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
 
     if LOG_TARGET:
-        holds = target != float("-inf")
-        t1 = grad_loss * _exp(target, PRECISE)
-        t2 = tl.where(holds, t1, 0.0)
+        grad_log_probs_test = target != float("-inf")
+        grad_log_probs_term = grad_loss * _exp(target, PRECISE)
     if not LOG_TARGET:
-        holds_2 = target == 0.0
-        is_ruled_out = holds_2 & (log_probs == float("-inf"))
-    position = row * V + col
+        target_is_zero = target == 0.0
+        is_ruled_out = target_is_zero & (log_probs == float("-inf"))
+    offset = row * V + col
     if grad_log_probs_ptr is not None:
+        if LOG_TARGET:
+            grad_log_probs_choice = tl.where(grad_log_probs_test, -grad_log_probs_term, 0.0)
         if not LOG_TARGET:
-            t3 = tl.where(is_ruled_out, 0.0, -(grad_loss * target))
-        grad_log_probs = 0.0 - t2 if LOG_TARGET else t3
-        _store(grad_log_probs_ptr, position, grad_log_probs, mask, span)
+            grad_log_probs_choice_2 = tl.where(is_ruled_out, 0.0, -(grad_loss * target))
+        grad_log_probs = grad_log_probs_choice if LOG_TARGET else grad_log_probs_choice_2
+        _store(grad_log_probs_ptr, offset, grad_log_probs, inside, span)
     if grad_target_ptr is not None:
         if not LOG_TARGET:
-            flat = holds_2 & (target <= 0.0)
-            t4 = grad_loss * (target / target) + grad_loss * tl.log(target)
+            flat = target_is_zero & (target <= 0.0)
         if LOG_TARGET:
-            t5 = t2 + tl.where(holds, (target - log_probs) * t1, 0.0)
-        t6 = 0.0 if LOG_TARGET else grad_loss * tl.where(is_ruled_out, 0.0, log_probs)
-        grad_target = (t5 if LOG_TARGET else tl.where(flat, 0.0, t4)) - t6
-        _store(grad_target_ptr, position, grad_target, mask, span)
+            grad_target_sum = grad_log_probs_term + (target - log_probs) * grad_log_probs_term
+        if not LOG_TARGET:
+            grad_target_choice = tl.where(flat, 0.0, grad_loss + grad_loss * tl.log(target))
+            grad_target_difference = grad_target_choice - grad_loss * tl.where(
+                is_ruled_out, 0.0, log_probs
+            )
+        if LOG_TARGET:
+            grad_target_sum_masked = tl.where(grad_log_probs_test, grad_target_sum, 0.0)
+        grad_target = grad_target_sum_masked if LOG_TARGET else grad_target_difference
+        _store(grad_target_ptr, offset, grad_target, inside, span)
 
 
 @triton.jit
@@ -370,49 +377,57 @@ def _kl_div_jvp(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < V
     target_row = _offset(row, batch_axes, target_strides[0])
-    mask = row_inside & col_inside
-    target = tl.load(target_ptr + target_row + col * target_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    target = tl.load(target_ptr + target_row + col * target_strides[1], inside).to(COMPUTE)
     log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
     log_probs_offset = log_probs_row + col * log_probs_strides[1]
-    log_probs = tl.load(log_probs_ptr + log_probs_offset, mask).to(COMPUTE)
+    log_probs = tl.load(log_probs_ptr + log_probs_offset, inside).to(COMPUTE)
     if tangent_target_ptr is not None:
         tangent_target_row = _offset(row, batch_axes, tangent_target_strides[0])
         tangent_target_offset = tangent_target_row + col * tangent_target_strides[1]
-        tangent_target = tl.load(tangent_target_ptr + tangent_target_offset, mask).to(COMPUTE)
+        tangent_target = tl.load(tangent_target_ptr + tangent_target_offset, inside).to(COMPUTE)
     if tangent_log_probs_ptr is not None:
         tangent_log_probs_row = _offset(row, batch_axes, tangent_log_probs_strides[0])
         tangent_log_probs_offset = tangent_log_probs_row + col * tangent_log_probs_strides[1]
-        tangent_log_probs = tl.load(tangent_log_probs_ptr + tangent_log_probs_offset, mask).to(
+        tangent_log_probs = tl.load(tangent_log_probs_ptr + tangent_log_probs_offset, inside).to(
             COMPUTE
         )
 
     if LOG_TARGET and tangent_target_ptr is not None:
-        t1 = tangent_target + (target - log_probs) * tangent_target
+        tangent_from_logs_sum = tangent_target + (target - log_probs) * tangent_target
     if LOG_TARGET:
+        if tangent_target_ptr is not None:
+            tangent_from_logs_sum_masked = tangent_from_logs_sum
+        else:
+            tangent_from_logs_sum_masked = 0.0
         tangent_log_probs_2 = tangent_log_probs if tangent_log_probs_ptr is not None else 0.0
-        t2 = t1 if tangent_target_ptr is not None else 0.0
-        tangent_from_logs = (tl.cast(t2, COMPUTE) - tangent_log_probs_2) * _exp(target, PRECISE)
+        tangent_from_logs_difference = (
+            tl.cast(tangent_from_logs_sum_masked, COMPUTE) - tangent_log_probs_2
+        )
+        tangent_from_logs = tangent_from_logs_difference * _exp(target, PRECISE)
     if not LOG_TARGET:
-        holds = target == 0.0
+        target_is_zero = target == 0.0
     if not LOG_TARGET and tangent_target_ptr is not None:
-        flat = holds & (target <= 0.0)
+        flat = target_is_zero & (target <= 0.0)
     if not LOG_TARGET:
-        is_ruled_out = holds & (log_probs == float("-inf"))
+        is_ruled_out = target_is_zero & (log_probs == float("-inf"))
     if not LOG_TARGET and tangent_target_ptr is not None:
-        t3 = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
+        choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
     if not LOG_TARGET and tangent_log_probs_ptr is not None:
-        t4 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
+        choice_2 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
     if not LOG_TARGET:
-        t5 = t4 if tangent_log_probs_ptr is not None else 0.0
-        t6 = tl.cast(t3 if tangent_target_ptr is not None else 0.0, COMPUTE) - t5
+        choice_2_masked = choice_2 if tangent_log_probs_ptr is not None else 0.0
+        choice_masked = choice if tangent_target_ptr is not None else 0.0
+        difference = tl.cast(choice_masked, COMPUTE) - choice_2_masked
     if not LOG_TARGET and tangent_target_ptr is not None:
-        t7 = t6 - tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
+        tangent_from_probabilities_term = tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
+        difference_2 = difference - tangent_from_probabilities_term
     if not LOG_TARGET:
-        tangent_from_probabilities = t7 if tangent_target_ptr is not None else t6
+        tangent_from_probabilities = difference_2 if tangent_target_ptr is not None else difference
     if LOG_TARGET:
-        t8 = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
-    t9 = tl.where(col_inside, t8 if LOG_TARGET else tangent_from_probabilities, 0.0)
-    tangent_loss = tl.sum(t9, 1, keep_dims=True)
+        tangent_from_logs_masked = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
+    tangent_loss_choice = tangent_from_logs_masked if LOG_TARGET else tangent_from_probabilities
+    tangent_loss = tl.sum(tl.where(col_inside, tangent_loss_choice, 0.0), 1, keep_dims=True)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
 
@@ -454,49 +469,61 @@ def _kl_div_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, V, COLS, RAGGED)
         span = (first_col, V) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         target_offset = target_row + col * target_strides[1]
-        target = _load(target_ptr, target_offset, mask, span).to(COMPUTE)
+        target = _load(target_ptr, target_offset, inside, span).to(COMPUTE)
         log_probs_offset = log_probs_row + col * log_probs_strides[1]
-        log_probs = _load(log_probs_ptr, log_probs_offset, mask, span).to(COMPUTE)
+        log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
         if tangent_target_ptr is not None:
             tangent_target_offset = tangent_target_row + col * tangent_target_strides[1]
-            tangent_target = _load(tangent_target_ptr, tangent_target_offset, mask, span).to(
+            tangent_target = _load(tangent_target_ptr, tangent_target_offset, inside, span).to(
                 COMPUTE
             )
         if tangent_log_probs_ptr is not None:
             tangent_log_probs_offset = tangent_log_probs_row + col * tangent_log_probs_strides[1]
             tangent_log_probs = _load(
-                tangent_log_probs_ptr, tangent_log_probs_offset, mask, span
+                tangent_log_probs_ptr, tangent_log_probs_offset, inside, span
             ).to(COMPUTE)
         if LOG_TARGET and tangent_target_ptr is not None:
-            t1 = tangent_target + (target - log_probs) * tangent_target
+            tangent_from_logs_sum = tangent_target + (target - log_probs) * tangent_target
         if LOG_TARGET:
+            if tangent_target_ptr is not None:
+                tangent_from_logs_sum_masked = tangent_from_logs_sum
+            else:
+                tangent_from_logs_sum_masked = 0.0
             tangent_log_probs_2 = tangent_log_probs if tangent_log_probs_ptr is not None else 0.0
-            t2 = t1 if tangent_target_ptr is not None else 0.0
-            t3 = tl.cast(t2, COMPUTE) - tangent_log_probs_2
-            tangent_from_logs = t3 * _exp(target, PRECISE)
+            tangent_from_logs_difference = (
+                tl.cast(tangent_from_logs_sum_masked, COMPUTE) - tangent_log_probs_2
+            )
+            tangent_from_logs = tangent_from_logs_difference * _exp(target, PRECISE)
         if not LOG_TARGET:
-            holds = target == 0.0
+            target_is_zero = target == 0.0
         if not LOG_TARGET and tangent_target_ptr is not None:
-            flat = holds & (target <= 0.0)
+            flat = target_is_zero & (target <= 0.0)
         if not LOG_TARGET:
-            is_ruled_out = holds & (log_probs == float("-inf"))
+            is_ruled_out = target_is_zero & (log_probs == float("-inf"))
         if not LOG_TARGET and tangent_target_ptr is not None:
-            t4 = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
+            choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
         if not LOG_TARGET and tangent_log_probs_ptr is not None:
-            t5 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
+            choice_2 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
         if not LOG_TARGET:
-            t6 = t5 if tangent_log_probs_ptr is not None else 0.0
-            t7 = tl.cast(t4 if tangent_target_ptr is not None else 0.0, COMPUTE) - t6
+            choice_2_masked = choice_2 if tangent_log_probs_ptr is not None else 0.0
+            choice_masked = choice if tangent_target_ptr is not None else 0.0
+            difference = tl.cast(choice_masked, COMPUTE) - choice_2_masked
         if not LOG_TARGET and tangent_target_ptr is not None:
-            t8 = tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
+            tangent_from_probabilities_term = (
+                tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
+            )
+            difference_2 = difference - tangent_from_probabilities_term
         if not LOG_TARGET:
-            tangent_from_probabilities = t7 - t8 if tangent_target_ptr is not None else t7
+            if tangent_target_ptr is not None:
+                tangent_from_probabilities = difference_2
+            else:
+                tangent_from_probabilities = difference
         if LOG_TARGET:
-            t9 = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
-        t10 = t9 if LOG_TARGET else tangent_from_probabilities
-        lane_tangent_loss += tl.where(col_inside, t10, 0.0)
+            tangent_from_logs_masked = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
+        tangent_loss_choice = tangent_from_logs_masked if LOG_TARGET else tangent_from_probabilities
+        lane_tangent_loss += tl.where(col_inside, tangent_loss_choice, 0.0)
         first_col += COLS
 
     tangent_loss = tl.sum(lane_tangent_loss, 1, keep_dims=True)
@@ -544,46 +571,59 @@ def _kl_div_jvp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        target = tl.load(target_ptr + target_row + col * target_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        target_offset = target_row + col * target_strides[1]
+        target = tl.load(target_ptr + target_offset, inside).to(COMPUTE)
         log_probs_offset = log_probs_row + col * log_probs_strides[1]
-        log_probs = tl.load(log_probs_ptr + log_probs_offset, mask).to(COMPUTE)
+        log_probs = tl.load(log_probs_ptr + log_probs_offset, inside).to(COMPUTE)
         if tangent_target_ptr is not None:
             tangent_target_offset = tangent_target_row + col * tangent_target_strides[1]
-            tangent_target = tl.load(tangent_target_ptr + tangent_target_offset, mask).to(COMPUTE)
+            tangent_target = tl.load(tangent_target_ptr + tangent_target_offset, inside).to(COMPUTE)
         if tangent_log_probs_ptr is not None:
             tangent_log_probs_offset = tangent_log_probs_row + col * tangent_log_probs_strides[1]
-            tangent_log_probs = tl.load(tangent_log_probs_ptr + tangent_log_probs_offset, mask).to(
-                COMPUTE
-            )
+            tangent_log_probs = tl.load(
+                tangent_log_probs_ptr + tangent_log_probs_offset, inside
+            ).to(COMPUTE)
         if LOG_TARGET and tangent_target_ptr is not None:
-            t1 = tangent_target + (target - log_probs) * tangent_target
+            tangent_from_logs_sum = tangent_target + (target - log_probs) * tangent_target
         if LOG_TARGET:
+            if tangent_target_ptr is not None:
+                tangent_from_logs_sum_masked = tangent_from_logs_sum
+            else:
+                tangent_from_logs_sum_masked = 0.0
             tangent_log_probs_2 = tangent_log_probs if tangent_log_probs_ptr is not None else 0.0
-            t2 = t1 if tangent_target_ptr is not None else 0.0
-            t3 = tl.cast(t2, COMPUTE) - tangent_log_probs_2
-            tangent_from_logs = t3 * _exp(target, PRECISE)
+            tangent_from_logs_difference = (
+                tl.cast(tangent_from_logs_sum_masked, COMPUTE) - tangent_log_probs_2
+            )
+            tangent_from_logs = tangent_from_logs_difference * _exp(target, PRECISE)
         if not LOG_TARGET:
-            holds = target == 0.0
+            target_is_zero = target == 0.0
         if not LOG_TARGET and tangent_target_ptr is not None:
-            flat = holds & (target <= 0.0)
+            flat = target_is_zero & (target <= 0.0)
         if not LOG_TARGET:
-            is_ruled_out = holds & (log_probs == float("-inf"))
+            is_ruled_out = target_is_zero & (log_probs == float("-inf"))
         if not LOG_TARGET and tangent_target_ptr is not None:
-            t4 = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
+            choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
         if not LOG_TARGET and tangent_log_probs_ptr is not None:
-            t5 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
+            choice_2 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
         if not LOG_TARGET:
-            t6 = t5 if tangent_log_probs_ptr is not None else 0.0
-            t7 = tl.cast(t4 if tangent_target_ptr is not None else 0.0, COMPUTE) - t6
+            choice_2_masked = choice_2 if tangent_log_probs_ptr is not None else 0.0
+            choice_masked = choice if tangent_target_ptr is not None else 0.0
+            difference = tl.cast(choice_masked, COMPUTE) - choice_2_masked
         if not LOG_TARGET and tangent_target_ptr is not None:
-            t8 = tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
+            tangent_from_probabilities_term = (
+                tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
+            )
+            difference_2 = difference - tangent_from_probabilities_term
         if not LOG_TARGET:
-            tangent_from_probabilities = t7 - t8 if tangent_target_ptr is not None else t7
+            if tangent_target_ptr is not None:
+                tangent_from_probabilities = difference_2
+            else:
+                tangent_from_probabilities = difference
         if LOG_TARGET:
-            t9 = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
-        t10 = t9 if LOG_TARGET else tangent_from_probabilities
-        lane_tangent_loss += tl.where(col_inside, t10, 0.0)
+            tangent_from_logs_masked = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
+        tangent_loss_choice = tangent_from_logs_masked if LOG_TARGET else tangent_from_probabilities
+        lane_tangent_loss += tl.where(col_inside, tangent_loss_choice, 0.0)
         first_col += COLS
 
     tangent_loss = tl.sum(lane_tangent_loss, 1, keep_dims=True)
@@ -612,8 +652,8 @@ def _kl_div_jvp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        tangent_loss_pieces = _load(tangent_loss_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        tangent_loss_pieces = _load(tangent_loss_pieces_ptr, row * cols + col, inside, span)
         lane_tangent_loss += tl.where(col_inside, tangent_loss_pieces, 0.0)
         first_col += COLS
 
@@ -653,7 +693,6 @@ def _forward(call, save, log_probs, target):
             LOG_TARGET=log_target,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if V > 8192 and not (V >= 65536 and batch <= 127):
@@ -675,7 +714,6 @@ def _forward(call, save, log_probs, target):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if V >= 65536 and batch <= 127:
@@ -697,7 +735,6 @@ def _forward(call, save, log_probs, target):
             LOG_TARGET=log_target,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, loss_pieces)
@@ -712,7 +749,6 @@ def _forward(call, save, log_probs, target):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (loss,)
@@ -752,7 +788,6 @@ def _vjp(call, wanted, log_probs, target, grad_loss):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (call.unstretch("log_probs", grad_log_probs), call.unstretch("target", grad_target))
@@ -797,7 +832,6 @@ def _jvp(call, log_probs, target, tangent_log_probs, tangent_target):
             LOG_TARGET=log_target,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if V > 8192 and not (V >= 65536 and batch <= 127):
@@ -823,7 +857,6 @@ def _jvp(call, log_probs, target, tangent_log_probs, tangent_target):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if V >= 65536 and batch <= 127:
@@ -849,7 +882,6 @@ def _jvp(call, log_probs, target, tangent_log_probs, tangent_target):
             LOG_TARGET=log_target,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, tangent_loss_pieces)
@@ -864,7 +896,6 @@ def _jvp(call, log_probs, target, tangent_log_probs, tangent_target):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_loss,)
@@ -934,7 +965,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1804,9 +1836,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1826,13 +1861,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -126,8 +126,8 @@ def _layer_norm_forward(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     if weight_ptr is not None:
         weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
     else:
@@ -145,7 +145,7 @@ def _layer_norm_forward(
     rstd = _rsqrt(variance)
     normed = centered * rstd
     y = normed * weight + bias
-    tl.store(y_ptr + row * N + col, y, mask)
+    tl.store(y_ptr + row * N + col, y, inside)
     if variance_ptr is not None:
         tl.store(variance_ptr + row, variance, row_inside)
     if center_ptr is not None:
@@ -189,8 +189,8 @@ def _layer_norm_forward_wide(
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         covered = tl.minimum(first_col + COLS, N) - tl.maximum(first_col, 0)
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         masked = tl.where(col_inside, x, 0.0)
         tile_sum_x = tl.sum(masked, 1, keep_dims=True)
         new_sum_x = sum_x_so_far + tile_sum_x
@@ -198,10 +198,10 @@ def _layer_norm_forward_wide(
         new_mean = new_sum_x / counted
         deviation = tl.where(col_inside, x - new_mean, 0.0)
         lane_squares += deviation * deviation
-        t1 = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        mean_so_far = sum_x_so_far / t1
-        t2 = mean_so_far - new_mean
-        lane_drift += lane_count * t2 * t2
+        mean_so_far_maximum = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
+        mean_so_far = sum_x_so_far / mean_so_far_maximum
+        drift_difference = mean_so_far - new_mean
+        lane_drift += lane_count * drift_difference * drift_difference
         lane_count = counted
         sum_x_so_far = new_sum_x
         first_col += COLS
@@ -210,9 +210,10 @@ def _layer_norm_forward_wide(
     center = sum_x / N
     reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-    t3 = mean_so_far - center
-    t4 = tl.sum(lane_drift + lane_count * t3 * t3, 1, keep_dims=True)
-    variance_sum = reduce_lane_squares + t4
+    variance_sum_difference = mean_so_far - center
+    variance_sum_sum = lane_drift + lane_count * variance_sum_difference * variance_sum_difference
+    reduce_variance_sum_sum = tl.sum(variance_sum_sum, 1, keep_dims=True)
+    variance_sum = reduce_lane_squares + reduce_variance_sum_sum
     variance = variance_sum / N + eps
     rstd = _rsqrt(variance)
     first_col = _first_column(first_row, N, RAGGED)
@@ -220,8 +221,8 @@ def _layer_norm_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
@@ -233,7 +234,7 @@ def _layer_norm_forward_wide(
         centered = x - center
         normed = centered * rstd
         y = normed * weight + bias
-        _store(y_ptr, row * N + col, y, mask, span)
+        _store(y_ptr, row * N + col, y, inside, span)
         first_col += COLS
 
     if variance_ptr is not None:
@@ -284,23 +285,26 @@ def _layer_norm_forward_pieces(
         new_mean = new_sum_x / counted
         deviation = tl.where(col_inside, x - new_mean, 0.0)
         lane_squares += deviation * deviation
-        t1 = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        mean_so_far = sum_x_so_far / t1
-        t2 = mean_so_far - new_mean
-        lane_drift += lane_count * t2 * t2
+        mean_so_far_maximum = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
+        mean_so_far = sum_x_so_far / mean_so_far_maximum
+        drift_difference = mean_so_far - new_mean
+        lane_drift += lane_count * drift_difference * drift_difference
         lane_count = counted
         sum_x_so_far = new_sum_x
         first_col += COLS
 
     sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(sum_x_pieces_ptr + position, sum_x, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(sum_x_pieces_ptr + row_offset, sum_x, row_inside)
     reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-    t3 = mean_so_far - sum_x / tl.minimum(N - piece_start, width).to(COMPUTE)
-    t4 = tl.sum(lane_drift + lane_count * t3 * t3, 1, keep_dims=True)
-    piece_variance_sum = reduce_lane_squares + t4
-    tl.store(variance_sum_pieces_ptr + position, piece_variance_sum, row_inside)
+    piece_variance_sum_ratio = sum_x / tl.minimum(N - piece_start, width).to(COMPUTE)
+    piece_variance_sum_difference = mean_so_far - piece_variance_sum_ratio
+    piece_variance_sum_term = lane_count * piece_variance_sum_difference
+    piece_variance_sum_sum = lane_drift + piece_variance_sum_term * piece_variance_sum_difference
+    reduce_piece_variance_sum_sum = tl.sum(piece_variance_sum_sum, 1, keep_dims=True)
+    piece_variance_sum = reduce_lane_squares + reduce_piece_variance_sum_sum
+    tl.store(variance_sum_pieces_ptr + row_offset, piece_variance_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -338,9 +342,9 @@ def _layer_norm_forward_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        sum_x_pieces = tl.load(sum_x_pieces_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        sum_x_pieces = tl.load(sum_x_pieces_ptr + offset, inside)
         lane_sum_x += tl.where(col_inside, sum_x_pieces, 0.0)
         first_col += COLS
 
@@ -351,13 +355,15 @@ def _layer_norm_forward_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        variance_sum_pieces = tl.load(variance_sum_pieces_ptr + position, mask)
-        sum_x_pieces = tl.load(sum_x_pieces_ptr + position, mask)
-        t1 = tl.minimum(N - col * width, width).to(COMPUTE)
-        t2 = sum_x_pieces / t1 - center
-        lane_variance_sum += tl.where(col_inside, variance_sum_pieces + t1 * (t2 * t2), 0.0)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        variance_sum_pieces = tl.load(variance_sum_pieces_ptr + offset, inside)
+        sum_x_pieces = tl.load(sum_x_pieces_ptr + offset, inside)
+        variance_sum_cast = tl.minimum(N - col * width, width).to(COMPUTE)
+        variance_sum_difference = sum_x_pieces / variance_sum_cast - center
+        square_variance_sum_difference = variance_sum_difference * variance_sum_difference
+        variance_sum_term = variance_sum_cast * square_variance_sum_difference
+        lane_variance_sum += tl.where(col_inside, variance_sum_pieces + variance_sum_term, 0.0)
         first_col += COLS
 
     piece_start = piece * width
@@ -370,8 +376,8 @@ def _layer_norm_forward_join(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
@@ -383,14 +389,14 @@ def _layer_norm_forward_join(
         centered = x - center
         normed = centered * rstd
         y = normed * weight + bias
-        tl.store(y_ptr + row * N + col, y, mask)
+        tl.store(y_ptr + row * N + col, y, inside)
         first_col += COLS
 
-    mask_2 = row_inside & (piece == 0)
+    variance_mask = row_inside & (piece == 0)
     if variance_ptr is not None:
-        tl.store(variance_ptr + row, variance, mask_2)
+        tl.store(variance_ptr + row, variance, variance_mask)
     if center_ptr is not None:
-        tl.store(center_ptr + row, center, mask_2)
+        tl.store(center_ptr + row, center, variance_mask)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -431,36 +437,37 @@ def _layer_norm_vjp(
         row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         variance = tl.load(variance_ptr + row, row_inside)
         x_row = _offset(row, batch_axes, x_strides[0])
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         center = tl.load(center_ptr + row, row_inside)
         rstd = _rsqrt(variance)
         centered = x - center
         normed = centered * rstd
         if grad_x_ptr is not None:
             grad_normed = grad_y * weight
-            t1 = grad_normed * rstd
-            grad_x_sum = tl.sum(tl.where(col_inside, t1, 0.0), 1, keep_dims=True)
-            t2 = tl.where(col_inside, grad_normed * centered, 0.0)
-            grad_rstd = tl.sum(t2, 1, keep_dims=True)
-            grad_x = t1 - grad_x_sum / N - grad_rstd / N / variance * normed
-            tl.store(grad_x_ptr + row * N + col, grad_x, mask)
+            grad_x_sum_term = grad_normed * rstd
+            grad_x_sum = tl.sum(tl.where(col_inside, grad_x_sum_term, 0.0), 1, keep_dims=True)
+            grad_rstd_choice = tl.where(col_inside, grad_normed * centered, 0.0)
+            grad_rstd = tl.sum(grad_rstd_choice, 1, keep_dims=True)
+            grad_x = grad_x_sum_term - grad_x_sum / N - grad_rstd / N / variance * normed
+            tl.store(grad_x_ptr + row * N + col, grad_x, inside)
         if grad_weight_partial_ptr is not None:
             grad_weight_sum += tl.where(row_inside, grad_y * normed, 0.0)
         if grad_bias_partial_ptr is not None:
             grad_bias_sum += tl.where(row_inside, grad_y, 0.0)
         first_row += strips * ROWS
 
-    position = strip * N + col
+    offset = strip * N + col
     if grad_weight_partial_ptr is not None:
         grad_weight_partial = tl.sum(grad_weight_sum, 0, keep_dims=True)
-        tl.store(grad_weight_partial_ptr + position, grad_weight_partial, col_inside)
+        tl.store(grad_weight_partial_ptr + offset, grad_weight_partial, col_inside)
     if grad_bias_partial_ptr is not None:
         grad_bias_partial = tl.sum(grad_bias_sum, 0, keep_dims=True)
-        tl.store(grad_bias_partial_ptr + position, grad_bias_partial, col_inside)
+        tl.store(grad_bias_partial_ptr + offset, grad_bias_partial, col_inside)
 
 
 @triton.jit
@@ -500,14 +507,14 @@ def _layer_norm_vjp_statistics(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         grad_normed = grad_y * weight
         centered = x - center
         lane_grad_rstd += tl.where(col_inside, grad_normed * centered, 0.0)
@@ -562,14 +569,15 @@ def _layer_norm_vjp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
         if grad_rstd_pieces_ptr is not None:
-            x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+            x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         grad_normed = grad_y * weight
         if grad_rstd_pieces_ptr is not None:
             centered = x - center
@@ -578,13 +586,13 @@ def _layer_norm_vjp_pieces(
             lane_grad_x_sum += tl.where(col_inside, grad_normed * rstd, 0.0)
         first_col += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if grad_x_sum_pieces_ptr is not None:
         grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-        tl.store(grad_x_sum_pieces_ptr + position, grad_x_sum, row_inside)
+        tl.store(grad_x_sum_pieces_ptr + row_offset, grad_x_sum, row_inside)
     if grad_rstd_pieces_ptr is not None:
         grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-        tl.store(grad_rstd_pieces_ptr + position, grad_rstd, row_inside)
+        tl.store(grad_rstd_pieces_ptr + row_offset, grad_rstd, row_inside)
 
 
 @triton.jit
@@ -612,10 +620,10 @@ def _layer_norm_vjp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        grad_rstd_pieces = _load(grad_rstd_pieces_ptr, position, mask, span)
-        grad_x_sum_pieces = _load(grad_x_sum_pieces_ptr, position, mask, span)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        grad_rstd_pieces = _load(grad_rstd_pieces_ptr, offset, inside, span)
+        grad_x_sum_pieces = _load(grad_x_sum_pieces_ptr, offset, inside, span)
         lane_grad_rstd += tl.where(col_inside, grad_rstd_pieces, 0.0)
         lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces, 0.0)
         first_col += COLS
@@ -668,11 +676,12 @@ def _layer_norm_vjp_wide(
         row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         variance = tl.load(variance_ptr + row, row_inside)
         x_row = _offset(row, batch_axes, x_strides[0])
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         center = tl.load(center_ptr + row, row_inside)
         if grad_x_ptr is not None:
             grad_x_sum = tl.load(grad_x_sum_ptr + row, row_inside)
@@ -683,20 +692,20 @@ def _layer_norm_vjp_wide(
         if grad_x_ptr is not None:
             grad_normed = grad_y * weight
             grad_x = grad_normed * rstd - grad_x_sum / N - grad_rstd / N / variance * normed
-            tl.store(grad_x_ptr + row * N + col, grad_x, mask)
+            tl.store(grad_x_ptr + row * N + col, grad_x, inside)
         if grad_weight_partial_ptr is not None:
             grad_weight_sum += tl.where(row_inside, grad_y * normed, 0.0)
         if grad_bias_partial_ptr is not None:
             grad_bias_sum += tl.where(row_inside, grad_y, 0.0)
         first_row += strips * ROWS
 
-    position = strip * N + col
+    offset = strip * N + col
     if grad_weight_partial_ptr is not None:
         grad_weight_partial = tl.sum(grad_weight_sum, 0, keep_dims=True)
-        tl.store(grad_weight_partial_ptr + position, grad_weight_partial, col_inside)
+        tl.store(grad_weight_partial_ptr + offset, grad_weight_partial, col_inside)
     if grad_bias_partial_ptr is not None:
         grad_bias_partial = tl.sum(grad_bias_sum, 0, keep_dims=True)
-        tl.store(grad_bias_partial_ptr + position, grad_bias_partial, col_inside)
+        tl.store(grad_bias_partial_ptr + offset, grad_bias_partial, col_inside)
 
 
 @triton.jit
@@ -722,12 +731,12 @@ def _layer_norm_vjp_finish(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
+        offset = col * rows + row
+        inside = row_inside & col_inside
         if grad_bias_ptr is not None:
-            grad_bias_partial = tl.load(grad_bias_partial_ptr + position, mask)
+            grad_bias_partial = tl.load(grad_bias_partial_ptr + offset, inside)
         if grad_weight_ptr is not None:
-            grad_weight_partial = tl.load(grad_weight_partial_ptr + position, mask)
+            grad_weight_partial = tl.load(grad_weight_partial_ptr + offset, inside)
         if grad_bias_ptr is not None:
             lane_grad_bias += tl.where(col_inside, grad_bias_partial, 0.0)
         if grad_weight_ptr is not None:
@@ -775,8 +784,8 @@ def _layer_norm_jvp(
     else:
         tangent_bias = 0.0
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     if tangent_x_ptr is not None:
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
@@ -784,7 +793,7 @@ def _layer_norm_jvp(
             weight = 1.0
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
     if tangent_weight_ptr is not None:
         tangent_weight_offset = col * tangent_weight_strides[0]
         tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(COMPUTE)
@@ -802,10 +811,13 @@ def _layer_norm_jvp(
         tangent_y_sum = tl.sum(tl.where(col_inside, tangent_x * centered, 0.0), 1, keep_dims=True)
     normed = centered * rstd
     if tangent_x_ptr is not None:
-        t1 = weight * (rstd * tangent_centered - tangent_y_sum / N / variance * normed)
-    t2 = tl.cast(tangent_bias, COMPUTE) + (t1 if tangent_x_ptr is not None else 0.0)
-    tangent_y = t2 + tangent_weight * normed if tangent_weight_ptr is not None else t2
-    tl.store(tangent_y_ptr + row * N + col, tangent_y, mask)
+        tangent_y_term = weight * (rstd * tangent_centered - tangent_y_sum / N / variance * normed)
+    tangent_y_term_masked = tangent_y_term if tangent_x_ptr is not None else 0.0
+    tangent_y_sum_2 = tl.cast(tangent_bias, COMPUTE) + tangent_y_term_masked
+    if tangent_weight_ptr is not None:
+        tangent_y_sum_3 = tangent_y_sum_2 + tangent_weight * normed
+    tangent_y = tangent_y_sum_3 if tangent_weight_ptr is not None else tangent_y_sum_2
+    tl.store(tangent_y_ptr + row * N + col, tangent_y, inside)
 
 
 @triton.jit
@@ -850,11 +862,11 @@ def _layer_norm_jvp_wide(
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         covered = tl.minimum(first_col + COLS, N) - tl.maximum(first_col, 0)
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
             lane_tangent_center_sum += tl.where(col_inside, tangent_x, 0.0)
         masked = tl.where(col_inside, x, 0.0)
         tile_sum_x = tl.sum(masked, 1, keep_dims=True)
@@ -863,10 +875,10 @@ def _layer_norm_jvp_wide(
         new_mean = new_sum_x / counted
         deviation = tl.where(col_inside, x - new_mean, 0.0)
         lane_squares += deviation * deviation
-        t1 = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        mean_so_far = sum_x_so_far / t1
-        t2 = mean_so_far - new_mean
-        lane_drift += lane_count * t2 * t2
+        mean_so_far_maximum = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
+        mean_so_far = sum_x_so_far / mean_so_far_maximum
+        drift_difference = mean_so_far - new_mean
+        lane_drift += lane_count * drift_difference * drift_difference
         lane_count = counted
         sum_x_so_far = new_sum_x
         first_col += COLS
@@ -880,26 +892,27 @@ def _layer_norm_jvp_wide(
             col = first_col + tl.arange(0, COLS)[None, :]
             col_inside = _within(first_col, N, COLS, RAGGED)
             span = (first_col, N) if RAGGED else None
-            mask = row_inside & col_inside
+            inside = row_inside & col_inside
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
-            x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
             centered = x - center
             lane_tangent_y_sum += tl.where(col_inside, tangent_x * centered, 0.0)
             first_col += COLS
 
     reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-    t3 = mean_so_far - center
-    t4 = tl.sum(lane_drift + lane_count * t3 * t3, 1, keep_dims=True)
-    variance_sum = reduce_lane_squares + t4
+    variance_sum_difference = mean_so_far - center
+    variance_sum_sum = lane_drift + lane_count * variance_sum_difference * variance_sum_difference
+    reduce_variance_sum_sum = tl.sum(variance_sum_sum, 1, keep_dims=True)
+    variance_sum = reduce_lane_squares + reduce_variance_sum_sum
     variance = variance_sum / N + eps
     rstd = _rsqrt(variance)
     if tangent_x_ptr is not None:
         tangent_center_sum = tl.sum(lane_tangent_center_sum, 1, keep_dims=True)
         tangent_center = tangent_center_sum / N
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        t5 = tangent_y_sum / N / variance
+        tangent_y_ratio = tangent_y_sum / N / variance
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
@@ -911,15 +924,15 @@ def _layer_norm_jvp_wide(
             tangent_bias = tl.load(tangent_bias_ptr + tangent_bias_offset, col_inside).to(COMPUTE)
         else:
             tangent_bias = 0.0
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         if tangent_x_ptr is not None:
             if weight_ptr is not None:
                 weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
             else:
                 weight = 1.0
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         if tangent_weight_ptr is not None:
             tangent_weight_offset = col * tangent_weight_strides[0]
             tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(
@@ -930,10 +943,13 @@ def _layer_norm_jvp_wide(
         centered = x - center
         normed = centered * rstd
         if tangent_x_ptr is not None:
-            t6 = weight * (rstd * tangent_centered - t5 * normed)
-        t7 = tl.cast(tangent_bias, COMPUTE) + (t6 if tangent_x_ptr is not None else 0.0)
-        tangent_y = t7 + tangent_weight * normed if tangent_weight_ptr is not None else t7
-        _store(tangent_y_ptr, row * N + col, tangent_y, mask, span)
+            tangent_y_term = weight * (rstd * tangent_centered - tangent_y_ratio * normed)
+        tangent_y_term_masked = tangent_y_term if tangent_x_ptr is not None else 0.0
+        tangent_y_sum_2 = tl.cast(tangent_bias, COMPUTE) + tangent_y_term_masked
+        if tangent_weight_ptr is not None:
+            tangent_y_sum_3 = tangent_y_sum_2 + tangent_weight * normed
+        tangent_y = tangent_y_sum_3 if tangent_weight_ptr is not None else tangent_y_sum_2
+        _store(tangent_y_ptr, row * N + col, tangent_y, inside, span)
         first_col += COLS
 
 
@@ -975,7 +991,6 @@ def _forward(call, save, x, weight, bias):
             N,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127):
@@ -1000,7 +1015,6 @@ def _forward(call, save, x, weight, bias):
             eps,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127:
@@ -1018,7 +1032,6 @@ def _forward(call, save, x, weight, bias):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -1043,7 +1056,6 @@ def _forward(call, save, x, weight, bias):
             width,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return y, variance, center
@@ -1099,7 +1111,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127) and grad_x is not None:
@@ -1124,7 +1135,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and (grad_x_sum is not None or grad_rstd is not None):
@@ -1148,7 +1158,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and N > 8192 and grad_x is not None:
@@ -1166,7 +1175,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1193,7 +1201,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_weight is not None or grad_bias is not None:
@@ -1208,7 +1215,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_weight, grad_bias
@@ -1252,7 +1258,6 @@ def _jvp(call, x, weight, bias, tangent_x, tangent_weight, tangent_bias):
             N,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1278,7 +1283,6 @@ def _jvp(call, x, weight, bias, tangent_x, tangent_weight, tangent_bias):
             eps,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1352,7 +1356,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2223,9 +2228,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2245,13 +2253,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

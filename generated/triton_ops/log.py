@@ -194,11 +194,11 @@ def _log_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = tl.log(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -226,13 +226,13 @@ def _log_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     grad_x = grad_y / x
-    _store(grad_x_ptr, row * cols + col, grad_x, mask, span)
+    _store(grad_x_ptr, row * cols + col, grad_x, inside, span)
 
 
 @triton.jit
@@ -260,14 +260,14 @@ def _log_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+    tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     tangent_y = tangent_x / x
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -288,8 +288,8 @@ def _log_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     abs_x_real = tl.abs(x_real)
@@ -300,7 +300,7 @@ def _log_complex_forward(
     ratio = tl.where(smaller == larger, tl.where(larger == 0.0, 0.0, 1.0), smaller / larger)
     y_real = tl.log(larger) + 0.5 * _log1p(ratio * ratio)
     y_imag = _atan2(x_imag, x_real)
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -323,10 +323,10 @@ def _log_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
@@ -337,14 +337,14 @@ def _log_complex_vjp(
     larger = tl.where(is_wide, x_real, negative_x_imag)
     smaller = tl.where(is_wide, negative_x_imag, x_real)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
-    t1 = grad_y_imag * ratio
-    t2 = grad_y_real * ratio
-    along = tl.where(is_wide, grad_y_real + t1, t2 + grad_y_imag)
+    along_term = grad_y_imag * ratio
+    along_term_2 = grad_y_real * ratio
+    along = tl.where(is_wide, grad_y_real + along_term, along_term_2 + grad_y_imag)
     norm = larger + smaller * ratio
     grad_x_real = along / norm
-    across = tl.where(is_wide, grad_y_imag - t2, t1 - grad_y_real)
+    across = tl.where(is_wide, grad_y_imag - along_term_2, along_term - grad_y_real)
     grad_x_imag = across / norm
-    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), mask)
+    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit
@@ -367,10 +367,10 @@ def _log_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
@@ -380,14 +380,14 @@ def _log_complex_jvp(
     larger = tl.where(is_wide, x_real, x_imag)
     smaller = tl.where(is_wide, x_imag, x_real)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
-    t1 = tangent_x_imag * ratio
-    t2 = tangent_x_real * ratio
-    along = tl.where(is_wide, tangent_x_real + t1, t2 + tangent_x_imag)
+    along_term = tangent_x_imag * ratio
+    along_term_2 = tangent_x_real * ratio
+    along = tl.where(is_wide, tangent_x_real + along_term, along_term_2 + tangent_x_imag)
     norm = larger + smaller * ratio
     tangent_y_real = along / norm
-    across = tl.where(is_wide, tangent_x_imag - t2, t1 - tangent_x_real)
+    across = tl.where(is_wide, tangent_x_imag - along_term_2, along_term - tangent_x_real)
     tangent_y_imag = across / norm
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), mask)
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs):
@@ -417,7 +417,6 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -450,7 +449,6 @@ def _vjp(call, wanted, x, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -481,7 +479,6 @@ def _jvp(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -503,7 +500,6 @@ def _forward_complex(call, save, x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -531,7 +527,6 @@ def _vjp_complex(call, wanted, x, grad_y):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -557,7 +552,6 @@ def _jvp_complex(call, x, tangent_x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -637,7 +631,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1449,9 +1444,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1475,7 +1473,7 @@ def _by_torch(name, *operands):
 
     function = getattr(torch, name, None) or getattr(torch.special, name, None)
     if function is None:
-        raise NotImplementedError(f"libdevice.{name} needs a GPU, or `nuvecgen.codegen.load`")
+        raise NotImplementedError(f"libdevice.{name} cannot be interpreted. Run this op on a GPU.")
     like = functools.reduce(lambda a, b: a + b, operands)
     arrays = (torch.tensor(x.handle.data if hasattr(x, "handle") else x) for x in operands)
     result = function(*(x.double() for x in arrays)).numpy().astype(like.handle.data.dtype)
@@ -1484,17 +1482,35 @@ def _by_torch(name, *operands):
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
-            stack.callback(setattr, libdevice, "atan2", libdevice.atan2)
-            libdevice.atan2 = functools.partial(_by_torch, "atan2")
-            stack.callback(setattr, libdevice, "log1p", libdevice.log1p)
-            libdevice.log1p = functools.partial(_by_torch, "log1p")
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
+            swap(libdevice, "atan2", functools.partial(_by_torch, "atan2"))
+            swap(libdevice, "log1p", functools.partial(_by_torch, "log1p"))
         kernel[grid](*arguments, **options)
 
 

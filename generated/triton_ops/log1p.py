@@ -195,11 +195,11 @@ def _log1p_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = _log1p(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -227,13 +227,13 @@ def _log1p_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     grad_x = grad_y / (1.0 + x)
-    _store(grad_x_ptr, row * cols + col, grad_x, mask, span)
+    _store(grad_x_ptr, row * cols + col, grad_x, inside, span)
 
 
 @triton.jit
@@ -261,14 +261,14 @@ def _log1p_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+    tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     tangent_y = tangent_x / (1.0 + x)
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -289,22 +289,22 @@ def _log1p_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
     abs_x_imag = tl.abs(x_imag)
     near_zero = 0.5 * _log1p(x_real * (2.0 + x_real) + x_imag * x_imag)
-    t1 = 1.0 + x_real
-    abs_t1 = tl.abs(t1)
-    larger = tl.maximum(abs_t1, abs_x_imag, propagate_nan=tl.PropagateNan.ALL)
-    smaller = tl.minimum(abs_t1, abs_x_imag, propagate_nan=tl.PropagateNan.ALL)
+    larger_sum = 1.0 + x_real
+    abs_larger_sum = tl.abs(larger_sum)
+    larger = tl.maximum(abs_larger_sum, abs_x_imag, propagate_nan=tl.PropagateNan.ALL)
+    smaller = tl.minimum(abs_larger_sum, abs_x_imag, propagate_nan=tl.PropagateNan.ALL)
     ratio = tl.where(smaller == larger, tl.where(larger == 0.0, 0.0, 1.0), smaller / larger)
     plain_real = tl.log(larger) + 0.5 * _log1p(ratio * ratio)
     y_real = tl.where(tl.abs(x_real) + abs_x_imag < 0.5, near_zero, plain_real)
-    plain_imag = _atan2(x_imag, t1)
-    _store_pair(y_ptr, row * cols + col, (y_real, plain_imag), mask)
+    plain_imag = _atan2(x_imag, larger_sum)
+    _store_pair(y_ptr, row * cols + col, (y_real, plain_imag), inside)
 
 
 @triton.jit
@@ -327,29 +327,29 @@ def _log1p_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
-    t1 = 1.0 + x_real
+    is_wide_sum = 1.0 + x_real
     x_imag = x[1].to(COMPUTE)
     negative_x_imag = -x_imag
-    is_wide = tl.abs(t1) >= tl.abs(negative_x_imag)
+    is_wide = tl.abs(is_wide_sum) >= tl.abs(negative_x_imag)
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    larger = tl.where(is_wide, t1, negative_x_imag)
-    smaller = tl.where(is_wide, negative_x_imag, t1)
+    larger = tl.where(is_wide, is_wide_sum, negative_x_imag)
+    smaller = tl.where(is_wide, negative_x_imag, is_wide_sum)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
-    t2 = grad_y_imag * ratio
-    t3 = grad_y_real * ratio
-    along = tl.where(is_wide, grad_y_real + t2, t3 + grad_y_imag)
+    along_term = grad_y_imag * ratio
+    along_term_2 = grad_y_real * ratio
+    along = tl.where(is_wide, grad_y_real + along_term, along_term_2 + grad_y_imag)
     norm = larger + smaller * ratio
     grad_x_real = along / norm
-    across = tl.where(is_wide, grad_y_imag - t3, t2 - grad_y_real)
+    across = tl.where(is_wide, grad_y_imag - along_term_2, along_term - grad_y_real)
     grad_x_imag = across / norm
-    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), mask)
+    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit
@@ -372,28 +372,28 @@ def _log1p_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
-    t1 = 1.0 + x_real
+    is_wide_sum = 1.0 + x_real
     x_imag = x[1].to(COMPUTE)
-    is_wide = tl.abs(t1) >= tl.abs(x_imag)
+    is_wide = tl.abs(is_wide_sum) >= tl.abs(x_imag)
     tangent_x_real = tangent_x[0].to(COMPUTE)
     tangent_x_imag = tangent_x[1].to(COMPUTE)
-    larger = tl.where(is_wide, t1, x_imag)
-    smaller = tl.where(is_wide, x_imag, t1)
+    larger = tl.where(is_wide, is_wide_sum, x_imag)
+    smaller = tl.where(is_wide, x_imag, is_wide_sum)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
-    t2 = tangent_x_imag * ratio
-    t3 = tangent_x_real * ratio
-    along = tl.where(is_wide, tangent_x_real + t2, t3 + tangent_x_imag)
+    along_term = tangent_x_imag * ratio
+    along_term_2 = tangent_x_real * ratio
+    along = tl.where(is_wide, tangent_x_real + along_term, along_term_2 + tangent_x_imag)
     norm = larger + smaller * ratio
     tangent_y_real = along / norm
-    across = tl.where(is_wide, tangent_x_imag - t3, t2 - tangent_x_real)
+    across = tl.where(is_wide, tangent_x_imag - along_term_2, along_term - tangent_x_real)
     tangent_y_imag = across / norm
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), mask)
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs):
@@ -423,7 +423,6 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -456,7 +455,6 @@ def _vjp(call, wanted, x, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -487,7 +485,6 @@ def _jvp(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -509,7 +506,6 @@ def _forward_complex(call, save, x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -537,7 +533,6 @@ def _vjp_complex(call, wanted, x, grad_y):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -563,7 +558,6 @@ def _jvp_complex(call, x, tangent_x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -643,7 +637,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1455,9 +1450,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1481,7 +1479,7 @@ def _by_torch(name, *operands):
 
     function = getattr(torch, name, None) or getattr(torch.special, name, None)
     if function is None:
-        raise NotImplementedError(f"libdevice.{name} needs a GPU, or `nuvecgen.codegen.load`")
+        raise NotImplementedError(f"libdevice.{name} cannot be interpreted. Run this op on a GPU.")
     like = functools.reduce(lambda a, b: a + b, operands)
     arrays = (torch.tensor(x.handle.data if hasattr(x, "handle") else x) for x in operands)
     result = function(*(x.double() for x in arrays)).numpy().astype(like.handle.data.dtype)
@@ -1490,17 +1488,35 @@ def _by_torch(name, *operands):
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
-            stack.callback(setattr, libdevice, "atan2", libdevice.atan2)
-            libdevice.atan2 = functools.partial(_by_torch, "atan2")
-            stack.callback(setattr, libdevice, "log1p", libdevice.log1p)
-            libdevice.log1p = functools.partial(_by_torch, "log1p")
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
+            swap(libdevice, "atan2", functools.partial(_by_torch, "atan2"))
+            swap(libdevice, "log1p", functools.partial(_by_torch, "log1p"))
         kernel[grid](*arguments, **options)
 
 

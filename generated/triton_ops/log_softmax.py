@@ -132,16 +132,16 @@ def _log_softmax_forward(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
 
-    t1 = tl.where(col_inside, x, float("-inf"))
-    peak = tl.reduce(t1, 1, _max_of_floats, keep_dims=True)
+    x_masked = tl.where(col_inside, x, float("-inf"))
+    peak = tl.reduce(x_masked, 1, _max_of_floats, keep_dims=True)
     shifted = x - peak
     total = tl.sum(tl.where(col_inside, _exp(shifted, PRECISE), 0.0), 1, keep_dims=True)
     y = shifted - tl.log(total)
     y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+    tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
     if total_ptr is not None:
         tl.store(total_ptr + row, total, row_inside)
     if peak_ptr is not None:
@@ -179,8 +179,8 @@ def _log_softmax_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
@@ -200,11 +200,11 @@ def _log_softmax_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         shifted = x - peak
         y = shifted - log_total
-        _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+        _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
         first_col += COLS
 
     if total_ptr is not None:
@@ -258,11 +258,11 @@ def _log_softmax_forward_pieces(
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t1 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(lane_piece_total * t1, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + position, piece_total, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
+    piece_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_total = tl.sum(lane_piece_total * piece_total_exp, 1, keep_dims=True)
+    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -298,17 +298,17 @@ def _log_softmax_forward_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        peak_pieces = tl.load(peak_pieces_ptr + position, mask)
-        total_pieces = tl.load(total_pieces_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        peak_pieces = tl.load(peak_pieces_ptr + offset, inside)
+        total_pieces = tl.load(total_pieces_ptr + offset, inside)
         masked = tl.where(col_inside, peak_pieces, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + t1
+        total_term = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
@@ -324,18 +324,18 @@ def _log_softmax_forward_join(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         shifted = x - peak
         y = shifted - log_total
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         first_col += COLS
 
-    mask_2 = row_inside & (piece == 0)
+    total_mask = row_inside & (piece == 0)
     if total_ptr is not None:
-        tl.store(total_ptr + row, total, mask_2)
+        tl.store(total_ptr + row, total, total_mask)
     if peak_ptr is not None:
-        tl.store(peak_ptr + row, peak, mask_2)
+        tl.store(peak_ptr + row, peak, total_mask)
 
 
 @triton.jit
@@ -361,18 +361,18 @@ def _log_softmax_vjp(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], inside).to(COMPUTE)
     total = tl.load(total_ptr + row, row_inside)
     x_row = _offset(row, batch_axes, x_strides[0])
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     peak = tl.load(peak_ptr + row, row_inside)
 
     sum_grad_y = tl.sum(tl.where(col_inside, grad_y, 0.0), 1, keep_dims=True)
     shifted = x - peak
     grad_x = grad_y - sum_grad_y / total * _exp(shifted, PRECISE)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask)
+    tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
 
 
 @triton.jit
@@ -406,15 +406,15 @@ def _log_softmax_vjp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
         lane_sum_grad_y += tl.where(col_inside, grad_y, 0.0)
         first_col += COLS
 
     sum_grad_y = tl.sum(lane_sum_grad_y, 1, keep_dims=True)
     total = tl.load(total_ptr + row, row_inside)
-    t1 = sum_grad_y / total
+    grad_x_ratio = sum_grad_y / total
     x_row = _offset(row, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
@@ -423,13 +423,13 @@ def _log_softmax_vjp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         shifted = x - peak
-        grad_x = grad_y - t1 * _exp(shifted, PRECISE)
-        _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, mask, span)
+        grad_x = grad_y - grad_x_ratio * _exp(shifted, PRECISE)
+        _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
         first_col += COLS
 
 
@@ -502,8 +502,8 @@ def _log_softmax_vjp_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        mask = row_inside & col_inside
-        sum_grad_y_pieces = tl.load(sum_grad_y_pieces_ptr + row * pieces + col, mask)
+        inside = row_inside & col_inside
+        sum_grad_y_pieces = tl.load(sum_grad_y_pieces_ptr + row * pieces + col, inside)
         lane_sum_grad_y += tl.where(col_inside, sum_grad_y_pieces, 0.0)
         first_col += COLS
 
@@ -512,7 +512,7 @@ def _log_softmax_vjp_join(
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     sum_grad_y = tl.sum(lane_sum_grad_y, 1, keep_dims=True)
     total = tl.load(total_ptr + row, row_inside)
-    t1 = sum_grad_y / total
+    grad_x_ratio = sum_grad_y / total
     x_row = _offset(row, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
@@ -520,12 +520,13 @@ def _log_softmax_vjp_join(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         shifted = x - peak
-        grad_x = grad_y - t1 * _exp(shifted, PRECISE)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask)
+        grad_x = grad_y - grad_x_ratio * _exp(shifted, PRECISE)
+        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         first_col += COLS
 
 
@@ -550,22 +551,22 @@ def _log_softmax_jvp(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_shifted = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+    tangent_shifted = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
 
-    t1 = tl.where(col_inside, x, float("-inf"))
-    peak = tl.reduce(t1, 1, _max_of_floats, keep_dims=True)
+    x_masked = tl.where(col_inside, x, float("-inf"))
+    peak = tl.reduce(x_masked, 1, _max_of_floats, keep_dims=True)
     shifted = x - peak
     exp_shifted = _exp(shifted, PRECISE)
-    t2 = tl.where(col_inside, tangent_shifted * exp_shifted, 0.0)
-    tangent_total = tl.sum(t2, 1, keep_dims=True)
+    tangent_total_choice = tl.where(col_inside, tangent_shifted * exp_shifted, 0.0)
+    tangent_total = tl.sum(tangent_total_choice, 1, keep_dims=True)
     total = tl.sum(tl.where(col_inside, exp_shifted, 0.0), 1, keep_dims=True)
     tangent_y = tangent_shifted - tangent_total / total
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, mask)
+    tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
 
 
 @triton.jit
@@ -601,39 +602,39 @@ def _log_softmax_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_shifted = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+        tangent_shifted = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + t1
-        t2 = tl.where(col_inside, tangent_shifted, 0.0) * t1
-        lane_tangent_total = lane_tangent_total * decay + t2
+        total_exp = _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + total_exp
+        tangent_total_term = tl.where(col_inside, tangent_shifted, 0.0) * total_exp
+        lane_tangent_total = lane_tangent_total * decay + tangent_total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    t3 = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * t3, 1, keep_dims=True)
-    total = tl.sum(lane_total * t3, 1, keep_dims=True)
-    t4 = tangent_total / total
+    tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
+    tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
+    total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
+    tangent_y_ratio = tangent_total / total
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_shifted = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
-        tangent_y = tangent_shifted - t4
-        _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, mask, span)
+        tangent_shifted = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+        tangent_y = tangent_shifted - tangent_y_ratio
+        _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, inside, span)
         first_col += COLS
 
 
@@ -674,31 +675,32 @@ def _log_softmax_jvp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_shifted = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+        tangent_shifted = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = _exp(masked - shift, PRECISE)
-        lane_piece_total = lane_piece_total * decay + t1
-        t2 = tl.where(col_inside, tangent_shifted, 0.0) * t1
-        lane_piece_tangent_total = lane_piece_tangent_total * decay + t2
+        piece_total_exp = _exp(masked - shift, PRECISE)
+        lane_piece_total = lane_piece_total * decay + piece_total_exp
+        piece_tangent_total_term = tl.where(col_inside, tangent_shifted, 0.0) * piece_total_exp
+        lane_piece_tangent_total = lane_piece_tangent_total * decay + piece_tangent_total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t3 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_tangent_total = tl.sum(lane_piece_tangent_total * t3, 1, keep_dims=True)
-    tl.store(tangent_total_pieces_ptr + position, piece_tangent_total, row_inside)
-    piece_total = tl.sum(lane_piece_total * t3, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + position, piece_total, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
+    piece_tangent_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp
+    piece_tangent_total = tl.sum(piece_tangent_total_term, 1, keep_dims=True)
+    tl.store(tangent_total_pieces_ptr + row_offset, piece_tangent_total, row_inside)
+    piece_total = tl.sum(lane_piece_total * piece_tangent_total_exp, 1, keep_dims=True)
+    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -734,20 +736,20 @@ def _log_softmax_jvp_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        peak_pieces = tl.load(peak_pieces_ptr + position, mask)
-        total_pieces = tl.load(total_pieces_ptr + position, mask)
-        tangent_total_pieces = tl.load(tangent_total_pieces_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        peak_pieces = tl.load(peak_pieces_ptr + offset, inside)
+        total_pieces = tl.load(total_pieces_ptr + offset, inside)
+        tangent_total_pieces = tl.load(tangent_total_pieces_ptr + offset, inside)
         masked = tl.where(col_inside, peak_pieces, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + tl.where(col_inside, total_pieces, 0.0) * t1
-        t2 = tl.where(col_inside, tangent_total_pieces, 0.0) * t1
-        lane_tangent_total = lane_tangent_total * decay + t2
+        total_exp = _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + tl.where(col_inside, total_pieces, 0.0) * total_exp
+        tangent_total_term = tl.where(col_inside, tangent_total_pieces, 0.0) * total_exp
+        lane_tangent_total = lane_tangent_total * decay + tangent_total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
@@ -756,20 +758,20 @@ def _log_softmax_jvp_join(
     piece_end = tl.minimum(piece_start + width, N)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    t3 = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * t3, 1, keep_dims=True)
-    total = tl.sum(lane_total * t3, 1, keep_dims=True)
-    t4 = tangent_total / total
+    tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
+    tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
+    total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
+    tangent_y_ratio = tangent_total / total
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_shifted = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-        tangent_y = tangent_shifted - t4
-        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, mask)
+        tangent_shifted = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+        tangent_y = tangent_shifted - tangent_y_ratio
+        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
         first_col += COLS
 
 
@@ -820,7 +822,6 @@ def _forward(call, save, x):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -846,7 +847,6 @@ def _forward(call, save, x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -866,7 +866,6 @@ def _forward(call, save, x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -889,7 +888,6 @@ def _forward(call, save, x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     return y, total, peak
@@ -933,7 +931,6 @@ def _vjp(call, wanted, x, total, peak, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -961,7 +958,6 @@ def _vjp(call, wanted, x, total, peak, grad_y):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -978,7 +974,6 @@ def _vjp(call, wanted, x, total, peak, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -1002,7 +997,6 @@ def _vjp(call, wanted, x, total, peak, grad_y):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -1054,7 +1048,6 @@ def _jvp(call, x, tangent_x):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1080,7 +1073,6 @@ def _jvp(call, x, tangent_x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1103,7 +1095,6 @@ def _jvp(call, x, tangent_x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -1125,7 +1116,6 @@ def _jvp(call, x, tangent_x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1189,7 +1179,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2062,9 +2053,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2084,13 +2078,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

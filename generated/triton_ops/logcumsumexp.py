@@ -145,18 +145,18 @@ def _last(x, cols: tl.constexpr, reverse: tl.constexpr):
 
 @triton.jit
 def _logaddexp_of_float(a, b):
-    t1 = _softplus(-tl.abs(tl.where((a == b) & _isinf(a), 0.0, a - b)))
-    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL) + t1
+    value_softplus = _softplus(-tl.abs(tl.where((a == b) & _isinf(a), 0.0, a - b)))
+    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL) + value_softplus
 
 
 @triton.jit
 def _logaddexp_exclusive_of_float(a0, a1, b0, b1):
-    holds = _isinf(a0)
-    t1 = _softplus(-tl.abs(tl.where((a0 == b0) & holds, 0.0, a0 - b0)))
-    t2 = _softplus(-tl.abs(tl.where((a0 == b1) & holds, 0.0, a0 - b1)))
+    a0_isinf = _isinf(a0)
+    value_softplus = _softplus(-tl.abs(tl.where((a0 == b0) & a0_isinf, 0.0, a0 - b0)))
+    value_softplus_2 = _softplus(-tl.abs(tl.where((a0 == b1) & a0_isinf, 0.0, a0 - b1)))
     return (
-        tl.maximum(a0, b0, propagate_nan=tl.PropagateNan.ALL) + t1,
-        tl.maximum(a0, b1, propagate_nan=tl.PropagateNan.ALL) + t2,
+        tl.maximum(a0, b0, propagate_nan=tl.PropagateNan.ALL) + value_softplus,
+        tl.maximum(a0, b1, propagate_nan=tl.PropagateNan.ALL) + value_softplus_2,
     )
 
 
@@ -190,12 +190,12 @@ def _affine_of_float(a0, a1, b0, b1):
 
 @triton.jit
 def _affine_exclusive_of_float(a0, a1, a2, a3, b0, b1, b2, b3):
-    holds = a1 == 0.0
+    a1_is_zero = a1 == 0.0
     return (
         a0 * b0,
-        tl.where(holds & _isinf(b0), 0.0, b0 * a1) + b1,
+        tl.where(a1_is_zero & _isinf(b0), 0.0, b0 * a1) + b1,
         a0 * b2,
-        tl.where(holds & _isinf(b2), 0.0, b2 * a1) + b3,
+        tl.where(a1_is_zero & _isinf(b2), 0.0, b2 * a1) + b3,
     )
 
 
@@ -224,23 +224,23 @@ def _logcumsumexp_forward_scan(
     y_scan_so_far_2 = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x, float("-inf"))
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        x_masked = tl.where(col_inside, x, float("-inf"))
         if INCLUSIVE:
-            y_scan = t2
+            y_scan = x_masked
             y_scan = tl.associative_scan(y_scan, 1, _logaddexp_of_float, REVERSE)
             y_scan = _logaddexp_of_float(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan_2 = _tile(float("-inf"), COMPUTE, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan(
                 (v0, y_scan_2), 1, _logaddexp_exclusive_of_float, REVERSE
@@ -248,10 +248,10 @@ def _logcumsumexp_forward_scan(
             v0, y_scan_2 = _logaddexp_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position = col + t1
-            t3 = tl.where((position >= 0) & (position < N), y_scan_2, float("-inf"))
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, float("-inf"))
+        y = y_scan if INCLUSIVE else y_scan_2_masked
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
@@ -291,13 +291,13 @@ def _logcumsumexp_forward_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        t1 = tl.where(col_inside, x, float("-inf"))
+        x_masked = tl.where(col_inside, x, float("-inf"))
         if y_scan_pieces_ptr is not None:
-            scan = t1
+            scan = x_masked
             scan = tl.associative_scan(scan, 1, _logaddexp_of_float, REVERSE)
             scan = _logaddexp_of_float(scan_so_far, scan)
             scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = t1
+        scan_2 = x_masked
         v1 = _tile(float("-inf"), COMPUTE, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _logaddexp_exclusive_of_float, REVERSE)
         scan_2, v1 = _logaddexp_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -305,13 +305,13 @@ def _logcumsumexp_forward_pieces(
         v1_so_far = _last(v1, COLS, REVERSE)
         done += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + position, scan_so_far, row_inside)
+        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
     if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + position, scan_so_far_2, row_inside)
+        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
     if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + position, v1_so_far, row_inside)
+        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -350,17 +350,17 @@ def _logcumsumexp_forward_join(
         first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
+        offset = row * pieces + col
+        inside = row_inside & col_inside
         if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + position, mask)
+            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
             y_scan_past = tl.where(col_inside, y_scan_pieces, float("-inf"))
             y_scan_past = tl.associative_scan(y_scan_past, 1, _logaddexp_of_float, REVERSE)
             y_scan_past = _logaddexp_of_float(y_scan_so_far, y_scan_past)
             y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
         if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + position, mask)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + position, mask)
+            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
             v0_past = tl.where(col_inside, y_scan_pieces_2, float("-inf"))
             y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, float("-inf"))
             v0_past, y_scan_past_2 = tl.associative_scan(
@@ -377,23 +377,23 @@ def _logcumsumexp_forward_join(
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t1 = 1 if REVERSE else -1
+        one_masked = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        t2 = tl.where(col_inside, x, float("-inf"))
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        x_masked = tl.where(col_inside, x, float("-inf"))
         if INCLUSIVE:
-            y_scan = t2
+            y_scan = x_masked
             y_scan = tl.associative_scan(y_scan, 1, _logaddexp_of_float, REVERSE)
             y_scan = _logaddexp_of_float(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t2
+            v0 = x_masked
             y_scan_2 = _tile(float("-inf"), COMPUTE, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan(
                 (v0, y_scan_2), 1, _logaddexp_exclusive_of_float, REVERSE
@@ -401,15 +401,15 @@ def _logcumsumexp_forward_join(
             v0, y_scan_2 = _logaddexp_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position_2 = col + t1
-            t3 = tl.where((position_2 >= 0) & (position_2 < N), y_scan_2, float("-inf"))
-        y = y_scan if INCLUSIVE else t3
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+            offset = col + one_masked
+            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, float("-inf"))
+        y = y_scan if INCLUSIVE else y_scan_2_masked
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
 
 @triton.jit
-def _logcumsumexp_vjp_scan_1(
+def _logcumsumexp_grad_x_scan(
     grad_x_scan_ptr,
     grad_x_scan_2_ptr,
     rows,
@@ -428,22 +428,25 @@ def _logcumsumexp_vjp_scan_1(
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = 1 if REVERSE else -1
+    if not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        t2 = col - t1
-        position = t2 + t1
-        in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
-        t3 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range, 1.0, 0.0)
-        t4 = tl.where(col_inside, t3, 0.0)
-        grad_x_scan = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        if not INCLUSIVE:
+            value_difference = col - one_masked
+            offset = value_difference + one_masked
+            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            value_in_range = in_range & (value_difference < N)
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
+        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+        grad_x_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_scan = tl.associative_scan(grad_x_scan, 1, _add_of_float, not REVERSE)
         grad_x_scan = _add_of_float(grad_x_scan_so_far, grad_x_scan)
         grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v0, grad_x_scan_2 = tl.associative_scan(
             (v0, grad_x_scan_2), 1, _add_exclusive_of_float, not REVERSE
@@ -453,14 +456,14 @@ def _logcumsumexp_vjp_scan_1(
         )
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_scan_so_far_2 = _last(grad_x_scan_2, COLS, not REVERSE)
-        mask = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, mask)
-        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, mask)
+        inside = row_inside & col_inside
+        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, inside)
+        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, inside)
         done += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _logcumsumexp_vjp_pieces_1(
+def _logcumsumexp_grad_x_scan_pieces(
     grad_x_scan_pieces_ptr,
     grad_x_scan_pieces_2_ptr,
     grad_x_scan_pieces_3_ptr,
@@ -485,22 +488,25 @@ def _logcumsumexp_vjp_pieces_1(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    t1 = 1 if REVERSE else -1
+    if not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        t2 = col - t1
-        position = t2 + t1
-        in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
-        t3 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range, 1.0, 0.0)
-        t4 = tl.where(col_inside, t3, 0.0)
-        scan = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        if not INCLUSIVE:
+            value_difference = col - one_masked
+            offset = value_difference + one_masked
+            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            value_in_range = in_range & (value_difference < N)
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
+        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+        scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         scan = tl.associative_scan(scan, 1, _add_of_float, not REVERSE)
         scan = _add_of_float(scan_so_far, scan)
         scan_so_far = _last(scan, COLS, not REVERSE)
-        scan_2 = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        scan_2 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         v1 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, not REVERSE)
         scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -516,7 +522,7 @@ def _logcumsumexp_vjp_pieces_1(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _logcumsumexp_vjp_join_1(
+def _logcumsumexp_grad_x_scan_join(
     grad_x_scan_pieces_ptr,
     grad_x_scan_pieces_2_ptr,
     grad_x_scan_pieces_3_ptr,
@@ -571,22 +577,25 @@ def _logcumsumexp_vjp_join_1(
 
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    t1 = 1 if REVERSE else -1
+    if not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        t2 = col - t1
-        position = t2 + t1
-        in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
-        t3 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range, 1.0, 0.0)
-        t4 = tl.where(col_inside, t3, 0.0)
-        grad_x_scan = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        if not INCLUSIVE:
+            value_difference = col - one_masked
+            offset = value_difference + one_masked
+            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            value_in_range = in_range & (value_difference < N)
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
+        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+        grad_x_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_scan = tl.associative_scan(grad_x_scan, 1, _add_of_float, not REVERSE)
         grad_x_scan = _add_of_float(grad_x_scan_so_far, grad_x_scan)
         grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(t4, COMPUTE), COMPUTE, ROWS, COLS)
+        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v0, grad_x_scan_2 = tl.associative_scan(
             (v0, grad_x_scan_2), 1, _add_exclusive_of_float, not REVERSE
@@ -596,14 +605,14 @@ def _logcumsumexp_vjp_join_1(
         )
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_scan_so_far_2 = _last(grad_x_scan_2, COLS, not REVERSE)
-        mask = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, mask)
-        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, mask)
+        inside = row_inside & col_inside
+        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, inside)
+        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, inside)
         done += COLS
 
 
 @triton.jit
-def _logcumsumexp_vjp_scan_2(
+def _logcumsumexp_vjp_peak_scan(
     x_ptr,
     peak_ptr,
     mass_scan_ptr,
@@ -628,21 +637,21 @@ def _logcumsumexp_vjp_scan_2(
     v0_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
     mass_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1 if REVERSE else 0
-    t2 = 1 if REVERSE else -1
+    value_choice = tl.cast(N, tl.int64) - 1 if REVERSE else 0
+    one_masked = 1 if REVERSE else -1
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        t3 = tl.where(col_inside, x, float("-inf"))
-        peak = t3
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        x_masked = tl.where(col_inside, x, float("-inf"))
+        peak = x_masked
         peak = tl.associative_scan(peak, 1, _maximum_of_float, REVERSE)
         peak = _maximum_of_float(peak_so_far, peak)
         peak_so_far = _last(peak, COLS, REVERSE)
-        v0 = t3
+        v0 = x_masked
         before_scan = _tile(float("-inf"), COMPUTE, ROWS, COLS)
         v0, before_scan = tl.associative_scan(
             (v0, before_scan), 1, _maximum_exclusive_of_float, REVERSE
@@ -652,24 +661,24 @@ def _logcumsumexp_vjp_scan_2(
         )
         v0_so_far = _last(v0, COLS, REVERSE)
         before_scan_so_far = _last(before_scan, COLS, REVERSE)
-        position = col + t2
-        before = tl.where((position >= 0) & (position < N), before_scan, float("-inf"))
+        offset = col + one_masked
+        before = tl.where((offset >= 0) & (offset < N), before_scan, float("-inf"))
         kept_2 = tl.where(before == float("-inf"), 0.0, _exp(before - peak, PRECISE))
         weight = tl.where(x == float("-inf"), 0.0, _exp(x - peak, PRECISE))
-        v0_2 = tl.where(col_inside, tl.where(col == t1, 0.0, kept_2), 1.0)
+        v0_2 = tl.where(col_inside, tl.where(col == value_choice, 0.0, kept_2), 1.0)
         mass_scan = tl.where(col_inside, weight, 0.0)
         v0_2, mass_scan = tl.associative_scan((v0_2, mass_scan), 1, _affine_of_float, REVERSE)
         v0_2, mass_scan = _affine_of_float(v0_so_far_2, mass_scan_so_far, v0_2, mass_scan)
         v0_so_far_2 = _last(v0_2, COLS, REVERSE)
         mass_scan_so_far = _last(mass_scan, COLS, REVERSE)
-        position_2 = row * N + col
-        tl.store(peak_ptr + position_2, peak, mask)
-        tl.store(mass_scan_ptr + position_2, mass_scan, mask)
+        peak_offset = row * N + col
+        tl.store(peak_ptr + peak_offset, peak, inside)
+        tl.store(mass_scan_ptr + peak_offset, mass_scan, inside)
         done += COLS
 
 
 @triton.jit
-def _logcumsumexp_vjp_scan_3(
+def _logcumsumexp_grad_x_scan_2(
     x_ptr,
     grad_y_ptr,
     grad_x_scan_ptr,
@@ -697,9 +706,9 @@ def _logcumsumexp_vjp_scan_3(
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    t2 = -1 if REVERSE else 1
-    t3 = 1 if REVERSE else -1
+    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
+    value_choice_2 = -1 if REVERSE else 1
+    one_masked = 1 if REVERSE else -1
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
@@ -709,54 +718,58 @@ def _logcumsumexp_vjp_scan_3(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        position = row * N
-        position_2 = col + t2
-        position_3 = position_2 + t3
-        in_range = (position_3 >= 0) & (position_3 < N)
-        peak_taken = tl.load(peak_ptr + position + position_3, in_range & row_inside & col_inside)
-        in_range_2 = (position_2 >= 0) & (position_2 < N)
-        mask = in_range_2 & row_inside & col_inside
-        peak_taken_2 = tl.load(peak_ptr + position + position_2, mask)
-        position_4 = position + col
-        mask_2 = row_inside & col_inside
-        mass_scan = tl.load(mass_scan_ptr + position_4, mask_2)
+        row_offset = row * N
+        offset = col + value_choice_2
+        peak_offset = offset + one_masked
+        in_range = (peak_offset >= 0) & (peak_offset < N)
+        peak_mask = in_range & row_inside & col_inside
+        peak_taken = tl.load(peak_ptr + row_offset + peak_offset, peak_mask)
+        value_in_range = (offset >= 0) & (offset < N)
+        peak_mask_2 = value_in_range & row_inside & col_inside
+        peak_taken_2 = tl.load(peak_ptr + row_offset + offset, peak_mask_2)
+        mass_scan_offset = row_offset + col
+        inside = row_inside & col_inside
+        mass_scan = tl.load(mass_scan_ptr + mass_scan_offset, inside)
         if INCLUSIVE:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask_2).to(COMPUTE)
-        t4 = col - t3
-        holds = t4 >= 0
-        holds_2 = t4 < N
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if not INCLUSIVE:
-            mask_3 = holds & holds_2 & row_inside & col_inside
-            grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
-        t5 = tl.where(in_range, peak_taken, float("-inf"))
-        position_5 = t4 + t3
-        in_range_3 = (position_5 >= 0) & (position_5 < N) & holds & holds_2
+            value_difference = col - one_masked
+            value_difference_at_least_zero = value_difference >= 0
+            value_difference_below_N = value_difference < N
+            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
+            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
+            grad_y_mask_2 = grad_y_mask & col_inside
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
+        before = tl.where(in_range, peak_taken, float("-inf"))
+        kept_2 = tl.where(before == float("-inf"), 0.0, _exp(before - peak_taken_2, PRECISE))
+        if not INCLUSIVE:
+            value_offset = value_difference + one_masked
+            value_mask = (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
+            in_range_2 = value_mask & value_difference_below_N
         mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        t6 = tl.where(t5 == float("-inf"), 0.0, _exp(t5 - peak_taken_2, PRECISE))
-        holds_3 = in_range_2 & (grad_x_scan_2 > 0.0)
-        t7 = tl.where(holds_3, tl.where(in_range_2, t6, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(col == t1, 0.0, t7), 1.0)
-        t8 = (grad_y if INCLUSIVE else tl.where(in_range_3, grad_y_taken, 0.0)) / mass
-        t9 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range_3, t8, 0.0)
-        grad_x_scan = tl.where(col_inside, t9, 0.0)
+        value_mask_2 = value_in_range & (grad_x_scan_2 > 0.0)
+        value_choice_3 = tl.where(value_mask_2, tl.where(value_in_range, kept_2, 0.0), 0.0)
+        v0 = tl.where(col_inside, tl.where(col == value_choice, 0.0, value_choice_3), 1.0)
+        value_ratio = (grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)) / mass
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else in_range_2
+        grad_x_scan = tl.where(col_inside, tl.where(value_test, value_ratio, 0.0), 0.0)
         v0, grad_x_scan = tl.associative_scan((v0, grad_x_scan), 1, _affine_of_float, not REVERSE)
         v0, grad_x_scan = _affine_of_float(v0_so_far, grad_x_scan_so_far, v0, grad_x_scan)
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
         grad_x_scan_3 = tl.load(grad_x_scan_ptr + col, col_inside)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask_2).to(COMPUTE)
-        peak = tl.load(peak_ptr + position_4, mask_2)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        peak = tl.load(peak_ptr + mass_scan_offset, inside)
         weight = tl.where(x == float("-inf"), 0.0, _exp(x - peak, PRECISE))
-        holds_4 = (grad_x_scan_3 > 0.0) & (x != float("-inf"))
-        grad_x = tl.where(holds_4, grad_x_scan * weight, 0.0)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask_2)
+        grad_x_mask = (grad_x_scan_3 > 0.0) & (x != float("-inf"))
+        grad_x = tl.where(grad_x_mask, grad_x_scan * weight, 0.0)
+        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         done += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _logcumsumexp_vjp_pieces_2(
+def _logcumsumexp_grad_x_scan_pieces_4_pieces(
     grad_y_ptr,
     grad_x_scan_2_ptr,
     peak_ptr,
@@ -786,9 +799,9 @@ def _logcumsumexp_vjp_pieces_2(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    t2 = -1 if REVERSE else 1
-    t3 = 1 if REVERSE else -1
+    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
+    value_choice_2 = -1 if REVERSE else 1
+    one_masked = 1 if REVERSE else -1
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     done = piece_start
     while done < piece_end:
@@ -796,50 +809,55 @@ def _logcumsumexp_vjp_pieces_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_x_scan = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        position = row * N
-        position_2 = col + t2
-        position_3 = position_2 + t3
-        in_range = (position_3 >= 0) & (position_3 < N)
-        peak_taken = tl.load(peak_ptr + position + position_3, in_range & row_inside & col_inside)
-        in_range_2 = (position_2 >= 0) & (position_2 < N)
-        mask = in_range_2 & row_inside & col_inside
-        peak_taken_2 = tl.load(peak_ptr + position + position_2, mask)
-        mask_2 = row_inside & col_inside
-        mass_scan = tl.load(mass_scan_ptr + position + col, mask_2)
+        row_offset = row * N
+        offset = col + value_choice_2
+        peak_offset = offset + one_masked
+        in_range = (peak_offset >= 0) & (peak_offset < N)
+        peak_mask = in_range & row_inside & col_inside
+        peak_taken = tl.load(peak_ptr + row_offset + peak_offset, peak_mask)
+        value_in_range = (offset >= 0) & (offset < N)
+        peak_mask_2 = value_in_range & row_inside & col_inside
+        peak_taken_2 = tl.load(peak_ptr + row_offset + offset, peak_mask_2)
+        inside = row_inside & col_inside
+        mass_scan = tl.load(mass_scan_ptr + row_offset + col, inside)
         if INCLUSIVE:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask_2).to(COMPUTE)
-        t4 = col - t3
-        holds = t4 >= 0
-        holds_2 = t4 < N
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if not INCLUSIVE:
-            mask_3 = holds & holds_2 & row_inside & col_inside
-            grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
-        t5 = tl.where(in_range, peak_taken, float("-inf"))
-        position_4 = t4 + t3
-        in_range_3 = (position_4 >= 0) & (position_4 < N) & holds & holds_2
+            value_difference = col - one_masked
+            value_difference_at_least_zero = value_difference >= 0
+            value_difference_below_N = value_difference < N
+            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
+            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
+            grad_y_mask_2 = grad_y_mask & col_inside
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
+        before = tl.where(in_range, peak_taken, float("-inf"))
+        kept_2 = tl.where(before == float("-inf"), 0.0, _exp(before - peak_taken_2, PRECISE))
+        if not INCLUSIVE:
+            value_offset = value_difference + one_masked
+            value_mask = (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
+            in_range_2 = value_mask & value_difference_below_N
         mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        t6 = tl.where(t5 == float("-inf"), 0.0, _exp(t5 - peak_taken_2, PRECISE))
-        holds_3 = in_range_2 & (grad_x_scan > 0.0)
-        t7 = tl.where(holds_3, tl.where(in_range_2, t6, 0.0), 0.0)
-        scan = tl.where(col_inside, tl.where(col == t1, 0.0, t7), 1.0)
-        t8 = (grad_y if INCLUSIVE else tl.where(in_range_3, grad_y_taken, 0.0)) / mass
-        t9 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range_3, t8, 0.0)
-        v1 = tl.where(col_inside, t9, 0.0)
+        kept_2_masked = tl.where(value_in_range, kept_2, 0.0)
+        kept_2_masked_masked = tl.where(value_in_range & (grad_x_scan > 0.0), kept_2_masked, 0.0)
+        value_choice_3 = tl.where(col == value_choice, 0.0, kept_2_masked_masked)
+        scan = tl.where(col_inside, value_choice_3, 1.0)
+        value_ratio = (grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)) / mass
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else in_range_2
+        v1 = tl.where(col_inside, tl.where(value_test, value_ratio, 0.0), 0.0)
         scan, v1 = tl.associative_scan((scan, v1), 1, _affine_of_float, not REVERSE)
         scan, v1 = _affine_of_float(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, not REVERSE)
         v1_so_far = _last(v1, COLS, not REVERSE)
         done += COLS
 
-    position_5 = row * pieces + piece
-    tl.store(grad_x_scan_pieces_4_ptr + position_5, scan_so_far, row_inside)
-    tl.store(grad_x_scan_pieces_5_ptr + position_5, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(grad_x_scan_pieces_4_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(grad_x_scan_pieces_5_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _logcumsumexp_vjp_join_2(
+def _logcumsumexp_grad_x_join(
     x_ptr,
     grad_y_ptr,
     grad_x_scan_ptr,
@@ -879,10 +897,10 @@ def _logcumsumexp_vjp_join_2(
         first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, end_piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        grad_x_scan_pieces_4 = tl.load(grad_x_scan_pieces_4_ptr + position, mask)
-        grad_x_scan_pieces_5 = tl.load(grad_x_scan_pieces_5_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        grad_x_scan_pieces_4 = tl.load(grad_x_scan_pieces_4_ptr + offset, inside)
+        grad_x_scan_pieces_5 = tl.load(grad_x_scan_pieces_5_ptr + offset, inside)
         v0_past = tl.where(col_inside, grad_x_scan_pieces_4, 1.0)
         grad_x_scan_past = tl.where(col_inside, grad_x_scan_pieces_5, 0.0)
         v0_past, grad_x_scan_past = tl.associative_scan(
@@ -897,9 +915,9 @@ def _logcumsumexp_vjp_join_2(
 
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    t2 = -1 if REVERSE else 1
-    t3 = 1 if REVERSE else -1
+    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
+    value_choice_2 = -1 if REVERSE else 1
+    one_masked = 1 if REVERSE else -1
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
@@ -909,50 +927,53 @@ def _logcumsumexp_vjp_join_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        position_2 = row * N
-        position_3 = col + t2
-        position_4 = position_3 + t3
-        in_range = (position_4 >= 0) & (position_4 < N)
-        mask_2 = in_range & row_inside & col_inside
-        peak_taken = tl.load(peak_ptr + position_2 + position_4, mask_2)
-        in_range_2 = (position_3 >= 0) & (position_3 < N)
-        mask_3 = in_range_2 & row_inside & col_inside
-        peak_taken_2 = tl.load(peak_ptr + position_2 + position_3, mask_3)
-        position_5 = position_2 + col
-        mask = row_inside & col_inside
-        mass_scan = tl.load(mass_scan_ptr + position_5, mask)
+        row_offset = row * N
+        offset = col + value_choice_2
+        peak_offset = offset + one_masked
+        in_range = (peak_offset >= 0) & (peak_offset < N)
+        peak_mask = in_range & row_inside & col_inside
+        peak_taken = tl.load(peak_ptr + row_offset + peak_offset, peak_mask)
+        value_in_range = (offset >= 0) & (offset < N)
+        peak_mask_2 = value_in_range & row_inside & col_inside
+        peak_taken_2 = tl.load(peak_ptr + row_offset + offset, peak_mask_2)
+        mass_scan_offset = row_offset + col
+        inside = row_inside & col_inside
+        mass_scan = tl.load(mass_scan_ptr + mass_scan_offset, inside)
         if INCLUSIVE:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
-        t4 = col - t3
-        holds = t4 >= 0
-        holds_2 = t4 < N
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if not INCLUSIVE:
-            mask_4 = holds & holds_2 & row_inside & col_inside
-            grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_4).to(COMPUTE)
-        t5 = tl.where(in_range, peak_taken, float("-inf"))
-        position_6 = t4 + t3
-        in_range_3 = (position_6 >= 0) & (position_6 < N) & holds & holds_2
+            value_difference = col - one_masked
+            value_difference_at_least_zero = value_difference >= 0
+            value_difference_below_N = value_difference < N
+            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
+            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
+            grad_y_mask_2 = grad_y_mask & col_inside
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
+        before = tl.where(in_range, peak_taken, float("-inf"))
+        kept_2 = tl.where(before == float("-inf"), 0.0, _exp(before - peak_taken_2, PRECISE))
+        if not INCLUSIVE:
+            value_offset = value_difference + one_masked
+            value_mask = (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
+            in_range_2 = value_mask & value_difference_below_N
         mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        t6 = tl.where(t5 == float("-inf"), 0.0, _exp(t5 - peak_taken_2, PRECISE))
-        holds_3 = in_range_2 & (grad_x_scan_2 > 0.0)
-        t7 = tl.where(holds_3, tl.where(in_range_2, t6, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(col == t1, 0.0, t7), 1.0)
-        t8 = (grad_y if INCLUSIVE else tl.where(in_range_3, grad_y_taken, 0.0)) / mass
-        t9 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range_3, t8, 0.0)
-        grad_x_scan = tl.where(col_inside, t9, 0.0)
+        value_mask_2 = value_in_range & (grad_x_scan_2 > 0.0)
+        value_choice_3 = tl.where(value_mask_2, tl.where(value_in_range, kept_2, 0.0), 0.0)
+        v0 = tl.where(col_inside, tl.where(col == value_choice, 0.0, value_choice_3), 1.0)
+        value_ratio = (grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)) / mass
+        value_test = tl.full((), True, tl.int1) if INCLUSIVE else in_range_2
+        grad_x_scan = tl.where(col_inside, tl.where(value_test, value_ratio, 0.0), 0.0)
         v0, grad_x_scan = tl.associative_scan((v0, grad_x_scan), 1, _affine_of_float, not REVERSE)
         v0, grad_x_scan = _affine_of_float(v0_so_far, grad_x_scan_so_far, v0, grad_x_scan)
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
         grad_x_scan_3 = tl.load(grad_x_scan_ptr + col, col_inside)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        peak = tl.load(peak_ptr + position_5, mask)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        peak = tl.load(peak_ptr + mass_scan_offset, inside)
         weight = tl.where(x == float("-inf"), 0.0, _exp(x - peak, PRECISE))
-        holds_4 = (grad_x_scan_3 > 0.0) & (x != float("-inf"))
-        grad_x = tl.where(holds_4, grad_x_scan * weight, 0.0)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask)
+        grad_x_mask = (grad_x_scan_3 > 0.0) & (x != float("-inf"))
+        grad_x = tl.where(grad_x_mask, grad_x_scan * weight, 0.0)
+        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         done += COLS
 
 
@@ -992,14 +1013,14 @@ def _logcumsumexp_jvp_scan(
     v0_so_far_5 = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v2_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    tangent_y_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
+    total_scan_so_far_3 = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far_6 = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v2_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
-    tangent_y_scan_so_far_3 = tl.zeros((ROWS, 1), COMPUTE)
+    mass_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1 if REVERSE else 0
-    t2 = 1 if REVERSE else -1
+    value_choice = tl.cast(N, tl.int64) - 1 if REVERSE else 0
+    one_masked = 1 if REVERSE else -1
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
@@ -1007,23 +1028,23 @@ def _logcumsumexp_jvp_scan(
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        holds = x != float("-inf")
-        t3 = tl.where(col_inside, tl.where(holds, 1.0, 0.0), 0.0)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        value_test = x != float("-inf")
+        value_choice_2 = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
         if INCLUSIVE:
-            tangent_y_scan = _tile(tl.cast(t3, COMPUTE), COMPUTE, ROWS, COLS)
+            tangent_y_scan = _tile(tl.cast(value_choice_2, COMPUTE), COMPUTE, ROWS, COLS)
             tangent_y_scan = tl.associative_scan(tangent_y_scan, 1, _add_of_float, REVERSE)
             tangent_y_scan = _add_of_float(tangent_y_scan_so_far, tangent_y_scan)
             tangent_y_scan_so_far = _last(tangent_y_scan, COLS, REVERSE)
-        v0 = _tile(tl.cast(t3, COMPUTE), COMPUTE, ROWS, COLS)
+        v0 = _tile(tl.cast(value_choice_2, COMPUTE), COMPUTE, ROWS, COLS)
         total_scan = _tile(0.0, COMPUTE, ROWS, COLS)
         v0, total_scan = tl.associative_scan((v0, total_scan), 1, _add_exclusive_of_float, REVERSE)
         v0, total_scan = _add_exclusive_of_float(v0_so_far, total_scan_so_far, v0, total_scan)
         v0_so_far = _last(v0, COLS, REVERSE)
         total_scan_so_far = _last(total_scan, COLS, REVERSE)
-        t4 = tl.where(col_inside, x, float("-inf"))
-        v0_2 = t4
+        x_masked = tl.where(col_inside, x, float("-inf"))
+        v0_2 = x_masked
         before_scan = _tile(float("-inf"), COMPUTE, ROWS, COLS)
         v0_2, before_scan = tl.associative_scan(
             (v0_2, before_scan), 1, _maximum_exclusive_of_float, REVERSE
@@ -1033,27 +1054,28 @@ def _logcumsumexp_jvp_scan(
         )
         v0_so_far_2 = _last(v0_2, COLS, REVERSE)
         before_scan_so_far = _last(before_scan, COLS, REVERSE)
-        peak = t4
+        peak = x_masked
         peak = tl.associative_scan(peak, 1, _maximum_of_float, REVERSE)
         peak = _maximum_of_float(peak_so_far, peak)
         peak_so_far = _last(peak, COLS, REVERSE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-        holds_2 = col == t1
-        position = col + t2
-        holds_3 = position >= 0
-        holds_4 = position < N
-        in_range = holds_3 & holds_4
-        holds_5 = total_scan > 0.0
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+        col_is_value_choice = col == value_choice
+        offset = col + one_masked
+        offset_at_least_zero = offset >= 0
+        offset_below_N = offset < N
+        in_range = offset_at_least_zero & offset_below_N
+        total_scan_above_zero = total_scan > 0.0
         before = tl.where(in_range, before_scan, float("-inf"))
         kept_2 = tl.where(before == float("-inf"), 0.0, _exp(before - peak, PRECISE))
-        t5 = tl.where(holds_2, 0.0, tl.where(in_range & holds_5, kept_2, 0.0))
-        t6 = tl.where(col_inside, t5, 1.0)
+        kept_2_masked = tl.where(in_range & total_scan_above_zero, kept_2, 0.0)
+        value_choice_3 = tl.where(col_is_value_choice, 0.0, kept_2_masked)
+        value_choice_3_masked = tl.where(col_inside, value_choice_3, 1.0)
         weight = tl.where(x == float("-inf"), 0.0, _exp(x - peak, PRECISE))
-        t7 = tl.where(col_inside, tl.where(holds, tangent_x * weight, 0.0), 0.0)
+        value_choice_4 = tl.where(col_inside, tl.where(value_test, tangent_x * weight, 0.0), 0.0)
         if INCLUSIVE:
-            v0_3 = t6
-            total_scan_2 = t7
+            v0_3 = value_choice_3_masked
+            total_scan_2 = value_choice_4
             v0_3, total_scan_2 = tl.associative_scan(
                 (v0_3, total_scan_2), 1, _affine_of_float, REVERSE
             )
@@ -1062,66 +1084,62 @@ def _logcumsumexp_jvp_scan(
             )
             v0_so_far_3 = _last(v0_3, COLS, REVERSE)
             total_scan_so_far_2 = _last(total_scan_2, COLS, REVERSE)
-        t8 = tl.where(col_inside, tl.where(holds_2, 0.0, kept_2), 1.0)
-        t9 = tl.where(col_inside, weight, 0.0)
+        value_choice_5 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, kept_2), 1.0)
+        weight_masked = tl.where(col_inside, weight, 0.0)
         if INCLUSIVE:
-            v0_4 = t8
-            mass_scan = t9
+            v0_4 = value_choice_5
+            mass_scan = weight_masked
             v0_4, mass_scan = tl.associative_scan((v0_4, mass_scan), 1, _affine_of_float, REVERSE)
             v0_4, mass_scan = _affine_of_float(v0_so_far_4, mass_scan_so_far, v0_4, mass_scan)
             v0_so_far_4 = _last(v0_4, COLS, REVERSE)
             mass_scan_so_far = _last(mass_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0_5 = t6
-            v1 = t7
+            v0_5 = value_choice_3_masked
+            v1 = value_choice_4
             v2 = _tile(1.0, COMPUTE, ROWS, COLS)
-            tangent_y_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-            v0_5, v1, v2, tangent_y_scan_2 = tl.associative_scan(
-                (v0_5, v1, v2, tangent_y_scan_2), 1, _affine_exclusive_of_float, REVERSE
+            total_scan_3 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_5, v1, v2, total_scan_3 = tl.associative_scan(
+                (v0_5, v1, v2, total_scan_3), 1, _affine_exclusive_of_float, REVERSE
             )
-            v0_5, v1, v2, tangent_y_scan_2 = _affine_exclusive_of_float(
-                v0_so_far_5,
-                v1_so_far,
-                v2_so_far,
-                tangent_y_scan_so_far_2,
-                v0_5,
-                v1,
-                v2,
-                tangent_y_scan_2,
+            v0_5, v1, v2, total_scan_3 = _affine_exclusive_of_float(
+                v0_so_far_5, v1_so_far, v2_so_far, total_scan_so_far_3, v0_5, v1, v2, total_scan_3
             )
             v0_so_far_5 = _last(v0_5, COLS, REVERSE)
             v1_so_far = _last(v1, COLS, REVERSE)
             v2_so_far = _last(v2, COLS, REVERSE)
-            tangent_y_scan_so_far_2 = _last(tangent_y_scan_2, COLS, REVERSE)
-            v0_6 = t8
-            v1_2 = t9
+            total_scan_so_far_3 = _last(total_scan_3, COLS, REVERSE)
+            v0_6 = value_choice_5
+            v1_2 = weight_masked
             v2_2 = _tile(1.0, COMPUTE, ROWS, COLS)
-            tangent_y_scan_3 = _tile(0.0, COMPUTE, ROWS, COLS)
-            v0_6, v1_2, v2_2, tangent_y_scan_3 = tl.associative_scan(
-                (v0_6, v1_2, v2_2, tangent_y_scan_3), 1, _affine_exclusive_of_float, REVERSE
+            mass_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_6, v1_2, v2_2, mass_scan_2 = tl.associative_scan(
+                (v0_6, v1_2, v2_2, mass_scan_2), 1, _affine_exclusive_of_float, REVERSE
             )
-            v0_6, v1_2, v2_2, tangent_y_scan_3 = _affine_exclusive_of_float(
+            v0_6, v1_2, v2_2, mass_scan_2 = _affine_exclusive_of_float(
                 v0_so_far_6,
                 v1_so_far_2,
                 v2_so_far_2,
-                tangent_y_scan_so_far_3,
+                mass_scan_so_far_2,
                 v0_6,
                 v1_2,
                 v2_2,
-                tangent_y_scan_3,
+                mass_scan_2,
             )
             v0_so_far_6 = _last(v0_6, COLS, REVERSE)
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             v2_so_far_2 = _last(v2_2, COLS, REVERSE)
-            tangent_y_scan_so_far_3 = _last(tangent_y_scan_3, COLS, REVERSE)
+            mass_scan_so_far_2 = _last(mass_scan_2, COLS, REVERSE)
         if INCLUSIVE:
             mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
             total = total_scan_2 / mass
         if not INCLUSIVE:
-            t10 = tl.maximum(tangent_y_scan_3, 1.0, propagate_nan=tl.PropagateNan.ALL)
-            t11 = tl.where(holds_5 & holds_3 & holds_4, tangent_y_scan_2 / t10, 0.0)
-        tangent_y = tl.where(tangent_y_scan > 0.0, total, 0.0) if INCLUSIVE else t11
-        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, mask)
+            mass_2 = tl.maximum(mass_scan_2, 1.0, propagate_nan=tl.PropagateNan.ALL)
+            total_2 = total_scan_3 / mass_2
+            tangent_y_mask = total_scan_above_zero & offset_at_least_zero & offset_below_N
+        if INCLUSIVE:
+            total_masked = tl.where(tangent_y_scan > 0.0, total, 0.0)
+        tangent_y = total_masked if INCLUSIVE else tl.where(tangent_y_mask, total_2, 0.0)
+        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
         done += COLS
 
 
@@ -1174,6 +1192,7 @@ def _forward(call, save, x):
         (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
     ):
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _logcumsumexp_forward_scan,
             grid,
@@ -1187,11 +1206,11 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _logcumsumexp_forward_pieces,
             grid,
@@ -1207,10 +1226,10 @@ def _forward(call, save, x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _logcumsumexp_forward_join,
             grid,
@@ -1229,7 +1248,6 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     return (y,)
@@ -1271,8 +1289,9 @@ def _vjp(call, wanted, x, grad_y):
     inclusive = call.params["inclusive"]
     if N < 65536:
         grid, tiling = _scan_tiling(1, N)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _logcumsumexp_vjp_scan_1,
+            _logcumsumexp_grad_x_scan,
             grid,
             grad_x_scan,
             grad_x_scan_2,
@@ -1281,13 +1300,13 @@ def _vjp(call, wanted, x, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if N >= 65536:
         grid, tiling = _pieces_tiling(1, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _logcumsumexp_vjp_pieces_1,
+            _logcumsumexp_grad_x_scan_pieces,
             grid,
             grad_x_scan_pieces,
             grad_x_scan_pieces_2,
@@ -1299,12 +1318,12 @@ def _vjp(call, wanted, x, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(1, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _logcumsumexp_vjp_join_1,
+            _logcumsumexp_grad_x_scan_join,
             grid,
             grad_x_scan_pieces,
             grad_x_scan_pieces_2,
@@ -1318,13 +1337,13 @@ def _vjp(call, wanted, x, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     precise = call.is_precise("T")
     grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+    tiling = tiling | {"enable_fp_fusion": False}
     call.launch(
-        _logcumsumexp_vjp_scan_2,
+        _logcumsumexp_vjp_peak_scan,
         grid,
         x,
         peak,
@@ -1336,7 +1355,6 @@ def _vjp(call, wanted, x, grad_y):
         REVERSE=reverse,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=False,
         **tiling,
     )
     if not (
@@ -1344,8 +1362,9 @@ def _vjp(call, wanted, x, grad_y):
     ):
         precise = call.is_precise("T")
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _logcumsumexp_vjp_scan_3,
+            _logcumsumexp_grad_x_scan_2,
             grid,
             x,
             grad_y,
@@ -1364,14 +1383,14 @@ def _vjp(call, wanted, x, grad_y):
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         precise = call.is_precise("T")
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _logcumsumexp_vjp_pieces_2,
+            _logcumsumexp_grad_x_scan_pieces_4_pieces,
             grid,
             grad_y,
             grad_x_scan_2,
@@ -1389,13 +1408,13 @@ def _vjp(call, wanted, x, grad_y):
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=False,
             **tiling,
         )
         precise = call.is_precise("T")
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _logcumsumexp_vjp_join_2,
+            _logcumsumexp_grad_x_join,
             grid,
             x,
             grad_y,
@@ -1418,7 +1437,6 @@ def _vjp(call, wanted, x, grad_y):
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=False,
             **tiling,
         )
     return (grad_x,)
@@ -1435,6 +1453,7 @@ def _jvp(call, x, tangent_x):
     inclusive = call.params["inclusive"]
     precise = call.is_precise("T")
     grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+    tiling = tiling | {"enable_fp_fusion": False}
     call.launch(
         _logcumsumexp_jvp_scan,
         grid,
@@ -1451,7 +1470,6 @@ def _jvp(call, x, tangent_x):
         INCLUSIVE=inclusive,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=False,
         **tiling,
     )
     return (tangent_y,)
@@ -1517,7 +1535,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _pieces_tiling(rows, pieces, width, tall=False):
@@ -2355,9 +2374,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2381,7 +2403,7 @@ def _by_torch(name, *operands):
 
     function = getattr(torch, name, None) or getattr(torch.special, name, None)
     if function is None:
-        raise NotImplementedError(f"libdevice.{name} needs a GPU, or `nuvecgen.codegen.load`")
+        raise NotImplementedError(f"libdevice.{name} cannot be interpreted. Run this op on a GPU.")
     like = functools.reduce(lambda a, b: a + b, operands)
     arrays = (torch.tensor(x.handle.data if hasattr(x, "handle") else x) for x in operands)
     result = function(*(x.double() for x in arrays)).numpy().astype(like.handle.data.dtype)
@@ -2390,15 +2412,34 @@ def _by_torch(name, *operands):
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
-            stack.callback(setattr, libdevice, "log1p", libdevice.log1p)
-            libdevice.log1p = functools.partial(_by_torch, "log1p")
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
+            swap(libdevice, "log1p", functools.partial(_by_torch, "log1p"))
         kernel[grid](*arguments, **options)
 
 

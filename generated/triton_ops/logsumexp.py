@@ -136,8 +136,8 @@ def _logsumexp_forward(
     x_row = _offset(row, batch_axes, x_strides[0])
     x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside).to(COMPUTE)
 
-    t1 = tl.where(col_inside, x, float("-inf"))
-    peak = tl.reduce(t1, 1, _max_of_floats, keep_dims=True)
+    x_masked = tl.where(col_inside, x, float("-inf"))
+    peak = tl.reduce(x_masked, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(tl.where(col_inside, _exp(x - peak, PRECISE), 0.0), 1, keep_dims=True)
     y = tl.where(_isinf(peak), peak, peak + tl.log(total))
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -247,11 +247,11 @@ def _logsumexp_forward_pieces(
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t1 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(lane_piece_total * t1, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + position, piece_total, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
+    piece_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_total = tl.sum(lane_piece_total * piece_total_exp, 1, keep_dims=True)
+    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
 
 
 @triton.jit
@@ -284,17 +284,17 @@ def _logsumexp_forward_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        peak_pieces = _load(peak_pieces_ptr, position, mask, span)
-        total_pieces = _load(total_pieces_ptr, position, mask, span)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        peak_pieces = _load(peak_pieces_ptr, offset, inside, span)
+        total_pieces = _load(total_pieces_ptr, offset, inside, span)
         masked = tl.where(col_inside, peak_pieces, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + t1
+        total_term = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
@@ -343,13 +343,13 @@ def _logsumexp_vjp(
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
     total = tl.load(total_ptr + row, row_inside)
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     grad_total = grad_y / total
     grad_x = tl.where(_isinf(peak), 0.0, grad_total * _exp(x - peak, PRECISE))
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, mask, span)
+    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
 
 
 @triton.jit
@@ -373,17 +373,18 @@ def _logsumexp_jvp(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+    tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
 
-    t1 = tl.where(col_inside, x, float("-inf"))
-    peak = tl.reduce(t1, 1, _max_of_floats, keep_dims=True)
-    t2 = _exp(x - peak, PRECISE)
-    tangent_total = tl.sum(tl.where(col_inside, tangent_x * t2, 0.0), 1, keep_dims=True)
-    total = tl.sum(tl.where(col_inside, t2, 0.0), 1, keep_dims=True)
+    x_masked = tl.where(col_inside, x, float("-inf"))
+    peak = tl.reduce(x_masked, 1, _max_of_floats, keep_dims=True)
+    tangent_total_exp = _exp(x - peak, PRECISE)
+    tangent_total_choice = tl.where(col_inside, tangent_x * tangent_total_exp, 0.0)
+    tangent_total = tl.sum(tangent_total_choice, 1, keep_dims=True)
+    total = tl.sum(tl.where(col_inside, tangent_total_exp, 0.0), 1, keep_dims=True)
     tangent_y = tangent_total / total
     tangent_y_2 = tl.where(_isinf(peak), 0.0, tangent_y)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -423,27 +424,27 @@ def _logsumexp_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+        tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + t1
-        t2 = tl.where(col_inside, tangent_x, 0.0) * t1
-        lane_tangent_total = lane_tangent_total * decay + t2
+        total_exp = _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + total_exp
+        tangent_total_term = tl.where(col_inside, tangent_x, 0.0) * total_exp
+        lane_tangent_total = lane_tangent_total * decay + tangent_total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    t3 = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * t3, 1, keep_dims=True)
-    total = tl.sum(lane_total * t3, 1, keep_dims=True)
+    tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
+    tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
+    total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
     tangent_y = tangent_total / total
     tangent_y_2 = tl.where(_isinf(peak), 0.0, tangent_y)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -487,31 +488,32 @@ def _logsumexp_jvp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = _exp(masked - shift, PRECISE)
-        lane_piece_total = lane_piece_total * decay + t1
-        t2 = tl.where(col_inside, tangent_x, 0.0) * t1
-        lane_piece_tangent_total = lane_piece_tangent_total * decay + t2
+        piece_total_exp = _exp(masked - shift, PRECISE)
+        lane_piece_total = lane_piece_total * decay + piece_total_exp
+        piece_tangent_total_term = tl.where(col_inside, tangent_x, 0.0) * piece_total_exp
+        lane_piece_tangent_total = lane_piece_tangent_total * decay + piece_tangent_total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t3 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_tangent_total = tl.sum(lane_piece_tangent_total * t3, 1, keep_dims=True)
-    tl.store(tangent_total_pieces_ptr + position, piece_tangent_total, row_inside)
-    piece_total = tl.sum(lane_piece_total * t3, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + position, piece_total, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
+    piece_tangent_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp
+    piece_tangent_total = tl.sum(piece_tangent_total_term, 1, keep_dims=True)
+    tl.store(tangent_total_pieces_ptr + row_offset, piece_tangent_total, row_inside)
+    piece_total = tl.sum(lane_piece_total * piece_tangent_total_exp, 1, keep_dims=True)
+    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
 
 
 @triton.jit
@@ -544,28 +546,28 @@ def _logsumexp_jvp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        peak_pieces = _load(peak_pieces_ptr, position, mask, span)
-        total_pieces = _load(total_pieces_ptr, position, mask, span)
-        tangent_total_pieces = _load(tangent_total_pieces_ptr, position, mask, span)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        peak_pieces = _load(peak_pieces_ptr, offset, inside, span)
+        total_pieces = _load(total_pieces_ptr, offset, inside, span)
+        tangent_total_pieces = _load(tangent_total_pieces_ptr, offset, inside, span)
         masked = tl.where(col_inside, peak_pieces, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + tl.where(col_inside, total_pieces, 0.0) * t1
-        t2 = tl.where(col_inside, tangent_total_pieces, 0.0) * t1
-        lane_tangent_total = lane_tangent_total * decay + t2
+        total_exp = _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + tl.where(col_inside, total_pieces, 0.0) * total_exp
+        tangent_total_term = tl.where(col_inside, tangent_total_pieces, 0.0) * total_exp
+        lane_tangent_total = lane_tangent_total * decay + tangent_total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    t3 = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * t3, 1, keep_dims=True)
-    total = tl.sum(lane_total * t3, 1, keep_dims=True)
+    tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
+    tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
+    total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
     tangent_y = tangent_total / total
     tangent_y_2 = tl.where(_isinf(peak), 0.0, tangent_y)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -619,7 +621,6 @@ def _forward(call, save, x):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -645,7 +646,6 @@ def _forward(call, save, x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -665,7 +665,6 @@ def _forward(call, save, x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, peak_pieces, total_pieces)
@@ -688,7 +687,6 @@ def _forward(call, save, x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return y, peak, total
@@ -725,7 +723,6 @@ def _vjp(call, wanted, x, peak, total, grad_y):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -777,7 +774,6 @@ def _jvp(call, x, tangent_x):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -803,7 +799,6 @@ def _jvp(call, x, tangent_x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -826,7 +821,6 @@ def _jvp(call, x, tangent_x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, peak_pieces, total_pieces, tangent_total_pieces)
@@ -846,7 +840,6 @@ def _jvp(call, x, tangent_x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -913,7 +906,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1797,9 +1791,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1819,13 +1816,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

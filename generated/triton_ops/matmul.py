@@ -116,21 +116,21 @@ def _matmul_forward_vectors(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a = tl.load(a_ptr + a_offset, mask).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, inside).to(COMPUTE)
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b = tl.load(b_ptr + b_offset, mask).to(COMPUTE)
+        b = tl.load(b_ptr + b_offset, inside).to(COMPUTE)
         lane_y += tl.where(col_inside, a * b, 0.0)
         first_col += COLS
 
@@ -164,16 +164,16 @@ def _matmul_forward(
     col_inside = col < N
 
     y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
@@ -212,22 +212,22 @@ def _matmul_forward_pieces(
     y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_pieces_ptr + position, y_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(y_pieces_ptr + offset, y_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -253,7 +253,7 @@ def _matmul_forward_join(
 
 
 @triton.jit
-def _matmul_vjp_1(
+def _matmul_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
@@ -278,16 +278,16 @@ def _matmul_vjp_1(
     col_inside = col < K
 
     grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, N, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
-        grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
-        b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
+        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
@@ -295,7 +295,7 @@ def _matmul_vjp_1(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _matmul_vjp_pieces_1(
+def _matmul_grad_a_pieces(
     b_ptr,
     grad_y_ptr,
     grad_a_pieces_ptr,
@@ -326,26 +326,26 @@ def _matmul_vjp_pieces_1(
     grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(N, depth_start + width)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
-        grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
-        b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
+        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_a_pieces_ptr + position, grad_a_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * K + col
+    tl.store(grad_a_pieces_ptr + offset, grad_a_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _matmul_vjp_join_1(
+def _matmul_grad_a_join(
     grad_a_pieces_ptr,
     grad_a_ptr,
     rows,
@@ -373,7 +373,7 @@ def _matmul_vjp_join_1(
 
 
 @triton.jit
-def _matmul_vjp_2(
+def _matmul_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
@@ -398,16 +398,16 @@ def _matmul_vjp_2(
     col_inside = col < N
 
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     for first_depth in range(0, M, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
-        a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
@@ -415,7 +415,7 @@ def _matmul_vjp_2(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _matmul_vjp_pieces_2(
+def _matmul_grad_b_pieces(
     a_ptr,
     grad_y_ptr,
     grad_b_pieces_ptr,
@@ -446,26 +446,26 @@ def _matmul_vjp_pieces_2(
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width_2
     depth_end = tl.minimum(M, depth_start + width_2)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
-        a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_b_pieces_ptr + position, grad_b_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_b_pieces_ptr + offset, grad_b_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _matmul_vjp_join_2(
+def _matmul_grad_b_join(
     grad_b_pieces_ptr,
     grad_b_ptr,
     rows,
@@ -524,32 +524,31 @@ def _matmul_jvp(
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_b_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        a_base = _offset(matrix, batch_axes, a_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-        b_row = _offset(matrix, batch_axes, b_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+        b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        a_mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = tl.load(a_ptr + a_offset, mask, other=0.0)
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a = tl.load(a_ptr + a_offset, a_mask, other=0.0)
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
-            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
+            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0)
         if tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
-            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0)
-            b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
+            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_y_product_so_far = _dot(
                 a, tangent_b, tangent_y_product_so_far, OPERAND, PRECISION
@@ -559,9 +558,9 @@ def _matmul_jvp(
                 tangent_a, b, tangent_y_product_so_far_2, OPERAND, PRECISION
             )
 
-    t1 = tangent_y_product_so_far_2 if tangent_a_ptr is not None else 0.0
-    t2 = tangent_y_product_so_far if tangent_b_ptr is not None else 0.0
-    tangent_y = tl.cast(t1, COMPUTE) + t2
+    tangent_y_choice = tangent_y_product_so_far_2 if tangent_a_ptr is not None else 0.0
+    tangent_y_product_so_far_masked = tangent_y_product_so_far if tangent_b_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_product_so_far_masked
     tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, row_inside & col_inside)
 
 
@@ -604,60 +603,63 @@ def _matmul_jvp_pieces(
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
     if tangent_y_product_pieces_2_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
+        a_base = _offset(matrix, batch_axes, a_strides[0])
     if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_y_product_pieces_ptr is not None and tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
     if tangent_y_product_pieces_ptr is not None:
-        b_row = _offset(matrix, batch_axes, b_strides[0])
+        b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        a_mask = row_inside & depth_inside
         if tangent_y_product_pieces_2_ptr is not None:
-            a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = tl.load(a_ptr + a_offset, mask, other=0.0)
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a = tl.load(a_ptr + a_offset, a_mask, other=0.0)
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
         if tangent_y_product_pieces_2_ptr is not None:
             if tangent_b_ptr is not None:
-                tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2).to(COMPUTE)
+                tangent_b = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask).to(COMPUTE)
             else:
                 tangent_b = 0.0
         if tangent_y_product_pieces_ptr is not None and tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
         if tangent_y_product_pieces_ptr is not None:
             if tangent_a_ptr is not None:
-                tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask).to(COMPUTE)
+                tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, a_mask).to(COMPUTE)
             else:
                 tangent_a = 0.0
-            b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
         if tangent_y_product_pieces_2_ptr is not None:
-            t1 = tl.where(depth_t_inside, tangent_b, 0.0)
+            tangent_b_masked = tl.where(depth_t_inside, tangent_b, 0.0)
             tangent_y_product_so_far = _dot(
-                a, tl.cast(t1, COMPUTE), tangent_y_product_so_far, OPERAND, PRECISION
+                a, tl.cast(tangent_b_masked, COMPUTE), tangent_y_product_so_far, OPERAND, PRECISION
             )
         if tangent_y_product_pieces_ptr is not None:
-            t2 = tl.where(depth_inside, tangent_a, 0.0)
+            tangent_a_masked = tl.where(depth_inside, tangent_a, 0.0)
             tangent_y_product_so_far_2 = _dot(
-                tl.cast(t2, COMPUTE), b, tangent_y_product_so_far_2, OPERAND, PRECISION
+                tl.cast(tangent_a_masked, COMPUTE),
+                b,
+                tangent_y_product_so_far_2,
+                OPERAND,
+                PRECISION,
             )
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
     if tangent_y_product_pieces_ptr is not None:
-        tl.store(tangent_y_product_pieces_ptr + position, tangent_y_product_so_far_2, mask_3)
+        tl.store(tangent_y_product_pieces_ptr + offset, tangent_y_product_so_far_2, inside)
     if tangent_y_product_pieces_2_ptr is not None:
-        tl.store(tangent_y_product_pieces_2_ptr + position, tangent_y_product_so_far, mask_3)
+        tl.store(tangent_y_product_pieces_2_ptr + offset, tangent_y_product_so_far, inside)
 
 
 @triton.jit
@@ -684,12 +686,12 @@ def _matmul_jvp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
+        offset = col * rows + row
+        inside = row_inside & col_inside
         if HAS_TANGENT_B:
-            tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + position, mask)
+            tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + offset, inside)
         if HAS_TANGENT_A:
-            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + position, mask)
+            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
         if HAS_TANGENT_B:
             lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
         if HAS_TANGENT_A:
@@ -700,8 +702,9 @@ def _matmul_jvp_join(
         tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
     if HAS_TANGENT_B:
         tangent_y_product_2 = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
-    t1 = tangent_y_product_2 if HAS_TANGENT_B else 0.0
-    tangent_y = tl.cast(tangent_y_product if HAS_TANGENT_A else 0.0, COMPUTE) + t1
+    tangent_y_product_2_masked = tangent_y_product_2 if HAS_TANGENT_B else 0.0
+    tangent_y_product_masked = tangent_y_product if HAS_TANGENT_A else 0.0
+    tangent_y = tl.cast(tangent_y_product_masked, COMPUTE) + tangent_y_product_2_masked
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -730,10 +733,10 @@ def _matmul_complex_forward_vectors(
     lane_y_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
     first_col = tl.zeros((), tl.int64)
@@ -741,12 +744,12 @@ def _matmul_complex_forward_vectors(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
         a_offset = (a_row + m * a_strides[1] + col * a_strides[2]) * 2
-        mask = row_inside & col_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, inside).to(COMPUTE)
         b_offset = (b_row + n * b_strides[2] + col * b_strides[1]) * 2
-        b_real = tl.load(b_ptr + b_offset, mask).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset + 1, mask).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset, inside).to(COMPUTE)
+        a_real = tl.load(a_ptr + a_offset, inside).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset + 1, inside).to(COMPUTE)
         lane_y_imag_product += tl.where(col_inside, a_imag * b_real, 0.0)
         lane_y_imag_product_2 += tl.where(col_inside, a_real * b_imag, 0.0)
         lane_y_real_product += tl.where(col_inside, a_imag * b_imag, 0.0)
@@ -756,12 +759,12 @@ def _matmul_complex_forward_vectors(
     y_real_product = tl.sum(lane_y_real_product_2, 1, keep_dims=True)
     y_real_product_2 = tl.sum(lane_y_real_product, 1, keep_dims=True)
     y_real = y_real_product - y_real_product_2
-    position = row * 2
-    tl.store(y_ptr + position, y_real, row_inside)
+    row_offset = row * 2
+    tl.store(y_ptr + row_offset, y_real, row_inside)
     y_imag_product = tl.sum(lane_y_imag_product_2, 1, keep_dims=True)
     y_imag_product_2 = tl.sum(lane_y_imag_product, 1, keep_dims=True)
     y_imag = y_imag_product + y_imag_product_2
-    tl.store(y_ptr + position + 1, y_imag, row_inside)
+    tl.store(y_ptr + row_offset + 1, y_imag, row_inside)
 
 
 @triton.jit
@@ -793,32 +796,32 @@ def _matmul_complex_forward(
     y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
+        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
-        mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
-        b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
+        b_mask = col_inside & depth_t_inside
+        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
         y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
         y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
         y_real_product_so_far_2 = _dot(a_real, b_real, y_real_product_so_far_2, OPERAND, PRECISION)
 
     y_real = y_real_product_so_far_2 - y_real_product_so_far
-    position = ((matrix * rows + row) * N + col) * 2
-    mask_3 = row_inside & col_inside
-    tl.store(y_ptr + position, y_real, mask_3)
+    offset = ((matrix * rows + row) * N + col) * 2
+    inside = row_inside & col_inside
+    tl.store(y_ptr + offset, y_real, inside)
     y_imag = y_imag_product_so_far_2 + y_imag_product_so_far
-    tl.store(y_ptr + position + 1, y_imag, mask_3)
+    tl.store(y_ptr + offset + 1, y_imag, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -859,33 +862,33 @@ def _matmul_complex_forward_pieces(
     y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
+        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
-        mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
-        b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
+        b_mask = col_inside & depth_t_inside
+        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
         y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
         y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
         y_real_product_so_far_2 = _dot(a_real, b_real, y_real_product_so_far_2, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
-    tl.store(y_real_product_pieces_ptr + position, y_real_product_so_far_2, mask_3)
-    tl.store(y_real_product_pieces_2_ptr + position, y_real_product_so_far, mask_3)
-    tl.store(y_imag_product_pieces_ptr + position, y_imag_product_so_far_2, mask_3)
-    tl.store(y_imag_product_pieces_2_ptr + position, y_imag_product_so_far, mask_3)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
+    tl.store(y_real_product_pieces_ptr + offset, y_real_product_so_far_2, inside)
+    tl.store(y_real_product_pieces_2_ptr + offset, y_real_product_so_far, inside)
+    tl.store(y_imag_product_pieces_ptr + offset, y_imag_product_so_far_2, inside)
+    tl.store(y_imag_product_pieces_2_ptr + offset, y_imag_product_so_far, inside)
 
 
 @triton.jit
@@ -914,12 +917,12 @@ def _matmul_complex_forward_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
-        y_imag_product_pieces_2 = tl.load(y_imag_product_pieces_2_ptr + position, mask)
-        y_imag_product_pieces = tl.load(y_imag_product_pieces_ptr + position, mask)
-        y_real_product_pieces_2 = tl.load(y_real_product_pieces_2_ptr + position, mask)
-        y_real_product_pieces = tl.load(y_real_product_pieces_ptr + position, mask)
+        offset = col * rows + row
+        inside = row_inside & col_inside
+        y_imag_product_pieces_2 = tl.load(y_imag_product_pieces_2_ptr + offset, inside)
+        y_imag_product_pieces = tl.load(y_imag_product_pieces_ptr + offset, inside)
+        y_real_product_pieces_2 = tl.load(y_real_product_pieces_2_ptr + offset, inside)
+        y_real_product_pieces = tl.load(y_real_product_pieces_ptr + offset, inside)
         lane_y_imag_product += tl.where(col_inside, y_imag_product_pieces_2, 0.0)
         lane_y_imag_product_2 += tl.where(col_inside, y_imag_product_pieces, 0.0)
         lane_y_real_product += tl.where(col_inside, y_real_product_pieces_2, 0.0)
@@ -929,16 +932,16 @@ def _matmul_complex_forward_join(
     y_real_product = tl.sum(lane_y_real_product_2, 1, keep_dims=True)
     y_real_product_2 = tl.sum(lane_y_real_product, 1, keep_dims=True)
     y_real = y_real_product - y_real_product_2
-    position_2 = row * 2
-    tl.store(y_ptr + position_2, y_real, row_inside)
+    row_offset = row * 2
+    tl.store(y_ptr + row_offset, y_real, row_inside)
     y_imag_product = tl.sum(lane_y_imag_product_2, 1, keep_dims=True)
     y_imag_product_2 = tl.sum(lane_y_imag_product, 1, keep_dims=True)
     y_imag = y_imag_product + y_imag_product_2
-    tl.store(y_ptr + position_2 + 1, y_imag, row_inside)
+    tl.store(y_ptr + row_offset + 1, y_imag, row_inside)
 
 
 @triton.jit
-def _matmul_complex_vjp_1(
+def _matmul_complex_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
@@ -966,21 +969,21 @@ def _matmul_complex_vjp_1(
     grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, N, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
+        grad_y_offset = (grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
-        mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
-        b_offset = (b_row + depth_t * b_strides[2] + col * b_strides[1]) * 2
+        grad_y_mask = row_inside & depth_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[2] + col * b_strides[1]) * 2
         depth_t_inside = depth_t < N
-        mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+        b_mask = col_inside & depth_t_inside
+        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -995,15 +998,15 @@ def _matmul_complex_vjp_1(
         )
 
     grad_a_real = grad_a_real_product_so_far_2 + grad_a_real_product_so_far
-    position = ((matrix * rows + row) * K + col) * 2
-    mask_3 = row_inside & col_inside
-    tl.store(grad_a_ptr + position, grad_a_real, mask_3)
+    offset = ((matrix * rows + row) * K + col) * 2
+    inside = row_inside & col_inside
+    tl.store(grad_a_ptr + offset, grad_a_real, inside)
     grad_a_imag = grad_a_imag_product_so_far_2 - grad_a_imag_product_so_far
-    tl.store(grad_a_ptr + position + 1, grad_a_imag, mask_3)
+    tl.store(grad_a_ptr + offset + 1, grad_a_imag, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _matmul_complex_vjp_pieces_1(
+def _matmul_complex_grad_a_real_product_pieces(
     b_ptr,
     grad_y_ptr,
     grad_a_real_product_pieces_ptr,
@@ -1040,22 +1043,22 @@ def _matmul_complex_vjp_pieces_1(
     grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(N, depth_start + width)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
+        grad_y_offset = (grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
-        mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
-        b_offset = (b_row + depth_t * b_strides[2] + col * b_strides[1]) * 2
+        grad_y_mask = row_inside & depth_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[2] + col * b_strides[1]) * 2
         depth_t_inside = depth_t < N
-        mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+        b_mask = col_inside & depth_t_inside
+        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1069,16 +1072,16 @@ def _matmul_complex_vjp_pieces_1(
             grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position = ((piece * batch + matrix) * rows + row) * K + col
-    mask_3 = row_inside & col_inside
-    tl.store(grad_a_real_product_pieces_ptr + position, grad_a_real_product_so_far_2, mask_3)
-    tl.store(grad_a_real_product_pieces_2_ptr + position, grad_a_real_product_so_far, mask_3)
-    tl.store(grad_a_imag_product_pieces_ptr + position, grad_a_imag_product_so_far_2, mask_3)
-    tl.store(grad_a_imag_product_pieces_2_ptr + position, grad_a_imag_product_so_far, mask_3)
+    offset = ((piece * batch + matrix) * rows + row) * K + col
+    inside = row_inside & col_inside
+    tl.store(grad_a_real_product_pieces_ptr + offset, grad_a_real_product_so_far_2, inside)
+    tl.store(grad_a_real_product_pieces_2_ptr + offset, grad_a_real_product_so_far, inside)
+    tl.store(grad_a_imag_product_pieces_ptr + offset, grad_a_imag_product_so_far_2, inside)
+    tl.store(grad_a_imag_product_pieces_2_ptr + offset, grad_a_imag_product_so_far, inside)
 
 
 @triton.jit
-def _matmul_complex_vjp_join_1(
+def _matmul_complex_grad_a_join(
     grad_a_real_product_pieces_ptr,
     grad_a_real_product_pieces_2_ptr,
     grad_a_imag_product_pieces_ptr,
@@ -1103,12 +1106,12 @@ def _matmul_complex_vjp_join_1(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
-        grad_a_imag_product_pieces_2 = tl.load(grad_a_imag_product_pieces_2_ptr + position, mask)
-        grad_a_imag_product_pieces = tl.load(grad_a_imag_product_pieces_ptr + position, mask)
-        grad_a_real_product_pieces_2 = tl.load(grad_a_real_product_pieces_2_ptr + position, mask)
-        grad_a_real_product_pieces = tl.load(grad_a_real_product_pieces_ptr + position, mask)
+        offset = col * rows + row
+        inside = row_inside & col_inside
+        grad_a_imag_product_pieces_2 = tl.load(grad_a_imag_product_pieces_2_ptr + offset, inside)
+        grad_a_imag_product_pieces = tl.load(grad_a_imag_product_pieces_ptr + offset, inside)
+        grad_a_real_product_pieces_2 = tl.load(grad_a_real_product_pieces_2_ptr + offset, inside)
+        grad_a_real_product_pieces = tl.load(grad_a_real_product_pieces_ptr + offset, inside)
         lane_grad_a_imag_product += tl.where(col_inside, grad_a_imag_product_pieces_2, 0.0)
         lane_grad_a_imag_product_2 += tl.where(col_inside, grad_a_imag_product_pieces, 0.0)
         lane_grad_a_real_product += tl.where(col_inside, grad_a_real_product_pieces_2, 0.0)
@@ -1118,16 +1121,16 @@ def _matmul_complex_vjp_join_1(
     grad_a_real_product = tl.sum(lane_grad_a_real_product_2, 1, keep_dims=True)
     grad_a_real_product_2 = tl.sum(lane_grad_a_real_product, 1, keep_dims=True)
     grad_a_real = grad_a_real_product + grad_a_real_product_2
-    position_2 = row * 2
-    tl.store(grad_a_ptr + position_2, grad_a_real, row_inside)
+    row_offset = row * 2
+    tl.store(grad_a_ptr + row_offset, grad_a_real, row_inside)
     grad_a_imag_product = tl.sum(lane_grad_a_imag_product_2, 1, keep_dims=True)
     grad_a_imag_product_2 = tl.sum(lane_grad_a_imag_product, 1, keep_dims=True)
     grad_a_imag = grad_a_imag_product - grad_a_imag_product_2
-    tl.store(grad_a_ptr + position_2 + 1, grad_a_imag, row_inside)
+    tl.store(grad_a_ptr + row_offset + 1, grad_a_imag, row_inside)
 
 
 @triton.jit
-def _matmul_complex_vjp_2(
+def _matmul_complex_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
@@ -1155,21 +1158,21 @@ def _matmul_complex_vjp_2(
     grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     for first_depth in range(0, M, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
+        a_offset = (a_base + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
-        mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
-        grad_y_offset = (grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+        grad_y_offset = (grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
         depth_t_inside = depth_t < M
-        mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0)
+        grad_y_mask = col_inside & depth_t_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1184,15 +1187,15 @@ def _matmul_complex_vjp_2(
         )
 
     grad_b_real = grad_b_real_product_so_far_2 + grad_b_real_product_so_far
-    position = ((matrix * rows + row) * N + col) * 2
-    mask_3 = row_inside & col_inside
-    tl.store(grad_b_ptr + position, grad_b_real, mask_3)
+    offset = ((matrix * rows + row) * N + col) * 2
+    inside = row_inside & col_inside
+    tl.store(grad_b_ptr + offset, grad_b_real, inside)
     grad_b_imag = grad_b_imag_product_so_far_2 - grad_b_imag_product_so_far
-    tl.store(grad_b_ptr + position + 1, grad_b_imag, mask_3)
+    tl.store(grad_b_ptr + offset + 1, grad_b_imag, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _matmul_complex_vjp_pieces_2(
+def _matmul_complex_grad_b_real_product_pieces(
     a_ptr,
     grad_y_ptr,
     grad_b_real_product_pieces_ptr,
@@ -1229,22 +1232,22 @@ def _matmul_complex_vjp_pieces_2(
     grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width_2
     depth_end = tl.minimum(M, depth_start + width_2)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
+        a_offset = (a_base + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
-        mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
-        grad_y_offset = (grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+        grad_y_offset = (grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
         depth_t_inside = depth_t < M
-        mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0)
+        grad_y_mask = col_inside & depth_t_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1258,16 +1261,16 @@ def _matmul_complex_vjp_pieces_2(
             a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
-    tl.store(grad_b_real_product_pieces_ptr + position, grad_b_real_product_so_far_2, mask_3)
-    tl.store(grad_b_real_product_pieces_2_ptr + position, grad_b_real_product_so_far, mask_3)
-    tl.store(grad_b_imag_product_pieces_ptr + position, grad_b_imag_product_so_far_2, mask_3)
-    tl.store(grad_b_imag_product_pieces_2_ptr + position, grad_b_imag_product_so_far, mask_3)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
+    tl.store(grad_b_real_product_pieces_ptr + offset, grad_b_real_product_so_far_2, inside)
+    tl.store(grad_b_real_product_pieces_2_ptr + offset, grad_b_real_product_so_far, inside)
+    tl.store(grad_b_imag_product_pieces_ptr + offset, grad_b_imag_product_so_far_2, inside)
+    tl.store(grad_b_imag_product_pieces_2_ptr + offset, grad_b_imag_product_so_far, inside)
 
 
 @triton.jit
-def _matmul_complex_vjp_join_2(
+def _matmul_complex_grad_b_join(
     grad_b_real_product_pieces_ptr,
     grad_b_real_product_pieces_2_ptr,
     grad_b_imag_product_pieces_ptr,
@@ -1292,12 +1295,12 @@ def _matmul_complex_vjp_join_2(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
-        grad_b_imag_product_pieces_2 = tl.load(grad_b_imag_product_pieces_2_ptr + position, mask)
-        grad_b_imag_product_pieces = tl.load(grad_b_imag_product_pieces_ptr + position, mask)
-        grad_b_real_product_pieces_2 = tl.load(grad_b_real_product_pieces_2_ptr + position, mask)
-        grad_b_real_product_pieces = tl.load(grad_b_real_product_pieces_ptr + position, mask)
+        offset = col * rows + row
+        inside = row_inside & col_inside
+        grad_b_imag_product_pieces_2 = tl.load(grad_b_imag_product_pieces_2_ptr + offset, inside)
+        grad_b_imag_product_pieces = tl.load(grad_b_imag_product_pieces_ptr + offset, inside)
+        grad_b_real_product_pieces_2 = tl.load(grad_b_real_product_pieces_2_ptr + offset, inside)
+        grad_b_real_product_pieces = tl.load(grad_b_real_product_pieces_ptr + offset, inside)
         lane_grad_b_imag_product += tl.where(col_inside, grad_b_imag_product_pieces_2, 0.0)
         lane_grad_b_imag_product_2 += tl.where(col_inside, grad_b_imag_product_pieces, 0.0)
         lane_grad_b_real_product += tl.where(col_inside, grad_b_real_product_pieces_2, 0.0)
@@ -1307,12 +1310,12 @@ def _matmul_complex_vjp_join_2(
     grad_b_real_product = tl.sum(lane_grad_b_real_product_2, 1, keep_dims=True)
     grad_b_real_product_2 = tl.sum(lane_grad_b_real_product, 1, keep_dims=True)
     grad_b_real = grad_b_real_product + grad_b_real_product_2
-    position_2 = row * 2
-    tl.store(grad_b_ptr + position_2, grad_b_real, row_inside)
+    row_offset = row * 2
+    tl.store(grad_b_ptr + row_offset, grad_b_real, row_inside)
     grad_b_imag_product = tl.sum(lane_grad_b_imag_product_2, 1, keep_dims=True)
     grad_b_imag_product_2 = tl.sum(lane_grad_b_imag_product, 1, keep_dims=True)
     grad_b_imag = grad_b_imag_product - grad_b_imag_product_2
-    tl.store(grad_b_ptr + position_2 + 1, grad_b_imag, row_inside)
+    tl.store(grad_b_ptr + row_offset + 1, grad_b_imag, row_inside)
 
 
 @triton.jit
@@ -1353,36 +1356,37 @@ def _matmul_complex_jvp(
     tangent_y_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_b_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        a_base = _offset(matrix, batch_axes, a_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-        b_row = _offset(matrix, batch_axes, b_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+        b_base = _offset(matrix, batch_axes, b_strides[0])
     for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         if tangent_b_ptr is not None:
-            a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
+            a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        a_mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_strides[2]) * 2
+            a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = (tangent_b_depth_t + col * tangent_b_strides[2]) * 2
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
-            a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2, other=0.0)
+            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0)
+            a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+            tangent_b_offset_t = tangent_b_offset + 1
+            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask, other=0.0)
         if tangent_a_ptr is not None:
-            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
-            tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_strides[2]) * 2
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2 + 1, mask, other=0.0)
-            b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
-            b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset_2, mask, other=0.0)
-            b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = (tangent_a_row + depth * tangent_a_strides[2]) * 2
+            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, a_mask, other=0.0)
+            b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
+            b_real = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
+            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
+            b_imag = tl.load(b_ptr + b_offset + 1, tangent_b_mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_y_imag_product_so_far = _dot(
                 a_imag, tangent_b_real, tangent_y_imag_product_so_far, OPERAND, PRECISION
@@ -1413,21 +1417,30 @@ def _matmul_complex_jvp(
             )
 
     if tangent_a_ptr is not None:
-        t1 = tangent_y_real_product_so_far_4 - tangent_y_real_product_so_far_3
+        tangent_y_real_difference = (
+            tangent_y_real_product_so_far_4 - tangent_y_real_product_so_far_3
+        )
     if tangent_b_ptr is not None:
-        t2 = tangent_y_real_product_so_far_2 - tangent_y_real_product_so_far
-    t3 = t1 if tangent_a_ptr is not None else 0.0
-    tangent_y_real = tl.cast(t3, COMPUTE) + (t2 if tangent_b_ptr is not None else 0.0)
-    position = ((matrix * rows + row) * N + col) * 2
-    mask_3 = row_inside & col_inside
-    tl.store(tangent_y_ptr + position, tangent_y_real, mask_3)
+        tangent_y_real_difference_2 = (
+            tangent_y_real_product_so_far_2 - tangent_y_real_product_so_far
+        )
+    tangent_y_real_choice = tangent_y_real_difference_2 if tangent_b_ptr is not None else 0.0
     if tangent_a_ptr is not None:
-        t4 = tangent_y_imag_product_so_far_4 + tangent_y_imag_product_so_far_3
+        tangent_y_real_difference_masked = tangent_y_real_difference
+    else:
+        tangent_y_real_difference_masked = 0.0
+    tangent_y_real = tl.cast(tangent_y_real_difference_masked, COMPUTE) + tangent_y_real_choice
+    offset = ((matrix * rows + row) * N + col) * 2
+    inside = row_inside & col_inside
+    tl.store(tangent_y_ptr + offset, tangent_y_real, inside)
+    if tangent_a_ptr is not None:
+        tangent_y_imag_sum = tangent_y_imag_product_so_far_4 + tangent_y_imag_product_so_far_3
     if tangent_b_ptr is not None:
-        t5 = tangent_y_imag_product_so_far_2 + tangent_y_imag_product_so_far
-    t6 = t4 if tangent_a_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(t6, COMPUTE) + (t5 if tangent_b_ptr is not None else 0.0)
-    tl.store(tangent_y_ptr + position + 1, tangent_y_imag, mask_3)
+        tangent_y_imag_sum_2 = tangent_y_imag_product_so_far_2 + tangent_y_imag_product_so_far
+    tangent_y_imag_sum_2_masked = tangent_y_imag_sum_2 if tangent_b_ptr is not None else 0.0
+    tangent_y_imag_sum_masked = tangent_y_imag_sum if tangent_a_ptr is not None else 0.0
+    tangent_y_imag = tl.cast(tangent_y_imag_sum_masked, COMPUTE) + tangent_y_imag_sum_2_masked
+    tl.store(tangent_y_ptr + offset + 1, tangent_y_imag, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1480,118 +1493,152 @@ def _matmul_complex_jvp_pieces(
     tangent_y_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width
     depth_end = tl.minimum(K, depth_start + width)
-    a_row = _offset(matrix, batch_axes, a_strides[0])
+    a_base = _offset(matrix, batch_axes, a_strides[0])
     if tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
+        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
-        mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
         if tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_strides[2]) * 2
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = (tangent_b_depth_t + col * tangent_b_strides[2]) * 2
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2).to(COMPUTE)
+            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask).to(COMPUTE)
         else:
             tangent_b_real = 0.0
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
         if tangent_b_ptr is not None:
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2).to(COMPUTE)
+            tangent_b_offset_t = tangent_b_offset + 1
+        if tangent_b_ptr is not None:
+            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask).to(COMPUTE)
         else:
             tangent_b_imag = 0.0
         if tangent_a_ptr is not None:
-            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
-            tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_strides[2]) * 2
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = (tangent_a_row + depth * tangent_a_strides[2]) * 2
         if tangent_a_ptr is not None:
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2 + 1, mask).to(COMPUTE)
+            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, a_mask).to(COMPUTE)
         else:
             tangent_a_imag = 0.0
-        b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
+        b_real = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
         if tangent_a_ptr is not None:
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset_2, mask).to(COMPUTE)
+            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask).to(COMPUTE)
         else:
             tangent_a_real = 0.0
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
-        t1 = tl.where(depth_t_inside, tangent_b_real, 0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, tangent_b_mask, other=0.0)
+        tangent_b_real_masked = tl.where(depth_t_inside, tangent_b_real, 0.0)
         if tangent_y_imag_product_pieces_4_ptr is not None:
             tangent_y_imag_product_so_far = _dot(
-                a_imag, tl.cast(t1, COMPUTE), tangent_y_imag_product_so_far, OPERAND, PRECISION
+                a_imag,
+                tl.cast(tangent_b_real_masked, COMPUTE),
+                tangent_y_imag_product_so_far,
+                OPERAND,
+                PRECISION,
             )
-        t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
+        tangent_b_imag_masked = tl.where(depth_t_inside, tangent_b_imag, 0.0)
         if tangent_y_imag_product_pieces_3_ptr is not None:
             tangent_y_imag_product_so_far_2 = _dot(
-                a_real, tl.cast(t2, COMPUTE), tangent_y_imag_product_so_far_2, OPERAND, PRECISION
+                a_real,
+                tl.cast(tangent_b_imag_masked, COMPUTE),
+                tangent_y_imag_product_so_far_2,
+                OPERAND,
+                PRECISION,
             )
-        t3 = tl.where(depth_inside, tangent_a_imag, 0.0)
+        tangent_a_imag_masked = tl.where(depth_inside, tangent_a_imag, 0.0)
         if tangent_y_imag_product_pieces_2_ptr is not None:
             tangent_y_imag_product_so_far_3 = _dot(
-                tl.cast(t3, COMPUTE), b_real, tangent_y_imag_product_so_far_3, OPERAND, PRECISION
+                tl.cast(tangent_a_imag_masked, COMPUTE),
+                b_real,
+                tangent_y_imag_product_so_far_3,
+                OPERAND,
+                PRECISION,
             )
-        t4 = tl.where(depth_inside, tangent_a_real, 0.0)
+        tangent_a_real_masked = tl.where(depth_inside, tangent_a_real, 0.0)
         if tangent_y_imag_product_pieces_ptr is not None:
             tangent_y_imag_product_so_far_4 = _dot(
-                tl.cast(t4, COMPUTE), b_imag, tangent_y_imag_product_so_far_4, OPERAND, PRECISION
+                tl.cast(tangent_a_real_masked, COMPUTE),
+                b_imag,
+                tangent_y_imag_product_so_far_4,
+                OPERAND,
+                PRECISION,
             )
         if tangent_y_real_product_pieces_4_ptr is not None:
             tangent_y_real_product_so_far = _dot(
-                a_imag, tl.cast(t2, COMPUTE), tangent_y_real_product_so_far, OPERAND, PRECISION
+                a_imag,
+                tl.cast(tangent_b_imag_masked, COMPUTE),
+                tangent_y_real_product_so_far,
+                OPERAND,
+                PRECISION,
             )
         if tangent_y_real_product_pieces_3_ptr is not None:
             tangent_y_real_product_so_far_2 = _dot(
-                a_real, tl.cast(t1, COMPUTE), tangent_y_real_product_so_far_2, OPERAND, PRECISION
+                a_real,
+                tl.cast(tangent_b_real_masked, COMPUTE),
+                tangent_y_real_product_so_far_2,
+                OPERAND,
+                PRECISION,
             )
         if tangent_y_real_product_pieces_2_ptr is not None:
             tangent_y_real_product_so_far_3 = _dot(
-                tl.cast(t3, COMPUTE), b_imag, tangent_y_real_product_so_far_3, OPERAND, PRECISION
+                tl.cast(tangent_a_imag_masked, COMPUTE),
+                b_imag,
+                tangent_y_real_product_so_far_3,
+                OPERAND,
+                PRECISION,
             )
         if tangent_y_real_product_pieces_ptr is not None:
             tangent_y_real_product_so_far_4 = _dot(
-                tl.cast(t4, COMPUTE), b_real, tangent_y_real_product_so_far_4, OPERAND, PRECISION
+                tl.cast(tangent_a_real_masked, COMPUTE),
+                b_real,
+                tangent_y_real_product_so_far_4,
+                OPERAND,
+                PRECISION,
             )
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
     if tangent_y_real_product_pieces_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_ptr + position, tangent_y_real_product_so_far_4, mask_3
+            tangent_y_real_product_pieces_ptr + offset, tangent_y_real_product_so_far_4, inside
         )
     if tangent_y_real_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_2_ptr + position, tangent_y_real_product_so_far_3, mask_3
+            tangent_y_real_product_pieces_2_ptr + offset, tangent_y_real_product_so_far_3, inside
         )
     if tangent_y_real_product_pieces_3_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_3_ptr + position, tangent_y_real_product_so_far_2, mask_3
+            tangent_y_real_product_pieces_3_ptr + offset, tangent_y_real_product_so_far_2, inside
         )
     if tangent_y_real_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_4_ptr + position, tangent_y_real_product_so_far, mask_3
+            tangent_y_real_product_pieces_4_ptr + offset, tangent_y_real_product_so_far, inside
         )
     if tangent_y_imag_product_pieces_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_ptr + position, tangent_y_imag_product_so_far_4, mask_3
+            tangent_y_imag_product_pieces_ptr + offset, tangent_y_imag_product_so_far_4, inside
         )
     if tangent_y_imag_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_2_ptr + position, tangent_y_imag_product_so_far_3, mask_3
+            tangent_y_imag_product_pieces_2_ptr + offset, tangent_y_imag_product_so_far_3, inside
         )
     if tangent_y_imag_product_pieces_3_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_3_ptr + position, tangent_y_imag_product_so_far_2, mask_3
+            tangent_y_imag_product_pieces_3_ptr + offset, tangent_y_imag_product_so_far_2, inside
         )
     if tangent_y_imag_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_4_ptr + position, tangent_y_imag_product_so_far, mask_3
+            tangent_y_imag_product_pieces_4_ptr + offset, tangent_y_imag_product_so_far, inside
         )
 
 
@@ -1631,35 +1678,35 @@ def _matmul_complex_jvp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
+        offset = col * rows + row
+        inside = row_inside & col_inside
         if HAS_TANGENT_B:
             tangent_y_imag_product_pieces_4 = tl.load(
-                tangent_y_imag_product_pieces_4_ptr + position, mask
+                tangent_y_imag_product_pieces_4_ptr + offset, inside
             )
             tangent_y_imag_product_pieces_3 = tl.load(
-                tangent_y_imag_product_pieces_3_ptr + position, mask
+                tangent_y_imag_product_pieces_3_ptr + offset, inside
             )
         if HAS_TANGENT_A:
             tangent_y_imag_product_pieces_2 = tl.load(
-                tangent_y_imag_product_pieces_2_ptr + position, mask
+                tangent_y_imag_product_pieces_2_ptr + offset, inside
             )
             tangent_y_imag_product_pieces = tl.load(
-                tangent_y_imag_product_pieces_ptr + position, mask
+                tangent_y_imag_product_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
             tangent_y_real_product_pieces_4 = tl.load(
-                tangent_y_real_product_pieces_4_ptr + position, mask
+                tangent_y_real_product_pieces_4_ptr + offset, inside
             )
             tangent_y_real_product_pieces_3 = tl.load(
-                tangent_y_real_product_pieces_3_ptr + position, mask
+                tangent_y_real_product_pieces_3_ptr + offset, inside
             )
         if HAS_TANGENT_A:
             tangent_y_real_product_pieces_2 = tl.load(
-                tangent_y_real_product_pieces_2_ptr + position, mask
+                tangent_y_real_product_pieces_2_ptr + offset, inside
             )
             tangent_y_real_product_pieces = tl.load(
-                tangent_y_real_product_pieces_ptr + position, mask
+                tangent_y_real_product_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
             lane_tangent_y_imag_product += tl.where(
@@ -1697,21 +1744,33 @@ def _matmul_complex_jvp_join(
     if HAS_TANGENT_B:
         tangent_y_real_product_3 = tl.sum(lane_tangent_y_real_product_2, 1, keep_dims=True)
         tangent_y_real_product_4 = tl.sum(lane_tangent_y_real_product, 1, keep_dims=True)
-    t1 = tangent_y_real_product_3 - tangent_y_real_product_4 if HAS_TANGENT_B else 0.0
-    t2 = tangent_y_real_product - tangent_y_real_product_2 if HAS_TANGENT_A else 0.0
-    tangent_y_real = tl.cast(t2, COMPUTE) + t1
-    position_2 = row * 2
-    tl.store(tangent_y_ptr + position_2, tangent_y_real, row_inside)
+    if HAS_TANGENT_B:
+        tangent_y_real_choice = tangent_y_real_product_3 - tangent_y_real_product_4
+    else:
+        tangent_y_real_choice = 0.0
+    if HAS_TANGENT_A:
+        tangent_y_real_choice_2 = tangent_y_real_product - tangent_y_real_product_2
+    else:
+        tangent_y_real_choice_2 = 0.0
+    tangent_y_real = tl.cast(tangent_y_real_choice_2, COMPUTE) + tangent_y_real_choice
+    row_offset = row * 2
+    tl.store(tangent_y_ptr + row_offset, tangent_y_real, row_inside)
     if HAS_TANGENT_A:
         tangent_y_imag_product = tl.sum(lane_tangent_y_imag_product_4, 1, keep_dims=True)
         tangent_y_imag_product_2 = tl.sum(lane_tangent_y_imag_product_3, 1, keep_dims=True)
     if HAS_TANGENT_B:
         tangent_y_imag_product_3 = tl.sum(lane_tangent_y_imag_product_2, 1, keep_dims=True)
         tangent_y_imag_product_4 = tl.sum(lane_tangent_y_imag_product, 1, keep_dims=True)
-    t3 = tangent_y_imag_product_3 + tangent_y_imag_product_4 if HAS_TANGENT_B else 0.0
-    t4 = tangent_y_imag_product + tangent_y_imag_product_2 if HAS_TANGENT_A else 0.0
-    tangent_y_imag = tl.cast(t4, COMPUTE) + t3
-    tl.store(tangent_y_ptr + position_2 + 1, tangent_y_imag, row_inside)
+    if HAS_TANGENT_B:
+        tangent_y_imag_choice = tangent_y_imag_product_3 + tangent_y_imag_product_4
+    else:
+        tangent_y_imag_choice = 0.0
+    if HAS_TANGENT_A:
+        tangent_y_imag_choice_2 = tangent_y_imag_product + tangent_y_imag_product_2
+    else:
+        tangent_y_imag_choice_2 = 0.0
+    tangent_y_imag = tl.cast(tangent_y_imag_choice_2, COMPUTE) + tangent_y_imag_choice
+    tl.store(tangent_y_ptr + row_offset + 1, tangent_y_imag, row_inside)
 
 
 def _prepare(inputs):
@@ -1752,7 +1811,6 @@ def _forward(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1775,7 +1833,6 @@ def _forward(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1805,7 +1862,6 @@ def _forward(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1817,7 +1873,6 @@ def _forward(call, save, a, b):
             batch * M * N,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1856,7 +1911,7 @@ def _vjp(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, M, K, operand, held=(1, 0), loads=(1, 1, 0, 0))
         call.launch(
-            _matmul_vjp_1,
+            _matmul_grad_a,
             grid,
             b,
             grad_y,
@@ -1870,7 +1925,6 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -1879,7 +1933,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch, M, K, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
         )
         call.launch(
-            _matmul_vjp_pieces_1,
+            _matmul_grad_a_pieces,
             grid,
             b,
             grad_y,
@@ -1896,19 +1950,17 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(
-            _matmul_vjp_join_1,
+            _matmul_grad_a_join,
             grid,
             grad_a_pieces,
             grad_a,
             batch * M * K,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1918,7 +1970,7 @@ def _vjp(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0))
         call.launch(
-            _matmul_vjp_2,
+            _matmul_grad_b,
             grid,
             a,
             grad_y,
@@ -1932,7 +1984,6 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -1941,7 +1992,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
         )
         call.launch(
-            _matmul_vjp_pieces_2,
+            _matmul_grad_b_pieces,
             grid,
             a,
             grad_y,
@@ -1958,19 +2009,17 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
-            _matmul_vjp_join_2,
+            _matmul_grad_b_join,
             grid,
             grad_b_pieces,
             grad_b,
             batch * K * N,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -2023,7 +2072,6 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2058,7 +2106,6 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2074,7 +2121,6 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             HAS_TANGENT_B=tangent_b is not None,
             HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2133,7 +2179,6 @@ def _forward_complex(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2156,7 +2201,6 @@ def _forward_complex(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2189,7 +2233,6 @@ def _forward_complex(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -2204,7 +2247,6 @@ def _forward_complex(call, save, a, b):
             batch * M * N,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2273,7 +2315,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, M, K, operand, held=(4, 0), loads=(2, 2, 0, 0))
         call.launch(
-            _matmul_complex_vjp_1,
+            _matmul_complex_grad_a,
             grid,
             call.do(_parts, b),
             call.do(_parts, grad_y),
@@ -2287,7 +2329,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -2296,7 +2337,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             batch, M, K, operand, held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces
         )
         call.launch(
-            _matmul_complex_vjp_pieces_1,
+            _matmul_complex_grad_a_real_product_pieces,
             grid,
             call.do(_parts, b),
             call.do(_parts, grad_y),
@@ -2316,12 +2357,11 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(
-            _matmul_complex_vjp_join_1,
+            _matmul_complex_grad_a_join,
             grid,
             grad_a_real_product_pieces,
             grad_a_real_product_pieces_2,
@@ -2331,7 +2371,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             batch * M * K,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2341,7 +2380,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, K, N, operand, held=(4, 0), loads=(2, 2, 0, 0))
         call.launch(
-            _matmul_complex_vjp_2,
+            _matmul_complex_grad_b,
             grid,
             call.do(_parts, a),
             call.do(_parts, grad_y),
@@ -2355,7 +2394,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2364,7 +2402,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             batch, K, N, operand, held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces_2
         )
         call.launch(
-            _matmul_complex_vjp_pieces_2,
+            _matmul_complex_grad_b_real_product_pieces,
             grid,
             call.do(_parts, a),
             call.do(_parts, grad_y),
@@ -2384,12 +2422,11 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
-            _matmul_complex_vjp_join_2,
+            _matmul_complex_grad_b_join,
             grid,
             grad_b_real_product_pieces,
             grad_b_real_product_pieces_2,
@@ -2399,7 +2436,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             batch * K * N,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -2494,7 +2530,6 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2535,7 +2570,6 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2557,7 +2591,6 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             HAS_TANGENT_B=tangent_b is not None,
             HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2641,7 +2674,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _vector_tiling(rows):
@@ -2698,7 +2732,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
 
 
 Shape = tuple[int, ...]
@@ -3531,9 +3565,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -3553,13 +3590,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -107,13 +107,13 @@ def _maximum_bool_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = a | b
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -140,13 +140,13 @@ def _maximum_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = tl.maximum(a, b)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -174,13 +174,13 @@ def _maximum_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
 
     y = tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -211,22 +211,22 @@ def _maximum_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
     share = tl.where(a == b, 0.5, 1.0)
-    t1 = grad_y * share
-    position = row * cols + col
+    grad_a_term = grad_y * share
+    offset = row * cols + col
     if grad_a_ptr is not None:
-        grad_a = tl.where(a >= b, t1, 0.0)
-        _store(grad_a_ptr, position, grad_a, mask, span)
+        grad_a = tl.where(a >= b, grad_a_term, 0.0)
+        _store(grad_a_ptr, offset, grad_a, inside, span)
     if grad_b_ptr is not None:
-        grad_b = tl.where(b >= a, t1, 0.0)
-        _store(grad_b_ptr, position, grad_b, mask, span)
+        grad_b = tl.where(b >= a, grad_a_term, 0.0)
+        _store(grad_b_ptr, offset, grad_b, inside, span)
 
 
 @triton.jit
@@ -258,29 +258,32 @@ def _maximum_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
-        tangent_a = _load(tangent_a_ptr, tangent_a_offset, mask, span).to(COMPUTE)
+        tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
         tangent_b_offset = tangent_b_row + col * tangent_b_strides[1]
-        tangent_b = _load(tangent_b_ptr, tangent_b_offset, mask, span).to(COMPUTE)
+        tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
 
-    holds = a >= b
-    holds_2 = b >= a
+    a_at_least_b = a >= b
+    b_at_least_a = b >= a
     share = tl.where(a == b, 0.5, 1.0)
-    t1 = tl.where(holds_2, tangent_b, 0.0) if tangent_b_ptr is not None else 0.0
-    t2 = tl.where(holds, tangent_a, 0.0) if tangent_a_ptr is not None else 0.0
-    tangent_y = (tl.cast(t2, COMPUTE) + t1) * share
-    holds_3 = tl.cast(tangent_b_ptr is not None, tl.int1) & holds_2
-    holds_4 = (tl.cast(tangent_a_ptr is not None, tl.int1) & holds) | holds_3
-    tangent_y_2 = tl.where(holds_4, tangent_y, 0.0)
-    _store(tangent_y_ptr, row * cols + col, tangent_y_2, mask, span)
+    tangent_y_choice = tl.where(a_at_least_b, tangent_a, 0.0) if tangent_a_ptr is not None else 0.0
+    if tangent_b_ptr is not None:
+        tangent_y_choice_2 = tl.where(b_at_least_a, tangent_b, 0.0)
+    else:
+        tangent_y_choice_2 = 0.0
+    tangent_y = (tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2) * share
+    tangent_y_mask = tl.cast(tangent_a_ptr is not None, tl.int1) & a_at_least_b
+    tangent_y_test = tangent_y_mask | (tl.cast(tangent_b_ptr is not None, tl.int1) & b_at_least_a)
+    tangent_y_2 = tl.where(tangent_y_test, tangent_y, 0.0)
+    _store(tangent_y_ptr, row * cols + col, tangent_y_2, inside, span)
 
 
 def _prepare(inputs):
@@ -308,7 +311,6 @@ def _forward_bool(call, save, a, b):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -333,7 +335,6 @@ def _forward_int(call, save, a, b):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -362,7 +363,6 @@ def _forward(call, save, a, b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -399,7 +399,6 @@ def _vjp(call, wanted, a, b, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -436,7 +435,6 @@ def _jvp(call, a, b, tangent_a, tangent_b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -535,7 +533,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1372,9 +1371,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1394,13 +1396,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

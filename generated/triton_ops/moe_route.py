@@ -154,15 +154,15 @@ def _moe_route_forward_sort(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     p_row = _offset(row, batch_axes, p_strides[0])
-    mask = row_inside & col_inside
-    p = tl.load(p_ptr + p_row + col * p_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    p = tl.load(p_ptr + p_row + col * p_strides[1], inside).to(COMPUTE)
 
     keys = tl.where(col_inside, p, float("nan"))
     keys, order = _sort_tile(keys, col)
-    position = row * N + col
+    offset = row * N + col
     if order_keys_ptr is not None:
-        tl.store(order_keys_ptr + position, keys, mask)
-    tl.store(order_2_ptr + position, order, mask)
+        tl.store(order_keys_ptr + offset, keys, inside)
+    tl.store(order_2_ptr + offset, order, inside)
 
 
 @triton.jit
@@ -182,29 +182,31 @@ def _moe_route_forward_merge(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
-    position = row * N
-    position_2 = position + col
-    mask = row_inside & col_inside
-    order_keys = tl.load(order_keys_ptr + position_2, mask)
-    order = tl.load(order_2_ptr + position_2, mask)
+    row_offset = row * N
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    order_keys = tl.load(order_keys_ptr + offset, inside)
+    order = tl.load(order_2_ptr + offset, inside)
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
     pair_start = col - within_pair
     other_start = tl.where(is_second, pair_start, pair_start + run)
     other_length = tl.minimum(run, N - other_start)
-    t1 = tl.where(mask, other_length, 0)
-    position_3 = position + other_start
-    before = _count_before(order_keys_ptr + position_3, t1, order_keys, is_second, run)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(
+        order_keys_ptr + before_offset, other_length_masked, order_keys, is_second, run
+    )
     place = tl.where(is_second, col - run, col) + before
-    position_4 = position + place
-    mask_2 = mask & (place >= 0) & (place < N)
-    tl.store(order_merged_keys_ptr + position_4, order_keys, mask_2)
-    tl.store(order_merged_ptr + position_4, order, mask_2)
+    order_merged_keys_offset = row_offset + place
+    order_merged_keys_mask = inside & (place >= 0) & (place < N)
+    tl.store(order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask)
+    tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
 
 
 @triton.jit(do_not_specialize=["k"])
-def _moe_route_forward_1(
+def _moe_route_forward_indices_weights(
     p_ptr,
     order_2_ptr,
     indices_ptr,
@@ -225,22 +227,24 @@ def _moe_route_forward_1(
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < K
-    position = col + (tl.cast(N, tl.int64) - k)
-    t1 = tl.cast(N, tl.int64) - 1
-    t2 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t1)
-    mask = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    indices = tl.load(order_2_ptr + row * N + t2, mask)
+    offset = col + (tl.cast(N, tl.int64) - k)
+    order_2_difference = tl.cast(N, tl.int64) - 1
+    order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+    order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
+    order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+    indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
     p_row = _offset(row, batch_axes, p_strides[0])
-    t3 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t1)
-    mask_2 = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-    chosen = tl.load(p_ptr + p_row + t3 * p_strides[1], mask_2).to(COMPUTE)
+    p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+    p_minimum = tl.minimum(p_maximum, order_2_difference)
+    p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+    chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
 
-    position_2 = row * K + col
-    mask_3 = row_inside & col_inside
-    tl.store(indices_ptr + position_2, indices, mask_3)
+    indices_offset = row * K + col
+    inside = row_inside & col_inside
+    tl.store(indices_ptr + indices_offset, indices, inside)
     sum_chosen = tl.sum(tl.where(col_inside, chosen, 0.0), 1, keep_dims=True)
     weights = chosen / sum_chosen if NORMALIZE else chosen
-    tl.store(weights_ptr + position_2, weights, mask_3)
+    tl.store(weights_ptr + indices_offset, weights, inside)
     if sum_chosen_ptr is not None:
         tl.store(sum_chosen_ptr + row, sum_chosen, row_inside)
 
@@ -271,19 +275,21 @@ def _moe_route_forward_wide(
 
     lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
     p_row = _offset(row, batch_axes, p_strides[0])
-    t1 = tl.cast(N, tl.int64) - k
-    t2 = tl.cast(N, tl.int64) - 1
+    order_2_difference = tl.cast(N, tl.int64) - k
+    order_2_difference_2 = tl.cast(N, tl.int64) - 1
     first_col = _first_column(first_row, K, RAGGED)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS, RAGGED)
-        position = col + t1
-        t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
-        mask = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + t3, mask)
-        t4 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t2)
-        mask_2 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_2).to(COMPUTE)
+        offset = col + order_2_difference
+        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
+        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+        p_minimum = tl.minimum(p_maximum, order_2_difference_2)
+        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
         lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
         first_col += COLS
 
@@ -293,18 +299,20 @@ def _moe_route_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS, RAGGED)
         span = (first_col, K) if RAGGED else None
-        position = col + t1
-        t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
-        mask = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + t3, mask)
-        t4 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t2)
-        mask_2 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_2).to(COMPUTE)
-        position_2 = row * K + col
-        mask_3 = row_inside & col_inside
-        _store(indices_ptr, position_2, indices, mask_3, span)
+        offset = col + order_2_difference
+        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
+        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+        p_minimum = tl.minimum(p_maximum, order_2_difference_2)
+        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
+        indices_offset = row * K + col
+        inside = row_inside & col_inside
+        _store(indices_ptr, indices_offset, indices, inside, span)
         weights = chosen / sum_chosen if NORMALIZE else chosen
-        _store(weights_ptr, position_2, weights, mask_3, span)
+        _store(weights_ptr, indices_offset, weights, inside, span)
         first_col += COLS
 
     if sum_chosen_ptr is not None:
@@ -338,19 +346,21 @@ def _moe_route_forward_pieces(
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
     p_row = _offset(row, batch_axes, p_strides[0])
-    t1 = tl.cast(N, tl.int64) - k
-    t2 = tl.cast(N, tl.int64) - 1
+    order_2_difference = tl.cast(N, tl.int64) - k
+    order_2_difference_2 = tl.cast(N, tl.int64) - 1
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        position = col + t1
-        t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
-        mask = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + t3, mask)
-        t4 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t2)
-        mask_2 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_2).to(COMPUTE)
+        offset = col + order_2_difference
+        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
+        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+        p_minimum = tl.minimum(p_maximum, order_2_difference_2)
+        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
         lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
         first_col += COLS
 
@@ -390,33 +400,35 @@ def _moe_route_forward_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        mask = row_inside & col_inside
-        sum_chosen_pieces = tl.load(sum_chosen_pieces_ptr + row * pieces + col, mask)
+        inside = row_inside & col_inside
+        sum_chosen_pieces = tl.load(sum_chosen_pieces_ptr + row * pieces + col, inside)
         lane_sum_chosen += tl.where(col_inside, sum_chosen_pieces, 0.0)
         first_col += COLS
 
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
-    t1 = tl.cast(N, tl.int64) - k
-    t2 = tl.cast(N, tl.int64) - 1
+    order_2_difference = tl.cast(N, tl.int64) - k
+    order_2_difference_2 = tl.cast(N, tl.int64) - 1
     p_row = _offset(row, batch_axes, p_strides[0])
     sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        position = col + t1
-        t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
-        mask_2 = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + t3, mask_2)
-        t4 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t2)
-        mask_3 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_3).to(COMPUTE)
-        position_2 = row * K + col
-        mask = row_inside & col_inside
-        tl.store(indices_ptr + position_2, indices, mask)
+        offset = col + order_2_difference
+        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
+        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+        p_minimum = tl.minimum(p_maximum, order_2_difference_2)
+        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
+        indices_offset = row * K + col
+        inside = row_inside & col_inside
+        tl.store(indices_ptr + indices_offset, indices, inside)
         weights = chosen / sum_chosen if NORMALIZE else chosen
-        tl.store(weights_ptr + position_2, weights, mask)
+        tl.store(weights_ptr + indices_offset, weights, inside)
         first_col += COLS
 
     if sum_chosen_ptr is not None:
@@ -424,7 +436,7 @@ def _moe_route_forward_join(
 
 
 @triton.jit
-def _moe_route_forward_2(
+def _moe_route_forward_order(
     order_2_ptr, order_ptr, rows, N, RAGGED: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
@@ -436,15 +448,15 @@ def _moe_route_forward_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    position = row * N + col
-    mask = row_inside & col_inside
-    order = _load(order_2_ptr, position, mask, span)
+    offset = row * N + col
+    inside = row_inside & col_inside
+    order = _load(order_2_ptr, offset, inside, span)
 
-    _store(order_ptr, position, order, mask, span)
+    _store(order_ptr, offset, order, inside, span)
 
 
 @triton.jit(do_not_specialize=["k"])
-def _moe_route_vjp_1(
+def _moe_route_grad_chosen_sum(
     p_ptr,
     grad_weights_ptr,
     sum_chosen_ptr,
@@ -467,20 +479,25 @@ def _moe_route_vjp_1(
     row_inside, col_inside = row < rows, col < K
     grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
     grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
-    mask = row_inside & col_inside
-    grad_weights = tl.load(grad_weights_ptr + grad_weights_offset, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_weights = tl.load(grad_weights_ptr + grad_weights_offset, inside).to(COMPUTE)
     sum_chosen = tl.load(sum_chosen_ptr + row, row_inside)
-    position = col + (tl.cast(N, tl.int64) - k)
-    t1 = tl.cast(N, tl.int64) - 1
-    t2 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t1)
-    indices = tl.load(order_ptr + row * N + t2, (t2 >= 0) & (t2 < N) & row_inside & col_inside)
+    offset = col + (tl.cast(N, tl.int64) - k)
+    order_difference = tl.cast(N, tl.int64) - 1
+    order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+    order_minimum = tl.minimum(order_maximum, order_difference)
+    order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
+    indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
     p_row = _offset(row, batch_axes, p_strides[0])
-    t3 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t1)
-    mask_2 = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-    chosen = tl.load(p_ptr + p_row + t3 * p_strides[1], mask_2).to(COMPUTE)
+    p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+    p_minimum = tl.minimum(p_maximum, order_difference)
+    p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+    chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
 
-    t4 = tl.where(col_inside, grad_weights / sum_chosen * (chosen / sum_chosen), 0.0)
-    grad_chosen_sum = tl.sum(t4, 1, keep_dims=True)
+    grad_chosen_sum_choice = tl.where(
+        col_inside, grad_weights / sum_chosen * (chosen / sum_chosen), 0.0
+    )
+    grad_chosen_sum = tl.sum(grad_chosen_sum_choice, 1, keep_dims=True)
     tl.store(grad_chosen_sum_ptr + row, grad_chosen_sum, row_inside)
 
 
@@ -512,25 +529,27 @@ def _moe_route_vjp_wide(
     grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
     sum_chosen = tl.load(sum_chosen_ptr + row, row_inside)
     p_row = _offset(row, batch_axes, p_strides[0])
-    t1 = tl.cast(N, tl.int64) - k
-    t2 = tl.cast(N, tl.int64) - 1
+    order_difference = tl.cast(N, tl.int64) - k
+    order_difference_2 = tl.cast(N, tl.int64) - 1
     first_col = _first_column(first_row, K, RAGGED)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS, RAGGED)
         span = (first_col, K) if RAGGED else None
         grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
-        mask = row_inside & col_inside
-        grad_weights = _load(grad_weights_ptr, grad_weights_offset, mask, span).to(COMPUTE)
-        position = col + t1
-        t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
-        mask_2 = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-        indices = tl.load(order_ptr + row * N + t3, mask_2)
-        t4 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t2)
-        mask_3 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_3).to(COMPUTE)
-        t5 = grad_weights / sum_chosen * (chosen / sum_chosen)
-        lane_grad_chosen_sum += tl.where(col_inside, t5, 0.0)
+        inside = row_inside & col_inside
+        grad_weights = _load(grad_weights_ptr, grad_weights_offset, inside, span).to(COMPUTE)
+        offset = col + order_difference
+        order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_minimum = tl.minimum(order_maximum, order_difference_2)
+        order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
+        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+        p_minimum = tl.minimum(p_maximum, order_difference_2)
+        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
+        grad_chosen_sum_term = grad_weights / sum_chosen * (chosen / sum_chosen)
+        lane_grad_chosen_sum += tl.where(col_inside, grad_chosen_sum_term, 0.0)
         first_col += COLS
 
     grad_chosen_sum = tl.sum(lane_grad_chosen_sum, 1, keep_dims=True)
@@ -569,24 +588,26 @@ def _moe_route_vjp_pieces(
     grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
     sum_chosen = tl.load(sum_chosen_ptr + row, row_inside) if sum_chosen_ptr is not None else 0.0
     p_row = _offset(row, batch_axes, p_strides[0])
-    t1 = tl.cast(N, tl.int64) - k
-    t2 = tl.cast(N, tl.int64) - 1
+    order_difference = tl.cast(N, tl.int64) - k
+    order_difference_2 = tl.cast(N, tl.int64) - 1
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
-        mask = row_inside & col_inside
-        grad_weights = tl.load(grad_weights_ptr + grad_weights_offset, mask).to(COMPUTE)
-        position = col + t1
-        t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
-        mask_2 = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-        indices = tl.load(order_ptr + row * N + t3, mask_2)
-        t4 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t2)
-        mask_3 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_3).to(COMPUTE)
-        t5 = grad_weights / sum_chosen * (chosen / sum_chosen)
-        lane_grad_chosen_sum += tl.where(col_inside, t5, 0.0)
+        inside = row_inside & col_inside
+        grad_weights = tl.load(grad_weights_ptr + grad_weights_offset, inside).to(COMPUTE)
+        offset = col + order_difference
+        order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_minimum = tl.minimum(order_maximum, order_difference_2)
+        order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
+        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+        p_minimum = tl.minimum(p_maximum, order_difference_2)
+        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
+        grad_chosen_sum_term = grad_weights / sum_chosen * (chosen / sum_chosen)
+        lane_grad_chosen_sum += tl.where(col_inside, grad_chosen_sum_term, 0.0)
         first_col += COLS
 
     grad_chosen_sum = tl.sum(lane_grad_chosen_sum, 1, keep_dims=True)
@@ -615,8 +636,8 @@ def _moe_route_vjp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        grad_chosen_sum_pieces = _load(grad_chosen_sum_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        grad_chosen_sum_pieces = _load(grad_chosen_sum_pieces_ptr, row * cols + col, inside, span)
         lane_grad_chosen_sum += tl.where(col_inside, grad_chosen_sum_pieces, 0.0)
         first_col += COLS
 
@@ -653,28 +674,30 @@ def _moe_route_vjp_scatter(
     col_inside = _within(first_col, K, COLS, RAGGED)
     span = (first_col, K) if RAGGED else None
     grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
-    grad_weights = _load(grad_weights_ptr, grad_weights_offset, mask, span).to(COMPUTE)
-    position = row * N
-    position_2 = col + (tl.cast(N, tl.int64) - k)
-    t1 = tl.cast(N, tl.int64) - 1
-    t2 = tl.maximum(tl.where(position_2 < 0, position_2 + N, position_2), 0)
-    t3 = tl.minimum(t2, t1)
-    mask_2 = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-    indices = tl.load(order_ptr + position + t3, mask_2)
+    grad_weights = _load(grad_weights_ptr, grad_weights_offset, inside, span).to(COMPUTE)
+    row_offset = row * N
+    offset = col + (tl.cast(N, tl.int64) - k)
+    order_difference = tl.cast(N, tl.int64) - 1
+    order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+    order_minimum = tl.minimum(order_maximum, order_difference)
+    order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
+    indices = tl.load(order_ptr + row_offset + order_minimum, order_mask)
     if NORMALIZE:
         sum_chosen = tl.load(sum_chosen_ptr + row, row_inside)
         grad_chosen_sum = tl.load(grad_chosen_sum_ptr + row, row_inside)
 
     grad_chosen = grad_weights / sum_chosen - grad_chosen_sum if NORMALIZE else grad_weights
-    t4 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t1)
-    mask_3 = mask & (t4 >= 0) & (t4 < N)
-    tl.atomic_add(grad_p_2_ptr + position + t4, grad_chosen, mask_3, sem="relaxed")
+    grad_p_2_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+    grad_p_2_minimum = tl.minimum(grad_p_2_maximum, order_difference)
+    grad_p_2_mask = inside & (grad_p_2_minimum >= 0) & (grad_p_2_minimum < N)
+    grad_p_2_offset = row_offset + grad_p_2_minimum
+    tl.atomic_add(grad_p_2_ptr + grad_p_2_offset, grad_chosen, grad_p_2_mask, sem="relaxed")
 
 
 @triton.jit
-def _moe_route_vjp_2(
+def _moe_route_grad_p(
     grad_p_2_ptr, grad_p_ptr, rows, N, RAGGED: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
@@ -686,11 +709,11 @@ def _moe_route_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    position = row * N + col
-    mask = row_inside & col_inside
-    grad_p = _load(grad_p_2_ptr, position, mask, span)
+    offset = row * N + col
+    inside = row_inside & col_inside
+    grad_p = _load(grad_p_2_ptr, offset, inside, span)
 
-    _store(grad_p_ptr, position, grad_p, mask, span)
+    _store(grad_p_ptr, offset, grad_p, inside, span)
 
 
 @triton.jit
@@ -712,15 +735,15 @@ def _moe_route_jvp_sort(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     p_row = _offset(row, batch_axes, p_strides[0])
-    mask = row_inside & col_inside
-    p = tl.load(p_ptr + p_row + col * p_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    p = tl.load(p_ptr + p_row + col * p_strides[1], inside).to(COMPUTE)
 
     keys = tl.where(col_inside, p, float("nan"))
     keys, order = _sort_tile(keys, col)
-    position = row * N + col
+    offset = row * N + col
     if order_keys_ptr is not None:
-        tl.store(order_keys_ptr + position, keys, mask)
-    tl.store(order_2_ptr + position, order, mask)
+        tl.store(order_keys_ptr + offset, keys, inside)
+    tl.store(order_2_ptr + offset, order, inside)
 
 
 @triton.jit
@@ -740,25 +763,27 @@ def _moe_route_jvp_merge(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
-    position = row * N
-    position_2 = position + col
-    mask = row_inside & col_inside
-    order_keys = tl.load(order_keys_ptr + position_2, mask)
-    order = tl.load(order_2_ptr + position_2, mask)
+    row_offset = row * N
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    order_keys = tl.load(order_keys_ptr + offset, inside)
+    order = tl.load(order_2_ptr + offset, inside)
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
     pair_start = col - within_pair
     other_start = tl.where(is_second, pair_start, pair_start + run)
     other_length = tl.minimum(run, N - other_start)
-    t1 = tl.where(mask, other_length, 0)
-    position_3 = position + other_start
-    before = _count_before(order_keys_ptr + position_3, t1, order_keys, is_second, run)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(
+        order_keys_ptr + before_offset, other_length_masked, order_keys, is_second, run
+    )
     place = tl.where(is_second, col - run, col) + before
-    position_4 = position + place
-    mask_2 = mask & (place >= 0) & (place < N)
-    tl.store(order_merged_keys_ptr + position_4, order_keys, mask_2)
-    tl.store(order_merged_ptr + position_4, order, mask_2)
+    order_merged_keys_offset = row_offset + place
+    order_merged_keys_mask = inside & (place >= 0) & (place < N)
+    tl.store(order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask)
+    tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -783,25 +808,28 @@ def _moe_route_jvp(
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < K
-    position = col + (tl.cast(N, tl.int64) - k)
-    t1 = tl.cast(N, tl.int64) - 1
-    t2 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t1)
-    mask = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    indices = tl.load(order_2_ptr + row * N + t2, mask)
+    offset = col + (tl.cast(N, tl.int64) - k)
+    order_2_difference = tl.cast(N, tl.int64) - 1
+    order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+    order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
+    order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+    indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
     tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
-    t3 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t1)
-    mask_2 = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-    tangent_p_offset = tangent_p_row + t3 * tangent_p_strides[1]
-    tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, mask_2).to(COMPUTE)
+    tangent_p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+    tangent_p_minimum = tl.minimum(tangent_p_maximum, order_2_difference)
+    tangent_p_mask = (tangent_p_minimum >= 0) & (tangent_p_minimum < N) & row_inside & col_inside
+    tangent_p_offset = tangent_p_row + tangent_p_minimum * tangent_p_strides[1]
+    tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, tangent_p_mask).to(COMPUTE)
     if NORMALIZE:
         p_row = _offset(row, batch_axes, p_strides[0])
-        chosen = tl.load(p_ptr + p_row + t3 * p_strides[1], mask_2).to(COMPUTE)
+        p_offset = p_row + tangent_p_minimum * p_strides[1]
+        chosen = tl.load(p_ptr + p_offset, tangent_p_mask).to(COMPUTE)
 
     if NORMALIZE:
         sum_tangent_chosen = tl.sum(tl.where(col_inside, tangent_chosen, 0.0), 1, keep_dims=True)
         sum_chosen = tl.sum(tl.where(col_inside, chosen, 0.0), 1, keep_dims=True)
-        t4 = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
-    tangent_weights = t4 / sum_chosen if NORMALIZE else tangent_chosen
+        tangent_weights_difference = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
+    tangent_weights = tangent_weights_difference / sum_chosen if NORMALIZE else tangent_chosen
     tl.store(tangent_weights_ptr + row * K + col, tangent_weights, row_inside & col_inside)
 
 
@@ -833,30 +861,30 @@ def _moe_route_jvp_wide(
     lane_sum_tangent_chosen = tl.zeros((ROWS, COLS), COMPUTE)
     if NORMALIZE:
         p_row = _offset(row, batch_axes, p_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1
+    order_2_difference = tl.cast(N, tl.int64) - 1
     tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
     if NORMALIZE:
-        t2 = tl.cast(N, tl.int64) - k
+        order_2_difference_2 = tl.cast(N, tl.int64) - k
         first_col = _first_column(first_row, K, RAGGED)
         while first_col < K:
             col = first_col + tl.arange(0, COLS)[None, :]
             col_inside = _within(first_col, K, COLS, RAGGED)
-            position = col + t2
-            t3 = tl.maximum(tl.where(position < 0, position + N, position), 0)
-            t4 = tl.minimum(t3, t1)
-            mask = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-            indices = tl.load(order_2_ptr + row * N + t4, mask)
-            t5 = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-            t6 = tl.minimum(t5, t1)
-            mask_2 = (t6 >= 0) & (t6 < N) & row_inside & col_inside
-            chosen = tl.load(p_ptr + p_row + t6 * p_strides[1], mask_2).to(COMPUTE)
-            tangent_p_offset = tangent_p_row + t6 * tangent_p_strides[1]
-            tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, mask_2).to(COMPUTE)
+            offset = col + order_2_difference_2
+            order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+            order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
+            order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+            indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+            p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+            p_minimum = tl.minimum(p_maximum, order_2_difference)
+            p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+            chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
+            tangent_p_offset = tangent_p_row + p_minimum * tangent_p_strides[1]
+            tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, p_mask).to(COMPUTE)
             lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
             lane_sum_tangent_chosen += tl.where(col_inside, tangent_chosen, 0.0)
             first_col += COLS
 
-    t2 = tl.cast(N, tl.int64) - k
+    order_2_difference_3 = tl.cast(N, tl.int64) - k
     if NORMALIZE:
         sum_tangent_chosen = tl.sum(lane_sum_tangent_chosen, 1, keep_dims=True)
         sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
@@ -865,18 +893,20 @@ def _moe_route_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS, RAGGED)
         span = (first_col, K) if RAGGED else None
-        position = col + t2
-        t4 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t1)
-        mask = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + t4, mask)
-        t6 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t1)
-        mask_2 = (t6 >= 0) & (t6 < N) & row_inside & col_inside
-        tangent_p_offset = tangent_p_row + t6 * tangent_p_strides[1]
-        tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, mask_2).to(COMPUTE)
+        offset = col + order_2_difference_3
+        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
+        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+        p_minimum = tl.minimum(p_maximum, order_2_difference)
+        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+        tangent_p_offset = tangent_p_row + p_minimum * tangent_p_strides[1]
+        tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, p_mask).to(COMPUTE)
         if NORMALIZE:
-            chosen = tl.load(p_ptr + p_row + t6 * p_strides[1], mask_2).to(COMPUTE)
-            t7 = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
-        tangent_weights = t7 / sum_chosen if NORMALIZE else tangent_chosen
+            chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
+            tangent_weights_difference = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
+        tangent_weights = tangent_weights_difference / sum_chosen if NORMALIZE else tangent_chosen
         _store(tangent_weights_ptr, row * K + col, tangent_weights, row_inside & col_inside, span)
         first_col += COLS
 
@@ -912,31 +942,33 @@ def _moe_route_jvp_pieces(
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
     p_row = _offset(row, batch_axes, p_strides[0])
-    t1 = tl.cast(N, tl.int64) - k
-    t2 = tl.cast(N, tl.int64) - 1
+    order_2_difference = tl.cast(N, tl.int64) - k
+    order_2_difference_2 = tl.cast(N, tl.int64) - 1
     tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        position = col + t1
-        t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
-        mask = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + t3, mask)
-        t4 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t2)
-        mask_2 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_2).to(COMPUTE)
-        tangent_p_offset = tangent_p_row + t4 * tangent_p_strides[1]
-        tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, mask_2).to(COMPUTE)
+        offset = col + order_2_difference
+        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
+        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+        p_minimum = tl.minimum(p_maximum, order_2_difference_2)
+        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
+        tangent_p_offset = tangent_p_row + p_minimum * tangent_p_strides[1]
+        tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, p_mask).to(COMPUTE)
         lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
         lane_sum_tangent_chosen += tl.where(col_inside, tangent_chosen, 0.0)
         first_col += COLS
 
     sum_tangent_chosen = tl.sum(lane_sum_tangent_chosen, 1, keep_dims=True)
-    position_2 = row * pieces + piece
-    tl.store(sum_tangent_chosen_pieces_ptr + position_2, sum_tangent_chosen, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(sum_tangent_chosen_pieces_ptr + row_offset, sum_tangent_chosen, row_inside)
     sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    tl.store(sum_chosen_pieces_ptr + position_2, sum_chosen, row_inside)
+    tl.store(sum_chosen_pieces_ptr + row_offset, sum_chosen, row_inside)
 
 
 @triton.jit(do_not_specialize=["k", "pieces"])
@@ -974,10 +1006,10 @@ def _moe_route_jvp_join(
         while first_col < pieces:
             col = first_col + tl.arange(0, COLS)[None, :]
             col_inside = _within(first_col, pieces, COLS)
-            position = row * pieces + col
-            mask = row_inside & col_inside
-            sum_chosen_pieces = tl.load(sum_chosen_pieces_ptr + position, mask)
-            sum_tangent_chosen_pieces = tl.load(sum_tangent_chosen_pieces_ptr + position, mask)
+            offset = row * pieces + col
+            inside = row_inside & col_inside
+            sum_chosen_pieces = tl.load(sum_chosen_pieces_ptr + offset, inside)
+            sum_tangent_chosen_pieces = tl.load(sum_tangent_chosen_pieces_ptr + offset, inside)
             lane_sum_chosen += tl.where(col_inside, sum_chosen_pieces, 0.0)
             lane_sum_tangent_chosen += tl.where(col_inside, sum_tangent_chosen_pieces, 0.0)
             first_col += COLS
@@ -985,8 +1017,8 @@ def _moe_route_jvp_join(
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
     tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
-    t1 = tl.cast(N, tl.int64) - k
-    t2 = tl.cast(N, tl.int64) - 1
+    order_2_difference = tl.cast(N, tl.int64) - k
+    order_2_difference_2 = tl.cast(N, tl.int64) - 1
     if NORMALIZE:
         sum_tangent_chosen = tl.sum(lane_sum_tangent_chosen, 1, keep_dims=True)
         p_row = _offset(row, batch_axes, p_strides[0])
@@ -995,21 +1027,24 @@ def _moe_route_jvp_join(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        position_2 = col + t1
-        t3 = tl.maximum(tl.where(position_2 < 0, position_2 + N, position_2), 0)
-        t4 = tl.minimum(t3, t2)
-        mask_2 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + t4, mask_2)
-        t5 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t2)
-        mask_3 = (t5 >= 0) & (t5 < N) & row_inside & col_inside
-        tangent_p_offset = tangent_p_row + t5 * tangent_p_strides[1]
-        tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, mask_3).to(COMPUTE)
+        offset = col + order_2_difference
+        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
+        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+        tangent_p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+        tangent_p_minimum = tl.minimum(tangent_p_maximum, order_2_difference_2)
+        tangent_p_mask = (tangent_p_minimum >= 0) & (tangent_p_minimum < N) & row_inside
+        tangent_p_mask_2 = tangent_p_mask & col_inside
+        tangent_p_offset = tangent_p_row + tangent_p_minimum * tangent_p_strides[1]
+        tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, tangent_p_mask_2).to(COMPUTE)
         if NORMALIZE:
-            chosen = tl.load(p_ptr + p_row + t5 * p_strides[1], mask_3).to(COMPUTE)
-            t6 = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
-        tangent_weights = t6 / sum_chosen if NORMALIZE else tangent_chosen
-        mask = row_inside & col_inside
-        tl.store(tangent_weights_ptr + row * K + col, tangent_weights, mask)
+            p_offset = p_row + tangent_p_minimum * p_strides[1]
+            chosen = tl.load(p_ptr + p_offset, tangent_p_mask_2).to(COMPUTE)
+            tangent_weights_difference = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
+        tangent_weights = tangent_weights_difference / sum_chosen if NORMALIZE else tangent_chosen
+        inside = row_inside & col_inside
+        tl.store(tangent_weights_ptr + row * K + col, tangent_weights, inside)
         first_col += COLS
 
 
@@ -1064,7 +1099,6 @@ def _forward(call, save, p):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -1082,7 +1116,6 @@ def _forward(call, save, p):
                 batch,
                 N,
                 run,
-                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -1092,7 +1125,7 @@ def _forward(call, save, p):
         precise = call.is_precise("T", "int64")
         grid, tiling = _row_tiling(batch, K, items=16 if precise else 32)
         call.launch(
-            _moe_route_forward_1,
+            _moe_route_forward_indices_weights,
             grid,
             p,
             order_2,
@@ -1107,7 +1140,6 @@ def _forward(call, save, p):
             k,
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and batch <= 127):
@@ -1131,7 +1163,6 @@ def _forward(call, save, p):
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and batch <= 127:
@@ -1151,7 +1182,6 @@ def _forward(call, save, p):
             N,
             k,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -1174,22 +1204,13 @@ def _forward(call, save, p):
             k,
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if order is not None:
         ragged = call.is_ragged(batch, N, order_2, order)
         grid, tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
         call.launch(
-            _moe_route_forward_2,
-            grid,
-            order_2,
-            order,
-            batch,
-            N,
-            RAGGED=ragged,
-            enable_fp_fusion=True,
-            **tiling,
+            _moe_route_forward_order, grid, order_2, order, batch, N, RAGGED=ragged, **tiling
         )
     return indices, weights, sum_chosen, order
 
@@ -1219,7 +1240,7 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
         precise = call.is_precise("T")
         grid, tiling = _row_tiling(batch, K, items=16 if precise else 32)
         call.launch(
-            _moe_route_vjp_1,
+            _moe_route_grad_chosen_sum,
             grid,
             p,
             grad_weights,
@@ -1234,7 +1255,6 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
             N,
             k,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and batch <= 127) and normalize:
@@ -1258,7 +1278,6 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
             k,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and batch <= 127 and grad_chosen_sum is not None:
@@ -1281,7 +1300,6 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
             N,
             k,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and batch <= 127 and normalize:
@@ -1297,7 +1315,6 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     ragged = call.is_ragged(batch, K, grad_weights)
@@ -1319,7 +1336,6 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
         NORMALIZE=normalize,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, grad_p_2, grad_p)
@@ -1327,17 +1343,7 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
     grid, tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _moe_route_vjp_2,
-        grid,
-        grad_p_2,
-        grad_p,
-        batch,
-        N,
-        RAGGED=ragged,
-        enable_fp_fusion=True,
-        **tiling,
-    )
+    call.launch(_moe_route_grad_p, grid, grad_p_2, grad_p, batch, N, RAGGED=ragged, **tiling)
     return (grad_p,)
 
 
@@ -1375,7 +1381,6 @@ def _jvp(call, p, tangent_p):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -1393,7 +1398,6 @@ def _jvp(call, p, tangent_p):
                 batch,
                 N,
                 run,
-                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -1418,7 +1422,6 @@ def _jvp(call, p, tangent_p):
             k,
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and batch <= 127):
@@ -1442,7 +1445,6 @@ def _jvp(call, p, tangent_p):
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and batch <= 127 and normalize:
@@ -1465,7 +1467,6 @@ def _jvp(call, p, tangent_p):
             N,
             k,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and batch <= 127:
@@ -1490,7 +1491,6 @@ def _jvp(call, p, tangent_p):
             k,
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return None, tangent_weights
@@ -1564,7 +1564,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2413,9 +2414,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2435,13 +2439,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

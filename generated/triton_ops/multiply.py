@@ -132,13 +132,13 @@ def _multiply_bool_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = a & b
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -165,13 +165,13 @@ def _multiply_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = a * b
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -199,13 +199,13 @@ def _multiply_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
 
     y = a * b
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -236,22 +236,22 @@ def _multiply_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     if grad_a_ptr is not None:
         b_row = _offset(row, outer_axes, b_strides[0])
-        b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+        b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     if grad_b_ptr is not None:
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+        a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
 
-    position = row * cols + col
+    offset = row * cols + col
     if grad_a_ptr is not None:
         grad_a = grad_y * b
-        _store(grad_a_ptr, position, grad_a, mask, span)
+        _store(grad_a_ptr, offset, grad_a, inside, span)
     if grad_b_ptr is not None:
         grad_b = grad_y * a
-        _store(grad_b_ptr, position, grad_b, mask, span)
+        _store(grad_b_ptr, offset, grad_b, inside, span)
 
 
 @triton.jit
@@ -284,22 +284,23 @@ def _multiply_jvp(
     span = (first_col, cols) if RAGGED else None
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_a_ptr is not None:
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
-        tangent_a = _load(tangent_a_ptr, tangent_a_offset, mask, span).to(COMPUTE)
+        tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
         b_row = _offset(row, outer_axes, b_strides[0])
-        b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+        b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     if tangent_b_ptr is not None:
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+        a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
         tangent_b_offset = tangent_b_row + col * tangent_b_strides[1]
-        tangent_b = _load(tangent_b_ptr, tangent_b_offset, mask, span).to(COMPUTE)
+        tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
 
-    t1 = tangent_a * b if tangent_a_ptr is not None else 0.0
-    tangent_y = tl.cast(t1, COMPUTE) + (a * tangent_b if tangent_b_ptr is not None else 0.0)
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    tangent_y_choice = tangent_a * b if tangent_a_ptr is not None else 0.0
+    tangent_y_choice_2 = a * tangent_b if tangent_b_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -322,10 +323,10 @@ def _multiply_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+    inside = row_inside & col_inside
+    a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+    b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
 
     a_real = a[0].to(COMPUTE)
     b_real = b[0].to(COMPUTE)
@@ -333,7 +334,7 @@ def _multiply_complex_forward(
     b_imag = b[1].to(COMPUTE)
     y_real = a_real * b_real - a_imag * b_imag
     y_imag = a_real * b_imag + a_imag * b_real
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -359,30 +360,30 @@ def _multiply_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
     if grad_a_ptr is not None:
         b_row = _offset(row, outer_axes, b_strides[0])
-        b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+        b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
     if grad_b_ptr is not None:
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+        a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    position = row * cols + col
+    offset = row * cols + col
     if grad_a_ptr is not None:
         b_real = b[0].to(COMPUTE)
         b_imag = b[1].to(COMPUTE)
         grad_a_real = grad_y_real * b_real + grad_y_imag * b_imag
         grad_a_imag = grad_y_imag * b_real - grad_y_real * b_imag
-        _store_pair(grad_a_ptr, position, (grad_a_real, grad_a_imag), mask)
+        _store_pair(grad_a_ptr, offset, (grad_a_real, grad_a_imag), inside)
     if grad_b_ptr is not None:
         a_real = a[0].to(COMPUTE)
         a_imag = a[1].to(COMPUTE)
         grad_b_real = grad_y_real * a_real + grad_y_imag * a_imag
         grad_b_imag = grad_y_imag * a_real - grad_y_real * a_imag
-        _store_pair(grad_b_ptr, position, (grad_b_real, grad_b_imag), mask)
+        _store_pair(grad_b_ptr, offset, (grad_b_real, grad_b_imag), inside)
 
 
 @triton.jit
@@ -410,16 +411,16 @@ def _multiply_complex_jvp(
     row_inside, col_inside = row < rows, col < cols
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_a_ptr is not None:
-        tangent_a = _load_pair(tangent_a_ptr, tangent_a_row + col * tangent_a_strides[1], mask)
+        tangent_a = _load_pair(tangent_a_ptr, tangent_a_row + col * tangent_a_strides[1], inside)
         b_row = _offset(row, outer_axes, b_strides[0])
-        b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+        b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
     if tangent_b_ptr is not None:
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+        a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
-        tangent_b = _load_pair(tangent_b_ptr, tangent_b_row + col * tangent_b_strides[1], mask)
+        tangent_b = _load_pair(tangent_b_ptr, tangent_b_row + col * tangent_b_strides[1], inside)
 
     if tangent_a_ptr is not None:
         tangent_a_real = tangent_a[0].to(COMPUTE)
@@ -432,18 +433,23 @@ def _multiply_complex_jvp(
         a_imag = a[1].to(COMPUTE)
         tangent_b_imag = tangent_b[1].to(COMPUTE)
     if tangent_a_ptr is not None:
-        t1 = tangent_a_real * b_real - tangent_a_imag * b_imag
+        tangent_y_real_difference = tangent_a_real * b_real - tangent_a_imag * b_imag
     if tangent_b_ptr is not None:
-        t2 = a_real * tangent_b_real - a_imag * tangent_b_imag
-    t3 = t1 if tangent_a_ptr is not None else 0.0
-    tangent_y_real = tl.cast(t3, COMPUTE) + (t2 if tangent_b_ptr is not None else 0.0)
+        tangent_y_real_difference_2 = a_real * tangent_b_real - a_imag * tangent_b_imag
+    tangent_y_real_choice = tangent_y_real_difference_2 if tangent_b_ptr is not None else 0.0
     if tangent_a_ptr is not None:
-        t4 = tangent_a_real * b_imag + tangent_a_imag * b_real
+        tangent_y_real_difference_masked = tangent_y_real_difference
+    else:
+        tangent_y_real_difference_masked = 0.0
+    tangent_y_real = tl.cast(tangent_y_real_difference_masked, COMPUTE) + tangent_y_real_choice
+    if tangent_a_ptr is not None:
+        tangent_y_imag_sum = tangent_a_real * b_imag + tangent_a_imag * b_real
     if tangent_b_ptr is not None:
-        t5 = a_real * tangent_b_imag + a_imag * tangent_b_real
-    t6 = t4 if tangent_a_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(t6, COMPUTE) + (t5 if tangent_b_ptr is not None else 0.0)
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), mask)
+        tangent_y_imag_sum_2 = a_real * tangent_b_imag + a_imag * tangent_b_real
+    tangent_y_imag_sum_2_masked = tangent_y_imag_sum_2 if tangent_b_ptr is not None else 0.0
+    tangent_y_imag_sum_masked = tangent_y_imag_sum if tangent_a_ptr is not None else 0.0
+    tangent_y_imag = tl.cast(tangent_y_imag_sum_masked, COMPUTE) + tangent_y_imag_sum_2_masked
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs):
@@ -471,7 +477,6 @@ def _forward_bool(call, save, a, b):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -496,7 +501,6 @@ def _forward_int(call, save, a, b):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -525,7 +529,6 @@ def _forward(call, save, a, b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -562,7 +565,6 @@ def _vjp(call, wanted, a, b, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -599,7 +601,6 @@ def _jvp(call, a, b, tangent_a, tangent_b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -623,7 +624,6 @@ def _forward_complex(call, save, a, b):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -655,7 +655,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -687,7 +686,6 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -796,7 +794,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1637,9 +1636,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1659,13 +1661,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -277,13 +277,13 @@ def _pow_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = _integer_pow(a, b)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -311,13 +311,13 @@ def _pow_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
 
     y = _pow(a, b)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -348,28 +348,28 @@ def _pow_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     b_row = _offset(row, outer_axes, b_strides[0])
-    mask = row_inside & col_inside
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
-    holds = a == 0.0
-    position = row * cols + col
+    a_is_zero = a == 0.0
+    offset = row * cols + col
     if grad_a_ptr is not None:
-        holds_2 = (((b > -1.0) & (b < 0.5)) | (tl.abs(b) >= 16777216.0)) & (a != 0.0)
-        rounds = holds_2 & ~_isinf(a)
+        rounds_mask = (((b > -1.0) & (b < 0.5)) | (tl.abs(b) >= 16777216.0)) & (a != 0.0)
+        rounds = rounds_mask & ~_isinf(a)
         slope_a = b * _pow(a, tl.where(rounds, b, b - 1.0)) / tl.where(rounds, a, 1.0)
-        grad_a = tl.where((b == 0.0) & (holds | _isnan(a)), 0.0, grad_y * slope_a)
-        _store(grad_a_ptr, position, grad_a, mask, span)
+        grad_a = tl.where((b == 0.0) & (a_is_zero | _isnan(a)), 0.0, grad_y * slope_a)
+        _store(grad_a_ptr, offset, grad_a, inside, span)
     if grad_b_ptr is not None:
         log_a = tl.log(a)
         extreme = tl.abs(b * log_a) > 80.0
         part = _pow(a, tl.where(extreme, 0.5 * b, b))
         slope_b = part * log_a * tl.where(extreme, part, 1.0)
-        grad_b = tl.where(holds & (b >= 0.0), 0.0, grad_y * slope_b)
-        _store(grad_b_ptr, position, grad_b, mask, span)
+        grad_b = tl.where(a_is_zero & (b >= 0.0), 0.0, grad_y * slope_b)
+        _store(grad_b_ptr, offset, grad_b, inside, span)
 
 
 @triton.jit
@@ -401,23 +401,23 @@ def _pow_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     b_row = _offset(row, outer_axes, b_strides[0])
-    mask = row_inside & col_inside
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
-        tangent_a = _load(tangent_a_ptr, tangent_a_offset, mask, span).to(COMPUTE)
+        tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
         tangent_b_offset = tangent_b_row + col * tangent_b_strides[1]
-        tangent_b = _load(tangent_b_ptr, tangent_b_offset, mask, span).to(COMPUTE)
+        tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
 
-    holds = a == 0.0
+    a_is_zero = a == 0.0
     if tangent_a_ptr is not None:
-        holds_2 = (((b > -1.0) & (b < 0.5)) | (tl.abs(b) >= 16777216.0)) & (a != 0.0)
-        rounds = holds_2 & ~_isinf(a)
+        rounds_mask = (((b > -1.0) & (b < 0.5)) | (tl.abs(b) >= 16777216.0)) & (a != 0.0)
+        rounds = rounds_mask & ~_isinf(a)
         slope_a = b * _pow(a, tl.where(rounds, b, b - 1.0)) / tl.where(rounds, a, 1.0)
         through_a = tangent_a * slope_a
     if tangent_b_ptr is not None:
@@ -427,12 +427,13 @@ def _pow_jvp(
         slope_b = part * log_a * tl.where(extreme, part, 1.0)
         through_b = tangent_b * slope_b
     if tangent_a_ptr is not None:
-        t1 = tl.where((b == 0.0) & (holds | _isnan(a)), 0.0, through_a)
+        tangent_y_choice = tl.where((b == 0.0) & (a_is_zero | _isnan(a)), 0.0, through_a)
     if tangent_b_ptr is not None:
-        t2 = tl.where(holds & (b >= 0.0), 0.0, through_b)
-    t3 = t1 if tangent_a_ptr is not None else 0.0
-    tangent_y = tl.cast(t3, COMPUTE) + (t2 if tangent_b_ptr is not None else 0.0)
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+        tangent_y_choice_2 = tl.where(a_is_zero & (b >= 0.0), 0.0, through_b)
+    tangent_y_choice_2_masked = tangent_y_choice_2 if tangent_b_ptr is not None else 0.0
+    tangent_y_masked = tangent_y_choice if tangent_a_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_masked, COMPUTE) + tangent_y_choice_2_masked
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -456,30 +457,31 @@ def _pow_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
-    mask = row_inside & col_inside
-    b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+    inside = row_inside & col_inside
+    b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+    a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
 
     b_real = b[0].to(COMPUTE)
     b_imag = b[1].to(COMPUTE)
-    holds = (b_real == 0.0) & (b_imag == 0.0)
+    y_real_mask = (b_real == 0.0) & (b_imag == 0.0)
     a_real = a[0].to(COMPUTE)
     a_imag = a[1].to(COMPUTE)
-    holds_2 = (a_real == 0.0) & (a_imag == 0.0) & (b_real > 0.0)
+    y_real_mask_2 = (a_real == 0.0) & (a_imag == 0.0) & (b_real > 0.0)
     abs_a_real = tl.abs(a_real)
     abs_a_imag = tl.abs(a_imag)
     larger = tl.maximum(abs_a_real, abs_a_imag, propagate_nan=tl.PropagateNan.ALL)
     smaller = tl.minimum(abs_a_real, abs_a_imag, propagate_nan=tl.PropagateNan.ALL)
     ratio = tl.where(smaller == larger, tl.where(larger == 0.0, 0.0, 1.0), smaller / larger)
-    t1 = tl.log(larger) + 0.5 * _log1p(ratio * ratio)
-    t2 = _atan2(a_imag, a_real)
-    half = _exp(0.5 * (b_real * t1 - b_imag * t2), PRECISE)
-    t3 = b_real * t2 + b_imag * t1
-    y_real = tl.where(holds, 1.0, tl.where(holds_2, 0.0, half * tl.cos(t3) * half))
-    across = tl.where(t3 == 0.0, t3, half * tl.sin(t3) * half)
-    y_imag = tl.where(holds, 0.0, tl.where(holds_2, 0.0, across))
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+    half_sum = tl.log(larger) + 0.5 * _log1p(ratio * ratio)
+    half_atan2 = _atan2(a_imag, a_real)
+    half = _exp(0.5 * (b_real * half_sum - b_imag * half_atan2), PRECISE)
+    y_real_sum = b_real * half_atan2 + b_imag * half_sum
+    y_real_choice = tl.where(y_real_mask_2, 0.0, half * tl.cos(y_real_sum) * half)
+    y_real = tl.where(y_real_mask, 1.0, y_real_choice)
+    across = tl.where(y_real_sum == 0.0, y_real_sum, half * tl.sin(y_real_sum) * half)
+    y_imag = tl.where(y_real_mask, 0.0, tl.where(y_real_mask_2, 0.0, across))
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -506,60 +508,73 @@ def _pow_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
-    mask = row_inside & col_inside
-    b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+    inside = row_inside & col_inside
+    b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+    a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
 
     b_real = b[0].to(COMPUTE)
     b_imag = b[1].to(COMPUTE)
     grad_y_real = grad_y[0].to(COMPUTE)
-    holds = b_imag == 0.0
+    b_imag_is_zero = b_imag == 0.0
     a_real = a[0].to(COMPUTE)
     a_imag = a[1].to(COMPUTE)
-    holds_2 = (a_real == 0.0) & (a_imag == 0.0)
+    grad_a_real_mask = (a_real == 0.0) & (a_imag == 0.0)
     abs_a_real = tl.abs(a_real)
     abs_a_imag = tl.abs(a_imag)
     larger = tl.maximum(abs_a_real, abs_a_imag, propagate_nan=tl.PropagateNan.ALL)
     smaller = tl.minimum(abs_a_real, abs_a_imag, propagate_nan=tl.PropagateNan.ALL)
     ratio = tl.where(smaller == larger, tl.where(larger == 0.0, 0.0, 1.0), smaller / larger)
-    t1 = tl.log(larger) + 0.5 * _log1p(ratio * ratio)
-    t2 = _atan2(a_imag, a_real)
-    t3 = b_imag * t2
-    t4 = b_imag * t1
+    half_sum = tl.log(larger) + 0.5 * _log1p(ratio * ratio)
+    half_atan2 = _atan2(a_imag, a_real)
+    half_term = b_imag * half_atan2
+    grad_a_real_term = b_imag * half_sum
     grad_y_imag = grad_y[1].to(COMPUTE)
-    position = row * cols + col
+    offset = row * cols + col
     if grad_a_ptr is not None:
-        holds_3 = (b_real != 0.0) | (b_imag != 0.0)
-        t5 = b_real - 1.0
-        holds_4 = (t5 == 0.0) & holds
-        holds_5 = holds_2 & (t5 > 0.0)
-        half = _exp(0.5 * (t5 * t1 - t3), PRECISE)
-        t6 = t5 * t2 + t4
-        t7 = tl.where(holds_4, 1.0, tl.where(holds_5, 0.0, half * tl.cos(t6) * half))
-        across = tl.where(t6 == 0.0, t6, half * tl.sin(t6) * half)
-        t8 = tl.where(holds_4, 0.0, tl.where(holds_5, 0.0, across))
-        t9 = b_real * t7 - b_imag * t8
-        t10 = b_real * t8 + b_imag * t7
-        grad_a_real = tl.where(holds_3, grad_y_real * t9 + grad_y_imag * t10, 0.0)
-        grad_a_imag = tl.where(holds_3, grad_y_imag * t9 - grad_y_real * t10, 0.0)
-        _store_pair(grad_a_ptr, position, (grad_a_real, grad_a_imag), mask)
+        grad_a_real_test = (b_real != 0.0) | (b_imag != 0.0)
+        grad_a_real_difference = b_real - 1.0
+        grad_a_real_mask_2 = (grad_a_real_difference == 0.0) & b_imag_is_zero
+        grad_a_real_mask_3 = grad_a_real_mask & (grad_a_real_difference > 0.0)
+        half = _exp(0.5 * (grad_a_real_difference * half_sum - half_term), PRECISE)
+        grad_a_real_sum = grad_a_real_difference * half_atan2 + grad_a_real_term
+        grad_a_real_term_2 = half * tl.cos(grad_a_real_sum) * half
+        grad_a_real_choice = tl.where(grad_a_real_mask_3, 0.0, grad_a_real_term_2)
+        grad_a_real_choice_2 = tl.where(grad_a_real_mask_2, 1.0, grad_a_real_choice)
+        across_term = half * tl.sin(grad_a_real_sum) * half
+        across = tl.where(grad_a_real_sum == 0.0, grad_a_real_sum, across_term)
+        grad_a_real_choice_3 = tl.where(grad_a_real_mask_3, 0.0, across)
+        grad_a_real_choice_4 = tl.where(grad_a_real_mask_2, 0.0, grad_a_real_choice_3)
+        grad_a_real_difference_2 = b_real * grad_a_real_choice_2 - b_imag * grad_a_real_choice_4
+        grad_a_real_sum_2 = b_real * grad_a_real_choice_4 + b_imag * grad_a_real_choice_2
+        grad_a_real_sum_3 = grad_y_real * grad_a_real_difference_2 + grad_y_imag * grad_a_real_sum_2
+        grad_a_real = tl.where(grad_a_real_test, grad_a_real_sum_3, 0.0)
+        grad_a_imag_difference = (
+            grad_y_imag * grad_a_real_difference_2 - grad_y_real * grad_a_real_sum_2
+        )
+        grad_a_imag = tl.where(grad_a_real_test, grad_a_imag_difference, 0.0)
+        _store_pair(grad_a_ptr, offset, (grad_a_real, grad_a_imag), inside)
     if grad_b_ptr is not None:
-        holds_6 = holds_2 & (b_real >= 0.0)
-        holds_7 = (b_real == 0.0) & holds
-        holds_8 = holds_2 & (b_real > 0.0)
-        half_2 = _exp(0.5 * (b_real * t1 - t3), PRECISE)
-        t11 = b_real * t2 + t4
-        y_real = tl.where(holds_7, 1.0, tl.where(holds_8, 0.0, half_2 * tl.cos(t11) * half_2))
-        across_2 = tl.where(t11 == 0.0, t11, half_2 * tl.sin(t11) * half_2)
-        y_imag = tl.where(holds_7, 0.0, tl.where(holds_8, 0.0, across_2))
-        t12 = y_real * t1 - y_imag * t2
-        t13 = y_real * t2 + y_imag * t1
-        grad_b_real = tl.where(holds_6, 0.0, grad_y_real * t12 + grad_y_imag * t13)
-        grad_b_imag = tl.where(holds_6, 0.0, grad_y_imag * t12 - grad_y_real * t13)
-        _store_pair(grad_b_ptr, position, (grad_b_real, grad_b_imag), mask)
+        grad_b_real_mask = grad_a_real_mask & (b_real >= 0.0)
+        y_real_mask = (b_real == 0.0) & b_imag_is_zero
+        y_real_mask_2 = grad_a_real_mask & (b_real > 0.0)
+        half_2 = _exp(0.5 * (b_real * half_sum - half_term), PRECISE)
+        y_real_sum = b_real * half_atan2 + grad_a_real_term
+        y_real_choice = tl.where(y_real_mask_2, 0.0, half_2 * tl.cos(y_real_sum) * half_2)
+        y_real = tl.where(y_real_mask, 1.0, y_real_choice)
+        across_2 = tl.where(y_real_sum == 0.0, y_real_sum, half_2 * tl.sin(y_real_sum) * half_2)
+        y_imag = tl.where(y_real_mask, 0.0, tl.where(y_real_mask_2, 0.0, across_2))
+        grad_b_real_difference = y_real * half_sum - y_imag * half_atan2
+        grad_b_real_sum = y_real * half_atan2 + y_imag * half_sum
+        grad_b_real_sum_2 = grad_y_real * grad_b_real_difference + grad_y_imag * grad_b_real_sum
+        grad_b_real = tl.where(grad_b_real_mask, 0.0, grad_b_real_sum_2)
+        grad_b_imag_difference = (
+            grad_y_imag * grad_b_real_difference - grad_y_real * grad_b_real_sum
+        )
+        grad_b_imag = tl.where(grad_b_real_mask, 0.0, grad_b_imag_difference)
+        _store_pair(grad_b_ptr, offset, (grad_b_real, grad_b_imag), inside)
 
 
 @triton.jit
@@ -587,76 +602,94 @@ def _pow_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
-    mask = row_inside & col_inside
-    b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+    inside = row_inside & col_inside
+    b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+    a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
-        tangent_a = _load_pair(tangent_a_ptr, tangent_a_row + col * tangent_a_strides[1], mask)
+        tangent_a = _load_pair(tangent_a_ptr, tangent_a_row + col * tangent_a_strides[1], inside)
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
-        tangent_b = _load_pair(tangent_b_ptr, tangent_b_row + col * tangent_b_strides[1], mask)
+        tangent_b = _load_pair(tangent_b_ptr, tangent_b_row + col * tangent_b_strides[1], inside)
 
     b_real = b[0].to(COMPUTE)
     b_imag = b[1].to(COMPUTE)
     if tangent_a_ptr is not None:
-        holds = (b_real != 0.0) | (b_imag != 0.0)
+        tangent_y_real_test = (b_real != 0.0) | (b_imag != 0.0)
         tangent_a_real = tangent_a[0].to(COMPUTE)
-        t1 = b_real - 1.0
-    holds_2 = b_imag == 0.0
+        through_a_real_difference = b_real - 1.0
+    b_imag_is_zero = b_imag == 0.0
     if tangent_a_ptr is not None:
-        holds_3 = (t1 == 0.0) & holds_2
+        through_a_real_mask = (through_a_real_difference == 0.0) & b_imag_is_zero
     a_real = a[0].to(COMPUTE)
     a_imag = a[1].to(COMPUTE)
-    holds_4 = (a_real == 0.0) & (a_imag == 0.0)
+    through_a_real_mask_2 = (a_real == 0.0) & (a_imag == 0.0)
     if tangent_a_ptr is not None:
-        holds_5 = holds_4 & (t1 > 0.0)
+        through_a_real_mask_3 = through_a_real_mask_2 & (through_a_real_difference > 0.0)
     abs_a_real = tl.abs(a_real)
     abs_a_imag = tl.abs(a_imag)
     larger = tl.maximum(abs_a_real, abs_a_imag, propagate_nan=tl.PropagateNan.ALL)
     smaller = tl.minimum(abs_a_real, abs_a_imag, propagate_nan=tl.PropagateNan.ALL)
     ratio = tl.where(smaller == larger, tl.where(larger == 0.0, 0.0, 1.0), smaller / larger)
-    t2 = tl.log(larger) + 0.5 * _log1p(ratio * ratio)
-    t3 = _atan2(a_imag, a_real)
-    t4 = b_imag * t3
+    half_sum = tl.log(larger) + 0.5 * _log1p(ratio * ratio)
+    half_atan2 = _atan2(a_imag, a_real)
+    half_term = b_imag * half_atan2
     if tangent_a_ptr is not None:
-        half = _exp(0.5 * (t1 * t2 - t4), PRECISE)
-    t5 = b_imag * t2
+        half = _exp(0.5 * (through_a_real_difference * half_sum - half_term), PRECISE)
+    through_a_real_term = b_imag * half_sum
     if tangent_a_ptr is not None:
-        t6 = t1 * t3 + t5
-        t7 = tl.where(holds_3, 1.0, tl.where(holds_5, 0.0, half * tl.cos(t6) * half))
-        across = tl.where(t6 == 0.0, t6, half * tl.sin(t6) * half)
-        t8 = tl.where(holds_3, 0.0, tl.where(holds_5, 0.0, across))
-        t9 = b_real * t7 - b_imag * t8
+        through_a_real_sum = through_a_real_difference * half_atan2 + through_a_real_term
+        through_a_real_term_2 = half * tl.cos(through_a_real_sum) * half
+        through_a_real_choice = tl.where(through_a_real_mask_3, 0.0, through_a_real_term_2)
+        through_a_real_choice_2 = tl.where(through_a_real_mask, 1.0, through_a_real_choice)
+        across_term = half * tl.sin(through_a_real_sum) * half
+        across = tl.where(through_a_real_sum == 0.0, through_a_real_sum, across_term)
+        through_a_real_choice_3 = tl.where(through_a_real_mask_3, 0.0, across)
+        through_a_real_choice_4 = tl.where(through_a_real_mask, 0.0, through_a_real_choice_3)
+        through_a_real_term_3 = b_real * through_a_real_choice_2
+        through_a_real_difference_2 = through_a_real_term_3 - b_imag * through_a_real_choice_4
         tangent_a_imag = tangent_a[1].to(COMPUTE)
-        t10 = b_real * t8 + b_imag * t7
-        through_a_real = tangent_a_real * t9 - tangent_a_imag * t10
+        through_a_real_sum_2 = b_real * through_a_real_choice_4 + b_imag * through_a_real_choice_2
+        through_a_real_term_4 = tangent_a_real * through_a_real_difference_2
+        through_a_real = through_a_real_term_4 - tangent_a_imag * through_a_real_sum_2
     if tangent_b_ptr is not None:
-        holds_6 = holds_4 & (b_real >= 0.0)
+        tangent_y_real_mask = through_a_real_mask_2 & (b_real >= 0.0)
         tangent_b_real = tangent_b[0].to(COMPUTE)
-        holds_7 = (b_real == 0.0) & holds_2
-        holds_8 = holds_4 & (b_real > 0.0)
-        half_2 = _exp(0.5 * (b_real * t2 - t4), PRECISE)
-        t11 = b_real * t3 + t5
-        y_real = tl.where(holds_7, 1.0, tl.where(holds_8, 0.0, half_2 * tl.cos(t11) * half_2))
-        across_2 = tl.where(t11 == 0.0, t11, half_2 * tl.sin(t11) * half_2)
-        y_imag = tl.where(holds_7, 0.0, tl.where(holds_8, 0.0, across_2))
-        t12 = y_real * t2 - y_imag * t3
+        y_real_mask = (b_real == 0.0) & b_imag_is_zero
+        y_real_mask_2 = through_a_real_mask_2 & (b_real > 0.0)
+        half_2 = _exp(0.5 * (b_real * half_sum - half_term), PRECISE)
+        y_real_sum = b_real * half_atan2 + through_a_real_term
+        y_real_choice = tl.where(y_real_mask_2, 0.0, half_2 * tl.cos(y_real_sum) * half_2)
+        y_real = tl.where(y_real_mask, 1.0, y_real_choice)
+        across_2 = tl.where(y_real_sum == 0.0, y_real_sum, half_2 * tl.sin(y_real_sum) * half_2)
+        y_imag = tl.where(y_real_mask, 0.0, tl.where(y_real_mask_2, 0.0, across_2))
+        through_b_real_difference = y_real * half_sum - y_imag * half_atan2
         tangent_b_imag = tangent_b[1].to(COMPUTE)
-        t13 = y_real * t3 + y_imag * t2
-        through_b_real = tangent_b_real * t12 - tangent_b_imag * t13
-    t14 = tl.where(holds_6, 0.0, through_b_real) if tangent_b_ptr is not None else 0.0
-    t15 = tl.where(holds, through_a_real, 0.0) if tangent_a_ptr is not None else 0.0
-    tangent_y_real = tl.cast(t15, COMPUTE) + t14
+        through_b_real_sum = y_real * half_atan2 + y_imag * half_sum
+        through_b_real_term = tangent_b_real * through_b_real_difference
+        through_b_real = through_b_real_term - tangent_b_imag * through_b_real_sum
     if tangent_a_ptr is not None:
-        through_a_imag = tangent_a_real * t10 + tangent_a_imag * t9
+        through_a_real_masked = tl.where(tangent_y_real_test, through_a_real, 0.0)
     if tangent_b_ptr is not None:
-        through_b_imag = tangent_b_real * t13 + tangent_b_imag * t12
-    t16 = tl.where(holds_6, 0.0, through_b_imag) if tangent_b_ptr is not None else 0.0
-    t17 = tl.where(holds, through_a_imag, 0.0) if tangent_a_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(t17, COMPUTE) + t16
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), mask)
+        tangent_y_real_choice = tl.where(tangent_y_real_mask, 0.0, through_b_real)
+    through_a_real_masked_masked = through_a_real_masked if tangent_a_ptr is not None else 0.0
+    tangent_y_real_masked = tangent_y_real_choice if tangent_b_ptr is not None else 0.0
+    tangent_y_real = tl.cast(through_a_real_masked_masked, COMPUTE) + tangent_y_real_masked
+    if tangent_a_ptr is not None:
+        through_a_imag_term = tangent_a_imag * through_a_real_difference_2
+        through_a_imag = tangent_a_real * through_a_real_sum_2 + through_a_imag_term
+    if tangent_b_ptr is not None:
+        through_b_imag_term = tangent_b_imag * through_b_real_difference
+        through_b_imag = tangent_b_real * through_b_real_sum + through_b_imag_term
+    if tangent_a_ptr is not None:
+        through_a_imag_masked = tl.where(tangent_y_real_test, through_a_imag, 0.0)
+    if tangent_b_ptr is not None:
+        tangent_y_imag_choice = tl.where(tangent_y_real_mask, 0.0, through_b_imag)
+    through_a_imag_masked_masked = through_a_imag_masked if tangent_a_ptr is not None else 0.0
+    tangent_y_imag_masked = tangent_y_imag_choice if tangent_b_ptr is not None else 0.0
+    tangent_y_imag = tl.cast(through_a_imag_masked_masked, COMPUTE) + tangent_y_imag_masked
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs):
@@ -684,7 +717,6 @@ def _forward_int(call, save, a, b):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -713,7 +745,6 @@ def _forward(call, save, a, b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -750,7 +781,6 @@ def _vjp(call, wanted, a, b, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -787,7 +817,6 @@ def _jvp(call, a, b, tangent_a, tangent_b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -813,7 +842,6 @@ def _forward_complex(call, save, a, b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -847,7 +875,6 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -881,7 +908,6 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -981,7 +1007,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1822,9 +1849,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1848,7 +1878,7 @@ def _by_torch(name, *operands):
 
     function = getattr(torch, name, None) or getattr(torch.special, name, None)
     if function is None:
-        raise NotImplementedError(f"libdevice.{name} needs a GPU, or `nuvecgen.codegen.load`")
+        raise NotImplementedError(f"libdevice.{name} cannot be interpreted. Run this op on a GPU.")
     like = functools.reduce(lambda a, b: a + b, operands)
     arrays = (torch.tensor(x.handle.data if hasattr(x, "handle") else x) for x in operands)
     result = function(*(x.double() for x in arrays)).numpy().astype(like.handle.data.dtype)
@@ -1857,19 +1887,36 @@ def _by_torch(name, *operands):
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
-            stack.callback(setattr, libdevice, "atan2", libdevice.atan2)
-            libdevice.atan2 = functools.partial(_by_torch, "atan2")
-            stack.callback(setattr, libdevice, "log1p", libdevice.log1p)
-            libdevice.log1p = functools.partial(_by_torch, "log1p")
-            stack.callback(setattr, libdevice, "pow", libdevice.pow)
-            libdevice.pow = functools.partial(_by_torch, "pow")
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
+            swap(libdevice, "atan2", functools.partial(_by_torch, "atan2"))
+            swap(libdevice, "log1p", functools.partial(_by_torch, "log1p"))
+            swap(libdevice, "pow", functools.partial(_by_torch, "pow"))
         kernel[grid](*arguments, **options)
 
 

@@ -171,16 +171,16 @@ def _powi_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     n_row = _offset(row, outer_axes, n_strides[0])
-    n = _load(n_ptr, n_row + col * n_strides[1], mask, span)
+    n = _load(n_ptr, n_row + col * n_strides[1], inside, span)
 
     odd = (n & 1) != tl.full((), 0, I_2)
     power = _pow(a, n.to(COMPUTE))
     abs_power = tl.abs(power)
     y = tl.where(a < 0.0, tl.where(odd, -abs_power, abs_power), power)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -211,12 +211,12 @@ def _powi_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     n_row = _offset(row, outer_axes, n_strides[0])
-    mask = row_inside & col_inside
-    n = _load(n_ptr, n_row + col * n_strides[1], mask, span)
+    inside = row_inside & col_inside
+    n = _load(n_ptr, n_row + col * n_strides[1], inside, span)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     n_2 = n.to(COMPUTE)
 
     odd = (n & 1) != tl.full((), 0, I_2)
@@ -224,7 +224,7 @@ def _powi_vjp(
     abs_lower_power = tl.abs(lower_power)
     lowered = tl.where(a < 0.0, tl.where(odd, abs_lower_power, -abs_lower_power), lower_power)
     grad_a = tl.where(n != tl.full((), 0, I_2), grad_y * (n_2 * lowered), 0.0)
-    _store(grad_a_ptr, row * cols + col, grad_a, mask, span)
+    _store(grad_a_ptr, row * cols + col, grad_a, inside, span)
 
 
 @triton.jit
@@ -255,13 +255,13 @@ def _powi_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     n_row = _offset(row, outer_axes, n_strides[0])
-    mask = row_inside & col_inside
-    n = _load(n_ptr, n_row + col * n_strides[1], mask, span)
+    inside = row_inside & col_inside
+    n = _load(n_ptr, n_row + col * n_strides[1], inside, span)
     tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
     tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
-    tangent_a = _load(tangent_a_ptr, tangent_a_offset, mask, span).to(COMPUTE)
+    tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     n_2 = n.to(COMPUTE)
 
     odd = (n & 1) != tl.full((), 0, I_2)
@@ -270,7 +270,7 @@ def _powi_jvp(
     lowered = tl.where(a < 0.0, tl.where(odd, abs_lower_power, -abs_lower_power), lower_power)
     tangent_y = tangent_a * (n_2 * lowered)
     tangent_y_2 = tl.where(n != tl.full((), 0, I_2), tangent_y, 0.0)
-    _store(tangent_y_ptr, row * cols + col, tangent_y_2, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y_2, inside, span)
 
 
 def _prepare(inputs):
@@ -303,7 +303,6 @@ def _forward(call, save, a, n):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -339,7 +338,6 @@ def _vjp(call, wanted, a, n, grad_y):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), None
@@ -373,7 +371,6 @@ def _jvp(call, a, n, tangent_a, tangent_n):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -443,7 +440,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1265,9 +1263,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1291,7 +1292,7 @@ def _by_torch(name, *operands):
 
     function = getattr(torch, name, None) or getattr(torch.special, name, None)
     if function is None:
-        raise NotImplementedError(f"libdevice.{name} needs a GPU, or `nuvecgen.codegen.load`")
+        raise NotImplementedError(f"libdevice.{name} cannot be interpreted. Run this op on a GPU.")
     like = functools.reduce(lambda a, b: a + b, operands)
     arrays = (torch.tensor(x.handle.data if hasattr(x, "handle") else x) for x in operands)
     result = function(*(x.double() for x in arrays)).numpy().astype(like.handle.data.dtype)
@@ -1300,15 +1301,34 @@ def _by_torch(name, *operands):
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
-            stack.callback(setattr, libdevice, "pow", libdevice.pow)
-            libdevice.pow = functools.partial(_by_torch, "pow")
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
+            swap(libdevice, "pow", functools.partial(_by_torch, "pow"))
         kernel[grid](*arguments, **options)
 
 

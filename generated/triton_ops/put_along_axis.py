@@ -141,11 +141,11 @@ def _put_along_axis_bool_forward_copy(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], x, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], x, inside, span)
 
 
 @triton.jit
@@ -175,19 +175,21 @@ def _put_along_axis_bool_forward_scatter(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
-    mask = row_inside & col_inside
-    u = _load(u_ptr, u_row + col * u_strides[1], mask, span)
+    inside = row_inside & col_inside
+    u = _load(u_ptr, u_row + col * u_strides[1], inside, span)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     y_row = _offset(row, batch_axes, y_strides[0])
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tl.store(y_ptr + y_row + t2 * y_strides[1], u, mask & (t2 >= 0) & (t2 < N))
+    y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_maximum = tl.maximum(tl.where(y_choice < 0, y_choice + N, y_choice), 0)
+    y_minimum = tl.minimum(y_maximum, tl.cast(N, tl.int64) - 1)
+    y_mask = inside & (y_minimum >= 0) & (y_minimum < N)
+    tl.store(y_ptr + y_row + y_minimum * y_strides[1], u, y_mask)
 
 
 @triton.jit
@@ -213,11 +215,11 @@ def _put_along_axis_int_forward_copy(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], x, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], x, inside, span)
 
 
 @triton.jit
@@ -247,19 +249,21 @@ def _put_along_axis_int_forward_scatter(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
-    mask = row_inside & col_inside
-    u = _load(u_ptr, u_row + col * u_strides[1], mask, span)
+    inside = row_inside & col_inside
+    u = _load(u_ptr, u_row + col * u_strides[1], inside, span)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     y_row = _offset(row, batch_axes, y_strides[0])
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tl.store(y_ptr + y_row + t2 * y_strides[1], u, mask & (t2 >= 0) & (t2 < N))
+    y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_maximum = tl.maximum(tl.where(y_choice < 0, y_choice + N, y_choice), 0)
+    y_minimum = tl.minimum(y_maximum, tl.cast(N, tl.int64) - 1)
+    y_mask = inside & (y_minimum >= 0) & (y_minimum < N)
+    tl.store(y_ptr + y_row + y_minimum * y_strides[1], u, y_mask)
 
 
 @triton.jit
@@ -286,11 +290,11 @@ def _put_along_axis_forward_copy(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], x, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], x, inside, span)
 
 
 @triton.jit
@@ -321,19 +325,21 @@ def _put_along_axis_forward_scatter(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
-    mask = row_inside & col_inside
-    u = _load(u_ptr, u_row + col * u_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    u = _load(u_ptr, u_row + col * u_strides[1], inside, span).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     y_row = _offset(row, batch_axes, y_strides[0])
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tl.store(y_ptr + y_row + t2 * y_strides[1], u, mask & (t2 >= 0) & (t2 < N))
+    y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_maximum = tl.maximum(tl.where(y_choice < 0, y_choice + N, y_choice), 0)
+    y_minimum = tl.minimum(y_maximum, tl.cast(N, tl.int64) - 1)
+    y_mask = inside & (y_minimum >= 0) & (y_minimum < N)
+    tl.store(y_ptr + y_row + y_minimum * y_strides[1], u, y_mask)
 
 
 @triton.jit
@@ -360,11 +366,11 @@ def _put_along_axis_vjp_copy(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_y, mask, span)
+    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_y, inside, span)
 
 
 @triton.jit
@@ -393,18 +399,20 @@ def _put_along_axis_vjp_scatter(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    grad_x_offset = grad_x_row + t2 * grad_x_strides[1]
-    tl.store(grad_x_ptr + grad_x_offset, tl.full((), 0.0, COMPUTE), mask & (t2 >= 0) & (t2 < N))
+    grad_x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_maximum = tl.maximum(tl.where(grad_x_choice < 0, grad_x_choice + N, grad_x_choice), 0)
+    grad_x_minimum = tl.minimum(grad_x_maximum, tl.cast(N, tl.int64) - 1)
+    grad_x_mask = inside & (grad_x_minimum >= 0) & (grad_x_minimum < N)
+    grad_x_offset = grad_x_row + grad_x_minimum * grad_x_strides[1]
+    tl.store(grad_x_ptr + grad_x_offset, tl.full((), 0.0, COMPUTE), grad_x_mask)
 
 
 @triton.jit
@@ -435,20 +443,22 @@ def _put_along_axis_vjp(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     idx_2 = idx.to(tl.int64)
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    grad_u = tl.load(grad_y_ptr + grad_y_row + t2 * grad_y_strides[1], mask_2).to(COMPUTE)
+    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_y_maximum = tl.maximum(tl.where(grad_y_choice < 0, grad_y_choice + N, grad_y_choice), 0)
+    grad_y_minimum = tl.minimum(grad_y_maximum, tl.cast(N, tl.int64) - 1)
+    grad_y_mask = (grad_y_minimum >= 0) & (grad_y_minimum < N) & row_inside & col_inside
+    grad_y_offset = grad_y_row + grad_y_minimum * grad_y_strides[1]
+    grad_u = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
 
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
-    _store(grad_u_ptr, grad_u_row + col * grad_u_strides[1], grad_u, mask, span)
+    _store(grad_u_ptr, grad_u_row + col * grad_u_strides[1], grad_u, inside, span)
 
 
 @triton.jit
@@ -476,16 +486,16 @@ def _put_along_axis_jvp_copy(
     span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_x_ptr is not None:
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
     if tangent_x_ptr is not None:
-        tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+        tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     else:
         tangent_x = 0.0
 
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_x, mask, span)
+    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_x, inside, span)
 
 
 @triton.jit
@@ -517,29 +527,31 @@ def _put_along_axis_jvp_scatter(
     span = (first_col, M) if RAGGED else None
     if tangent_u_ptr is not None:
         tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_u_ptr is not None:
         tangent_u_offset = tangent_u_row + col * tangent_u_strides[1]
     if tangent_u_ptr is not None:
-        tangent_u = _load(tangent_u_ptr, tangent_u_offset, mask, span).to(COMPUTE)
+        tangent_u = _load(tangent_u_ptr, tangent_u_offset, inside, span).to(COMPUTE)
     else:
         tangent_u = 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tangent_y_offset = tangent_y_row + t2 * tangent_y_strides[1]
-    tl.store(tangent_y_ptr + tangent_y_offset, tangent_u, mask & (t2 >= 0) & (t2 < N))
+    tangent_y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_choice_2 = tl.where(tangent_y_choice < 0, tangent_y_choice + N, tangent_y_choice)
+    tangent_y_minimum = tl.minimum(tl.maximum(tangent_y_choice_2, 0), tl.cast(N, tl.int64) - 1)
+    tangent_y_mask = inside & (tangent_y_minimum >= 0) & (tangent_y_minimum < N)
+    tangent_y_offset = tangent_y_row + tangent_y_minimum * tangent_y_strides[1]
+    tl.store(tangent_y_ptr + tangent_y_offset, tangent_u, tangent_y_mask)
 
 
 @triton.jit
-def _put_along_axis_complex_forward_copy_1(
+def _put_along_axis_complex_forward_y_real_copy(
     x_ptr,
     y_real_ptr,
     x_strides,
@@ -561,15 +573,15 @@ def _put_along_axis_complex_forward_copy_1(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
-    _store(y_real_ptr, row * N + col, x_real, mask, span)
+    _store(y_real_ptr, row * N + col, x_real, inside, span)
 
 
 @triton.jit
-def _put_along_axis_complex_forward_scatter_1(
+def _put_along_axis_complex_forward_y_real_scatter(
     idx_ptr,
     u_ptr,
     y_real_ptr,
@@ -595,23 +607,25 @@ def _put_along_axis_complex_forward_scatter_1(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
-    mask = row_inside & col_inside
-    u = _load_pair(u_ptr, u_row + col * u_strides[1], mask)
+    inside = row_inside & col_inside
+    u = _load_pair(u_ptr, u_row + col * u_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     u_real = u[0].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tl.store(y_real_ptr + row * N + t2, u_real, mask & (t2 >= 0) & (t2 < N))
+    y_real_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_real_maximum = tl.maximum(tl.where(y_real_choice < 0, y_real_choice + N, y_real_choice), 0)
+    y_real_minimum = tl.minimum(y_real_maximum, tl.cast(N, tl.int64) - 1)
+    y_real_mask = inside & (y_real_minimum >= 0) & (y_real_minimum < N)
+    tl.store(y_real_ptr + row * N + y_real_minimum, u_real, y_real_mask)
 
 
 @triton.jit
-def _put_along_axis_complex_forward_copy_2(
+def _put_along_axis_complex_forward_y_imag_copy(
     x_ptr,
     y_imag_ptr,
     x_strides,
@@ -633,15 +647,15 @@ def _put_along_axis_complex_forward_copy_2(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_imag = x[1].to(COMPUTE)
-    _store(y_imag_ptr, row * N + col, x_imag, mask, span)
+    _store(y_imag_ptr, row * N + col, x_imag, inside, span)
 
 
 @triton.jit
-def _put_along_axis_complex_forward_scatter_2(
+def _put_along_axis_complex_forward_y_imag_scatter(
     idx_ptr,
     u_ptr,
     y_imag_ptr,
@@ -667,19 +681,21 @@ def _put_along_axis_complex_forward_scatter_2(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
-    mask = row_inside & col_inside
-    u = _load_pair(u_ptr, u_row + col * u_strides[1], mask)
+    inside = row_inside & col_inside
+    u = _load_pair(u_ptr, u_row + col * u_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     u_imag = u[1].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tl.store(y_imag_ptr + row * N + t2, u_imag, mask & (t2 >= 0) & (t2 < N))
+    y_imag_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_imag_maximum = tl.maximum(tl.where(y_imag_choice < 0, y_imag_choice + N, y_imag_choice), 0)
+    y_imag_minimum = tl.minimum(y_imag_maximum, tl.cast(N, tl.int64) - 1)
+    y_imag_mask = inside & (y_imag_minimum >= 0) & (y_imag_minimum < N)
+    tl.store(y_imag_ptr + row * N + y_imag_minimum, u_imag, y_imag_mask)
 
 
 @triton.jit
@@ -704,17 +720,17 @@ def _put_along_axis_complex_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    position = row * N + col
-    mask = row_inside & col_inside
-    y_real = _load(y_real_ptr, position, mask, span)
-    y_imag = _load(y_imag_ptr, position, mask, span)
+    offset = row * N + col
+    inside = row_inside & col_inside
+    y_real = _load(y_real_ptr, offset, inside, span)
+    y_imag = _load(y_imag_ptr, offset, inside, span)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store_pair(y_ptr, y_row + col * y_strides[1], (y_real, y_imag), mask)
+    _store_pair(y_ptr, y_row + col * y_strides[1], (y_real, y_imag), inside)
 
 
 @triton.jit
-def _put_along_axis_complex_vjp_copy_1(
+def _put_along_axis_complex_grad_x_real_copy(
     grad_y_ptr,
     grad_x_real_ptr,
     grad_y_strides,
@@ -736,15 +752,15 @@ def _put_along_axis_complex_vjp_copy_1(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
-    _store(grad_x_real_ptr, row * N + col, grad_y_real, mask, span)
+    _store(grad_x_real_ptr, row * N + col, grad_y_real, inside, span)
 
 
 @triton.jit
-def _put_along_axis_complex_vjp_scatter_1(
+def _put_along_axis_complex_grad_x_real_scatter(
     idx_ptr,
     grad_x_real_ptr,
     idx_strides,
@@ -768,20 +784,26 @@ def _put_along_axis_complex_vjp_scatter_1(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tl.store(grad_x_real_ptr + row * N + t2, tl.full((), 0.0, COMPUTE), mask & (t2 >= 0) & (t2 < N))
+    grad_x_real_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_real_choice_below_zero = grad_x_real_choice < 0
+    offset = grad_x_real_choice + N
+    grad_x_real_choice_2 = tl.where(grad_x_real_choice_below_zero, offset, grad_x_real_choice)
+    grad_x_real_maximum = tl.maximum(grad_x_real_choice_2, 0)
+    grad_x_real_minimum = tl.minimum(grad_x_real_maximum, tl.cast(N, tl.int64) - 1)
+    grad_x_real_mask = inside & (grad_x_real_minimum >= 0) & (grad_x_real_minimum < N)
+    grad_x_real_offset = row * N + grad_x_real_minimum
+    tl.store(grad_x_real_ptr + grad_x_real_offset, tl.full((), 0.0, COMPUTE), grad_x_real_mask)
 
 
 @triton.jit
-def _put_along_axis_complex_vjp_copy_2(
+def _put_along_axis_complex_grad_x_imag_copy(
     grad_y_ptr,
     grad_x_imag_ptr,
     grad_y_strides,
@@ -803,15 +825,15 @@ def _put_along_axis_complex_vjp_copy_2(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     grad_y_imag = grad_y[1].to(COMPUTE)
-    _store(grad_x_imag_ptr, row * N + col, grad_y_imag, mask, span)
+    _store(grad_x_imag_ptr, row * N + col, grad_y_imag, inside, span)
 
 
 @triton.jit
-def _put_along_axis_complex_vjp_scatter_2(
+def _put_along_axis_complex_grad_x_imag_scatter(
     idx_ptr,
     grad_x_imag_ptr,
     idx_strides,
@@ -835,20 +857,26 @@ def _put_along_axis_complex_vjp_scatter_2(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tl.store(grad_x_imag_ptr + row * N + t2, tl.full((), 0.0, COMPUTE), mask & (t2 >= 0) & (t2 < N))
+    grad_x_imag_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_imag_choice_below_zero = grad_x_imag_choice < 0
+    offset = grad_x_imag_choice + N
+    grad_x_imag_choice_2 = tl.where(grad_x_imag_choice_below_zero, offset, grad_x_imag_choice)
+    grad_x_imag_maximum = tl.maximum(grad_x_imag_choice_2, 0)
+    grad_x_imag_minimum = tl.minimum(grad_x_imag_maximum, tl.cast(N, tl.int64) - 1)
+    grad_x_imag_mask = inside & (grad_x_imag_minimum >= 0) & (grad_x_imag_minimum < N)
+    grad_x_imag_offset = row * N + grad_x_imag_minimum
+    tl.store(grad_x_imag_ptr + grad_x_imag_offset, tl.full((), 0.0, COMPUTE), grad_x_imag_mask)
 
 
 @triton.jit
-def _put_along_axis_complex_vjp_1(
+def _put_along_axis_complex_grad_x(
     grad_x_real_ptr,
     grad_x_imag_ptr,
     grad_x_ptr,
@@ -869,17 +897,18 @@ def _put_along_axis_complex_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    position = row * N + col
-    mask = row_inside & col_inside
-    grad_x_real = _load(grad_x_real_ptr, position, mask, span)
-    grad_x_imag = _load(grad_x_imag_ptr, position, mask, span)
+    offset = row * N + col
+    inside = row_inside & col_inside
+    grad_x_real = _load(grad_x_real_ptr, offset, inside, span)
+    grad_x_imag = _load(grad_x_imag_ptr, offset, inside, span)
 
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    _store_pair(grad_x_ptr, grad_x_row + col * grad_x_strides[1], (grad_x_real, grad_x_imag), mask)
+    grad_x_offset = grad_x_row + col * grad_x_strides[1]
+    _store_pair(grad_x_ptr, grad_x_offset, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit
-def _put_along_axis_complex_vjp_2(
+def _put_along_axis_complex_grad_u(
     idx_ptr,
     grad_y_ptr,
     grad_u_ptr,
@@ -906,26 +935,29 @@ def _put_along_axis_complex_vjp_2(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     idx_2 = idx.to(tl.int64)
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + t2 * grad_y_strides[1], mask_2)
+    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_y_maximum = tl.maximum(tl.where(grad_y_choice < 0, grad_y_choice + N, grad_y_choice), 0)
+    grad_y_minimum = tl.minimum(grad_y_maximum, tl.cast(N, tl.int64) - 1)
+    grad_y_mask = (grad_y_minimum >= 0) & (grad_y_minimum < N) & row_inside & col_inside
+    grad_y_offset = grad_y_row + grad_y_minimum * grad_y_strides[1]
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, grad_y_mask)
 
-    grad_u_real = grad_y[0].to(COMPUTE)
-    grad_u_imag = grad_y[1].to(COMPUTE)
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_y_imag = grad_y[1].to(COMPUTE)
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
-    _store_pair(grad_u_ptr, grad_u_row + col * grad_u_strides[1], (grad_u_real, grad_u_imag), mask)
+    grad_u_offset = grad_u_row + col * grad_u_strides[1]
+    _store_pair(grad_u_ptr, grad_u_offset, (grad_y_real, grad_y_imag), inside)
 
 
 @triton.jit
-def _put_along_axis_complex_jvp_copy_1(
+def _put_along_axis_complex_tangent_y_real_copy(
     tangent_x_ptr,
     tangent_y_real_ptr,
     tangent_x_strides,
@@ -948,18 +980,18 @@ def _put_along_axis_complex_jvp_copy_1(
     span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_x_ptr is not None:
-        tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+        tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     if tangent_x_ptr is not None:
         tangent_x_real = tangent_x[0].to(COMPUTE)
-    t1 = tangent_x_real if tangent_x_ptr is not None else 0.0
-    _store(tangent_y_real_ptr, row * N + col, t1, mask, span)
+    tangent_x_real_masked = tangent_x_real if tangent_x_ptr is not None else 0.0
+    _store(tangent_y_real_ptr, row * N + col, tangent_x_real_masked, inside, span)
 
 
 @triton.jit
-def _put_along_axis_complex_jvp_scatter_1(
+def _put_along_axis_complex_tangent_y_real_scatter(
     idx_ptr,
     tangent_u_ptr,
     tangent_y_real_ptr,
@@ -985,25 +1017,33 @@ def _put_along_axis_complex_jvp_scatter_1(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     if tangent_u_ptr is not None:
         tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
-        tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], mask)
+        tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], inside)
         tangent_u_real = tangent_u[0].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    t3 = tangent_u_real if tangent_u_ptr is not None else 0.0
-    tl.store(tangent_y_real_ptr + row * N + t2, t3, mask & (t2 >= 0) & (t2 < N))
+    tangent_y_real_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_real_choice_below_zero = tangent_y_real_choice < 0
+    offset = tangent_y_real_choice + N
+    tangent_y_real_choice_2 = tl.where(
+        tangent_y_real_choice_below_zero, offset, tangent_y_real_choice
+    )
+    tangent_y_real_maximum = tl.maximum(tangent_y_real_choice_2, 0)
+    tangent_y_real_minimum = tl.minimum(tangent_y_real_maximum, tl.cast(N, tl.int64) - 1)
+    tangent_y_real_mask = inside & (tangent_y_real_minimum >= 0) & (tangent_y_real_minimum < N)
+    tangent_u_real_masked = tangent_u_real if tangent_u_ptr is not None else 0.0
+    tangent_y_real_offset = row * N + tangent_y_real_minimum
+    tl.store(tangent_y_real_ptr + tangent_y_real_offset, tangent_u_real_masked, tangent_y_real_mask)
 
 
 @triton.jit
-def _put_along_axis_complex_jvp_copy_2(
+def _put_along_axis_complex_tangent_y_imag_copy(
     tangent_x_ptr,
     tangent_y_imag_ptr,
     tangent_x_strides,
@@ -1026,18 +1066,18 @@ def _put_along_axis_complex_jvp_copy_2(
     span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_x_ptr is not None:
-        tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+        tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     if tangent_x_ptr is not None:
         tangent_x_imag = tangent_x[1].to(COMPUTE)
-    t1 = tangent_x_imag if tangent_x_ptr is not None else 0.0
-    _store(tangent_y_imag_ptr, row * N + col, t1, mask, span)
+    tangent_x_imag_masked = tangent_x_imag if tangent_x_ptr is not None else 0.0
+    _store(tangent_y_imag_ptr, row * N + col, tangent_x_imag_masked, inside, span)
 
 
 @triton.jit
-def _put_along_axis_complex_jvp_scatter_2(
+def _put_along_axis_complex_tangent_y_imag_scatter(
     idx_ptr,
     tangent_u_ptr,
     tangent_y_imag_ptr,
@@ -1063,21 +1103,29 @@ def _put_along_axis_complex_jvp_scatter_2(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     if tangent_u_ptr is not None:
         tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
-        tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], mask)
+        tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], inside)
         tangent_u_imag = tangent_u[1].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    t3 = tangent_u_imag if tangent_u_ptr is not None else 0.0
-    tl.store(tangent_y_imag_ptr + row * N + t2, t3, mask & (t2 >= 0) & (t2 < N))
+    tangent_y_imag_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_imag_choice_below_zero = tangent_y_imag_choice < 0
+    offset = tangent_y_imag_choice + N
+    tangent_y_imag_choice_2 = tl.where(
+        tangent_y_imag_choice_below_zero, offset, tangent_y_imag_choice
+    )
+    tangent_y_imag_maximum = tl.maximum(tangent_y_imag_choice_2, 0)
+    tangent_y_imag_minimum = tl.minimum(tangent_y_imag_maximum, tl.cast(N, tl.int64) - 1)
+    tangent_y_imag_mask = inside & (tangent_y_imag_minimum >= 0) & (tangent_y_imag_minimum < N)
+    tangent_u_imag_masked = tangent_u_imag if tangent_u_ptr is not None else 0.0
+    tangent_y_imag_offset = row * N + tangent_y_imag_minimum
+    tl.store(tangent_y_imag_ptr + tangent_y_imag_offset, tangent_u_imag_masked, tangent_y_imag_mask)
 
 
 @triton.jit
@@ -1102,14 +1150,14 @@ def _put_along_axis_complex_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    position = row * N + col
-    mask = row_inside & col_inside
-    tangent_y_real = _load(tangent_y_real_ptr, position, mask, span)
-    tangent_y_imag = _load(tangent_y_imag_ptr, position, mask, span)
+    offset = row * N + col
+    inside = row_inside & col_inside
+    tangent_y_real = _load(tangent_y_real_ptr, offset, inside, span)
+    tangent_y_imag = _load(tangent_y_imag_ptr, offset, inside, span)
 
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
-    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_y_real, tangent_y_imag), mask)
+    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs, axis):
@@ -1149,7 +1197,6 @@ def _forward_bool(call, save, x, idx, u):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, u, idx)
@@ -1169,7 +1216,6 @@ def _forward_bool(call, save, x, idx, u):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1194,7 +1240,6 @@ def _forward_int(call, save, x, idx, u):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, u, idx)
@@ -1214,7 +1259,6 @@ def _forward_int(call, save, x, idx, u):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1241,7 +1285,6 @@ def _forward(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, u, idx)
@@ -1262,7 +1305,6 @@ def _forward(call, save, x, idx, u):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1295,7 +1337,6 @@ def _vjp(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, M, idx)
@@ -1314,7 +1355,6 @@ def _vjp(call, wanted, idx, grad_y):
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -1339,7 +1379,6 @@ def _vjp(call, wanted, idx, grad_y):
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
@@ -1370,7 +1409,6 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, tangent_u, idx)
@@ -1391,7 +1429,6 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1408,7 +1445,7 @@ def _forward_complex(call, save, x, idx, u):
     ragged = call.is_ragged(batch, N, y_real)
     grid, tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
     call.launch(
-        _put_along_axis_complex_forward_copy_1,
+        _put_along_axis_complex_forward_y_real_copy,
         grid,
         call.do(_parts, x),
         y_real,
@@ -1418,13 +1455,12 @@ def _forward_complex(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
     grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
     call.launch(
-        _put_along_axis_complex_forward_scatter_1,
+        _put_along_axis_complex_forward_y_real_scatter,
         grid,
         idx,
         call.do(_parts, u),
@@ -1438,13 +1474,12 @@ def _forward_complex(call, save, x, idx, u):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, y_imag)
     grid, tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
     call.launch(
-        _put_along_axis_complex_forward_copy_2,
+        _put_along_axis_complex_forward_y_imag_copy,
         grid,
         call.do(_parts, x),
         y_imag,
@@ -1454,13 +1489,12 @@ def _forward_complex(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
     grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
     call.launch(
-        _put_along_axis_complex_forward_scatter_2,
+        _put_along_axis_complex_forward_y_imag_scatter,
         grid,
         idx,
         call.do(_parts, u),
@@ -1474,7 +1508,6 @@ def _forward_complex(call, save, x, idx, u):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, y_real, y_imag)
@@ -1493,7 +1526,6 @@ def _forward_complex(call, save, x, idx, u):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1516,7 +1548,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         ragged = call.is_ragged(batch, N, grad_x_real)
         grid, tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
         call.launch(
-            _put_along_axis_complex_vjp_copy_1,
+            _put_along_axis_complex_grad_x_real_copy,
             grid,
             call.do(_parts, grad_y),
             grad_x_real,
@@ -1526,13 +1558,12 @@ def _vjp_complex(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, M, idx)
         grid, tiling = _pointwise_tiling(batch, M, ragged=ragged)
         call.launch(
-            _put_along_axis_complex_vjp_scatter_1,
+            _put_along_axis_complex_grad_x_real_scatter,
             grid,
             idx,
             grad_x_real,
@@ -1544,13 +1575,12 @@ def _vjp_complex(call, wanted, idx, grad_y):
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, N, grad_x_imag)
         grid, tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
         call.launch(
-            _put_along_axis_complex_vjp_copy_2,
+            _put_along_axis_complex_grad_x_imag_copy,
             grid,
             call.do(_parts, grad_y),
             grad_x_imag,
@@ -1560,13 +1590,12 @@ def _vjp_complex(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, M, idx)
         grid, tiling = _pointwise_tiling(batch, M, ragged=ragged)
         call.launch(
-            _put_along_axis_complex_vjp_scatter_2,
+            _put_along_axis_complex_grad_x_imag_scatter,
             grid,
             idx,
             grad_x_imag,
@@ -1578,7 +1607,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, N, grad_x_real, grad_x_imag)
@@ -1587,7 +1615,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _put_along_axis_complex_vjp_1,
+            _put_along_axis_complex_grad_x,
             grid,
             grad_x_real,
             grad_x_imag,
@@ -1597,14 +1625,13 @@ def _vjp_complex(call, wanted, idx, grad_y):
             batch,
             N,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
         ragged = call.is_ragged(batch, M, idx)
         grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged, tall=call.is_crossed)
         call.launch(
-            _put_along_axis_complex_vjp_2,
+            _put_along_axis_complex_grad_u,
             grid,
             idx,
             call.do(_parts, grad_y),
@@ -1619,7 +1646,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
@@ -1640,7 +1666,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
     ragged = call.is_ragged(batch, N, tangent_y_real)
     grid, tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
     call.launch(
-        _put_along_axis_complex_jvp_copy_1,
+        _put_along_axis_complex_tangent_y_real_copy,
         grid,
         call.do(_parts, tangent_x),
         tangent_y_real,
@@ -1650,13 +1676,12 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
     grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
     call.launch(
-        _put_along_axis_complex_jvp_scatter_1,
+        _put_along_axis_complex_tangent_y_real_scatter,
         grid,
         idx,
         call.do(_parts, tangent_u),
@@ -1670,13 +1695,12 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, tangent_y_imag)
     grid, tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
     call.launch(
-        _put_along_axis_complex_jvp_copy_2,
+        _put_along_axis_complex_tangent_y_imag_copy,
         grid,
         call.do(_parts, tangent_x),
         tangent_y_imag,
@@ -1686,13 +1710,12 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
     grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
     call.launch(
-        _put_along_axis_complex_jvp_scatter_2,
+        _put_along_axis_complex_tangent_y_imag_scatter,
         grid,
         idx,
         call.do(_parts, tangent_u),
@@ -1706,7 +1729,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, tangent_y_real, tangent_y_imag)
@@ -1725,7 +1747,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1847,7 +1868,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2778,9 +2800,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2800,13 +2825,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -185,7 +185,7 @@ def _min_of_floats(a, b):
 
 
 @triton.jit
-def _quantize_forward_1(
+def _quantize_forward_scales_biases(
     w_ptr,
     scales_ptr,
     biases_ptr,
@@ -211,22 +211,23 @@ def _quantize_forward_1(
     w_offset = w_row + g * w_strides[1] + col * w_strides[2]
     w = tl.load(w_ptr + w_offset, row_inside & col_inside).to(tl.float32)
 
-    t1 = tl.where(col_inside, w, float("-inf"))
-    hi = tl.reduce(t1, 1, _max_of_floats, keep_dims=True)
-    t2 = tl.where(col_inside, w, float("inf"))
-    lo = tl.reduce(t2, 1, _min_of_floats, keep_dims=True)
+    w_masked = tl.where(col_inside, w, float("-inf"))
+    hi = tl.reduce(w_masked, 1, _max_of_floats, keep_dims=True)
+    lo_choice = tl.where(col_inside, w, float("inf"))
+    lo = tl.reduce(lo_choice, 1, _min_of_floats, keep_dims=True)
     levels = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    t3 = _exact_divide(hi - lo, levels.to(tl.float32))
-    step_2 = tl.maximum(t3, 1e-07, propagate_nan=tl.PropagateNan.ALL)
+    step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
+    step_2 = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
     if not BITS_IS_1:
         is_low = tl.abs(lo) > tl.abs(hi)
         anchor = tl.where(is_low, lo, hi)
         trial = tl.where(is_low, step_2, -step_2)
         steps_2 = _round_even(_exact_divide(anchor, trial))
-        holds = steps_2 == 0.0
-    scales = step_2 if BITS_IS_1 else tl.where(holds, trial, _exact_divide(anchor, steps_2))
+        steps_2_is_zero = steps_2 == 0.0
+        scales_choice = tl.where(steps_2_is_zero, trial, _exact_divide(anchor, steps_2))
+    scales = step_2 if BITS_IS_1 else scales_choice
     tl.store(scales_ptr + row, scales, row_inside)
-    biases = lo if BITS_IS_1 else tl.where(holds, 0.0, anchor)
+    biases = lo if BITS_IS_1 else tl.where(steps_2_is_zero, 0.0, anchor)
     tl.store(biases_ptr + row, biases, row_inside)
     tl.store(lo_ptr + row, lo, row_inside)
     tl.store(hi_ptr + row, hi, row_inside)
@@ -267,33 +268,34 @@ def _quantize_forward_wide(
         span = (first_col, C) if RAGGED else None
         w_offset = w_row + g * w_strides[1] + col * w_strides[2]
         w = _load(w_ptr, w_offset, row_inside & col_inside, span).to(tl.float32)
-        t1 = tl.minimum(lane_lo, w, propagate_nan=tl.PropagateNan.ALL)
-        lane_lo = tl.where(col_inside, t1, lane_lo)
-        t2 = tl.maximum(lane_hi, w, propagate_nan=tl.PropagateNan.ALL)
-        lane_hi = tl.where(col_inside, t2, lane_hi)
+        lo_minimum = tl.minimum(lane_lo, w, propagate_nan=tl.PropagateNan.ALL)
+        lane_lo = tl.where(col_inside, lo_minimum, lane_lo)
+        hi_maximum = tl.maximum(lane_hi, w, propagate_nan=tl.PropagateNan.ALL)
+        lane_hi = tl.where(col_inside, hi_maximum, lane_hi)
         first_col += COLS
 
     hi = tl.reduce(lane_hi, 1, _max_of_floats, keep_dims=True)
     lo = tl.reduce(lane_lo, 1, _min_of_floats, keep_dims=True)
     levels = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    t3 = _exact_divide(hi - lo, levels.to(tl.float32))
-    step_2 = tl.maximum(t3, 1e-07, propagate_nan=tl.PropagateNan.ALL)
+    step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
+    step_2 = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
     if not BITS_IS_1:
         is_low = tl.abs(lo) > tl.abs(hi)
         anchor = tl.where(is_low, lo, hi)
         trial = tl.where(is_low, step_2, -step_2)
         steps_2 = _round_even(_exact_divide(anchor, trial))
-        holds = steps_2 == 0.0
-    scales = step_2 if BITS_IS_1 else tl.where(holds, trial, _exact_divide(anchor, steps_2))
+        steps_2_is_zero = steps_2 == 0.0
+        scales_choice = tl.where(steps_2_is_zero, trial, _exact_divide(anchor, steps_2))
+    scales = step_2 if BITS_IS_1 else scales_choice
     tl.store(scales_ptr + row, scales, row_inside)
-    biases = lo if BITS_IS_1 else tl.where(holds, 0.0, anchor)
+    biases = lo if BITS_IS_1 else tl.where(steps_2_is_zero, 0.0, anchor)
     tl.store(biases_ptr + row, biases, row_inside)
     tl.store(lo_ptr + row, lo, row_inside)
     tl.store(hi_ptr + row, hi, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _quantize_forward_pieces_1(
+def _quantize_forward_hi_pieces(
     w_ptr,
     hi_pieces_ptr,
     lo_pieces_ptr,
@@ -326,21 +328,21 @@ def _quantize_forward_pieces_1(
         col_inside = _within(first_col, piece_end, COLS)
         w_offset = w_row + g * w_strides[1] + col * w_strides[2]
         w = tl.load(w_ptr + w_offset, row_inside & col_inside).to(tl.float32)
-        t1 = tl.minimum(lane_lo, w, propagate_nan=tl.PropagateNan.ALL)
-        lane_lo = tl.where(col_inside, t1, lane_lo)
-        t2 = tl.maximum(lane_hi, w, propagate_nan=tl.PropagateNan.ALL)
-        lane_hi = tl.where(col_inside, t2, lane_hi)
+        lo_minimum = tl.minimum(lane_lo, w, propagate_nan=tl.PropagateNan.ALL)
+        lane_lo = tl.where(col_inside, lo_minimum, lane_lo)
+        hi_maximum = tl.maximum(lane_hi, w, propagate_nan=tl.PropagateNan.ALL)
+        lane_hi = tl.where(col_inside, hi_maximum, lane_hi)
         first_col += COLS
 
     hi = tl.reduce(lane_hi, 1, _max_of_floats, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(hi_pieces_ptr + position, hi, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(hi_pieces_ptr + row_offset, hi, row_inside)
     lo = tl.reduce(lane_lo, 1, _min_of_floats, keep_dims=True)
-    tl.store(lo_pieces_ptr + position, lo, row_inside)
+    tl.store(lo_pieces_ptr + row_offset, lo, row_inside)
 
 
 @triton.jit
-def _quantize_forward_join_1(
+def _quantize_forward_scales_biases_join(
     hi_pieces_ptr,
     lo_pieces_ptr,
     scales_ptr,
@@ -367,37 +369,38 @@ def _quantize_forward_join_1(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        lo_pieces = _load(lo_pieces_ptr, position, mask, span)
-        hi_pieces = _load(hi_pieces_ptr, position, mask, span)
-        t1 = tl.minimum(lane_lo, lo_pieces, propagate_nan=tl.PropagateNan.ALL)
-        lane_lo = tl.where(col_inside, t1, lane_lo)
-        t2 = tl.maximum(lane_hi, hi_pieces, propagate_nan=tl.PropagateNan.ALL)
-        lane_hi = tl.where(col_inside, t2, lane_hi)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        lo_pieces = _load(lo_pieces_ptr, offset, inside, span)
+        hi_pieces = _load(hi_pieces_ptr, offset, inside, span)
+        lo_minimum = tl.minimum(lane_lo, lo_pieces, propagate_nan=tl.PropagateNan.ALL)
+        lane_lo = tl.where(col_inside, lo_minimum, lane_lo)
+        hi_maximum = tl.maximum(lane_hi, hi_pieces, propagate_nan=tl.PropagateNan.ALL)
+        lane_hi = tl.where(col_inside, hi_maximum, lane_hi)
         first_col += COLS
 
     hi = tl.reduce(lane_hi, 1, _max_of_floats, keep_dims=True)
     lo = tl.reduce(lane_lo, 1, _min_of_floats, keep_dims=True)
     levels = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    t3 = _exact_divide(hi - lo, levels.to(tl.float32))
-    step_2 = tl.maximum(t3, 1e-07, propagate_nan=tl.PropagateNan.ALL)
+    step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
+    step_2 = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
     if not BITS_IS_1:
         is_low = tl.abs(lo) > tl.abs(hi)
         anchor = tl.where(is_low, lo, hi)
         trial = tl.where(is_low, step_2, -step_2)
         steps_2 = _round_even(_exact_divide(anchor, trial))
-        holds = steps_2 == 0.0
-    scales = step_2 if BITS_IS_1 else tl.where(holds, trial, _exact_divide(anchor, steps_2))
+        steps_2_is_zero = steps_2 == 0.0
+        scales_choice = tl.where(steps_2_is_zero, trial, _exact_divide(anchor, steps_2))
+    scales = step_2 if BITS_IS_1 else scales_choice
     tl.store(scales_ptr + row, scales, row_inside)
-    biases = lo if BITS_IS_1 else tl.where(holds, 0.0, anchor)
+    biases = lo if BITS_IS_1 else tl.where(steps_2_is_zero, 0.0, anchor)
     tl.store(biases_ptr + row, biases, row_inside)
     tl.store(lo_ptr + row, lo, row_inside)
     tl.store(hi_ptr + row, hi, row_inside)
 
 
 @triton.jit
-def _quantize_forward_2(
+def _quantize_forward_q(
     w_ptr,
     lo_ptr,
     hi_ptr,
@@ -421,46 +424,49 @@ def _quantize_forward_2(
 
     lane_q = tl.zeros((ROWS, COLS), tl.int64)
     w = row % W
-    position = 32 * w
-    t1 = _integer_floor_divide(position, tl.cast(bits, tl.int64))
-    t2 = row // W
-    batch = t2 // G
+    row_offset = 32 * w
+    member_floor_divide = _integer_floor_divide(row_offset, tl.cast(bits, tl.int64))
+    batch_quotient = row // W
+    batch = batch_quotient // G
     w_row = _offset(batch, batch_axes, w_strides[0])
-    g = t2 % G
+    g = batch_quotient % G
     levels = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    position_2 = batch * G + g
-    lo = tl.load(lo_ptr + position_2, row_inside)
-    hi = tl.load(hi_ptr + position_2, row_inside)
+    lo_row = batch * G + g
+    lo = tl.load(lo_ptr + lo_row, row_inside)
+    hi = tl.load(hi_ptr + lo_row, row_inside)
     if not BITS_IS_1:
         is_low = tl.abs(lo) > tl.abs(hi)
         anchor = tl.where(is_low, lo, hi)
-    t3 = _exact_divide(hi - lo, levels.to(tl.float32))
-    step_2 = tl.maximum(t3, 1e-07, propagate_nan=tl.PropagateNan.ALL)
+    step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
+    step_2 = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
     if not BITS_IS_1:
         trial = tl.where(is_low, step_2, -step_2)
         steps_2 = _round_even(_exact_divide(anchor, trial))
-        holds = steps_2 == 0.0
-    biases = lo if BITS_IS_1 else tl.where(holds, 0.0, anchor)
-    scales = step_2 if BITS_IS_1 else tl.where(holds, trial, _exact_divide(anchor, steps_2))
+        steps_2_is_zero = steps_2 == 0.0
+    biases = lo if BITS_IS_1 else tl.where(steps_2_is_zero, 0.0, anchor)
+    if not BITS_IS_1:
+        scales_choice = tl.where(steps_2_is_zero, trial, _exact_divide(anchor, steps_2))
+    scales = step_2 if BITS_IS_1 else scales_choice
     first_col = tl.zeros((), tl.int64)
     while first_col < S:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, S, COLS)
-        member = t1 + col
+        member = member_floor_divide + col
         in_range = (member >= 0) & (member < C)
         w_offset = w_row + g * w_strides[1] + member * w_strides[2]
         w_taken = tl.load(w_ptr + w_offset, in_range & row_inside & col_inside).to(tl.float32)
-        t4 = _round_even(_exact_divide(w_taken - biases, scales))
-        t5 = tl.maximum(t4, 0.0, propagate_nan=tl.PropagateNan.ALL)
-        t6 = tl.minimum(t5, levels.to(tl.float32), propagate_nan=tl.PropagateNan.ALL)
-        part = tl.where(in_range, _to_integer(t6, tl.uint32), 0)
-        offset = (member * bits - position).to(tl.int32)
-        convert_offset = offset.to(tl.int64)
-        t7 = (-offset).to(tl.int64)
-        t8 = tl.where(convert_offset < 0, 64, tl.minimum(convert_offset, 64))
-        t9 = _shift_right(part, tl.where(t7 < 0, 64, tl.minimum(t7, 64)).to(tl.uint32))
-        t10 = (_shift_left(part, t8.to(tl.uint32)) | t9).to(tl.int64)
-        lane_q += tl.where(col_inside, t10, 0)
+        raised_round_even = _round_even(_exact_divide(w_taken - biases, scales))
+        raised = tl.maximum(raised_round_even, 0.0, propagate_nan=tl.PropagateNan.ALL)
+        clamp_out = tl.minimum(raised, levels.to(tl.float32), propagate_nan=tl.PropagateNan.ALL)
+        code = _to_integer(clamp_out, tl.uint32)
+        part = tl.where(in_range, code, 0)
+        offset = (member * bits - row_offset).to(tl.int32)
+        offset_cast = offset.to(tl.int64)
+        q_cast = (-offset).to(tl.int64)
+        q_cast_2 = tl.where(offset_cast < 0, 64, tl.minimum(offset_cast, 64)).to(tl.uint32)
+        q_cast_3 = tl.where(q_cast < 0, 64, tl.minimum(q_cast, 64)).to(tl.uint32)
+        q_cast_4 = (_shift_left(part, q_cast_2) | _shift_right(part, q_cast_3)).to(tl.int64)
+        lane_q += tl.where(col_inside, q_cast_4, 0)
         first_col += COLS
 
     q = tl.sum(lane_q, 1, keep_dims=True)
@@ -468,7 +474,7 @@ def _quantize_forward_2(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _quantize_forward_pieces_2(
+def _quantize_forward_q_pieces(
     w_ptr,
     lo_ptr,
     hi_ptr,
@@ -497,46 +503,49 @@ def _quantize_forward_pieces_2(
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, S)
     w = row % W
-    position = 32 * w
-    t1 = _integer_floor_divide(position, tl.cast(bits, tl.int64))
-    t2 = row // W
-    batch = t2 // G
+    row_offset = 32 * w
+    member_floor_divide = _integer_floor_divide(row_offset, tl.cast(bits, tl.int64))
+    batch_quotient = row // W
+    batch = batch_quotient // G
     w_row = _offset(batch, batch_axes, w_strides[0])
-    g = t2 % G
+    g = batch_quotient % G
     levels = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    position_2 = batch * G + g
-    lo = tl.load(lo_ptr + position_2, row_inside)
-    hi = tl.load(hi_ptr + position_2, row_inside)
+    lo_row = batch * G + g
+    lo = tl.load(lo_ptr + lo_row, row_inside)
+    hi = tl.load(hi_ptr + lo_row, row_inside)
     if not BITS_IS_1:
         is_low = tl.abs(lo) > tl.abs(hi)
         anchor = tl.where(is_low, lo, hi)
-    t3 = _exact_divide(hi - lo, levels.to(tl.float32))
-    step_2 = tl.maximum(t3, 1e-07, propagate_nan=tl.PropagateNan.ALL)
+    step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
+    step_2 = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
     if not BITS_IS_1:
         trial = tl.where(is_low, step_2, -step_2)
         steps_2 = _round_even(_exact_divide(anchor, trial))
-        holds = steps_2 == 0.0
-    biases = lo if BITS_IS_1 else tl.where(holds, 0.0, anchor)
-    scales = step_2 if BITS_IS_1 else tl.where(holds, trial, _exact_divide(anchor, steps_2))
+        steps_2_is_zero = steps_2 == 0.0
+    biases = lo if BITS_IS_1 else tl.where(steps_2_is_zero, 0.0, anchor)
+    if not BITS_IS_1:
+        scales_choice = tl.where(steps_2_is_zero, trial, _exact_divide(anchor, steps_2))
+    scales = step_2 if BITS_IS_1 else scales_choice
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        member = t1 + col
+        member = member_floor_divide + col
         in_range = (member >= 0) & (member < C)
         w_offset = w_row + g * w_strides[1] + member * w_strides[2]
         w_taken = tl.load(w_ptr + w_offset, in_range & row_inside & col_inside).to(tl.float32)
-        t4 = _round_even(_exact_divide(w_taken - biases, scales))
-        t5 = tl.maximum(t4, 0.0, propagate_nan=tl.PropagateNan.ALL)
-        t6 = tl.minimum(t5, levels.to(tl.float32), propagate_nan=tl.PropagateNan.ALL)
-        part = tl.where(in_range, _to_integer(t6, tl.uint32), 0)
-        offset = (member * bits - position).to(tl.int32)
-        convert_offset = offset.to(tl.int64)
-        t7 = (-offset).to(tl.int64)
-        t8 = tl.where(convert_offset < 0, 64, tl.minimum(convert_offset, 64))
-        t9 = _shift_right(part, tl.where(t7 < 0, 64, tl.minimum(t7, 64)).to(tl.uint32))
-        t10 = (_shift_left(part, t8.to(tl.uint32)) | t9).to(tl.int64)
-        lane_q += tl.where(col_inside, t10, 0)
+        raised_round_even = _round_even(_exact_divide(w_taken - biases, scales))
+        raised = tl.maximum(raised_round_even, 0.0, propagate_nan=tl.PropagateNan.ALL)
+        clamp_out = tl.minimum(raised, levels.to(tl.float32), propagate_nan=tl.PropagateNan.ALL)
+        code = _to_integer(clamp_out, tl.uint32)
+        part = tl.where(in_range, code, 0)
+        offset = (member * bits - row_offset).to(tl.int32)
+        offset_cast = offset.to(tl.int64)
+        q_cast = (-offset).to(tl.int64)
+        q_cast_2 = tl.where(offset_cast < 0, 64, tl.minimum(offset_cast, 64)).to(tl.uint32)
+        q_cast_3 = tl.where(q_cast < 0, 64, tl.minimum(q_cast, 64)).to(tl.uint32)
+        q_cast_4 = (_shift_left(part, q_cast_2) | _shift_right(part, q_cast_3)).to(tl.int64)
+        lane_q += tl.where(col_inside, q_cast_4, 0)
         first_col += COLS
 
     q = tl.sum(lane_q, 1, keep_dims=True)
@@ -544,7 +553,7 @@ def _quantize_forward_pieces_2(
 
 
 @triton.jit
-def _quantize_forward_join_2(
+def _quantize_forward_q_join(
     q_pieces_ptr, q_ptr, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """Rows of any width, a tile at a time."""
@@ -614,7 +623,7 @@ def _forward(call, save, w):
         precise = call.is_precise("T")
         grid, tiling = _row_tiling(batch * G, C, items=16 if precise else 32)
         call.launch(
-            _quantize_forward_1,
+            _quantize_forward_scales_biases,
             grid,
             w,
             scales,
@@ -628,7 +637,6 @@ def _forward(call, save, w):
             G,
             bits,
             BITS_IS_1=bits == 1,
-            enable_fp_fusion=True,
             **tiling,
         )
     if C > 8192 and not (C >= 65536 and batch * G <= 127):
@@ -651,13 +659,12 @@ def _forward(call, save, w):
             bits,
             BITS_IS_1=bits == 1,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if C >= 65536 and batch * G <= 127:
         grid, tiling = _pieces_tiling(batch * G, pieces, width)
         call.launch(
-            _quantize_forward_pieces_1,
+            _quantize_forward_hi_pieces,
             grid,
             w,
             hi_pieces,
@@ -669,14 +676,13 @@ def _forward(call, save, w):
             pieces,
             width,
             G,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch * G, pieces, lo_pieces, hi_pieces)
         precise = True
         grid, tiling = _loop_tiling(batch * G, pieces, accumulators=2, items=16 if precise else 32)
         call.launch(
-            _quantize_forward_join_1,
+            _quantize_forward_scales_biases_join,
             grid,
             hi_pieces,
             lo_pieces,
@@ -689,13 +695,12 @@ def _forward(call, save, w):
             bits,
             BITS_IS_1=bits == 1,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (S >= 1024 and batch * G * W <= 16384):
         grid, tiling = _tall_tiling(batch * G * W, S)
         call.launch(
-            _quantize_forward_2,
+            _quantize_forward_q,
             grid,
             w,
             lo,
@@ -710,13 +715,12 @@ def _forward(call, save, w):
             G,
             bits,
             BITS_IS_1=bits == 1,
-            enable_fp_fusion=True,
             **tiling,
         )
     if S >= 1024 and batch * G * W <= 16384:
         grid, tiling = _pieces_tiling(batch * G * W, pieces_2, width_2, tall=True)
         call.launch(
-            _quantize_forward_pieces_2,
+            _quantize_forward_q_pieces,
             grid,
             w,
             lo,
@@ -733,20 +737,10 @@ def _forward(call, save, w):
             G,
             bits,
             BITS_IS_1=bits == 1,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * G * W, pieces_2)
-        call.launch(
-            _quantize_forward_join_2,
-            grid,
-            q_pieces,
-            q,
-            batch * G * W,
-            pieces_2,
-            enable_fp_fusion=True,
-            **tiling,
-        )
+        call.launch(_quantize_forward_q_join, grid, q_pieces, q, batch * G * W, pieces_2, **tiling)
     return q, scales, biases
 
 
@@ -761,7 +755,7 @@ _SCHEMAS = (
     "Tensor?[] tensors, Scalar? x0, SymInt? p0, SymInt? p1",
     "Tensor?[] tensors, SymInt? p0, SymInt? p1",
 )
-_IS_INTERPRETED = not isinstance(_quantize_forward_1, triton.JITFunction)
+_IS_INTERPRETED = not isinstance(_quantize_forward_scales_biases, triton.JITFunction)
 
 # The dimensions along which the op is a plain map, so that vmap and DTensor can use them.
 _INDEPENDENT = ("...",)
@@ -814,7 +808,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1647,9 +1642,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1669,13 +1667,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

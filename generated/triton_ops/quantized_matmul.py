@@ -210,34 +210,35 @@ def _quantized_matmul_forward_vectors(
     lane_y = tl.zeros((ROWS, COLS), tl.float32)
     n = row % N
     if TRANSPOSE:
-        holds = n < R
-    t1 = row // N
-    batch = t1 // M
+        n_below_R = n < R
+    batch_quotient = row // N
+    batch = batch_quotient // M
     q_row = _offset(batch, batch_axes, q_strides[0])
     scales_row = _offset(batch, batch_axes, scales_strides[0])
     biases_row = _offset(batch, batch_axes, biases_strides[0])
     if not TRANSPOSE:
-        holds_2 = n < L
-        convert_n = n.to(tl.uint32)
-        t2 = convert_n * tl.cast(bits, tl.int64).to(tl.uint32)
-        t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
-        convert_t3 = t3.to(tl.int64)
-        holds_3 = convert_t3 >= 0
-        holds_4 = convert_t3 < W
-        in_range = holds_3 & holds_4
-        t4 = t2 & 31
+        n_below_L = n < L
+        column = n.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+        word_cast = word.to(tl.int64)
+        word_cast_at_least_zero = word_cast >= 0
+        word_cast_below_W = word_cast < W
+        in_range = word_cast_at_least_zero & word_cast_below_W
+        offset = first_bit & 31
     if not TRANSPOSE and not CONDITION:
-        t5 = (t3 + 1).to(tl.int64)
-        holds_5 = t5 >= 0
-        holds_6 = t5 < W
-        in_range_2 = holds_5 & holds_6
-        t6 = 32 - t4
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        high_cast = (word + 1).to(tl.int64)
+        high_cast_at_least_zero = high_cast >= 0
+        high_cast_below_W = high_cast < W
+        high_in_range = high_cast_at_least_zero & high_cast_below_W
+        high_difference = 32 - offset
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
-        t7 = _shift_right(convert_n, position.to(tl.uint32)).to(tl.int64)
-        in_range_3 = (t7 >= 0) & (t7 < G)
+        owner = _shift_right(column, base_offset.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
     x_row = _offset(batch, batch_axes, x_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
@@ -245,69 +246,82 @@ def _quantized_matmul_forward_vectors(
         x_offset = x_row + m * x_strides[1] + col * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(tl.float32)
         if TRANSPOSE:
-            q_offset = q_row + n * q_strides[1]
+            q_row_2 = q_row + n * q_strides[1]
             run_col = first_col + _thinned(COLS, RUN, 1)
-            t8 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t9 = _shift_right(t8, tl.full((), 5, tl.uint32))
-            convert_t9 = t9.to(tl.int64)
-            holds_7 = convert_t9 >= 0
-            holds_8 = convert_t9 < W
+            column_2 = run_col.to(tl.uint32)
+            first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
+            word_2 = _shift_right(first_bit_2, tl.full((), 5, tl.uint32))
+            word_2_cast = word_2.to(tl.int64)
+            word_2_cast_at_least_zero = word_2_cast >= 0
+            word_2_cast_below_W = word_2_cast < W
             run_inside = run_col < K
-            mask = holds & holds_7 & holds_8 & row_inside & run_inside
-            q_taken = tl.load(q_ptr + q_offset + convert_t9 * q_strides[2], mask)
+            q_mask = n_below_R & word_2_cast_at_least_zero & word_2_cast_below_W & row_inside
+            q_offset = q_row_2 + word_2_cast * q_strides[2]
+            q_taken = tl.load(q_ptr + q_offset, q_mask & run_inside)
         if TRANSPOSE and not CONDITION:
-            t10 = (t9 + 1).to(tl.int64)
-            holds_9 = t10 >= 0
-            holds_10 = t10 < W
-            mask_2 = holds & holds_9 & holds_10 & row_inside & run_inside
-            q_taken_2 = tl.load(q_ptr + q_offset + t10 * q_strides[2], mask_2)
+            high_cast_2 = (word_2 + 1).to(tl.int64)
+            high_cast_2_at_least_zero = high_cast_2 >= 0
+            high_cast_2_below_W = high_cast_2 < W
+            q_mask_2 = n_below_R & high_cast_2_at_least_zero & high_cast_2_below_W & row_inside
+            q_offset_2 = q_row_2 + high_cast_2 * q_strides[2]
+            q_taken_2 = tl.load(q_ptr + q_offset_2, q_mask_2 & run_inside)
         if TRANSPOSE:
             run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-            t11 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t11 = t11.to(tl.int64)
-            in_range_4 = (convert_t11 >= 0) & (convert_t11 < G)
+            column_3 = run_col_2.to(tl.uint32)
+            owner_2 = _shift_right(column_3, base_offset.to(tl.uint32))
+            owner_2_cast = owner_2.to(tl.int64)
+            scales_mask = (owner_2_cast >= 0) & (owner_2_cast < G)
             run_inside_2 = run_col_2 < K
-            mask_3 = in_range_4 & holds & row_inside & run_inside_2
-            scales_offset = scales_row + n * scales_strides[1] + convert_t11 * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, mask_3).to(tl.float32)
-            biases_offset = biases_row + n * biases_strides[1] + convert_t11 * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, mask_3).to(tl.float32)
+            scales_mask_2 = scales_mask & n_below_R & row_inside & run_inside_2
+            scales_offset = scales_row + n * scales_strides[1] + owner_2_cast * scales_strides[2]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
+            biases_offset = biases_row + n * biases_strides[1] + owner_2_cast * biases_strides[2]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
         if not TRANSPOSE:
-            q_offset_2 = col * q_strides[1]
-            holds_11 = col < R
-            mask_4 = holds_11 & holds_3 & holds_4 & row_inside & col_inside
-            q_taken_3 = tl.load(q_ptr + q_row + convert_t3 * q_strides[2] + q_offset_2, mask_4)
+            q_offset_3 = col * q_strides[1]
+            col_below_R = col < R
+            q_mask_3 = col_below_R & word_cast_at_least_zero & word_cast_below_W & row_inside
+            q_offset_4 = q_row + word_cast * q_strides[2] + q_offset_3
+            q_taken_3 = tl.load(q_ptr + q_offset_4, q_mask_3 & col_inside)
         if not TRANSPOSE and not CONDITION:
-            mask_5 = holds_11 & holds_5 & holds_6 & row_inside & col_inside
-            q_taken_4 = tl.load(q_ptr + q_row + t5 * q_strides[2] + q_offset_2, mask_5)
+            q_mask_4 = col_below_R & high_cast_at_least_zero & high_cast_below_W & row_inside
+            q_offset_5 = q_row + high_cast * q_strides[2] + q_offset_3
+            q_taken_4 = tl.load(q_ptr + q_offset_5, q_mask_4 & col_inside)
         if not TRANSPOSE:
-            mask_6 = in_range_3 & holds_11 & row_inside & col_inside
-            scales_offset_2 = scales_row + t7 * scales_strides[2] + col * scales_strides[1]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, mask_6).to(tl.float32)
-            biases_offset_2 = biases_row + t7 * biases_strides[2] + col * biases_strides[1]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, mask_6).to(tl.float32)
+            scales_mask_3 = scales_in_range & col_below_R & row_inside & col_inside
+            scales_offset_2 = scales_row + owner_cast * scales_strides[2] + col * scales_strides[1]
+            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, scales_mask_3).to(tl.float32)
+            biases_offset_2 = biases_row + owner_cast * biases_strides[2] + col * biases_strides[1]
+            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, scales_mask_3).to(tl.float32)
         if TRANSPOSE:
-            t12 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t13 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 1)
-            t14 = _shift_right(t13, t12)
-        if not TRANSPOSE:
-            t15 = _shift_right(tl.where(in_range, q_taken_3, 0), t4)
+            column_4 = col.to(tl.uint32)
+            first_bit_3 = column_4 * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset_2 = first_bit_3 & 31
+            q_taken_masked = tl.where(word_2_cast_at_least_zero & word_2_cast_below_W, q_taken, 0)
+            low = _shift_right(_repeated(q_taken_masked, RUN, 1), offset_2)
         if TRANSPOSE and not CONDITION:
-            t16 = _repeated(tl.where(holds_9 & holds_10, q_taken_2, 0), RUN, 1)
-        t17 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            q_taken_2_masked = tl.where(
+                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_2, 0
+            )
+            high = _shift_left(_repeated(q_taken_2_masked, RUN, 1), 32 - offset_2)
+        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t18 = t14 if CONDITION else t14 | _shift_left(t16, 32 - t12)
-            t19 = _repeated(tl.where(in_range_4, scales_taken, 0.0), RUN_2, 1)
-            t20 = _repeated(tl.where(in_range_4, biases_taken, 0.0), RUN_2, 1)
-            t21 = (t18 & t17.to(tl.uint32)).to(tl.float32) * t19 + t20
-        if not TRANSPOSE and not CONDITION:
-            t22 = t15 | _shift_left(tl.where(in_range_2, q_taken_4, 0), t6)
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            matrix_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 1)
+            matrix_repeated_2 = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 1)
+            matrix_2 = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
         if not TRANSPOSE:
-            t23 = ((t15 if CONDITION else t22) & t17.to(tl.uint32)).to(tl.float32)
-            t24 = t23 * tl.where(in_range_3, scales_taken_2, 0.0)
-            t25 = t24 + tl.where(in_range_3, biases_taken_2, 0.0)
-            t26 = tl.where(holds_11 & holds_2, t25, 0.0)
-        weight = tl.where(holds & (col < L), t21, 0.0) if TRANSPOSE else t26
+            low_2 = _shift_right(tl.where(in_range, q_taken_3, 0), offset)
+        if not TRANSPOSE and not CONDITION:
+            high_2 = _shift_left(tl.where(high_in_range, q_taken_4, 0), high_difference)
+        if not TRANSPOSE:
+            code_2 = (low_2 if CONDITION else low_2 | high_2) & code_difference.to(tl.uint32)
+            matrix_term = code_2.to(tl.float32) * tl.where(scales_in_range, scales_taken_2, 0.0)
+            matrix_3 = matrix_term + tl.where(scales_in_range, biases_taken_2, 0.0)
+            matrix_3_masked = tl.where(col_below_R & n_below_L, matrix_3, 0.0)
+        if TRANSPOSE:
+            matrix_2_masked = tl.where(n_below_R & (col < L), matrix_2, 0.0)
+        weight = matrix_2_masked if TRANSPOSE else matrix_3_masked
         lane_y += tl.where(col_inside, weight * x, 0.0)
         first_col += COLS
 
@@ -354,113 +368,136 @@ def _quantized_matmul_forward(
     col_inside = col < N
 
     y_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    t1 = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
-    depth_end = tl.minimum(t1, K if TRANSPOSE else R)
-    x_row = _offset(matrix, batch_axes, x_strides[0])
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
+    depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
+    x_base = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
-        holds = col < R
-    q_row = _offset(matrix, batch_axes, q_strides[0])
-    scales_row = _offset(matrix, batch_axes, scales_strides[0])
-    biases_row = _offset(matrix, batch_axes, biases_strides[0])
+        col_below_R = col < R
+    q_base = _offset(matrix, batch_axes, q_strides[0])
+    scales_base = _offset(matrix, batch_axes, scales_strides[0])
+    biases_base = _offset(matrix, batch_axes, biases_strides[0])
     if not TRANSPOSE:
-        holds_2 = col < L
+        col_below_L = col < L
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t2 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-        t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
-        convert_t3 = t3.to(tl.int64)
-        holds_3 = convert_t3 >= 0
-        holds_4 = convert_t3 < W
-        in_range = holds_3 & holds_4
+        column = run_col.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+        word_cast = word.to(tl.int64)
+        word_cast_at_least_zero = word_cast >= 0
+        word_cast_below_W = word_cast < W
+        in_range = word_cast_at_least_zero & word_cast_below_W
         run_inside = run_col < N
-        t4 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+        column_2 = col.to(tl.uint32)
+        first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit_2 & 31
     if not TRANSPOSE and not CONDITION:
-        t5 = (t3 + 1).to(tl.int64)
-        holds_5 = t5 >= 0
-        holds_6 = t5 < W
-        in_range_2 = holds_5 & holds_6
-        t6 = 32 - t4
+        high_cast = (word + 1).to(tl.int64)
+        high_cast_at_least_zero = high_cast >= 0
+        high_cast_below_W = high_cast < W
+        high_in_range = high_cast_at_least_zero & high_cast_below_W
+        high_difference = 32 - offset
     if not TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        column_3 = run_col_2.to(tl.uint32)
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
-        t7 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
-        in_range_3 = (t7 >= 0) & (t7 < G)
+        owner = _shift_right(column_3, base_offset.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
         run_inside_2 = run_col_2 < N
     for first_depth in range(0, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
+        x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            t8 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t9 = _shift_right(t8, tl.full((), 5, tl.uint32))
-            convert_t9 = t9.to(tl.int64)
+            column_t = run_depth_t.to(tl.uint32)
+            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
+            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
+            word_t_cast = word_t.to(tl.int64)
             q_offset = col * q_strides[1]
-            holds_7 = convert_t9 >= 0
-            holds_8 = convert_t9 < W
-            run_inside_3 = run_depth_t < K
-            mask = holds & holds_7 & holds_8 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t9 * q_strides[2] + q_offset, mask)
+            word_t_cast_at_least_zero = word_t_cast >= 0
+            word_t_cast_below_W = word_t_cast < W
+            run_inside_t = run_depth_t < K
+            q_in_range = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
+            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
+            q_taken = tl.load(q_ptr + q_offset_t, q_in_range & col_inside & run_inside_t)
         if TRANSPOSE and not CONDITION:
-            t10 = (t9 + 1).to(tl.int64)
-            holds_9 = t10 >= 0
-            holds_10 = t10 < W
-            mask_2 = holds & holds_9 & holds_10 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t10 * q_strides[2] + q_offset, mask_2)
+            high_cast_2 = (word_t + 1).to(tl.int64)
+            high_cast_2_at_least_zero = high_cast_2 >= 0
+            high_cast_2_below_W = high_cast_2 < W
+            q_mask = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
+            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
+            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & col_inside & run_inside_t)
         if TRANSPOSE:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
-            t11 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t11 = t11.to(tl.int64)
-            in_range_4 = (convert_t11 >= 0) & (convert_t11 < G)
-            run_inside_4 = run_depth_t_2 < K
-            mask_3 = in_range_4 & holds & col_inside & run_inside_4
-            scales_offset = scales_row + convert_t11 * scales_strides[2] + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, mask_3).to(tl.float32)
-            biases_offset = biases_row + convert_t11 * biases_strides[2] + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, mask_3).to(tl.float32)
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            column_4 = run_depth_t_t.to(tl.uint32)
+            owner_t = _shift_right(column_4, base_offset.to(tl.uint32))
+            owner_t_cast = owner_t.to(tl.int64)
+            scales_mask = (owner_t_cast >= 0) & (owner_t_cast < G)
+            run_inside_3 = run_depth_t_t < K
+            scales_mask_t = scales_mask & col_below_R & col_inside & run_inside_3
+            scales_depth_t = scales_base + owner_t_cast * scales_strides[2]
+            scales_offset = scales_depth_t + col * scales_strides[1]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
+            biases_depth_t = biases_base + owner_t_cast * biases_strides[2]
+            biases_offset = biases_depth_t + col * biases_strides[1]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
         if not TRANSPOSE:
-            q_offset_2 = q_row + depth_t * q_strides[1]
-            holds_11 = depth_t < R
+            q_depth_t = q_base + depth_t * q_strides[1]
+            depth_t_below_R = depth_t < R
         depth_t_inside = depth_t < K
         if not TRANSPOSE:
-            in_range_5 = holds_11 & holds_3 & holds_4 & run_inside & depth_t_inside
-            q_taken_3 = tl.load(q_ptr + q_offset_2 + convert_t3 * q_strides[2], in_range_5)
+            q_mask_t = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
+            in_range_2 = q_mask_t & run_inside & depth_t_inside
+            q_taken_2 = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], in_range_2)
         if not TRANSPOSE and not CONDITION:
-            in_range_6 = holds_11 & holds_5 & holds_6 & run_inside & depth_t_inside
-            q_taken_4 = tl.load(q_ptr + q_offset_2 + t5 * q_strides[2], in_range_6)
+            in_range_3 = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
+            in_range_4 = in_range_3 & run_inside & depth_t_inside
+            q_taken_3 = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_4)
         if not TRANSPOSE:
-            in_range_7 = in_range_3 & holds_11 & run_inside_2 & depth_t_inside
-            scales_offset_2 = scales_row + depth_t * scales_strides[1] + t7 * scales_strides[2]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, in_range_7).to(tl.float32)
-            biases_offset_2 = biases_row + depth_t * biases_strides[1] + t7 * biases_strides[2]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_7).to(tl.float32)
+            in_range_5 = scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
+            scales_depth_t_t = scales_base + depth_t * scales_strides[1]
+            scales_offset_t = scales_depth_t_t + owner_cast * scales_strides[2]
+            scales_taken_t = tl.load(scales_ptr + scales_offset_t, in_range_5).to(tl.float32)
+            biases_depth_t_t = biases_base + depth_t * biases_strides[1]
+            biases_offset_t = biases_depth_t_t + owner_cast * biases_strides[2]
+            biases_taken_t = tl.load(biases_ptr + biases_offset_t, in_range_5).to(tl.float32)
         if TRANSPOSE:
-            t12 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t13 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 0)
-            t14 = _shift_right(t13, t12)
-        if not TRANSPOSE:
-            t15 = _shift_right(_repeated(tl.where(in_range, q_taken_3, 0), RUN, 1), t4)
+            column_5 = depth_t.to(tl.uint32)
+            first_bit_3 = column_5 * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset_t = first_bit_3 & 31
+            q_taken_masked = tl.where(word_t_cast_at_least_zero & word_t_cast_below_W, q_taken, 0)
+            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset_t)
         if TRANSPOSE and not CONDITION:
-            t16 = _repeated(tl.where(holds_9 & holds_10, q_taken_2, 0), RUN, 0)
-        t17 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            q_taken_t_masked = tl.where(
+                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_t, 0
+            )
+            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset_t)
+        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t18 = t14 if CONDITION else t14 | _shift_left(t16, 32 - t12)
-            t19 = _repeated(tl.where(in_range_4, scales_taken, 0.0), RUN_2, 0)
-            t20 = _repeated(tl.where(in_range_4, biases_taken, 0.0), RUN_2, 0)
-            t21 = (t18 & t17.to(tl.uint32)).to(tl.float32) * t19 + t20
-        if not TRANSPOSE and not CONDITION:
-            t22 = _shift_left(_repeated(tl.where(in_range_2, q_taken_4, 0), RUN, 1), t6)
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            matrix_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 0)
+            matrix_repeated_2 = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 0)
+            matrix_t = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
         if not TRANSPOSE:
-            t23 = ((t15 if CONDITION else t15 | t22) & t17.to(tl.uint32)).to(tl.float32)
-            t24 = t23 * _repeated(tl.where(in_range_3, scales_taken_2, 0.0), RUN_2, 1)
-            t25 = t24 + _repeated(tl.where(in_range_3, biases_taken_2, 0.0), RUN_2, 1)
+            low_t = _shift_right(_repeated(tl.where(in_range, q_taken_2, 0), RUN, 1), offset)
+        if not TRANSPOSE and not CONDITION:
+            high_repeated = _repeated(tl.where(high_in_range, q_taken_3, 0), RUN, 1)
+            high_t = _shift_left(high_repeated, high_difference)
+        if not TRANSPOSE:
+            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
+            matrix_repeated_3 = _repeated(tl.where(scales_in_range, scales_taken_t, 0.0), RUN_2, 1)
+            matrix_repeated_4 = _repeated(tl.where(scales_in_range, biases_taken_t, 0.0), RUN_2, 1)
+            matrix_2 = code_t.to(tl.float32) * matrix_repeated_3 + matrix_repeated_4
+            matrix_2_masked = tl.where(depth_t_below_R & col_below_L, matrix_2, 0.0)
         if TRANSPOSE:
-            t26 = tl.where(holds & (depth_t < L), t21, 0.0)
-        weight = t26 if TRANSPOSE else tl.where(holds_11 & holds_2, t25, 0.0)
-        t27 = tl.where(depth_t_inside, weight, 0.0)
-        y_so_far = _dot(x, t27, y_so_far, OPERAND, PRECISION, bounded=False)
+            matrix_t_masked = tl.where(col_below_R & (depth_t < L), matrix_t, 0.0)
+        weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
+        weight_masked = tl.where(depth_t_inside, weight, 0.0)
+        y_so_far = _dot(x, weight_masked, y_so_far, OPERAND, PRECISION, bounded=False)
 
     tl.store(y_ptr + (matrix * rows + row) * N + col, y_so_far, row_inside & col_inside)
 
@@ -508,119 +545,142 @@ def _quantized_matmul_forward_pieces(
     piece = tl.program_id(1).to(tl.int64)
 
     y_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    depth_start = tl.maximum(position, 0)
-    t1 = tl.minimum(tl.minimum(K, position + width), L if TRANSPOSE else K)
-    depth_end = tl.minimum(t1, K if TRANSPOSE else R)
-    x_row = _offset(matrix, batch_axes, x_strides[0])
+    base_offset = piece * width
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end_minimum = tl.minimum(tl.minimum(K, base_offset + width), L if TRANSPOSE else K)
+    depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
+    x_base = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
-        holds = col < R
-    q_row = _offset(matrix, batch_axes, q_strides[0])
-    scales_row = _offset(matrix, batch_axes, scales_strides[0])
-    biases_row = _offset(matrix, batch_axes, biases_strides[0])
+        col_below_R = col < R
+    q_base = _offset(matrix, batch_axes, q_strides[0])
+    scales_base = _offset(matrix, batch_axes, scales_strides[0])
+    biases_base = _offset(matrix, batch_axes, biases_strides[0])
     if not TRANSPOSE:
-        holds_2 = col < L
+        col_below_L = col < L
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t2 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-        t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
-        convert_t3 = t3.to(tl.int64)
-        holds_3 = convert_t3 >= 0
-        holds_4 = convert_t3 < W
-        in_range = holds_3 & holds_4
+        column = run_col.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+        word_cast = word.to(tl.int64)
+        word_cast_at_least_zero = word_cast >= 0
+        word_cast_below_W = word_cast < W
+        in_range = word_cast_at_least_zero & word_cast_below_W
         run_inside = run_col < N
-        t4 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+        column_2 = col.to(tl.uint32)
+        first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit_2 & 31
     if not TRANSPOSE and not CONDITION:
-        t5 = (t3 + 1).to(tl.int64)
-        holds_5 = t5 >= 0
-        holds_6 = t5 < W
-        in_range_2 = holds_5 & holds_6
-        t6 = 32 - t4
+        high_cast = (word + 1).to(tl.int64)
+        high_cast_at_least_zero = high_cast >= 0
+        high_cast_below_W = high_cast < W
+        high_in_range = high_cast_at_least_zero & high_cast_below_W
+        high_difference = 32 - offset
     if not TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-    position_2 = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        column_3 = run_col_2.to(tl.uint32)
+    owner_base = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
-        t7 = _shift_right(run_col_2.to(tl.uint32), position_2.to(tl.uint32)).to(tl.int64)
-        in_range_3 = (t7 >= 0) & (t7 < G)
+        owner = _shift_right(column_3, owner_base.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
         run_inside_2 = run_col_2 < N
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
+        x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            t8 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t9 = _shift_right(t8, tl.full((), 5, tl.uint32))
-            convert_t9 = t9.to(tl.int64)
+            column_t = run_depth_t.to(tl.uint32)
+            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
+            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
+            word_t_cast = word_t.to(tl.int64)
             q_offset = col * q_strides[1]
-            holds_7 = convert_t9 >= 0
-            holds_8 = convert_t9 < W
-            run_inside_3 = run_depth_t < K
-            mask = holds & holds_7 & holds_8 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t9 * q_strides[2] + q_offset, mask)
+            word_t_cast_at_least_zero = word_t_cast >= 0
+            word_t_cast_below_W = word_t_cast < W
+            run_inside_t = run_depth_t < K
+            q_in_range = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
+            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
+            q_taken = tl.load(q_ptr + q_offset_t, q_in_range & col_inside & run_inside_t)
         if TRANSPOSE and not CONDITION:
-            t10 = (t9 + 1).to(tl.int64)
-            holds_9 = t10 >= 0
-            holds_10 = t10 < W
-            mask_2 = holds & holds_9 & holds_10 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t10 * q_strides[2] + q_offset, mask_2)
+            high_cast_2 = (word_t + 1).to(tl.int64)
+            high_cast_2_at_least_zero = high_cast_2 >= 0
+            high_cast_2_below_W = high_cast_2 < W
+            q_mask = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
+            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
+            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & col_inside & run_inside_t)
         if TRANSPOSE:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
-            t11 = _shift_right(run_depth_t_2.to(tl.uint32), position_2.to(tl.uint32))
-            convert_t11 = t11.to(tl.int64)
-            in_range_4 = (convert_t11 >= 0) & (convert_t11 < G)
-            run_inside_4 = run_depth_t_2 < K
-            mask_3 = in_range_4 & holds & col_inside & run_inside_4
-            scales_offset = scales_row + convert_t11 * scales_strides[2] + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, mask_3).to(tl.float32)
-            biases_offset = biases_row + convert_t11 * biases_strides[2] + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, mask_3).to(tl.float32)
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            column_4 = run_depth_t_t.to(tl.uint32)
+            owner_t = _shift_right(column_4, owner_base.to(tl.uint32))
+            owner_t_cast = owner_t.to(tl.int64)
+            scales_mask = (owner_t_cast >= 0) & (owner_t_cast < G)
+            run_inside_3 = run_depth_t_t < K
+            scales_mask_t = scales_mask & col_below_R & col_inside & run_inside_3
+            scales_depth_t = scales_base + owner_t_cast * scales_strides[2]
+            scales_offset = scales_depth_t + col * scales_strides[1]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
+            biases_depth_t = biases_base + owner_t_cast * biases_strides[2]
+            biases_offset = biases_depth_t + col * biases_strides[1]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
         if not TRANSPOSE:
-            q_offset_2 = q_row + depth_t * q_strides[1]
-            holds_11 = depth_t < R
+            q_depth_t = q_base + depth_t * q_strides[1]
+            depth_t_below_R = depth_t < R
         depth_t_inside = depth_t < K
         if not TRANSPOSE:
-            in_range_5 = holds_11 & holds_3 & holds_4 & run_inside & depth_t_inside
-            q_taken_3 = tl.load(q_ptr + q_offset_2 + convert_t3 * q_strides[2], in_range_5)
+            q_mask_t = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
+            in_range_2 = q_mask_t & run_inside & depth_t_inside
+            q_taken_2 = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], in_range_2)
         if not TRANSPOSE and not CONDITION:
-            in_range_6 = holds_11 & holds_5 & holds_6 & run_inside & depth_t_inside
-            q_taken_4 = tl.load(q_ptr + q_offset_2 + t5 * q_strides[2], in_range_6)
+            in_range_3 = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
+            in_range_4 = in_range_3 & run_inside & depth_t_inside
+            q_taken_3 = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_4)
         if not TRANSPOSE:
-            in_range_7 = in_range_3 & holds_11 & run_inside_2 & depth_t_inside
-            scales_offset_2 = scales_row + depth_t * scales_strides[1] + t7 * scales_strides[2]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, in_range_7).to(tl.float32)
-            biases_offset_2 = biases_row + depth_t * biases_strides[1] + t7 * biases_strides[2]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_7).to(tl.float32)
+            in_range_5 = scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
+            scales_depth_t_t = scales_base + depth_t * scales_strides[1]
+            scales_offset_t = scales_depth_t_t + owner_cast * scales_strides[2]
+            scales_taken_t = tl.load(scales_ptr + scales_offset_t, in_range_5).to(tl.float32)
+            biases_depth_t_t = biases_base + depth_t * biases_strides[1]
+            biases_offset_t = biases_depth_t_t + owner_cast * biases_strides[2]
+            biases_taken_t = tl.load(biases_ptr + biases_offset_t, in_range_5).to(tl.float32)
         if TRANSPOSE:
-            t12 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t13 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 0)
-            t14 = _shift_right(t13, t12)
-        if not TRANSPOSE:
-            t15 = _shift_right(_repeated(tl.where(in_range, q_taken_3, 0), RUN, 1), t4)
+            column_5 = depth_t.to(tl.uint32)
+            first_bit_3 = column_5 * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset_t = first_bit_3 & 31
+            q_taken_masked = tl.where(word_t_cast_at_least_zero & word_t_cast_below_W, q_taken, 0)
+            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset_t)
         if TRANSPOSE and not CONDITION:
-            t16 = _repeated(tl.where(holds_9 & holds_10, q_taken_2, 0), RUN, 0)
-        t17 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            q_taken_t_masked = tl.where(
+                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_t, 0
+            )
+            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset_t)
+        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t18 = t14 if CONDITION else t14 | _shift_left(t16, 32 - t12)
-            t19 = _repeated(tl.where(in_range_4, scales_taken, 0.0), RUN_2, 0)
-            t20 = _repeated(tl.where(in_range_4, biases_taken, 0.0), RUN_2, 0)
-            t21 = (t18 & t17.to(tl.uint32)).to(tl.float32) * t19 + t20
-        if not TRANSPOSE and not CONDITION:
-            t22 = _shift_left(_repeated(tl.where(in_range_2, q_taken_4, 0), RUN, 1), t6)
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            matrix_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 0)
+            matrix_repeated_2 = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 0)
+            matrix_t = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
         if not TRANSPOSE:
-            t23 = ((t15 if CONDITION else t15 | t22) & t17.to(tl.uint32)).to(tl.float32)
-            t24 = t23 * _repeated(tl.where(in_range_3, scales_taken_2, 0.0), RUN_2, 1)
-            t25 = t24 + _repeated(tl.where(in_range_3, biases_taken_2, 0.0), RUN_2, 1)
+            low_t = _shift_right(_repeated(tl.where(in_range, q_taken_2, 0), RUN, 1), offset)
+        if not TRANSPOSE and not CONDITION:
+            high_repeated = _repeated(tl.where(high_in_range, q_taken_3, 0), RUN, 1)
+            high_t = _shift_left(high_repeated, high_difference)
+        if not TRANSPOSE:
+            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
+            matrix_repeated_3 = _repeated(tl.where(scales_in_range, scales_taken_t, 0.0), RUN_2, 1)
+            matrix_repeated_4 = _repeated(tl.where(scales_in_range, biases_taken_t, 0.0), RUN_2, 1)
+            matrix_2 = code_t.to(tl.float32) * matrix_repeated_3 + matrix_repeated_4
+            matrix_2_masked = tl.where(depth_t_below_R & col_below_L, matrix_2, 0.0)
         if TRANSPOSE:
-            t26 = tl.where(holds & (depth_t < L), t21, 0.0)
-        weight = t26 if TRANSPOSE else tl.where(holds_11 & holds_2, t25, 0.0)
-        t27 = tl.where(depth_t_inside, weight, 0.0)
-        y_so_far = _dot(x, t27, y_so_far, OPERAND, PRECISION, bounded=False)
+            matrix_t_masked = tl.where(col_below_R & (depth_t < L), matrix_t, 0.0)
+        weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
+        weight_masked = tl.where(depth_t_inside, weight, 0.0)
+        y_so_far = _dot(x, weight_masked, y_so_far, OPERAND, PRECISION, bounded=False)
 
-    position_3 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_pieces_ptr + position_3, y_so_far, row_inside & col_inside)
+    y_pieces_offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(y_pieces_ptr + y_pieces_offset, y_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -646,7 +706,7 @@ def _quantized_matmul_forward_join(
 
 
 @triton.jit
-def _quantized_matmul_vjp_1(
+def _quantized_matmul_grad_x(
     q_ptr,
     scales_ptr,
     biases_ptr,
@@ -684,120 +744,149 @@ def _quantized_matmul_vjp_1(
     col_inside = col < K
 
     grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    t1 = tl.minimum(tl.cast(N, tl.int64), R if TRANSPOSE else N)
-    depth_end = tl.minimum(t1, N if TRANSPOSE else L)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    depth_end_minimum = tl.minimum(tl.cast(N, tl.int64), R if TRANSPOSE else N)
+    depth_end = tl.minimum(depth_end_minimum, N if TRANSPOSE else L)
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     if TRANSPOSE:
-        holds = col < L
+        col_below_L = col < L
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t2 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-        t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
-        convert_t3 = t3.to(tl.int64)
-        holds_2 = convert_t3 >= 0
-        holds_3 = convert_t3 < W
-        in_range = holds_2 & holds_3
-    q_row = _offset(matrix, batch_axes, q_strides[0])
+        column = run_col.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+        word_cast = word.to(tl.int64)
+        word_cast_at_least_zero = word_cast >= 0
+        word_cast_below_W = word_cast < W
+        in_range = word_cast_at_least_zero & word_cast_below_W
+    q_base = _offset(matrix, batch_axes, q_strides[0])
     if TRANSPOSE:
         run_inside = run_col < K
-        t4 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+        column_2 = col.to(tl.uint32)
+        first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit_2 & 31
     if TRANSPOSE and not CONDITION:
-        t5 = (t3 + 1).to(tl.int64)
-        holds_4 = t5 >= 0
-        holds_5 = t5 < W
-        in_range_2 = holds_4 & holds_5
-        t6 = 32 - t4
+        high_cast = (word + 1).to(tl.int64)
+        high_cast_at_least_zero = high_cast >= 0
+        high_cast_below_W = high_cast < W
+        high_in_range = high_cast_at_least_zero & high_cast_below_W
+        high_difference = 32 - offset
     if TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        column_3 = run_col_2.to(tl.uint32)
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if TRANSPOSE:
-        t7 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
-        in_range_3 = (t7 >= 0) & (t7 < G)
-    scales_row = _offset(matrix, batch_axes, scales_strides[0])
+        owner = _shift_right(column_3, base_offset.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
+    scales_base = _offset(matrix, batch_axes, scales_strides[0])
     if TRANSPOSE:
         run_inside_2 = run_col_2 < K
-    biases_row = _offset(matrix, batch_axes, biases_strides[0])
+    biases_base = _offset(matrix, batch_axes, biases_strides[0])
     if not TRANSPOSE:
-        holds_6 = col < R
+        col_below_R = col < R
     for first_depth in range(0, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
-        grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
-            q_offset = q_row + depth_t * q_strides[1]
-            holds_7 = depth_t < R
+            q_depth_t = q_base + depth_t * q_strides[1]
+            depth_t_below_R = depth_t < R
         depth_t_inside = depth_t < N
         if TRANSPOSE:
-            in_range_4 = holds_7 & holds_2 & holds_3 & run_inside & depth_t_inside
-            q_taken = tl.load(q_ptr + q_offset + convert_t3 * q_strides[2], in_range_4)
+            q_in_range = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
+            q_mask = q_in_range & run_inside & depth_t_inside
+            q_taken = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], q_mask)
         if TRANSPOSE and not CONDITION:
-            in_range_5 = holds_7 & holds_4 & holds_5 & run_inside & depth_t_inside
-            q_taken_2 = tl.load(q_ptr + q_offset + t5 * q_strides[2], in_range_5)
+            q_mask_t = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
+            in_range_2 = q_mask_t & run_inside & depth_t_inside
+            q_taken_t = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_2)
         if TRANSPOSE:
-            in_range_6 = in_range_3 & holds_7 & run_inside_2 & depth_t_inside
-            scales_offset = scales_row + depth_t * scales_strides[1] + t7 * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, in_range_6).to(tl.float32)
-            biases_offset = biases_row + depth_t * biases_strides[1] + t7 * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, in_range_6).to(tl.float32)
+            scales_mask = scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
+            scales_depth_t = scales_base + depth_t * scales_strides[1]
+            scales_offset = scales_depth_t + owner_cast * scales_strides[2]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
+            biases_depth_t = biases_base + depth_t * biases_strides[1]
+            biases_offset = biases_depth_t + owner_cast * biases_strides[2]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
         if not TRANSPOSE:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            t8 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t9 = _shift_right(t8, tl.full((), 5, tl.uint32))
-            convert_t9 = t9.to(tl.int64)
-            q_offset_2 = col * q_strides[1]
-            holds_8 = convert_t9 >= 0
-            holds_9 = convert_t9 < W
-            run_inside_3 = run_depth_t < N
-            mask = holds_6 & holds_8 & holds_9 & col_inside & run_inside_3
-            q_taken_3 = tl.load(q_ptr + q_row + convert_t9 * q_strides[2] + q_offset_2, mask)
+            column_t = run_depth_t.to(tl.uint32)
+            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
+            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
+            word_t_cast = word_t.to(tl.int64)
+            q_offset = col * q_strides[1]
+            word_t_cast_at_least_zero = word_t_cast >= 0
+            word_t_cast_below_W = word_t_cast < W
+            run_inside_t = run_depth_t < N
+            in_range_3 = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
+            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
+            q_taken_2 = tl.load(q_ptr + q_offset_t, in_range_3 & col_inside & run_inside_t)
         if not TRANSPOSE and not CONDITION:
-            t10 = (t9 + 1).to(tl.int64)
-            holds_10 = t10 >= 0
-            holds_11 = t10 < W
-            mask_2 = holds_6 & holds_10 & holds_11 & col_inside & run_inside_3
-            q_taken_4 = tl.load(q_ptr + q_row + t10 * q_strides[2] + q_offset_2, mask_2)
+            high_cast_2 = (word_t + 1).to(tl.int64)
+            high_cast_2_at_least_zero = high_cast_2 >= 0
+            high_cast_2_below_W = high_cast_2 < W
+            in_range_4 = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
+            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
+            q_taken_3 = tl.load(q_ptr + q_offset_2, in_range_4 & col_inside & run_inside_t)
         if not TRANSPOSE:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
-            t11 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t11 = t11.to(tl.int64)
-            in_range_7 = (convert_t11 >= 0) & (convert_t11 < G)
-            run_inside_4 = run_depth_t_2 < N
-            mask_3 = in_range_7 & holds_6 & col_inside & run_inside_4
-            scales_offset_2 = scales_row + convert_t11 * scales_strides[2] + col * scales_strides[1]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, mask_3).to(tl.float32)
-            biases_offset_2 = biases_row + convert_t11 * biases_strides[2] + col * biases_strides[1]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, mask_3).to(tl.float32)
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            column_4 = run_depth_t_t.to(tl.uint32)
+            owner_t = _shift_right(column_4, base_offset.to(tl.uint32))
+            owner_t_cast = owner_t.to(tl.int64)
+            scales_mask_t = (owner_t_cast >= 0) & (owner_t_cast < G)
+            run_inside_3 = run_depth_t_t < N
+            scales_mask_2 = scales_mask_t & col_below_R & col_inside & run_inside_3
+            scales_depth_t_t = scales_base + owner_t_cast * scales_strides[2]
+            scales_offset_t = scales_depth_t_t + col * scales_strides[1]
+            scales_taken_t = tl.load(scales_ptr + scales_offset_t, scales_mask_2).to(tl.float32)
+            biases_depth_t_t = biases_base + owner_t_cast * biases_strides[2]
+            biases_offset_t = biases_depth_t_t + col * biases_strides[1]
+            biases_taken_t = tl.load(biases_ptr + biases_offset_t, scales_mask_2).to(tl.float32)
         if TRANSPOSE:
-            t12 = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), t4)
-        if not TRANSPOSE:
-            t13 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t14 = _repeated(tl.where(holds_8 & holds_9, q_taken_3, 0), RUN, 0)
-            t15 = _shift_right(t14, t13)
+            low = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), offset)
         if TRANSPOSE and not CONDITION:
-            t16 = _shift_left(_repeated(tl.where(in_range_2, q_taken_2, 0), RUN, 1), t6)
-        t17 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            high_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
+            high = _shift_left(high_repeated, high_difference)
+        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t18 = ((t12 if CONDITION else t12 | t16) & t17.to(tl.uint32)).to(tl.float32)
-            t19 = t18 * _repeated(tl.where(in_range_3, scales_taken, 0.0), RUN_2, 1)
-            t20 = t19 + _repeated(tl.where(in_range_3, biases_taken, 0.0), RUN_2, 1)
-        if not TRANSPOSE and not CONDITION:
-            t21 = _repeated(tl.where(holds_10 & holds_11, q_taken_4, 0), RUN, 0)
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            matrix_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
+            matrix_repeated_2 = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
+            matrix_t = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
         if not TRANSPOSE:
-            t22 = t15 if CONDITION else t15 | _shift_left(t21, 32 - t13)
-            t23 = _repeated(tl.where(in_range_7, scales_taken_2, 0.0), RUN_2, 0)
-            t24 = _repeated(tl.where(in_range_7, biases_taken_2, 0.0), RUN_2, 0)
-            t25 = (t22 & t17.to(tl.uint32)).to(tl.float32) * t23 + t24
-            t26 = tl.where(holds_6 & (depth_t < L), t25, 0.0)
-        weight = tl.where(holds_7 & holds, t20, 0.0) if TRANSPOSE else t26
-        t27 = tl.where(depth_t_inside, weight, 0.0)
-        grad_x_so_far = _dot(grad_y, t27, grad_x_so_far, OPERAND, PRECISION, bounded=False)
+            column_5 = depth_t.to(tl.uint32)
+            first_bit_3 = column_5 * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset_t = first_bit_3 & 31
+            q_taken_2_masked = tl.where(
+                word_t_cast_at_least_zero & word_t_cast_below_W, q_taken_2, 0
+            )
+            low_t = _shift_right(_repeated(q_taken_2_masked, RUN, 0), offset_t)
+        if not TRANSPOSE and not CONDITION:
+            q_taken_3_masked = tl.where(
+                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_3, 0
+            )
+            high_t = _shift_left(_repeated(q_taken_3_masked, RUN, 0), 32 - offset_t)
+        if not TRANSPOSE:
+            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
+            matrix_repeated_3 = _repeated(tl.where(scales_mask_t, scales_taken_t, 0.0), RUN_2, 0)
+            matrix_repeated_4 = _repeated(tl.where(scales_mask_t, biases_taken_t, 0.0), RUN_2, 0)
+            matrix_2 = code_t.to(tl.float32) * matrix_repeated_3 + matrix_repeated_4
+        if TRANSPOSE:
+            matrix_t_masked = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
+        if not TRANSPOSE:
+            matrix_2_masked = tl.where(col_below_R & (depth_t < L), matrix_2, 0.0)
+        weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
+        weight_masked = tl.where(depth_t_inside, weight, 0.0)
+        grad_x_so_far = _dot(
+            grad_y, weight_masked, grad_x_so_far, OPERAND, PRECISION, bounded=False
+        )
 
     tl.store(grad_x_ptr + (matrix * rows + row) * K + col, grad_x_so_far, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_vjp_pieces_1(
+def _quantized_matmul_grad_x_pieces(
     q_ptr,
     scales_ptr,
     biases_ptr,
@@ -839,124 +928,153 @@ def _quantized_matmul_vjp_pieces_1(
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    depth_start = tl.maximum(position, 0)
-    t1 = tl.minimum(tl.minimum(N, position + width), R if TRANSPOSE else N)
-    depth_end = tl.minimum(t1, N if TRANSPOSE else L)
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    base_offset = piece * width
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end_minimum = tl.minimum(tl.minimum(N, base_offset + width), R if TRANSPOSE else N)
+    depth_end = tl.minimum(depth_end_minimum, N if TRANSPOSE else L)
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     if TRANSPOSE:
-        holds = col < L
+        col_below_L = col < L
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t2 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-        t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
-        convert_t3 = t3.to(tl.int64)
-        holds_2 = convert_t3 >= 0
-        holds_3 = convert_t3 < W
-        in_range = holds_2 & holds_3
-    q_row = _offset(matrix, batch_axes, q_strides[0])
+        column = run_col.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+        word_cast = word.to(tl.int64)
+        word_cast_at_least_zero = word_cast >= 0
+        word_cast_below_W = word_cast < W
+        in_range = word_cast_at_least_zero & word_cast_below_W
+    q_base = _offset(matrix, batch_axes, q_strides[0])
     if TRANSPOSE:
         run_inside = run_col < K
-        t4 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+        column_2 = col.to(tl.uint32)
+        first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit_2 & 31
     if TRANSPOSE and not CONDITION:
-        t5 = (t3 + 1).to(tl.int64)
-        holds_4 = t5 >= 0
-        holds_5 = t5 < W
-        in_range_2 = holds_4 & holds_5
-        t6 = 32 - t4
+        high_cast = (word + 1).to(tl.int64)
+        high_cast_at_least_zero = high_cast >= 0
+        high_cast_below_W = high_cast < W
+        high_in_range = high_cast_at_least_zero & high_cast_below_W
+        high_difference = 32 - offset
     if TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-    position_2 = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        column_3 = run_col_2.to(tl.uint32)
+    owner_base = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if TRANSPOSE:
-        t7 = _shift_right(run_col_2.to(tl.uint32), position_2.to(tl.uint32)).to(tl.int64)
-        in_range_3 = (t7 >= 0) & (t7 < G)
-    scales_row = _offset(matrix, batch_axes, scales_strides[0])
+        owner = _shift_right(column_3, owner_base.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
+    scales_base = _offset(matrix, batch_axes, scales_strides[0])
     if TRANSPOSE:
         run_inside_2 = run_col_2 < K
-    biases_row = _offset(matrix, batch_axes, biases_strides[0])
+    biases_base = _offset(matrix, batch_axes, biases_strides[0])
     if not TRANSPOSE:
-        holds_6 = col < R
+        col_below_R = col < R
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
-        grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
-            q_offset = q_row + depth_t * q_strides[1]
-            holds_7 = depth_t < R
+            q_depth_t = q_base + depth_t * q_strides[1]
+            depth_t_below_R = depth_t < R
         depth_t_inside = depth_t < N
         if TRANSPOSE:
-            in_range_4 = holds_7 & holds_2 & holds_3 & run_inside & depth_t_inside
-            q_taken = tl.load(q_ptr + q_offset + convert_t3 * q_strides[2], in_range_4)
+            q_in_range = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
+            q_mask = q_in_range & run_inside & depth_t_inside
+            q_taken = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], q_mask)
         if TRANSPOSE and not CONDITION:
-            in_range_5 = holds_7 & holds_4 & holds_5 & run_inside & depth_t_inside
-            q_taken_2 = tl.load(q_ptr + q_offset + t5 * q_strides[2], in_range_5)
+            q_mask_t = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
+            in_range_2 = q_mask_t & run_inside & depth_t_inside
+            q_taken_t = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_2)
         if TRANSPOSE:
-            in_range_6 = in_range_3 & holds_7 & run_inside_2 & depth_t_inside
-            scales_offset = scales_row + depth_t * scales_strides[1] + t7 * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, in_range_6).to(tl.float32)
-            biases_offset = biases_row + depth_t * biases_strides[1] + t7 * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, in_range_6).to(tl.float32)
+            scales_mask = scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
+            scales_depth_t = scales_base + depth_t * scales_strides[1]
+            scales_offset = scales_depth_t + owner_cast * scales_strides[2]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
+            biases_depth_t = biases_base + depth_t * biases_strides[1]
+            biases_offset = biases_depth_t + owner_cast * biases_strides[2]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
         if not TRANSPOSE:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            t8 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t9 = _shift_right(t8, tl.full((), 5, tl.uint32))
-            convert_t9 = t9.to(tl.int64)
-            q_offset_2 = col * q_strides[1]
-            holds_8 = convert_t9 >= 0
-            holds_9 = convert_t9 < W
-            run_inside_3 = run_depth_t < N
-            mask = holds_6 & holds_8 & holds_9 & col_inside & run_inside_3
-            q_taken_3 = tl.load(q_ptr + q_row + convert_t9 * q_strides[2] + q_offset_2, mask)
+            column_t = run_depth_t.to(tl.uint32)
+            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
+            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
+            word_t_cast = word_t.to(tl.int64)
+            q_offset = col * q_strides[1]
+            word_t_cast_at_least_zero = word_t_cast >= 0
+            word_t_cast_below_W = word_t_cast < W
+            run_inside_t = run_depth_t < N
+            in_range_3 = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
+            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
+            q_taken_2 = tl.load(q_ptr + q_offset_t, in_range_3 & col_inside & run_inside_t)
         if not TRANSPOSE and not CONDITION:
-            t10 = (t9 + 1).to(tl.int64)
-            holds_10 = t10 >= 0
-            holds_11 = t10 < W
-            mask_2 = holds_6 & holds_10 & holds_11 & col_inside & run_inside_3
-            q_taken_4 = tl.load(q_ptr + q_row + t10 * q_strides[2] + q_offset_2, mask_2)
+            high_cast_2 = (word_t + 1).to(tl.int64)
+            high_cast_2_at_least_zero = high_cast_2 >= 0
+            high_cast_2_below_W = high_cast_2 < W
+            in_range_4 = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
+            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
+            q_taken_3 = tl.load(q_ptr + q_offset_2, in_range_4 & col_inside & run_inside_t)
         if not TRANSPOSE:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
-            t11 = _shift_right(run_depth_t_2.to(tl.uint32), position_2.to(tl.uint32))
-            convert_t11 = t11.to(tl.int64)
-            in_range_7 = (convert_t11 >= 0) & (convert_t11 < G)
-            run_inside_4 = run_depth_t_2 < N
-            mask_3 = in_range_7 & holds_6 & col_inside & run_inside_4
-            scales_offset_2 = scales_row + convert_t11 * scales_strides[2] + col * scales_strides[1]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, mask_3).to(tl.float32)
-            biases_offset_2 = biases_row + convert_t11 * biases_strides[2] + col * biases_strides[1]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, mask_3).to(tl.float32)
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            column_4 = run_depth_t_t.to(tl.uint32)
+            owner_t = _shift_right(column_4, owner_base.to(tl.uint32))
+            owner_t_cast = owner_t.to(tl.int64)
+            scales_mask_t = (owner_t_cast >= 0) & (owner_t_cast < G)
+            run_inside_3 = run_depth_t_t < N
+            scales_mask_2 = scales_mask_t & col_below_R & col_inside & run_inside_3
+            scales_depth_t_t = scales_base + owner_t_cast * scales_strides[2]
+            scales_offset_t = scales_depth_t_t + col * scales_strides[1]
+            scales_taken_t = tl.load(scales_ptr + scales_offset_t, scales_mask_2).to(tl.float32)
+            biases_depth_t_t = biases_base + owner_t_cast * biases_strides[2]
+            biases_offset_t = biases_depth_t_t + col * biases_strides[1]
+            biases_taken_t = tl.load(biases_ptr + biases_offset_t, scales_mask_2).to(tl.float32)
         if TRANSPOSE:
-            t12 = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), t4)
-        if not TRANSPOSE:
-            t13 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t14 = _repeated(tl.where(holds_8 & holds_9, q_taken_3, 0), RUN, 0)
-            t15 = _shift_right(t14, t13)
+            low = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), offset)
         if TRANSPOSE and not CONDITION:
-            t16 = _shift_left(_repeated(tl.where(in_range_2, q_taken_2, 0), RUN, 1), t6)
-        t17 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            high_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
+            high = _shift_left(high_repeated, high_difference)
+        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t18 = ((t12 if CONDITION else t12 | t16) & t17.to(tl.uint32)).to(tl.float32)
-            t19 = t18 * _repeated(tl.where(in_range_3, scales_taken, 0.0), RUN_2, 1)
-            t20 = t19 + _repeated(tl.where(in_range_3, biases_taken, 0.0), RUN_2, 1)
-        if not TRANSPOSE and not CONDITION:
-            t21 = _repeated(tl.where(holds_10 & holds_11, q_taken_4, 0), RUN, 0)
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            matrix_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
+            matrix_repeated_2 = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
+            matrix_t = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
         if not TRANSPOSE:
-            t22 = t15 if CONDITION else t15 | _shift_left(t21, 32 - t13)
-            t23 = _repeated(tl.where(in_range_7, scales_taken_2, 0.0), RUN_2, 0)
-            t24 = _repeated(tl.where(in_range_7, biases_taken_2, 0.0), RUN_2, 0)
-            t25 = (t22 & t17.to(tl.uint32)).to(tl.float32) * t23 + t24
-            t26 = tl.where(holds_6 & (depth_t < L), t25, 0.0)
-        weight = tl.where(holds_7 & holds, t20, 0.0) if TRANSPOSE else t26
-        t27 = tl.where(depth_t_inside, weight, 0.0)
-        grad_x_so_far = _dot(grad_y, t27, grad_x_so_far, OPERAND, PRECISION, bounded=False)
+            column_5 = depth_t.to(tl.uint32)
+            first_bit_3 = column_5 * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset_t = first_bit_3 & 31
+            q_taken_2_masked = tl.where(
+                word_t_cast_at_least_zero & word_t_cast_below_W, q_taken_2, 0
+            )
+            low_t = _shift_right(_repeated(q_taken_2_masked, RUN, 0), offset_t)
+        if not TRANSPOSE and not CONDITION:
+            q_taken_3_masked = tl.where(
+                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_3, 0
+            )
+            high_t = _shift_left(_repeated(q_taken_3_masked, RUN, 0), 32 - offset_t)
+        if not TRANSPOSE:
+            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
+            matrix_repeated_3 = _repeated(tl.where(scales_mask_t, scales_taken_t, 0.0), RUN_2, 0)
+            matrix_repeated_4 = _repeated(tl.where(scales_mask_t, biases_taken_t, 0.0), RUN_2, 0)
+            matrix_2 = code_t.to(tl.float32) * matrix_repeated_3 + matrix_repeated_4
+        if TRANSPOSE:
+            matrix_t_masked = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
+        if not TRANSPOSE:
+            matrix_2_masked = tl.where(col_below_R & (depth_t < L), matrix_2, 0.0)
+        weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
+        weight_masked = tl.where(depth_t_inside, weight, 0.0)
+        grad_x_so_far = _dot(
+            grad_y, weight_masked, grad_x_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position_3 = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_x_pieces_ptr + position_3, grad_x_so_far, row_inside & col_inside)
+    grad_x_pieces_offset = ((piece * batch + matrix) * rows + row) * K + col
+    tl.store(grad_x_pieces_ptr + grad_x_pieces_offset, grad_x_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _quantized_matmul_vjp_join_1(
+def _quantized_matmul_grad_x_join(
     grad_x_pieces_ptr, grad_x_ptr, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """Rows of any width, a tile at a time."""
@@ -978,7 +1096,7 @@ def _quantized_matmul_vjp_join_1(
 
 
 @triton.jit
-def _quantized_matmul_vjp_2(
+def _quantized_matmul_grad_weight(
     x_ptr,
     grad_y_ptr,
     grad_weight_ptr,
@@ -1002,25 +1120,25 @@ def _quantized_matmul_vjp_2(
     col_inside = col < N
 
     grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    x_row = _offset(matrix, batch_axes, x_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    x_base = _offset(matrix, batch_axes, x_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     for first_depth in range(0, M, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
-        x_offset = x_row + depth * x_strides[1] + row * x_strides[2]
+        x_offset = x_base + depth * x_strides[1] + row * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
 
-    position = (matrix * rows + row) * N + col
-    tl.store(grad_weight_ptr + position, grad_weight_so_far, row_inside & col_inside)
+    offset = (matrix * rows + row) * N + col
+    tl.store(grad_weight_ptr + offset, grad_weight_so_far, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_vjp_pieces_2(
+def _quantized_matmul_grad_weight_pieces(
     x_ptr,
     grad_y_ptr,
     grad_weight_pieces_ptr,
@@ -1050,26 +1168,26 @@ def _quantized_matmul_vjp_pieces_2(
     grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width_2
     depth_end = tl.minimum(M, depth_start + width_2)
-    x_row = _offset(matrix, batch_axes, x_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    x_base = _offset(matrix, batch_axes, x_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
-        x_offset = x_row + depth * x_strides[1] + row * x_strides[2]
+        x_offset = x_base + depth * x_strides[1] + row * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
 
-    position = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_weight_pieces_ptr + position, grad_weight_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_weight_pieces_ptr + offset, grad_weight_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _quantized_matmul_vjp_join_2(
+def _quantized_matmul_grad_weight_join(
     grad_weight_pieces_ptr, grad_weight_ptr, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """Rows of any width, a tile at a time."""
@@ -1082,8 +1200,8 @@ def _quantized_matmul_vjp_join_2(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        grad_weight_pieces = tl.load(grad_weight_pieces_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        grad_weight_pieces = tl.load(grad_weight_pieces_ptr + col * rows + row, inside)
         lane_grad_weight += tl.where(col_inside, grad_weight_pieces, 0.0)
         first_col += COLS
 
@@ -1092,7 +1210,7 @@ def _quantized_matmul_vjp_join_2(
 
 
 @triton.jit
-def _quantized_matmul_vjp_3(
+def _quantized_matmul_grad_scales_grad_biases(
     q_ptr,
     grad_weight_ptr,
     grad_scales_ptr,
@@ -1122,64 +1240,73 @@ def _quantized_matmul_vjp_3(
     lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
     lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
     g = row % G
-    t1 = row // G
-    r = t1 % R
-    holds = r < R
-    holds_2 = r < N
-    batch = t1 // R
-    holds_3 = r < K
+    r_quotient = row // G
+    r = r_quotient % R
+    r_below_R = r < R
+    if TRANSPOSE:
+        r_below_N = r < N
+    batch = r_quotient // R
+    if not TRANSPOSE:
+        r_below_K = r < K
     if grad_scales_ptr is not None:
-        holds_4 = tl.cast(not TRANSPOSE, tl.int1) & holds
-        holds_5 = tl.cast(TRANSPOSE, tl.int1) & holds
         q_row = _offset(batch, batch_axes, q_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < C:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, C, COLS)
-        position = batch * K
+        row_offset = batch * K
         member = g * group + col
-        holds_6 = member >= 0
-        holds_7 = member < K
+        member_at_least_zero = member >= 0
         if TRANSPOSE:
-            mask = holds_6 & holds_7 & holds_2 & row_inside & col_inside
-            grad_weight_taken = tl.load(grad_weight_ptr + (position + member) * N + r, mask)
-        holds_8 = member < N
+            member_below_K = member < K
+            grad_weight_mask = member_at_least_zero & member_below_K & r_below_N & row_inside
+            offset = (row_offset + member) * N + r
+            grad_weight_taken = tl.load(grad_weight_ptr + offset, grad_weight_mask & col_inside)
         if not TRANSPOSE:
-            mask_2 = holds_3 & holds_6 & holds_8 & row_inside & col_inside
-            grad_weight_taken_2 = tl.load(grad_weight_ptr + (position + r) * N + member, mask_2)
+            member_below_N = member < N
+            grad_weight_mask_2 = r_below_K & member_at_least_zero & member_below_N & row_inside
+            grad_weight_mask_3 = grad_weight_mask_2 & col_inside
+            grad_weight_offset = (row_offset + r) * N + member
+            grad_weight_taken_2 = tl.load(grad_weight_ptr + grad_weight_offset, grad_weight_mask_3)
         if grad_scales_ptr is not None:
-            q_offset = q_row + r * q_strides[1]
-            t2 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
-            convert_t3 = t3.to(tl.int64)
-            in_range = (convert_t3 >= 0) & (convert_t3 < W)
-            q_offset_2 = q_offset + convert_t3 * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset_2, in_range & row_inside & col_inside)
+            q_row_2 = q_row + r * q_strides[1]
+            column = member.to(tl.uint32)
+            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+            word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+            word_cast = word.to(tl.int64)
+            in_range = (word_cast >= 0) & (word_cast < W)
+            q_offset = q_row_2 + word_cast * q_strides[2]
+            q_taken = tl.load(q_ptr + q_offset, in_range & row_inside & col_inside)
         if grad_scales_ptr is not None and not CONDITION:
-            t4 = (t3 + 1).to(tl.int64)
-            in_range_2 = (t4 >= 0) & (t4 < W)
-            mask_3 = in_range_2 & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_offset + t4 * q_strides[2], mask_3)
-        holds_9 = member < L
-        in_range_3 = holds & holds_6 & holds_9
-        if not TRANSPOSE:
-            t5 = tl.where(in_range_3 & holds_8 & holds_3, grad_weight_taken_2, 0.0)
+            q_cast = (word + 1).to(tl.int64)
+            q_in_range = (q_cast >= 0) & (q_cast < W)
+            q_mask = q_in_range & row_inside & col_inside
+            q_taken_2 = tl.load(q_ptr + q_row_2 + q_cast * q_strides[2], q_mask)
+        member_below_L = member < L
+        grad_matrix_in_range = r_below_R & member_at_least_zero & member_below_L
         if TRANSPOSE:
-            t6 = tl.where(in_range_3 & holds_7 & holds_2, grad_weight_taken, 0.0)
-        t7 = t6 if TRANSPOSE else t5
+            grad_matrix_mask = grad_matrix_in_range & member_below_K & r_below_N
+        if not TRANSPOSE:
+            in_range_2 = grad_matrix_in_range & member_below_N & r_below_K
+        if TRANSPOSE:
+            grad_weight_taken_masked = tl.where(grad_matrix_mask, grad_weight_taken, 0.0)
+        if not TRANSPOSE:
+            grad_weight_taken_2_masked = tl.where(in_range_2, grad_weight_taken_2, 0.0)
+        grad_matrix = grad_weight_taken_masked if TRANSPOSE else grad_weight_taken_2_masked
         if grad_biases_ptr is not None:
-            lane_grad_biases += tl.where(col_inside, tl.where(holds_6 & holds_9, t7, 0.0), 0.0)
+            grad_matrix_masked = tl.where(member_at_least_zero & member_below_L, grad_matrix, 0.0)
+            lane_grad_biases += tl.where(col_inside, grad_matrix_masked, 0.0)
         if grad_scales_ptr is not None:
-            t8 = t2 & 31
-            t9 = _shift_right(tl.where(in_range, q_taken, 0), t8)
-            holds_10 = holds_4 & holds_6 & holds_9 & holds_8 & holds_3
-            holds_11 = holds_10 | (holds_5 & holds_6 & holds_9 & holds_7 & holds_2)
+            offset_2 = first_bit & 31
+            low = _shift_right(tl.where(in_range, q_taken, 0), offset_2)
             if not CONDITION:
-                t10 = t9 | _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - t8)
-            t11 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            t12 = ((t9 if CONDITION else t10) & t11.to(tl.uint32)).to(tl.float32)
-            t13 = tl.where(holds_11 & holds_6 & holds_9, t7 * t12, 0.0)
-            lane_grad_scales += tl.where(col_inside, t13, 0.0)
+                high = _shift_left(tl.where(q_in_range, q_taken_2, 0), 32 - offset_2)
+            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            grad_scales_test = grad_matrix_mask if TRANSPOSE else in_range_2
+            grad_scales_mask = grad_scales_test & member_at_least_zero & member_below_L
+            grad_scales_choice = tl.where(grad_scales_mask, grad_matrix * code.to(tl.float32), 0.0)
+            lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
         first_col += COLS
 
     if grad_scales_ptr is not None:
@@ -1191,7 +1318,7 @@ def _quantized_matmul_vjp_3(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_vjp_pieces_3(
+def _quantized_matmul_grad_scales_pieces(
     q_ptr,
     grad_weight_ptr,
     grad_scales_pieces_ptr,
@@ -1226,77 +1353,86 @@ def _quantized_matmul_vjp_pieces_3(
     piece_start = piece * width_3
     piece_end = tl.minimum(piece_start + width_3, C)
     g = row % G
-    t1 = row // G
-    r = t1 % R
-    holds = r < R
-    holds_2 = r < N
-    batch = t1 // R
-    holds_3 = r < K
+    r_quotient = row // G
+    r = r_quotient % R
+    r_below_R = r < R
+    if TRANSPOSE:
+        r_below_N = r < N
+    batch = r_quotient // R
+    if not TRANSPOSE:
+        r_below_K = r < K
     if grad_scales_pieces_ptr is not None:
-        holds_4 = tl.cast(not TRANSPOSE, tl.int1) & holds
-        holds_5 = tl.cast(TRANSPOSE, tl.int1) & holds
         q_row = _offset(batch, batch_axes, q_strides[0])
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        position = batch * K
+        row_offset = batch * K
         member = g * group + col
-        holds_6 = member >= 0
-        holds_7 = member < K
+        member_at_least_zero = member >= 0
         if TRANSPOSE:
-            mask = holds_6 & holds_7 & holds_2 & row_inside & col_inside
-            grad_weight_taken = tl.load(grad_weight_ptr + (position + member) * N + r, mask)
-        holds_8 = member < N
+            member_below_K = member < K
+            grad_weight_mask = member_at_least_zero & member_below_K & r_below_N & row_inside
+            offset = (row_offset + member) * N + r
+            grad_weight_taken = tl.load(grad_weight_ptr + offset, grad_weight_mask & col_inside)
         if not TRANSPOSE:
-            mask_2 = holds_3 & holds_6 & holds_8 & row_inside & col_inside
-            grad_weight_taken_2 = tl.load(grad_weight_ptr + (position + r) * N + member, mask_2)
+            member_below_N = member < N
+            grad_weight_mask_2 = r_below_K & member_at_least_zero & member_below_N & row_inside
+            grad_weight_mask_3 = grad_weight_mask_2 & col_inside
+            grad_weight_offset = (row_offset + r) * N + member
+            grad_weight_taken_2 = tl.load(grad_weight_ptr + grad_weight_offset, grad_weight_mask_3)
         if grad_scales_pieces_ptr is not None:
-            q_offset = q_row + r * q_strides[1]
-            t2 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
-            convert_t3 = t3.to(tl.int64)
-            in_range = (convert_t3 >= 0) & (convert_t3 < W)
-            q_offset_2 = q_offset + convert_t3 * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset_2, in_range & row_inside & col_inside)
+            q_row_2 = q_row + r * q_strides[1]
+            column = member.to(tl.uint32)
+            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+            word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+            word_cast = word.to(tl.int64)
+            in_range = (word_cast >= 0) & (word_cast < W)
+            q_offset = q_row_2 + word_cast * q_strides[2]
+            q_taken = tl.load(q_ptr + q_offset, in_range & row_inside & col_inside)
         if grad_scales_pieces_ptr is not None and not CONDITION:
-            t4 = (t3 + 1).to(tl.int64)
-            in_range_2 = (t4 >= 0) & (t4 < W)
-            mask_3 = in_range_2 & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_offset + t4 * q_strides[2], mask_3)
-        holds_9 = member < L
-        in_range_3 = holds & holds_6 & holds_9
-        if not TRANSPOSE:
-            t5 = tl.where(in_range_3 & holds_8 & holds_3, grad_weight_taken_2, 0.0)
+            q_cast = (word + 1).to(tl.int64)
+            q_in_range = (q_cast >= 0) & (q_cast < W)
+            q_mask = q_in_range & row_inside & col_inside
+            q_taken_2 = tl.load(q_ptr + q_row_2 + q_cast * q_strides[2], q_mask)
+        member_below_L = member < L
+        grad_matrix_in_range = r_below_R & member_at_least_zero & member_below_L
         if TRANSPOSE:
-            t6 = tl.where(in_range_3 & holds_7 & holds_2, grad_weight_taken, 0.0)
-        t7 = t6 if TRANSPOSE else t5
+            grad_matrix_mask = grad_matrix_in_range & member_below_K & r_below_N
+        if not TRANSPOSE:
+            in_range_2 = grad_matrix_in_range & member_below_N & r_below_K
+        if TRANSPOSE:
+            grad_weight_taken_masked = tl.where(grad_matrix_mask, grad_weight_taken, 0.0)
+        if not TRANSPOSE:
+            grad_weight_taken_2_masked = tl.where(in_range_2, grad_weight_taken_2, 0.0)
+        grad_matrix = grad_weight_taken_masked if TRANSPOSE else grad_weight_taken_2_masked
         if grad_biases_pieces_ptr is not None:
-            lane_grad_biases += tl.where(col_inside, tl.where(holds_6 & holds_9, t7, 0.0), 0.0)
+            grad_matrix_masked = tl.where(member_at_least_zero & member_below_L, grad_matrix, 0.0)
+            lane_grad_biases += tl.where(col_inside, grad_matrix_masked, 0.0)
         if grad_scales_pieces_ptr is not None:
-            t8 = t2 & 31
-            t9 = _shift_right(tl.where(in_range, q_taken, 0), t8)
-            holds_10 = holds_4 & holds_6 & holds_9 & holds_8 & holds_3
-            holds_11 = holds_10 | (holds_5 & holds_6 & holds_9 & holds_7 & holds_2)
+            offset_2 = first_bit & 31
+            low = _shift_right(tl.where(in_range, q_taken, 0), offset_2)
             if not CONDITION:
-                t10 = t9 | _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - t8)
-            t11 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            t12 = ((t9 if CONDITION else t10) & t11.to(tl.uint32)).to(tl.float32)
-            t13 = tl.where(holds_11 & holds_6 & holds_9, t7 * t12, 0.0)
-            lane_grad_scales += tl.where(col_inside, t13, 0.0)
+                high = _shift_left(tl.where(q_in_range, q_taken_2, 0), 32 - offset_2)
+            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            grad_scales_test = grad_matrix_mask if TRANSPOSE else in_range_2
+            grad_scales_mask = grad_scales_test & member_at_least_zero & member_below_L
+            grad_scales_choice = tl.where(grad_scales_mask, grad_matrix * code.to(tl.float32), 0.0)
+            lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
         first_col += COLS
 
-    position_2 = row * pieces + piece
+    row_offset = row * pieces + piece
     if grad_scales_pieces_ptr is not None:
         grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
-        tl.store(grad_scales_pieces_ptr + position_2, grad_scales, row_inside)
+        tl.store(grad_scales_pieces_ptr + row_offset, grad_scales, row_inside)
     if grad_biases_pieces_ptr is not None:
         grad_biases = tl.sum(lane_grad_biases, 1, keep_dims=True)
-        tl.store(grad_biases_pieces_ptr + position_2, grad_biases, row_inside)
+        tl.store(grad_biases_pieces_ptr + row_offset, grad_biases, row_inside)
 
 
 @triton.jit
-def _quantized_matmul_vjp_join_3(
+def _quantized_matmul_grad_scales_grad_biases_join(
     grad_scales_pieces_ptr,
     grad_biases_pieces_ptr,
     grad_scales_ptr,
@@ -1317,12 +1453,12 @@ def _quantized_matmul_vjp_join_3(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = row * cols + col
-        mask = row_inside & col_inside
+        offset = row * cols + col
+        inside = row_inside & col_inside
         if grad_biases_ptr is not None:
-            grad_biases_pieces = tl.load(grad_biases_pieces_ptr + position, mask)
+            grad_biases_pieces = tl.load(grad_biases_pieces_ptr + offset, inside)
         if grad_scales_ptr is not None:
-            grad_scales_pieces = tl.load(grad_scales_pieces_ptr + position, mask)
+            grad_scales_pieces = tl.load(grad_scales_pieces_ptr + offset, inside)
         if grad_biases_ptr is not None:
             lane_grad_biases += tl.where(col_inside, grad_biases_pieces, 0.0)
         if grad_scales_ptr is not None:
@@ -1338,40 +1474,26 @@ def _quantized_matmul_vjp_join_3(
 
 
 @triton.jit
-def _quantized_matmul_jvp_1(
-    tangent_y_sum_ptr,
-    tangent_y_sum_2_ptr,
-    rows,
-    N,
-    G,
-    group: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
+def _quantized_matmul_tangent_y_sum(
+    tangent_y_sum_ptr, rows, N, G, L, group: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """Whole rows, held in registers."""
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    t1 = _shift_right(col.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
-    t2 = tl.where(col_inside, tl.where(t1 >= 0, 1.0, 0.0), 0.0)
-    tangent_y_sum = tl.sum(t2.to(tl.float32), 1, keep_dims=True)
+    column = col.to(tl.uint32)
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    owner = _shift_right(column, base_offset.to(tl.uint32))
+    owner_cast = owner.to(tl.int64)
+    one_masked = tl.where((owner_cast >= 0) & (owner_cast < G) & (col < L), 1.0, 0.0)
+    one_masked_masked = tl.where(col_inside, one_masked, 0.0)
+    tangent_y_sum = tl.sum(one_masked_masked.to(tl.float32), 1, keep_dims=True)
     tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
-    t3 = tl.where(col_inside, tl.where(t1 < G, 1.0, 0.0), 0.0)
-    tangent_y_sum_2 = tl.sum(t3.to(tl.float32), 1, keep_dims=True)
-    tl.store(tl.broadcast_to(tangent_y_sum_2_ptr, (ROWS, 1)), tangent_y_sum_2, row_inside)
 
 
 @triton.jit
 def _quantized_matmul_jvp_wide(
-    tangent_y_sum_ptr,
-    tangent_y_sum_2_ptr,
-    rows,
-    N,
-    G,
-    group: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
+    tangent_y_sum_ptr, rows, N, G, L, group: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
@@ -1379,32 +1501,31 @@ def _quantized_matmul_jvp_wide(
     row_inside = row < rows
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), tl.float32)
     first_col = tl.zeros((), tl.int64)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-        t1 = _shift_right(col.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
-        lane_tangent_y_sum += tl.where(col_inside, tl.where(t1 < G, 1.0, 0.0), 0.0)
-        lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(t1 >= 0, 1.0, 0.0), 0.0)
+        column = col.to(tl.uint32)
+        base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        owner = _shift_right(column, base_offset.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        one_masked = tl.where((owner_cast >= 0) & (owner_cast < G) & (col < L), 1.0, 0.0)
+        lane_tangent_y_sum += tl.where(col_inside, one_masked, 0.0)
         first_col += COLS
 
-    tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
+    tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
     tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
-    tangent_y_sum_2 = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-    tl.store(tl.broadcast_to(tangent_y_sum_2_ptr, (ROWS, 1)), tangent_y_sum_2, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_jvp_pieces_1(
+def _quantized_matmul_tangent_y_sum_pieces(
     tangent_y_sum_pieces_ptr,
-    tangent_y_sum_pieces_2_ptr,
     rows,
     N,
     pieces,
     width,
     G,
+    L,
     group: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1416,41 +1537,30 @@ def _quantized_matmul_jvp_pieces_1(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), tl.float32)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-        t1 = _shift_right(col.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
-        if tangent_y_sum_pieces_2_ptr is not None:
-            lane_tangent_y_sum += tl.where(col_inside, tl.where(t1 < G, 1.0, 0.0), 0.0)
-        if tangent_y_sum_pieces_ptr is not None:
-            lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(t1 >= 0, 1.0, 0.0), 0.0)
+        column = col.to(tl.uint32)
+        base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        owner = _shift_right(column, base_offset.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        one_masked = tl.where((owner_cast >= 0) & (owner_cast < G) & (col < L), 1.0, 0.0)
+        lane_tangent_y_sum += tl.where(col_inside, one_masked, 0.0)
         first_col += COLS
 
-    if tangent_y_sum_pieces_ptr is not None:
-        tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
-        tl.store(
-            tl.broadcast_to(tangent_y_sum_pieces_ptr + piece, (ROWS, 1)), tangent_y_sum, row_inside
-        )
-    if tangent_y_sum_pieces_2_ptr is not None:
-        tangent_y_sum_2 = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        tl.store(
-            tl.broadcast_to(tangent_y_sum_pieces_2_ptr + piece, (ROWS, 1)),
-            tangent_y_sum_2,
-            row_inside,
-        )
+    tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
+    tl.store(
+        tl.broadcast_to(tangent_y_sum_pieces_ptr + piece, (ROWS, 1)), tangent_y_sum, row_inside
+    )
 
 
 @triton.jit
-def _quantized_matmul_jvp_join_1(
+def _quantized_matmul_tangent_y_sum_join(
     tangent_y_sum_pieces_ptr,
-    tangent_y_sum_pieces_2_ptr,
     tangent_y_sum_ptr,
-    tangent_y_sum_2_ptr,
     rows,
     cols,
     RAGGED: tl.constexpr,
@@ -1463,26 +1573,21 @@ def _quantized_matmul_jvp_join_1(
     row_inside = row < rows
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), tl.float32)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        tangent_y_sum_pieces_2 = _load(tangent_y_sum_pieces_2_ptr, col, col_inside, span)
         tangent_y_sum_pieces = _load(tangent_y_sum_pieces_ptr, col, col_inside, span)
-        lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces_2, 0.0)
-        lane_tangent_y_sum_2 += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
+        lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
         first_col += COLS
 
-    tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
+    tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
     tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
-    tangent_y_sum_2 = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-    tl.store(tl.broadcast_to(tangent_y_sum_2_ptr, (ROWS, 1)), tangent_y_sum_2, row_inside)
 
 
 @triton.jit
-def _quantized_matmul_jvp_2(
+def _quantized_matmul_tangent_y(
     x_ptr,
     q_ptr,
     scales_ptr,
@@ -1491,7 +1596,6 @@ def _quantized_matmul_jvp_2(
     tangent_scales_ptr,
     tangent_biases_ptr,
     tangent_y_sum_ptr,
-    tangent_y_sum_2_ptr,
     tangent_y_ptr,
     x_strides,
     q_strides,
@@ -1529,222 +1633,284 @@ def _quantized_matmul_jvp_2(
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    t1 = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
-    depth_end = tl.minimum(t1, K if TRANSPOSE else R)
-    x_row = _offset(matrix, batch_axes, x_strides[0])
-    if TRANSPOSE:
-        holds = tl.cast(R, tl.int64) - 1 >= 0
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
+    depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
+    x_base = _offset(matrix, batch_axes, x_strides[0])
     if not TRANSPOSE:
         tangent_y_sum = tl.load(tangent_y_sum_ptr)
-        tangent_y_sum_2 = tl.load(tangent_y_sum_2_ptr)
-        holds_2 = (tangent_y_sum > 0.0) & (tangent_y_sum_2 > 0.0)
-        holds_3 = tl.cast(L, tl.int64) - 1 >= 0
     if TRANSPOSE:
-        holds_4 = col < R
+        x_mask = (tl.cast(R, tl.int64) - 1 >= 0) & (tl.cast(N, tl.int64) - 1 >= 0)
+    x_test = x_mask if TRANSPOSE else tangent_y_sum > 0.0
+    if TRANSPOSE:
+        col_below_R = col < R
     if not TRANSPOSE:
-        convert_col = col.to(tl.uint32)
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        column = col.to(tl.uint32)
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
-        t2 = _shift_right(convert_col, position.to(tl.uint32)).to(tl.int64)
-        in_range = (t2 >= 0) & (t2 < G)
-        holds_5 = col < L
-    q_row = _offset(matrix, batch_axes, q_strides[0])
+        owner = _shift_right(column, base_offset.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        in_range = (owner_cast >= 0) & (owner_cast < G)
+        col_below_L = col < L
+    q_base = _offset(matrix, batch_axes, q_strides[0])
     if tangent_scales_ptr is not None:
-        tangent_scales_row = _offset(matrix, batch_axes, tangent_scales_strides[0])
+        tangent_scales_base = _offset(matrix, batch_axes, tangent_scales_strides[0])
     if tangent_biases_ptr is not None:
-        tangent_biases_row = _offset(matrix, batch_axes, tangent_biases_strides[0])
+        tangent_biases_base = _offset(matrix, batch_axes, tangent_biases_strides[0])
     if not TRANSPOSE:
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t3 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-        t4 = _shift_right(t3, tl.full((), 5, tl.uint32))
-        convert_t4 = t4.to(tl.int64)
-        holds_6 = convert_t4 >= 0
-        holds_7 = convert_t4 < W
-        in_range_2 = holds_6 & holds_7
+        column_2 = run_col.to(tl.uint32)
+        first_bit = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
+        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+        word_cast = word.to(tl.int64)
+        word_cast_at_least_zero = word_cast >= 0
+        word_cast_below_W = word_cast < W
+        low_in_range = word_cast_at_least_zero & word_cast_below_W
         run_inside = run_col < N
-        t5 = (convert_col * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+        first_bit_2 = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit_2 & 31
     if not TRANSPOSE and not CONDITION:
-        t6 = (t4 + 1).to(tl.int64)
-        holds_8 = t6 >= 0
-        holds_9 = t6 < W
-        in_range_3 = holds_8 & holds_9
-        t7 = 32 - t5
+        high_cast = (word + 1).to(tl.int64)
+        high_cast_at_least_zero = high_cast >= 0
+        high_cast_below_W = high_cast < W
+        high_in_range = high_cast_at_least_zero & high_cast_below_W
+        high_difference = 32 - offset
     if not TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        t8 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
-        in_range_4 = (t8 >= 0) & (t8 < G)
+        column_3 = run_col_2.to(tl.uint32)
+        owner_2 = _shift_right(column_3, base_offset.to(tl.uint32))
+        owner_2_cast = owner_2.to(tl.int64)
+        tangent_scales_in_range = (owner_2_cast >= 0) & (owner_2_cast < G)
         run_inside_2 = run_col_2 < N
     if tangent_x_ptr is not None:
-        tangent_x_row = _offset(matrix, batch_axes, tangent_x_strides[0])
-        scales_row = _offset(matrix, batch_axes, scales_strides[0])
-        biases_row = _offset(matrix, batch_axes, biases_strides[0])
+        tangent_x_base = _offset(matrix, batch_axes, tangent_x_strides[0])
+        scales_base = _offset(matrix, batch_axes, scales_strides[0])
+        biases_base = _offset(matrix, batch_axes, biases_strides[0])
     for first_depth in range(0, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        x_mask_2 = row_inside & depth_inside
         if TRANSPOSE:
-            t9 = _shift_right(depth.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
-        if not TRANSPOSE:
-            holds_10 = tl.where(holds_3, tl.where(holds_2, depth < R, False), False)
-        if TRANSPOSE:
-            in_range_5 = tl.where(holds, (t9 >= 0) & (t9 < G), False) & (depth < L)
-        x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
-        mask_2 = mask & (in_range_5 if TRANSPOSE else holds_10)
-        x = tl.load(x_ptr + x_offset, mask_2, other=0.0)
+            column_4 = depth.to(tl.uint32)
+            owner_3 = _shift_right(column_4, base_offset.to(tl.uint32))
+            owner_3_cast = owner_3.to(tl.int64)
+        x_mask_3 = x_mask_2 & (owner_3_cast >= 0 if TRANSPOSE else tl.full((), True, tl.int1))
+        x_mask_4 = x_mask_3 & (owner_3_cast < G if TRANSPOSE else tl.full((), True, tl.int1))
+        x_mask_5 = x_mask_4 & (depth < L if TRANSPOSE else tl.full((), True, tl.int1))
+        x_mask_6 = x_mask_5 & (tl.full((), True, tl.int1) if TRANSPOSE else depth < R)
+        x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
+        x = tl.load(x_ptr + x_offset, tl.where(x_test, x_mask_6, False), other=0.0)
         if TRANSPOSE:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            t10 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t11 = _shift_right(t10, tl.full((), 5, tl.uint32))
-            convert_t11 = t11.to(tl.int64)
+            column_t = run_depth_t.to(tl.uint32)
+            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
+            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
+            word_t_cast = word_t.to(tl.int64)
             q_offset = col * q_strides[1]
-            holds_11 = convert_t11 >= 0
-            holds_12 = convert_t11 < W
-            run_inside_3 = run_depth_t < K
-            mask_3 = holds_4 & holds_11 & holds_12 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t11 * q_strides[2] + q_offset, mask_3)
+            word_t_cast_at_least_zero = word_t_cast >= 0
+            word_t_cast_below_W = word_t_cast < W
+            run_inside_t = run_depth_t < K
+            q_in_range = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
+            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
+            q_taken = tl.load(q_ptr + q_offset_t, q_in_range & col_inside & run_inside_t)
         if TRANSPOSE and not CONDITION:
-            t12 = (t11 + 1).to(tl.int64)
-            holds_13 = t12 >= 0
-            holds_14 = t12 < W
-            mask_4 = holds_4 & holds_13 & holds_14 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t12 * q_strides[2] + q_offset, mask_4)
+            high_cast_2 = (word_t + 1).to(tl.int64)
+            high_cast_2_at_least_zero = high_cast_2 >= 0
+            high_cast_2_below_W = high_cast_2 < W
+            q_mask = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
+            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
+            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & col_inside & run_inside_t)
         if TRANSPOSE:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
-            t13 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t13 = t13.to(tl.int64)
-            in_range_6 = (convert_t13 >= 0) & (convert_t13 < G)
-            run_inside_4 = run_depth_t_2 < K
-            mask_5 = in_range_6 & holds_4 & col_inside & run_inside_4
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            column_5 = run_depth_t_t.to(tl.uint32)
+            owner_t = _shift_right(column_5, base_offset.to(tl.uint32))
+            owner_t_cast = owner_t.to(tl.int64)
+            tangent_scales_mask = (owner_t_cast >= 0) & (owner_t_cast < G)
+            run_inside_3 = run_depth_t_t < K
+            tangent_scales_mask_t = tangent_scales_mask & col_below_R & col_inside & run_inside_3
         if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_offset = tangent_scales_row + convert_t13 * tangent_scales_strides[2]
-            tangent_scales_offset_2 = tangent_scales_offset + col * tangent_scales_strides[1]
-            tangent_scales_taken = tl.load(tangent_scales_ptr + tangent_scales_offset_2, mask_5).to(
-                tl.float32
-            )
+            tangent_scales_depth_t = tangent_scales_base + owner_t_cast * tangent_scales_strides[2]
+            tangent_scales_offset = tangent_scales_depth_t + col * tangent_scales_strides[1]
+            tangent_scales_taken = tl.load(
+                tangent_scales_ptr + tangent_scales_offset, tangent_scales_mask_t
+            ).to(tl.float32)
         if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_offset = tangent_biases_row + convert_t13 * tangent_biases_strides[2]
-            tangent_biases_offset_2 = tangent_biases_offset + col * tangent_biases_strides[1]
-            tangent_biases_taken = tl.load(tangent_biases_ptr + tangent_biases_offset_2, mask_5).to(
-                tl.float32
-            )
+            tangent_biases_depth_t = tangent_biases_base + owner_t_cast * tangent_biases_strides[2]
+            tangent_biases_offset = tangent_biases_depth_t + col * tangent_biases_strides[1]
+            tangent_biases_taken = tl.load(
+                tangent_biases_ptr + tangent_biases_offset, tangent_scales_mask_t
+            ).to(tl.float32)
         if not TRANSPOSE:
-            q_offset_2 = q_row + depth_t * q_strides[1]
-            holds_15 = depth_t < R
+            q_depth_t = q_base + depth_t * q_strides[1]
+            depth_t_below_R = depth_t < R
         depth_t_inside = depth_t < K
         if not TRANSPOSE:
-            in_range_7 = holds_15 & holds_6 & holds_7 & run_inside & depth_t_inside
-            q_taken_3 = tl.load(q_ptr + q_offset_2 + convert_t4 * q_strides[2], in_range_7)
+            q_mask_t = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
+            in_range_2 = q_mask_t & run_inside & depth_t_inside
+            q_taken_2 = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], in_range_2)
         if not TRANSPOSE and not CONDITION:
-            in_range_8 = holds_15 & holds_8 & holds_9 & run_inside & depth_t_inside
-            q_taken_4 = tl.load(q_ptr + q_offset_2 + t6 * q_strides[2], in_range_8)
+            in_range_3 = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
+            in_range_4 = in_range_3 & run_inside & depth_t_inside
+            q_taken_3 = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_4)
         if not TRANSPOSE:
-            in_range_9 = in_range_4 & holds_15 & run_inside_2 & depth_t_inside
+            in_range_5 = tangent_scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
         if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_offset_3 = tangent_scales_row + depth_t * tangent_scales_strides[1]
-            tangent_scales_offset_4 = tangent_scales_offset_3 + t8 * tangent_scales_strides[2]
-            tangent_scales_taken_2 = tl.load(
-                tangent_scales_ptr + tangent_scales_offset_4, in_range_9
+            tangent_scales_depth_t_t = tangent_scales_base + depth_t * tangent_scales_strides[1]
+            tangent_scales_offset_2 = owner_2_cast * tangent_scales_strides[2]
+            tangent_scales_offset_t = tangent_scales_depth_t_t + tangent_scales_offset_2
+            tangent_scales_taken_t = tl.load(
+                tangent_scales_ptr + tangent_scales_offset_t, in_range_5
             ).to(tl.float32)
         if not TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_offset_3 = tangent_biases_row + depth_t * tangent_biases_strides[1]
-            tangent_biases_offset_4 = tangent_biases_offset_3 + t8 * tangent_biases_strides[2]
-            tangent_biases_taken_2 = tl.load(
-                tangent_biases_ptr + tangent_biases_offset_4, in_range_9
+            tangent_biases_depth_t_t = tangent_biases_base + depth_t * tangent_biases_strides[1]
+            tangent_biases_offset_2 = owner_2_cast * tangent_biases_strides[2]
+            tangent_biases_offset_t = tangent_biases_depth_t_t + tangent_biases_offset_2
+            tangent_biases_taken_t = tl.load(
+                tangent_biases_ptr + tangent_biases_offset_t, in_range_5
             ).to(tl.float32)
         if tangent_x_ptr is not None:
-            tangent_x_offset = (
-                tangent_x_row + row * tangent_x_strides[1] + depth * tangent_x_strides[2]
-            )
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask, other=0.0)
+            tangent_x_row = tangent_x_base + row * tangent_x_strides[1]
+            tangent_x_offset = tangent_x_row + depth * tangent_x_strides[2]
+            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, x_mask_2, other=0.0)
         if tangent_x_ptr is not None and TRANSPOSE:
-            scales_offset = scales_row + convert_t13 * scales_strides[2] + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, mask_5).to(tl.float32)
-            biases_offset = biases_row + convert_t13 * biases_strides[2] + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, mask_5).to(tl.float32)
+            scales_depth_t = scales_base + owner_t_cast * scales_strides[2]
+            scales_offset = scales_depth_t + col * scales_strides[1]
+            scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_t).to(tl.float32)
+            biases_depth_t = biases_base + owner_t_cast * biases_strides[2]
+            biases_offset = biases_depth_t + col * biases_strides[1]
+            biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_t).to(tl.float32)
         if tangent_x_ptr is not None and not TRANSPOSE:
-            scales_offset_2 = scales_row + depth_t * scales_strides[1] + t8 * scales_strides[2]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, in_range_9).to(tl.float32)
-            biases_offset_2 = biases_row + depth_t * biases_strides[1] + t8 * biases_strides[2]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_9).to(tl.float32)
+            scales_depth_t_t = scales_base + depth_t * scales_strides[1]
+            scales_offset_t = scales_depth_t_t + owner_2_cast * scales_strides[2]
+            scales_taken_t = tl.load(scales_ptr + scales_offset_t, in_range_5).to(tl.float32)
+            biases_depth_t_t = biases_base + depth_t * biases_strides[1]
+            biases_offset_t = biases_depth_t_t + owner_2_cast * biases_strides[2]
+            biases_taken_t = tl.load(biases_ptr + biases_offset_t, in_range_5).to(tl.float32)
         if TRANSPOSE:
-            convert_depth_t = depth_t.to(tl.uint32)
-            t14 = _shift_right(convert_depth_t, position.to(tl.uint32)).to(tl.int64)
-            holds_16 = depth_t < L
-            in_range_10 = (t14 >= 0) & (t14 < G) & holds_4 & holds_16
+            column_6 = depth_t.to(tl.uint32)
+            owner_4 = _shift_right(column_6, base_offset.to(tl.uint32))
+            owner_4_cast = owner_4.to(tl.int64)
+            depth_t_below_L = depth_t < L
+            tangent_y_product_in_range = (
+                (owner_4_cast >= 0) & (owner_4_cast < G) & col_below_R & depth_t_below_L
+            )
         if not TRANSPOSE:
-            in_range_11 = in_range & holds_15 & holds_5
+            tangent_y_product_mask = in_range & depth_t_below_R & col_below_L
         if TRANSPOSE:
-            t15 = (convert_depth_t * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t16 = _repeated(tl.where(holds_11 & holds_12, q_taken, 0), RUN, 0)
-            t17 = _shift_right(t16, t15)
+            first_bit_3 = column_6 * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset_t = first_bit_3 & 31
+            q_taken_masked = tl.where(word_t_cast_at_least_zero & word_t_cast_below_W, q_taken, 0)
+            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset_t)
         if TRANSPOSE and not CONDITION:
-            t18 = _repeated(tl.where(holds_13 & holds_14, q_taken_2, 0), RUN, 0)
-        t19 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            q_taken_t_masked = tl.where(
+                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_t, 0
+            )
+            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset_t)
+        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t20 = t17 if CONDITION else t17 | _shift_left(t18, 32 - t15)
-            t21 = (t20 & t19.to(tl.uint32)).to(tl.float32)
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            code_cast = code.to(tl.float32)
         if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_taken_3 = _repeated(tangent_scales_taken, RUN_2, 0)
+            tangent_scales_taken_2 = _repeated(tangent_scales_taken, RUN_2, 0)
         if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_taken_3 = _repeated(tangent_biases_taken, RUN_2, 0)
-        if not TRANSPOSE:
-            t22 = _shift_right(_repeated(tl.where(in_range_2, q_taken_3, 0), RUN, 1), t5)
-        if not TRANSPOSE and not CONDITION:
-            t23 = _shift_left(_repeated(tl.where(in_range_3, q_taken_4, 0), RUN, 1), t7)
-        if not TRANSPOSE:
-            t24 = ((t22 if CONDITION else t22 | t23) & t19.to(tl.uint32)).to(tl.float32)
-        if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_taken_4 = _repeated(tangent_scales_taken_2, RUN_2, 1)
-        if not TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_taken_4 = _repeated(tangent_biases_taken_2, RUN_2, 1)
+            tangent_biases_taken_2 = _repeated(tangent_biases_taken, RUN_2, 0)
         if TRANSPOSE and tangent_scales_ptr is not None:
-            t25 = t21 * tangent_scales_taken_3
+            tangent_matrix_term = code_cast * tangent_scales_taken_2
         if TRANSPOSE:
-            t26 = tangent_biases_taken_3 if tangent_biases_ptr is not None else 0.0
-            t27 = t25 if tangent_scales_ptr is not None else 0.0
+            if tangent_biases_ptr is not None:
+                tangent_biases_taken_2_masked = tangent_biases_taken_2
+            else:
+                tangent_biases_taken_2_masked = 0.0
+            if tangent_scales_ptr is not None:
+                tangent_matrix_term_masked = tangent_matrix_term
+            else:
+                tangent_matrix_term_masked = 0.0
+            tangent_matrix = (
+                tl.cast(tangent_matrix_term_masked, tl.float32) + tangent_biases_taken_2_masked
+            )
+        if not TRANSPOSE:
+            low_repeated = _repeated(tl.where(low_in_range, q_taken_2, 0), RUN, 1)
+            low_t = _shift_right(low_repeated, offset)
+        if not TRANSPOSE and not CONDITION:
+            high_repeated = _repeated(tl.where(high_in_range, q_taken_3, 0), RUN, 1)
+            high_t = _shift_left(high_repeated, high_difference)
+        if not TRANSPOSE:
+            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
+            code_t_cast = code_t.to(tl.float32)
         if not TRANSPOSE and tangent_scales_ptr is not None:
-            t28 = t24 * tangent_scales_taken_4
+            tangent_scales_taken_3 = _repeated(tangent_scales_taken_t, RUN_2, 1)
+        if not TRANSPOSE and tangent_biases_ptr is not None:
+            tangent_biases_taken_3 = _repeated(tangent_biases_taken_t, RUN_2, 1)
+        if not TRANSPOSE and tangent_scales_ptr is not None:
+            tangent_matrix_term_2 = code_t_cast * tangent_scales_taken_3
         if not TRANSPOSE:
-            t29 = tangent_biases_taken_4 if tangent_biases_ptr is not None else 0.0
-            t30 = t28 if tangent_scales_ptr is not None else 0.0
+            if tangent_biases_ptr is not None:
+                tangent_biases_taken_3_masked = tangent_biases_taken_3
+            else:
+                tangent_biases_taken_3_masked = 0.0
+            if tangent_scales_ptr is not None:
+                tangent_matrix_term_2_masked = tangent_matrix_term_2
+            else:
+                tangent_matrix_term_2_masked = 0.0
+            tangent_matrix_t = (
+                tl.cast(tangent_matrix_term_2_masked, tl.float32) + tangent_biases_taken_3_masked
+            )
         if TRANSPOSE:
-            t31 = tl.where(in_range_10, tl.cast(t27, tl.float32) + t26, 0.0)
+            tangent_matrix_masked = tl.where(tangent_y_product_in_range, tangent_matrix, 0.0)
         if not TRANSPOSE:
-            t32 = tl.where(in_range_11, tl.cast(t30, tl.float32) + t29, 0.0)
-        tangent_weight = t31 if TRANSPOSE else t32
-        holds_17 = in_range_10 if TRANSPOSE else in_range_11
-        t33 = tl.where(holds_17, tangent_weight, 0.0)
-        t34 = tl.where(depth_t_inside, t33, 0.0)
+            tangent_matrix_t_masked = tl.where(tangent_y_product_mask, tangent_matrix_t, 0.0)
+        tangent_weight = tangent_matrix_masked if TRANSPOSE else tangent_matrix_t_masked
+        tangent_y_product_test = tangent_y_product_in_range if TRANSPOSE else tangent_y_product_mask
+        tangent_weight_masked = tl.where(tangent_y_product_test, tangent_weight, 0.0)
+        tangent_weight_masked_masked = tl.where(depth_t_inside, tangent_weight_masked, 0.0)
         tangent_y_product_so_far = _dot(
-            x, t34, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+            x,
+            tangent_weight_masked_masked,
+            tangent_y_product_so_far,
+            OPERAND,
+            PRECISION,
+            bounded=False,
         )
         if tangent_x_ptr is not None:
             if TRANSPOSE:
-                t35 = t21 * _repeated(tl.where(in_range_6, scales_taken, 0.0), RUN_2, 0)
-                t36 = t35 + _repeated(tl.where(in_range_6, biases_taken, 0.0), RUN_2, 0)
+                matrix_repeated = _repeated(
+                    tl.where(tangent_scales_mask, scales_taken, 0.0), RUN_2, 0
+                )
+                matrix_repeated_2 = _repeated(
+                    tl.where(tangent_scales_mask, biases_taken, 0.0), RUN_2, 0
+                )
+                matrix_t = code_cast * matrix_repeated + matrix_repeated_2
             if not TRANSPOSE:
-                t37 = t24 * _repeated(tl.where(in_range_4, scales_taken_2, 0.0), RUN_2, 1)
-                t38 = t37 + _repeated(tl.where(in_range_4, biases_taken_2, 0.0), RUN_2, 1)
+                scales_taken_t_masked = tl.where(tangent_scales_in_range, scales_taken_t, 0.0)
+                biases_taken_t_masked = tl.where(tangent_scales_in_range, biases_taken_t, 0.0)
+                matrix_term = code_t_cast * _repeated(scales_taken_t_masked, RUN_2, 1)
+                matrix_2 = matrix_term + _repeated(biases_taken_t_masked, RUN_2, 1)
             if TRANSPOSE:
-                t39 = tl.where(holds_4 & holds_16, t36, 0.0)
-            weight = t39 if TRANSPOSE else tl.where(holds_15 & holds_5, t38, 0.0)
-            t40 = tl.where(depth_t_inside, weight, 0.0)
+                matrix_t_masked = tl.where(col_below_R & depth_t_below_L, matrix_t, 0.0)
+            if not TRANSPOSE:
+                matrix_2_masked = tl.where(depth_t_below_R & col_below_L, matrix_2, 0.0)
+            weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
+            weight_masked = tl.where(depth_t_inside, weight, 0.0)
             tangent_y_product_so_far_2 = _dot(
-                tangent_x, t40, tangent_y_product_so_far_2, OPERAND, PRECISION, bounded=False
+                tangent_x,
+                weight_masked,
+                tangent_y_product_so_far_2,
+                OPERAND,
+                PRECISION,
+                bounded=False,
             )
 
     if tangent_scales_ptr is not None or tangent_biases_ptr is not None:
-        t41 = tangent_y_product_so_far
+        tangent_y_product_so_far_masked = tangent_y_product_so_far
     else:
-        t41 = 0.0
-    t42 = tangent_y_product_so_far_2 if tangent_x_ptr is not None else 0.0
-    tangent_y = tl.cast(t42, tl.float32) + t41
+        tangent_y_product_so_far_masked = 0.0
+    tangent_y_choice = tangent_y_product_so_far_2 if tangent_x_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_choice, tl.float32) + tangent_y_product_so_far_masked
     tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_jvp_pieces_2(
+def _quantized_matmul_tangent_y_product_pieces(
     x_ptr,
     q_ptr,
     scales_ptr,
@@ -1753,7 +1919,6 @@ def _quantized_matmul_jvp_pieces_2(
     tangent_scales_ptr,
     tangent_biases_ptr,
     tangent_y_sum_ptr,
-    tangent_y_sum_2_ptr,
     tangent_y_product_pieces_ptr,
     tangent_y_product_pieces_2_ptr,
     x_strides,
@@ -1796,234 +1961,299 @@ def _quantized_matmul_jvp_pieces_2(
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width_2
-    depth_start = tl.maximum(position, 0)
-    t1 = tl.minimum(tl.minimum(K, position + width_2), L if TRANSPOSE else K)
-    depth_end = tl.minimum(t1, K if TRANSPOSE else R)
-    x_row = _offset(matrix, batch_axes, x_strides[0])
-    if TRANSPOSE:
-        holds = tl.cast(R, tl.int64) - 1 >= 0
+    base_offset = piece * width_2
+    depth_start = tl.maximum(base_offset, 0)
+    depth_end_minimum = tl.minimum(tl.minimum(K, base_offset + width_2), L if TRANSPOSE else K)
+    depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
+    x_base = _offset(matrix, batch_axes, x_strides[0])
     if not TRANSPOSE:
         tangent_y_sum = tl.load(tangent_y_sum_ptr)
-        tangent_y_sum_2 = tl.load(tangent_y_sum_2_ptr)
-        holds_2 = (tangent_y_sum > 0.0) & (tangent_y_sum_2 > 0.0)
-        holds_3 = tl.cast(L, tl.int64) - 1 >= 0
     if TRANSPOSE:
-        holds_4 = col < R
+        x_mask = (tl.cast(R, tl.int64) - 1 >= 0) & (tl.cast(N, tl.int64) - 1 >= 0)
+    x_test = x_mask if TRANSPOSE else tangent_y_sum > 0.0
+    if TRANSPOSE:
+        col_below_R = col < R
     if not TRANSPOSE:
-        convert_col = col.to(tl.uint32)
-    position_2 = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        column = col.to(tl.uint32)
+    owner_base = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
-        t2 = _shift_right(convert_col, position_2.to(tl.uint32)).to(tl.int64)
-        in_range = (t2 >= 0) & (t2 < G)
-        holds_5 = col < L
-    q_row = _offset(matrix, batch_axes, q_strides[0])
+        owner = _shift_right(column, owner_base.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        in_range = (owner_cast >= 0) & (owner_cast < G)
+        col_below_L = col < L
+    q_base = _offset(matrix, batch_axes, q_strides[0])
     if tangent_scales_ptr is not None:
-        tangent_scales_row = _offset(matrix, batch_axes, tangent_scales_strides[0])
+        tangent_scales_base = _offset(matrix, batch_axes, tangent_scales_strides[0])
     if tangent_biases_ptr is not None:
-        tangent_biases_row = _offset(matrix, batch_axes, tangent_biases_strides[0])
+        tangent_biases_base = _offset(matrix, batch_axes, tangent_biases_strides[0])
     if not TRANSPOSE:
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t3 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-        t4 = _shift_right(t3, tl.full((), 5, tl.uint32))
-        convert_t4 = t4.to(tl.int64)
-        holds_6 = convert_t4 >= 0
-        holds_7 = convert_t4 < W
-        in_range_2 = holds_6 & holds_7
+        column_2 = run_col.to(tl.uint32)
+        first_bit = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
+        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+        word_cast = word.to(tl.int64)
+        word_cast_at_least_zero = word_cast >= 0
+        word_cast_below_W = word_cast < W
+        low_in_range = word_cast_at_least_zero & word_cast_below_W
         run_inside = run_col < N
-        t5 = (convert_col * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+        first_bit_2 = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit_2 & 31
     if not TRANSPOSE and not CONDITION:
-        t6 = (t4 + 1).to(tl.int64)
-        holds_8 = t6 >= 0
-        holds_9 = t6 < W
-        in_range_3 = holds_8 & holds_9
-        t7 = 32 - t5
+        high_cast = (word + 1).to(tl.int64)
+        high_cast_at_least_zero = high_cast >= 0
+        high_cast_below_W = high_cast < W
+        high_in_range = high_cast_at_least_zero & high_cast_below_W
+        high_difference = 32 - offset
     if not TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        t8 = _shift_right(run_col_2.to(tl.uint32), position_2.to(tl.uint32)).to(tl.int64)
-        in_range_4 = (t8 >= 0) & (t8 < G)
+        column_3 = run_col_2.to(tl.uint32)
+        owner_2 = _shift_right(column_3, owner_base.to(tl.uint32))
+        owner_2_cast = owner_2.to(tl.int64)
+        tangent_scales_in_range = (owner_2_cast >= 0) & (owner_2_cast < G)
         run_inside_2 = run_col_2 < N
     if tangent_y_product_pieces_ptr is not None and tangent_x_ptr is not None:
-        tangent_x_row = _offset(matrix, batch_axes, tangent_x_strides[0])
+        tangent_x_base = _offset(matrix, batch_axes, tangent_x_strides[0])
     if tangent_y_product_pieces_ptr is not None:
-        scales_row = _offset(matrix, batch_axes, scales_strides[0])
-        biases_row = _offset(matrix, batch_axes, biases_strides[0])
+        scales_base = _offset(matrix, batch_axes, scales_strides[0])
+        biases_base = _offset(matrix, batch_axes, biases_strides[0])
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        x_mask_2 = row_inside & depth_inside
         if TRANSPOSE:
-            t9 = _shift_right(depth.to(tl.uint32), position_2.to(tl.uint32)).to(tl.int64)
-        if not TRANSPOSE:
-            holds_10 = tl.where(holds_3, tl.where(holds_2, depth < R, False), False)
-        if TRANSPOSE:
-            in_range_5 = tl.where(holds, (t9 >= 0) & (t9 < G), False) & (depth < L)
-        x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
-        mask_2 = mask & (in_range_5 if TRANSPOSE else holds_10)
-        x = tl.load(x_ptr + x_offset, mask_2, other=0.0)
+            column_4 = depth.to(tl.uint32)
+            owner_3 = _shift_right(column_4, owner_base.to(tl.uint32))
+            owner_3_cast = owner_3.to(tl.int64)
+        x_mask_3 = x_mask_2 & (owner_3_cast >= 0 if TRANSPOSE else tl.full((), True, tl.int1))
+        x_mask_4 = x_mask_3 & (owner_3_cast < G if TRANSPOSE else tl.full((), True, tl.int1))
+        x_mask_5 = x_mask_4 & (depth < L if TRANSPOSE else tl.full((), True, tl.int1))
+        x_mask_6 = x_mask_5 & (tl.full((), True, tl.int1) if TRANSPOSE else depth < R)
+        x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
+        x = tl.load(x_ptr + x_offset, tl.where(x_test, x_mask_6, False), other=0.0)
         if TRANSPOSE:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            t10 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t11 = _shift_right(t10, tl.full((), 5, tl.uint32))
-            convert_t11 = t11.to(tl.int64)
+            column_t = run_depth_t.to(tl.uint32)
+            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
+            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
+            word_t_cast = word_t.to(tl.int64)
             q_offset = col * q_strides[1]
-            holds_11 = convert_t11 >= 0
-            holds_12 = convert_t11 < W
-            run_inside_3 = run_depth_t < K
-            mask_3 = holds_4 & holds_11 & holds_12 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t11 * q_strides[2] + q_offset, mask_3)
+            word_t_cast_at_least_zero = word_t_cast >= 0
+            word_t_cast_below_W = word_t_cast < W
+            run_inside_t = run_depth_t < K
+            q_in_range = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
+            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
+            q_taken = tl.load(q_ptr + q_offset_t, q_in_range & col_inside & run_inside_t)
         if TRANSPOSE and not CONDITION:
-            t12 = (t11 + 1).to(tl.int64)
-            holds_13 = t12 >= 0
-            holds_14 = t12 < W
-            mask_4 = holds_4 & holds_13 & holds_14 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t12 * q_strides[2] + q_offset, mask_4)
+            high_cast_2 = (word_t + 1).to(tl.int64)
+            high_cast_2_at_least_zero = high_cast_2 >= 0
+            high_cast_2_below_W = high_cast_2 < W
+            q_mask = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
+            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
+            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & col_inside & run_inside_t)
         if TRANSPOSE:
-            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
-            t13 = _shift_right(run_depth_t_2.to(tl.uint32), position_2.to(tl.uint32))
-            convert_t13 = t13.to(tl.int64)
-            in_range_6 = (convert_t13 >= 0) & (convert_t13 < G)
-            run_inside_4 = run_depth_t_2 < K
-            mask_5 = in_range_6 & holds_4 & col_inside & run_inside_4
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            column_5 = run_depth_t_t.to(tl.uint32)
+            owner_t = _shift_right(column_5, owner_base.to(tl.uint32))
+            owner_t_cast = owner_t.to(tl.int64)
+            tangent_scales_mask = (owner_t_cast >= 0) & (owner_t_cast < G)
+            run_inside_3 = run_depth_t_t < K
+            tangent_scales_mask_t = tangent_scales_mask & col_below_R & col_inside & run_inside_3
         if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_offset = tangent_scales_row + convert_t13 * tangent_scales_strides[2]
-            tangent_scales_offset_2 = tangent_scales_offset + col * tangent_scales_strides[1]
-            tangent_scales_taken = tl.load(tangent_scales_ptr + tangent_scales_offset_2, mask_5).to(
-                tl.float32
-            )
+            tangent_scales_depth_t = tangent_scales_base + owner_t_cast * tangent_scales_strides[2]
+            tangent_scales_offset = tangent_scales_depth_t + col * tangent_scales_strides[1]
+            tangent_scales_taken = tl.load(
+                tangent_scales_ptr + tangent_scales_offset, tangent_scales_mask_t
+            ).to(tl.float32)
         if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_offset = tangent_biases_row + convert_t13 * tangent_biases_strides[2]
-            tangent_biases_offset_2 = tangent_biases_offset + col * tangent_biases_strides[1]
-            tangent_biases_taken = tl.load(tangent_biases_ptr + tangent_biases_offset_2, mask_5).to(
-                tl.float32
-            )
+            tangent_biases_depth_t = tangent_biases_base + owner_t_cast * tangent_biases_strides[2]
+            tangent_biases_offset = tangent_biases_depth_t + col * tangent_biases_strides[1]
+            tangent_biases_taken = tl.load(
+                tangent_biases_ptr + tangent_biases_offset, tangent_scales_mask_t
+            ).to(tl.float32)
         if not TRANSPOSE:
-            q_offset_2 = q_row + depth_t * q_strides[1]
-            holds_15 = depth_t < R
+            q_depth_t = q_base + depth_t * q_strides[1]
+            depth_t_below_R = depth_t < R
         depth_t_inside = depth_t < K
         if not TRANSPOSE:
-            in_range_7 = holds_15 & holds_6 & holds_7 & run_inside & depth_t_inside
-            q_taken_3 = tl.load(q_ptr + q_offset_2 + convert_t4 * q_strides[2], in_range_7)
+            q_mask_t = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
+            in_range_2 = q_mask_t & run_inside & depth_t_inside
+            q_taken_2 = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], in_range_2)
         if not TRANSPOSE and not CONDITION:
-            in_range_8 = holds_15 & holds_8 & holds_9 & run_inside & depth_t_inside
-            q_taken_4 = tl.load(q_ptr + q_offset_2 + t6 * q_strides[2], in_range_8)
+            in_range_3 = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
+            in_range_4 = in_range_3 & run_inside & depth_t_inside
+            q_taken_3 = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_4)
         if not TRANSPOSE:
-            in_range_9 = in_range_4 & holds_15 & run_inside_2 & depth_t_inside
+            in_range_5 = tangent_scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
         if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_offset_3 = tangent_scales_row + depth_t * tangent_scales_strides[1]
-            tangent_scales_offset_4 = tangent_scales_offset_3 + t8 * tangent_scales_strides[2]
-            tangent_scales_taken_2 = tl.load(
-                tangent_scales_ptr + tangent_scales_offset_4, in_range_9
+            tangent_scales_depth_t_t = tangent_scales_base + depth_t * tangent_scales_strides[1]
+            tangent_scales_offset_2 = owner_2_cast * tangent_scales_strides[2]
+            tangent_scales_offset_t = tangent_scales_depth_t_t + tangent_scales_offset_2
+            tangent_scales_taken_t = tl.load(
+                tangent_scales_ptr + tangent_scales_offset_t, in_range_5
             ).to(tl.float32)
         if not TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_offset_3 = tangent_biases_row + depth_t * tangent_biases_strides[1]
-            tangent_biases_offset_4 = tangent_biases_offset_3 + t8 * tangent_biases_strides[2]
-            tangent_biases_taken_2 = tl.load(
-                tangent_biases_ptr + tangent_biases_offset_4, in_range_9
+            tangent_biases_depth_t_t = tangent_biases_base + depth_t * tangent_biases_strides[1]
+            tangent_biases_offset_2 = owner_2_cast * tangent_biases_strides[2]
+            tangent_biases_offset_t = tangent_biases_depth_t_t + tangent_biases_offset_2
+            tangent_biases_taken_t = tl.load(
+                tangent_biases_ptr + tangent_biases_offset_t, in_range_5
             ).to(tl.float32)
         if tangent_y_product_pieces_ptr is not None and tangent_x_ptr is not None:
-            tangent_x_offset = (
-                tangent_x_row + row * tangent_x_strides[1] + depth * tangent_x_strides[2]
-            )
+            tangent_x_row = tangent_x_base + row * tangent_x_strides[1]
+            tangent_x_offset = tangent_x_row + depth * tangent_x_strides[2]
         if tangent_y_product_pieces_ptr is not None:
             if tangent_x_ptr is not None:
-                tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(tl.float32)
+                tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, x_mask_2).to(tl.float32)
             else:
                 tangent_x = 0.0
         if tangent_y_product_pieces_ptr is not None and TRANSPOSE:
-            scales_offset = scales_row + convert_t13 * scales_strides[2] + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, mask_5).to(tl.float32)
-            biases_offset = biases_row + convert_t13 * biases_strides[2] + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, mask_5).to(tl.float32)
+            scales_depth_t = scales_base + owner_t_cast * scales_strides[2]
+            scales_offset = scales_depth_t + col * scales_strides[1]
+            scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_t).to(tl.float32)
+            biases_depth_t = biases_base + owner_t_cast * biases_strides[2]
+            biases_offset = biases_depth_t + col * biases_strides[1]
+            biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_t).to(tl.float32)
         if tangent_y_product_pieces_ptr is not None and not TRANSPOSE:
-            scales_offset_2 = scales_row + depth_t * scales_strides[1] + t8 * scales_strides[2]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, in_range_9).to(tl.float32)
-            biases_offset_2 = biases_row + depth_t * biases_strides[1] + t8 * biases_strides[2]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_9).to(tl.float32)
+            scales_depth_t_t = scales_base + depth_t * scales_strides[1]
+            scales_offset_t = scales_depth_t_t + owner_2_cast * scales_strides[2]
+            scales_taken_t = tl.load(scales_ptr + scales_offset_t, in_range_5).to(tl.float32)
+            biases_depth_t_t = biases_base + depth_t * biases_strides[1]
+            biases_offset_t = biases_depth_t_t + owner_2_cast * biases_strides[2]
+            biases_taken_t = tl.load(biases_ptr + biases_offset_t, in_range_5).to(tl.float32)
         if TRANSPOSE:
-            convert_depth_t = depth_t.to(tl.uint32)
-            t14 = _shift_right(convert_depth_t, position_2.to(tl.uint32)).to(tl.int64)
-            holds_16 = depth_t < L
-            in_range_10 = (t14 >= 0) & (t14 < G) & holds_4 & holds_16
+            column_6 = depth_t.to(tl.uint32)
+            owner_4 = _shift_right(column_6, owner_base.to(tl.uint32))
+            owner_4_cast = owner_4.to(tl.int64)
+            depth_t_below_L = depth_t < L
+            tangent_y_product_in_range = (
+                (owner_4_cast >= 0) & (owner_4_cast < G) & col_below_R & depth_t_below_L
+            )
         if not TRANSPOSE:
-            in_range_11 = in_range & holds_15 & holds_5
+            tangent_y_product_mask = in_range & depth_t_below_R & col_below_L
         if TRANSPOSE:
-            t15 = (convert_depth_t * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t16 = _repeated(tl.where(holds_11 & holds_12, q_taken, 0), RUN, 0)
-            t17 = _shift_right(t16, t15)
+            first_bit_3 = column_6 * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset_t = first_bit_3 & 31
+            q_taken_masked = tl.where(word_t_cast_at_least_zero & word_t_cast_below_W, q_taken, 0)
+            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset_t)
         if TRANSPOSE and not CONDITION:
-            t18 = _repeated(tl.where(holds_13 & holds_14, q_taken_2, 0), RUN, 0)
-        t19 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            q_taken_t_masked = tl.where(
+                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_t, 0
+            )
+            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset_t)
+        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t20 = t17 if CONDITION else t17 | _shift_left(t18, 32 - t15)
-            t21 = (t20 & t19.to(tl.uint32)).to(tl.float32)
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            code_cast = code.to(tl.float32)
         if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_taken_3 = _repeated(tangent_scales_taken, RUN_2, 0)
+            tangent_scales_taken_2 = _repeated(tangent_scales_taken, RUN_2, 0)
         if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_taken_3 = _repeated(tangent_biases_taken, RUN_2, 0)
-        if not TRANSPOSE:
-            t22 = _shift_right(_repeated(tl.where(in_range_2, q_taken_3, 0), RUN, 1), t5)
-        if not TRANSPOSE and not CONDITION:
-            t23 = _shift_left(_repeated(tl.where(in_range_3, q_taken_4, 0), RUN, 1), t7)
-        if not TRANSPOSE:
-            t24 = ((t22 if CONDITION else t22 | t23) & t19.to(tl.uint32)).to(tl.float32)
-        if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_taken_4 = _repeated(tangent_scales_taken_2, RUN_2, 1)
-        if not TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_taken_4 = _repeated(tangent_biases_taken_2, RUN_2, 1)
+            tangent_biases_taken_2 = _repeated(tangent_biases_taken, RUN_2, 0)
         if TRANSPOSE and tangent_scales_ptr is not None:
-            t25 = t21 * tangent_scales_taken_3
+            tangent_matrix_term = code_cast * tangent_scales_taken_2
         if TRANSPOSE:
-            t26 = tangent_biases_taken_3 if tangent_biases_ptr is not None else 0.0
-            t27 = t25 if tangent_scales_ptr is not None else 0.0
+            if tangent_biases_ptr is not None:
+                tangent_biases_taken_2_masked = tangent_biases_taken_2
+            else:
+                tangent_biases_taken_2_masked = 0.0
+            if tangent_scales_ptr is not None:
+                tangent_matrix_term_masked = tangent_matrix_term
+            else:
+                tangent_matrix_term_masked = 0.0
+            tangent_matrix = (
+                tl.cast(tangent_matrix_term_masked, tl.float32) + tangent_biases_taken_2_masked
+            )
+        if not TRANSPOSE:
+            low_repeated = _repeated(tl.where(low_in_range, q_taken_2, 0), RUN, 1)
+            low_t = _shift_right(low_repeated, offset)
+        if not TRANSPOSE and not CONDITION:
+            high_repeated = _repeated(tl.where(high_in_range, q_taken_3, 0), RUN, 1)
+            high_t = _shift_left(high_repeated, high_difference)
+        if not TRANSPOSE:
+            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
+            code_t_cast = code_t.to(tl.float32)
         if not TRANSPOSE and tangent_scales_ptr is not None:
-            t28 = t24 * tangent_scales_taken_4
+            tangent_scales_taken_3 = _repeated(tangent_scales_taken_t, RUN_2, 1)
+        if not TRANSPOSE and tangent_biases_ptr is not None:
+            tangent_biases_taken_3 = _repeated(tangent_biases_taken_t, RUN_2, 1)
+        if not TRANSPOSE and tangent_scales_ptr is not None:
+            tangent_matrix_term_2 = code_t_cast * tangent_scales_taken_3
         if not TRANSPOSE:
-            t29 = tangent_biases_taken_4 if tangent_biases_ptr is not None else 0.0
-            t30 = t28 if tangent_scales_ptr is not None else 0.0
+            if tangent_biases_ptr is not None:
+                tangent_biases_taken_3_masked = tangent_biases_taken_3
+            else:
+                tangent_biases_taken_3_masked = 0.0
+            if tangent_scales_ptr is not None:
+                tangent_matrix_term_2_masked = tangent_matrix_term_2
+            else:
+                tangent_matrix_term_2_masked = 0.0
+            tangent_matrix_t = (
+                tl.cast(tangent_matrix_term_2_masked, tl.float32) + tangent_biases_taken_3_masked
+            )
         if TRANSPOSE:
-            t31 = tl.where(in_range_10, tl.cast(t27, tl.float32) + t26, 0.0)
+            tangent_matrix_masked = tl.where(tangent_y_product_in_range, tangent_matrix, 0.0)
         if not TRANSPOSE:
-            t32 = tl.where(in_range_11, tl.cast(t30, tl.float32) + t29, 0.0)
-        tangent_weight = t31 if TRANSPOSE else t32
-        holds_17 = in_range_10 if TRANSPOSE else in_range_11
-        t33 = tl.where(holds_17, tangent_weight, 0.0)
-        t34 = tl.where(depth_t_inside, t33, 0.0)
+            tangent_matrix_t_masked = tl.where(tangent_y_product_mask, tangent_matrix_t, 0.0)
+        tangent_weight = tangent_matrix_masked if TRANSPOSE else tangent_matrix_t_masked
+        tangent_y_product_test = tangent_y_product_in_range if TRANSPOSE else tangent_y_product_mask
+        tangent_weight_masked = tl.where(tangent_y_product_test, tangent_weight, 0.0)
+        tangent_weight_masked_masked = tl.where(depth_t_inside, tangent_weight_masked, 0.0)
         tangent_y_product_so_far = _dot(
-            x, t34, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+            x,
+            tangent_weight_masked_masked,
+            tangent_y_product_so_far,
+            OPERAND,
+            PRECISION,
+            bounded=False,
         )
         if tangent_y_product_pieces_ptr is not None:
             if TRANSPOSE:
-                t35 = t21 * _repeated(tl.where(in_range_6, scales_taken, 0.0), RUN_2, 0)
-                t36 = t35 + _repeated(tl.where(in_range_6, biases_taken, 0.0), RUN_2, 0)
+                matrix_repeated = _repeated(
+                    tl.where(tangent_scales_mask, scales_taken, 0.0), RUN_2, 0
+                )
+                matrix_repeated_2 = _repeated(
+                    tl.where(tangent_scales_mask, biases_taken, 0.0), RUN_2, 0
+                )
+                matrix_t = code_cast * matrix_repeated + matrix_repeated_2
             if not TRANSPOSE:
-                t37 = t24 * _repeated(tl.where(in_range_4, scales_taken_2, 0.0), RUN_2, 1)
-                t38 = t37 + _repeated(tl.where(in_range_4, biases_taken_2, 0.0), RUN_2, 1)
+                scales_taken_t_masked = tl.where(tangent_scales_in_range, scales_taken_t, 0.0)
+                biases_taken_t_masked = tl.where(tangent_scales_in_range, biases_taken_t, 0.0)
+                matrix_term = code_t_cast * _repeated(scales_taken_t_masked, RUN_2, 1)
+                matrix_2 = matrix_term + _repeated(biases_taken_t_masked, RUN_2, 1)
             if TRANSPOSE:
-                t39 = tl.where(holds_4 & holds_16, t36, 0.0)
-            weight = t39 if TRANSPOSE else tl.where(holds_15 & holds_5, t38, 0.0)
-            t40 = tl.where(depth_inside, tangent_x, 0.0)
-            t41 = tl.where(depth_t_inside, weight, 0.0)
+                matrix_t_masked = tl.where(col_below_R & depth_t_below_L, matrix_t, 0.0)
+            if not TRANSPOSE:
+                matrix_2_masked = tl.where(depth_t_below_R & col_below_L, matrix_2, 0.0)
+            weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
+            tangent_x_masked = tl.where(depth_inside, tangent_x, 0.0)
+            weight_masked = tl.where(depth_t_inside, weight, 0.0)
             tangent_y_product_so_far_2 = _dot(
-                tl.cast(t40, tl.float32),
-                t41,
+                tl.cast(tangent_x_masked, tl.float32),
+                weight_masked,
                 tangent_y_product_so_far_2,
                 OPERAND,
                 PRECISION,
                 bounded=False,
             )
 
-    position_3 = ((piece * batch + matrix) * rows + row) * N + col
-    mask_6 = row_inside & col_inside
+    tangent_y_product_pieces_offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
     if tangent_y_product_pieces_ptr is not None:
-        tl.store(tangent_y_product_pieces_ptr + position_3, tangent_y_product_so_far_2, mask_6)
-    tl.store(tangent_y_product_pieces_2_ptr + position_3, tangent_y_product_so_far, mask_6)
+        tl.store(
+            tangent_y_product_pieces_ptr + tangent_y_product_pieces_offset,
+            tangent_y_product_so_far_2,
+            inside,
+        )
+    tl.store(
+        tangent_y_product_pieces_2_ptr + tangent_y_product_pieces_offset,
+        tangent_y_product_so_far,
+        inside,
+    )
 
 
 @triton.jit
-def _quantized_matmul_jvp_join_2(
+def _quantized_matmul_tangent_y_join(
     tangent_y_product_pieces_ptr,
     tangent_y_product_pieces_2_ptr,
     tangent_y_ptr,
@@ -2046,11 +2276,11 @@ def _quantized_matmul_jvp_join_2(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
-        tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + position, mask)
+        offset = col * rows + row
+        inside = row_inside & col_inside
+        tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + offset, inside)
         if HAS_TANGENT_X:
-            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + position, mask)
+            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
         lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
         if HAS_TANGENT_X:
             lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
@@ -2060,8 +2290,12 @@ def _quantized_matmul_jvp_join_2(
         tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
     if HAS_TANGENT_SCALES or HAS_TANGENT_BIASES:
         tangent_y_product_2 = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
-    t1 = tangent_y_product_2 if HAS_TANGENT_SCALES or HAS_TANGENT_BIASES else 0.0
-    tangent_y = tl.cast(tangent_y_product if HAS_TANGENT_X else 0.0, tl.float32) + t1
+    if HAS_TANGENT_SCALES or HAS_TANGENT_BIASES:
+        tangent_y_product_2_masked = tangent_y_product_2
+    else:
+        tangent_y_product_2_masked = 0.0
+    tangent_y_product_masked = tangent_y_product if HAS_TANGENT_X else 0.0
+    tangent_y = tl.cast(tangent_y_product_masked, tl.float32) + tangent_y_product_2_masked
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -2156,7 +2390,6 @@ def _forward(call, save, x, q, scales, biases):
             CONDITION=32 % bits == 0,
             RUN=math.gcd(_run_length(bits, 32), 8),
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2192,7 +2425,6 @@ def _forward(call, save, x, q, scales, biases):
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2235,19 +2467,11 @@ def _forward(call, save, x, q, scales, biases):
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
-            _quantized_matmul_forward_join,
-            grid,
-            y_pieces,
-            y,
-            batch * M * N,
-            pieces,
-            enable_fp_fusion=True,
-            **tiling,
+            _quantized_matmul_forward_join, grid, y_pieces, y, batch * M * N, pieces, **tiling
         )
     return (y,)
 
@@ -2307,7 +2531,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, M, K, operand, held=(1, 0), loads=(1, 8, 0, 0))
         call.launch(
-            _quantized_matmul_vjp_1,
+            _quantized_matmul_grad_x,
             grid,
             q,
             scales,
@@ -2334,7 +2558,6 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_x is not None:
@@ -2343,7 +2566,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             batch, M, K, operand, held=(1, 0), loads=(1, 8, 0, 0), pieces=pieces
         )
         call.launch(
-            _quantized_matmul_vjp_pieces_1,
+            _quantized_matmul_grad_x_pieces,
             grid,
             q,
             scales,
@@ -2373,25 +2596,23 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(
-            _quantized_matmul_vjp_join_1,
+            _quantized_matmul_grad_x_join,
             grid,
             grad_x_pieces,
             grad_x,
             batch * M * K,
             pieces,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0))
         call.launch(
-            _quantized_matmul_vjp_2,
+            _quantized_matmul_grad_weight,
             grid,
             x,
             grad_y,
@@ -2404,7 +2625,6 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             M,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2413,7 +2633,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
         )
         call.launch(
-            _quantized_matmul_vjp_pieces_2,
+            _quantized_matmul_grad_weight_pieces,
             grid,
             x,
             grad_y,
@@ -2429,18 +2649,16 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             batch,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
-            _quantized_matmul_vjp_join_2,
+            _quantized_matmul_grad_weight_join,
             grid,
             grad_weight_pieces,
             grad_weight,
             batch * K * N,
             pieces_2,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (C >= 1024 and batch * R * G <= 16384) and (
@@ -2448,7 +2666,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
     ):
         grid, tiling = _tall_tiling(batch * R * G, C)
         call.launch(
-            _quantized_matmul_vjp_3,
+            _quantized_matmul_grad_scales_grad_biases,
             grid,
             q,
             grad_weight,
@@ -2468,7 +2686,6 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             bits,
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2478,7 +2695,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
     ):
         grid, tiling = _pieces_tiling(batch * R * G, pieces_3, width_3, tall=True)
         call.launch(
-            _quantized_matmul_vjp_pieces_3,
+            _quantized_matmul_grad_scales_pieces,
             grid,
             q,
             grad_weight,
@@ -2500,12 +2717,11 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             bits,
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * R * G, pieces_3)
         call.launch(
-            _quantized_matmul_vjp_join_3,
+            _quantized_matmul_grad_scales_grad_biases_join,
             grid,
             grad_scales_pieces,
             grad_biases_pieces,
@@ -2513,7 +2729,6 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             grad_biases,
             batch * R * G,
             pieces_3,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (
@@ -2549,12 +2764,8 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
     pieces_2 = (K + (width_2 - 1)) // width_2
     transpose = call.params["transpose"]
     tangent_y_sum = call.scratch(1) if not transpose else None
-    tangent_y_sum_2 = call.scratch(1) if not transpose else None
     tangent_y_sum_pieces = (
         call.scratch(pieces) if N >= 65536 and tangent_y_sum is not None else None
-    )
-    tangent_y_sum_pieces_2 = (
-        call.scratch(pieces) if N >= 65536 and tangent_y_sum_2 is not None else None
     )
     tangent_y_product_pieces = (
         call.scratch(pieces_2 * batch * M * N)
@@ -2569,78 +2780,54 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
         else None
     )
     G = call.size["G"]
-    group = call.params["group"]
     L = call.size["L"]
+    group = call.params["group"]
     R = call.size["R"]
     W = call.size["W"]
     bits = call.params["bits"]
     if N <= 8192 and not transpose:
         grid, tiling = _row_tiling(1, N)
         call.launch(
-            _quantized_matmul_jvp_1,
-            grid,
-            tangent_y_sum,
-            tangent_y_sum_2,
-            1,
-            N,
-            G,
-            group,
-            enable_fp_fusion=True,
-            **tiling,
+            _quantized_matmul_tangent_y_sum, grid, tangent_y_sum, 1, N, G, L, group, **tiling
         )
     if N > 8192 and N < 65536 and not transpose:
         precise = True
-        grid, tiling = _loop_tiling(1, N, accumulators=2, items=16 if precise else 32)
-        call.launch(
-            _quantized_matmul_jvp_wide,
-            grid,
-            tangent_y_sum,
-            tangent_y_sum_2,
-            1,
-            N,
-            G,
-            group,
-            enable_fp_fusion=True,
-            **tiling,
-        )
-    if N >= 65536 and (tangent_y_sum is not None or tangent_y_sum_2 is not None):
+        grid, tiling = _loop_tiling(1, N, accumulators=1, items=16 if precise else 32)
+        call.launch(_quantized_matmul_jvp_wide, grid, tangent_y_sum, 1, N, G, L, group, **tiling)
+    if N >= 65536 and tangent_y_sum is not None:
         grid, tiling = _pieces_tiling(1, pieces, width)
         call.launch(
-            _quantized_matmul_jvp_pieces_1,
+            _quantized_matmul_tangent_y_sum_pieces,
             grid,
             tangent_y_sum_pieces,
-            tangent_y_sum_pieces_2,
             1,
             N,
             pieces,
             width,
             G,
+            L,
             group,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and not transpose:
-        ragged = call.is_ragged(1, pieces, tangent_y_sum_pieces_2, tangent_y_sum_pieces)
+        ragged = call.is_ragged(1, pieces, tangent_y_sum_pieces)
         precise = True
-        grid, tiling = _loop_tiling(1, pieces, accumulators=2, items=16 if precise else 32)
+        grid, tiling = _loop_tiling(1, pieces, accumulators=1, items=16 if precise else 32)
         call.launch(
-            _quantized_matmul_jvp_join_1,
+            _quantized_matmul_tangent_y_sum_join,
             grid,
             tangent_y_sum_pieces,
-            tangent_y_sum_pieces_2,
             tangent_y_sum,
-            tangent_y_sum_2,
             1,
             pieces,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, M, N, operand, held=(2, 0), loads=(2, 12, 0, 0))
         call.launch(
-            _quantized_matmul_jvp_2,
+            _quantized_matmul_tangent_y,
             grid,
             x,
             q,
@@ -2650,7 +2837,6 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             tangent_scales,
             tangent_biases,
             tangent_y_sum,
-            tangent_y_sum_2,
             tangent_y,
             call.stride["x"],
             call.stride["q"],
@@ -2675,7 +2861,6 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2684,7 +2869,7 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             batch, M, N, operand, held=(2, 0), loads=(2, 12, 0, 0), pieces=pieces_2
         )
         call.launch(
-            _quantized_matmul_jvp_pieces_2,
+            _quantized_matmul_tangent_y_product_pieces,
             grid,
             x,
             q,
@@ -2694,7 +2879,6 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             tangent_scales,
             tangent_biases,
             tangent_y_sum,
-            tangent_y_sum_2,
             tangent_y_product_pieces,
             tangent_y_product_pieces_2,
             call.stride["x"],
@@ -2723,12 +2907,11 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces_2)
         call.launch(
-            _quantized_matmul_jvp_join_2,
+            _quantized_matmul_tangent_y_join,
             grid,
             tangent_y_product_pieces,
             tangent_y_product_pieces_2,
@@ -2738,7 +2921,6 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             HAS_TANGENT_X=tangent_x is not None,
             HAS_TANGENT_SCALES=tangent_scales is not None,
             HAS_TANGENT_BIASES=tangent_biases is not None,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2817,7 +2999,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2909,7 +3092,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
 
 
 Shape = tuple[int, ...]
@@ -3761,9 +3944,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -3783,13 +3969,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -135,16 +135,17 @@ def _random_bits_forward(
     keys_taken_2 = tl.load(keys_ptr + keys_row + keys_strides[1], row_inside).to(tl.int64)
 
     key = _shift_left(keys_taken, tl.full((), 32, tl.int64)) | keys_taken_2
-    t1 = tl.where(tl.full((), -1, tl.int64).to(U).to(tl.int64) == 65535, 16, 32)
-    bits_each = tl.where(tl.full((), -1, tl.int64).to(U).to(tl.int64) == 255, 8, t1)
+    bits_each_choice = tl.where(tl.full((), -1, tl.int64).to(U).to(tl.int64) == 65535, 16, 32)
+    bits_each_test = tl.full((), -1, tl.int64).to(U).to(tl.int64) == 255
+    bits_each = tl.where(bits_each_test, 8, bits_each_choice)
     first_bit = col * bits_each
     word = _shift_right(first_bit, tl.full((), 5, tl.int64))
     word_count = _shift_right(tl.cast(A, tl.int64) * bits_each + 31, tl.full((), 5, tl.int64))
     half = _shift_right(word_count + 1, tl.full((), 1, tl.int64))
     is_early = word < half
     early = tl.where(is_early, word, word - half)
-    position = early + half
-    late = tl.where(position < word_count, position, 0)
+    offset = early + half
+    late = tl.where(offset < word_count, offset, 0)
     both = _threefry2x32(key, _shift_left(early, tl.full((), 32, tl.int64)) | late)
     y = _shift_right(both, tl.where(is_early, 32, 0) + (first_bit & 31))
     tl.store(y_ptr + row * A + col, y.to(U), row_inside & col_inside)
@@ -180,7 +181,6 @@ def _forward(call, save, keys):
         batch,
         A,
         U=call.tl_dtype["U"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -250,7 +250,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1047,9 +1048,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1069,13 +1073,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

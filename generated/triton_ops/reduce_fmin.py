@@ -111,8 +111,8 @@ def _reduce_fmin_int_forward(
     x_offset = _offset(col, n_axes, x_strides[1])
     x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
 
-    t1 = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
-    y = tl.reduce(t1, 1, _min_of_ints, keep_dims=True)
+    y_choice = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
+    y = tl.reduce(y_choice, 1, _min_of_ints, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
     tl.store(y_ptr + y_row, y, row_inside)
 
@@ -247,11 +247,11 @@ def _reduce_fmin_forward(
     x_offset = _offset(col, n_axes, x_strides[1])
     x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
 
-    holds = _isnan(x)
-    t1 = tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
-    y_sum = tl.sum(t1.to(COMPUTE), 1, keep_dims=True)
-    t2 = tl.where(col_inside, tl.where(holds, float("inf"), x), float("inf"))
-    best = tl.reduce(t2, 1, _min_of_floats, keep_dims=True)
+    x_isnan = _isnan(x)
+    y_sum_choice = tl.where(col_inside, tl.where(x_isnan, 0.0, 1.0), 0.0)
+    y_sum = tl.sum(y_sum_choice.to(COMPUTE), 1, keep_dims=True)
+    best_choice = tl.where(col_inside, tl.where(x_isnan, float("inf"), x), float("inf"))
+    best = tl.reduce(best_choice, 1, _min_of_floats, keep_dims=True)
     y = tl.where(y_sum > 0.0, best, float("nan"))
     y_row = _offset(row, batch_axes, y_strides[0])
     tl.store(y_ptr + y_row, y, row_inside)
@@ -291,11 +291,11 @@ def _reduce_fmin_forward_wide(
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        holds = _isnan(x)
-        t1 = tl.where(holds, float("inf"), x)
-        t2 = tl.minimum(lane_best, t1, propagate_nan=tl.PropagateNan.ALL)
-        lane_best = tl.where(col_inside, t2, lane_best)
-        lane_y_sum += tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
+        x_isnan = _isnan(x)
+        best_choice = tl.where(x_isnan, float("inf"), x)
+        best_minimum = tl.minimum(lane_best, best_choice, propagate_nan=tl.PropagateNan.ALL)
+        lane_best = tl.where(col_inside, best_minimum, lane_best)
+        lane_y_sum += tl.where(col_inside, tl.where(x_isnan, 0.0, 1.0), 0.0)
         first_col += COLS
 
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
@@ -342,18 +342,18 @@ def _reduce_fmin_forward_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        holds = _isnan(x)
-        t1 = tl.where(holds, float("inf"), x)
-        t2 = tl.minimum(lane_best, t1, propagate_nan=tl.PropagateNan.ALL)
-        lane_best = tl.where(col_inside, t2, lane_best)
-        lane_y_sum += tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
+        x_isnan = _isnan(x)
+        best_choice = tl.where(x_isnan, float("inf"), x)
+        best_minimum = tl.minimum(lane_best, best_choice, propagate_nan=tl.PropagateNan.ALL)
+        lane_best = tl.where(col_inside, best_minimum, lane_best)
+        lane_y_sum += tl.where(col_inside, tl.where(x_isnan, 0.0, 1.0), 0.0)
         first_col += COLS
 
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(y_sum_pieces_ptr + position, y_sum, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_sum_pieces_ptr + row_offset, y_sum, row_inside)
     best = tl.reduce(lane_best, 1, _min_of_floats, keep_dims=True)
-    tl.store(best_pieces_ptr + position, best, row_inside)
+    tl.store(best_pieces_ptr + row_offset, best, row_inside)
 
 
 @triton.jit
@@ -384,12 +384,12 @@ def _reduce_fmin_forward_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        best_pieces = _load(best_pieces_ptr, position, mask, span)
-        y_sum_pieces = _load(y_sum_pieces_ptr, position, mask, span)
-        t1 = tl.minimum(lane_best, best_pieces, propagate_nan=tl.PropagateNan.ALL)
-        lane_best = tl.where(col_inside, t1, lane_best)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        best_pieces = _load(best_pieces_ptr, offset, inside, span)
+        y_sum_pieces = _load(y_sum_pieces_ptr, offset, inside, span)
+        best_minimum = tl.minimum(lane_best, best_pieces, propagate_nan=tl.PropagateNan.ALL)
+        lane_best = tl.where(col_inside, best_minimum, lane_best)
         lane_y_sum += tl.where(col_inside, y_sum_pieces, 0.0)
         first_col += COLS
 
@@ -428,22 +428,23 @@ def _reduce_fmin_vjp(
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
     x_offset = _offset(col, n_axes, x_strides[1])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
     best = tl.load(best_ptr + row, row_inside)
     y_sum = tl.load(y_sum_ptr + row, row_inside)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
 
-    holds = _isnan(x)
-    t1 = tl.where(holds, float("inf"), x)
-    t2 = tl.where(col_inside, tl.where(t1 == best, 1.0, 0.0), 0.0)
-    ties_sum = tl.sum(t2.to(COMPUTE), 1, keep_dims=True)
+    x_isnan = _isnan(x)
+    grad_x_choice = tl.where(x_isnan, float("inf"), x)
+    ties_sum_choice = tl.where(col_inside, tl.where(grad_x_choice == best, 1.0, 0.0), 0.0)
+    ties_sum = tl.sum(ties_sum_choice.to(COMPUTE), 1, keep_dims=True)
     ties = tl.where(_isnan(best), float("nan"), ties_sum)
-    grad_x = tl.where(~(t1 > best) & ~holds, tl.where(y_sum > 0.0, grad_y / ties, 0.0), 0.0)
+    grad_x_choice_2 = tl.where(y_sum > 0.0, grad_y / ties, 0.0)
+    grad_x = tl.where(~(grad_x_choice > best) & ~x_isnan, grad_x_choice_2, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-    tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
+    tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
 
 
 @triton.jit
@@ -477,11 +478,11 @@ def _reduce_fmin_vjp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
-        holds = _isnan(x)
-        t1 = tl.where(holds, float("inf"), x)
-        lane_ties_sum += tl.where(col_inside, tl.where(t1 == best, 1.0, 0.0), 0.0)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+        x_isnan = _isnan(x)
+        ties_sum_choice = tl.where(x_isnan, float("inf"), x)
+        lane_ties_sum += tl.where(col_inside, tl.where(ties_sum_choice == best, 1.0, 0.0), 0.0)
         first_col += COLS
 
     y_sum = tl.load(y_sum_ptr + row, row_inside)
@@ -489,20 +490,20 @@ def _reduce_fmin_vjp_wide(
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
     ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
     ties = tl.where(_isnan(best), float("nan"), ties_sum)
-    t2 = tl.where(y_sum > 0.0, grad_y / ties, 0.0)
+    grad_x_choice = tl.where(y_sum > 0.0, grad_y / ties, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
-        holds = _isnan(x)
-        t1 = tl.where(holds, float("inf"), x)
-        grad_x = tl.where(~(t1 > best) & ~holds, t2, 0.0)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+        x_isnan = _isnan(x)
+        ties_sum_choice = tl.where(x_isnan, float("inf"), x)
+        grad_x = tl.where(~(ties_sum_choice > best) & ~x_isnan, grad_x_choice, 0.0)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
+        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
         first_col += COLS
 
 
@@ -539,8 +540,8 @@ def _reduce_fmin_vjp_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        t1 = tl.where(tl.where(_isnan(x), float("inf"), x) == best, 1.0, 0.0)
-        lane_ties_sum += tl.where(col_inside, t1, 0.0)
+        one_masked = tl.where(tl.where(_isnan(x), float("inf"), x) == best, 1.0, 0.0)
+        lane_ties_sum += tl.where(col_inside, one_masked, 0.0)
         first_col += COLS
 
     ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
@@ -579,8 +580,8 @@ def _reduce_fmin_vjp_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        mask = row_inside & col_inside
-        ties_sum_pieces = tl.load(ties_sum_pieces_ptr + row * pieces + col, mask)
+        inside = row_inside & col_inside
+        ties_sum_pieces = tl.load(ties_sum_pieces_ptr + row * pieces + col, inside)
         lane_ties_sum += tl.where(col_inside, ties_sum_pieces, 0.0)
         first_col += COLS
 
@@ -593,19 +594,20 @@ def _reduce_fmin_vjp_join(
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
     ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
     ties = tl.where(_isnan(best), float("nan"), ties_sum)
-    t1 = tl.where(y_sum > 0.0, grad_y / ties, 0.0)
+    grad_x_choice = tl.where(y_sum > 0.0, grad_y / ties, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
-        holds = _isnan(x)
-        grad_x = tl.where(~(tl.where(holds, float("inf"), x) > best) & ~holds, t1, 0.0)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+        x_isnan = _isnan(x)
+        grad_x_mask = ~(tl.where(x_isnan, float("inf"), x) > best) & ~x_isnan
+        grad_x = tl.where(grad_x_mask, grad_x_choice, 0.0)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
+        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
         first_col += COLS
 
 
@@ -631,25 +633,27 @@ def _reduce_fmin_jvp(
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
     x_offset = _offset(col, n_axes, x_strides[1])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
-    tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
+    tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
 
-    holds = _isnan(x)
-    t1 = tl.where(holds, float("inf"), x)
-    t2 = tl.where(col_inside, t1, float("inf"))
-    best = tl.reduce(t2, 1, _min_of_floats, keep_dims=True)
-    holds_2 = ~holds & ~(t1 > best)
-    t3 = tl.where(col_inside, tl.where(holds_2, 1.0, 0.0), 0.0)
-    tangent_y_sum = tl.sum(t3.to(COMPUTE), 1, keep_dims=True)
-    t4 = tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
-    tangent_y_sum_2 = tl.sum(t4.to(COMPUTE), 1, keep_dims=True)
-    t5 = tl.where(col_inside, tl.where(holds_2, tangent_x, 0.0), 0.0)
-    tangent_best_sum = tl.sum(t5, 1, keep_dims=True)
-    t6 = tl.where(col_inside, tl.where(t1 == best, 1.0, 0.0), 0.0)
-    ties_sum = tl.sum(t6.to(COMPUTE), 1, keep_dims=True)
+    x_isnan = _isnan(x)
+    best_choice = tl.where(x_isnan, float("inf"), x)
+    best_masked = tl.where(col_inside, best_choice, float("inf"))
+    best = tl.reduce(best_masked, 1, _min_of_floats, keep_dims=True)
+    tangent_y_sum_mask = ~x_isnan & ~(best_choice > best)
+    tangent_y_sum_choice = tl.where(col_inside, tl.where(tangent_y_sum_mask, 1.0, 0.0), 0.0)
+    tangent_y_sum = tl.sum(tangent_y_sum_choice.to(COMPUTE), 1, keep_dims=True)
+    tangent_y_sum_choice_2 = tl.where(col_inside, tl.where(x_isnan, 0.0, 1.0), 0.0)
+    tangent_y_sum_2 = tl.sum(tangent_y_sum_choice_2.to(COMPUTE), 1, keep_dims=True)
+    tangent_best_sum_choice = tl.where(
+        col_inside, tl.where(tangent_y_sum_mask, tangent_x, 0.0), 0.0
+    )
+    tangent_best_sum = tl.sum(tangent_best_sum_choice, 1, keep_dims=True)
+    ties_sum_choice = tl.where(col_inside, tl.where(best_choice == best, 1.0, 0.0), 0.0)
+    ties_sum = tl.sum(ties_sum_choice.to(COMPUTE), 1, keep_dims=True)
     ties = tl.where(_isnan(best), float("nan"), ties_sum)
     tangent_best = tangent_best_sum / ties
     tangent_y = tl.where((tangent_y_sum > 0.0) & (tangent_y_sum_2 > 0.0), tangent_best, 0.0)
@@ -686,13 +690,13 @@ def _reduce_fmin_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
-        holds = _isnan(x)
-        lane_tangent_y_sum += tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
-        t1 = tl.where(holds, float("inf"), x)
-        t2 = tl.minimum(lane_best, t1, propagate_nan=tl.PropagateNan.ALL)
-        lane_best = tl.where(col_inside, t2, lane_best)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+        x_isnan = _isnan(x)
+        lane_tangent_y_sum += tl.where(col_inside, tl.where(x_isnan, 0.0, 1.0), 0.0)
+        best_choice = tl.where(x_isnan, float("inf"), x)
+        best_minimum = tl.minimum(lane_best, best_choice, propagate_nan=tl.PropagateNan.ALL)
+        lane_best = tl.where(col_inside, best_minimum, lane_best)
         first_col += COLS
 
     lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
@@ -705,16 +709,18 @@ def _reduce_fmin_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
-        holds = _isnan(x)
-        t1 = tl.where(holds, float("inf"), x)
-        lane_ties_sum += tl.where(col_inside, tl.where(t1 == best, 1.0, 0.0), 0.0)
-        holds_2 = ~holds & ~(t1 > best)
-        lane_tangent_best_sum += tl.where(col_inside, tl.where(holds_2, tangent_x, 0.0), 0.0)
-        lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(holds_2, 1.0, 0.0), 0.0)
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
+        x_isnan = _isnan(x)
+        best_choice = tl.where(x_isnan, float("inf"), x)
+        lane_ties_sum += tl.where(col_inside, tl.where(best_choice == best, 1.0, 0.0), 0.0)
+        tangent_best_sum_mask = ~x_isnan & ~(best_choice > best)
+        tangent_x_masked = tl.where(tangent_best_sum_mask, tangent_x, 0.0)
+        lane_tangent_best_sum += tl.where(col_inside, tangent_x_masked, 0.0)
+        one_masked = tl.where(tangent_best_sum_mask, 1.0, 0.0)
+        lane_tangent_y_sum_2 += tl.where(col_inside, one_masked, 0.0)
         first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
@@ -767,7 +773,6 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -789,7 +794,6 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -807,7 +811,6 @@ def _forward_int(call, save, x):
             pieces,
             width,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -826,7 +829,6 @@ def _forward_int(call, save, x):
             pieces,
             T=call.tl_dtype["T"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -872,7 +874,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -896,7 +897,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -915,7 +915,6 @@ def _forward(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, best_pieces, y_sum_pieces)
@@ -937,7 +936,6 @@ def _forward(call, save, x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return y, best, y_sum
@@ -981,7 +979,6 @@ def _vjp(call, wanted, x, best, y_sum, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1007,7 +1004,6 @@ def _vjp(call, wanted, x, best, y_sum, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1026,7 +1022,6 @@ def _vjp(call, wanted, x, best, y_sum, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -1049,7 +1044,6 @@ def _vjp(call, wanted, x, best, y_sum, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -1079,7 +1073,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed):
@@ -1098,7 +1091,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1188,7 +1180,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2067,9 +2060,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2089,13 +2085,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

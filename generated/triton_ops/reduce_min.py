@@ -110,8 +110,8 @@ def _reduce_min_bool_forward(
     x_offset = _offset(col, n_axes, x_strides[1])
     x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
 
-    t1 = tl.where(col_inside, tl.where(x, 0.0, 1.0), 0.0)
-    y_sum = tl.sum(t1.to(COMPUTE), 1, keep_dims=True)
+    y_sum_choice = tl.where(col_inside, tl.where(x, 0.0, 1.0), 0.0)
+    y_sum = tl.sum(y_sum_choice.to(COMPUTE), 1, keep_dims=True)
     y = ~(y_sum > 0.0)
     y_row = _offset(row, batch_axes, y_strides[0])
     tl.store(y_ptr + y_row, y, row_inside)
@@ -247,8 +247,8 @@ def _reduce_min_int_forward(
     x_offset = _offset(col, n_axes, x_strides[1])
     x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
 
-    t1 = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
-    y = tl.reduce(t1, 1, _min_of_ints, keep_dims=True)
+    y_choice = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
+    y = tl.reduce(y_choice, 1, _min_of_ints, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
     tl.store(y_ptr + y_row, y, row_inside)
 
@@ -382,8 +382,8 @@ def _reduce_min_forward(
     x_offset = _offset(col, n_axes, x_strides[1])
     x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
 
-    t1 = tl.where(col_inside, x, float("inf"))
-    y_2 = tl.reduce(t1, 1, _min_of_floats, keep_dims=True)
+    x_masked = tl.where(col_inside, x, float("inf"))
+    y_2 = tl.reduce(x_masked, 1, _min_of_floats, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
     tl.store(y_ptr + y_row, y_2, row_inside)
     if y_2_ptr is not None:
@@ -418,8 +418,8 @@ def _reduce_min_forward_wide(
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        t1 = tl.minimum(lane_y_2, x, propagate_nan=tl.PropagateNan.ALL)
-        lane_y_2 = tl.where(col_inside, t1, lane_y_2)
+        y_2_minimum = tl.minimum(lane_y_2, x, propagate_nan=tl.PropagateNan.ALL)
+        lane_y_2 = tl.where(col_inside, y_2_minimum, lane_y_2)
         first_col += COLS
 
     y_2 = tl.reduce(lane_y_2, 1, _min_of_floats, keep_dims=True)
@@ -460,8 +460,8 @@ def _reduce_min_forward_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        t1 = tl.minimum(lane_y_2, x, propagate_nan=tl.PropagateNan.ALL)
-        lane_y_2 = tl.where(col_inside, t1, lane_y_2)
+        y_2_minimum = tl.minimum(lane_y_2, x, propagate_nan=tl.PropagateNan.ALL)
+        lane_y_2 = tl.where(col_inside, y_2_minimum, lane_y_2)
         first_col += COLS
 
     y_2 = tl.reduce(lane_y_2, 1, _min_of_floats, keep_dims=True)
@@ -494,8 +494,8 @@ def _reduce_min_forward_join(
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         y_2_pieces = _load(y_2_pieces_ptr, row * cols + col, row_inside & col_inside, span)
-        t1 = tl.minimum(lane_y_2, y_2_pieces, propagate_nan=tl.PropagateNan.ALL)
-        lane_y_2 = tl.where(col_inside, t1, lane_y_2)
+        y_2_minimum = tl.minimum(lane_y_2, y_2_pieces, propagate_nan=tl.PropagateNan.ALL)
+        lane_y_2 = tl.where(col_inside, y_2_minimum, lane_y_2)
         first_col += COLS
 
     y_2 = tl.reduce(lane_y_2, 1, _min_of_floats, keep_dims=True)
@@ -528,19 +528,19 @@ def _reduce_min_vjp(
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
     x_offset = _offset(col, n_axes, x_strides[1])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
     y = tl.load(y_2_ptr + row, row_inside)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
 
-    t1 = tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
-    ties_sum = tl.sum(t1.to(COMPUTE), 1, keep_dims=True)
+    ties_sum_choice = tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
+    ties_sum = tl.sum(ties_sum_choice.to(COMPUTE), 1, keep_dims=True)
     ties = tl.where(_isnan(y), float("nan"), ties_sum)
     grad_x = tl.where(x > y, 0.0, grad_y / ties)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-    tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
+    tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
 
 
 @triton.jit
@@ -573,8 +573,8 @@ def _reduce_min_vjp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         lane_ties_sum += tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
         first_col += COLS
 
@@ -582,18 +582,18 @@ def _reduce_min_vjp_wide(
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
     ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
     ties = tl.where(_isnan(y), float("nan"), ties_sum)
-    t1 = grad_y / ties
+    grad_x_ratio = grad_y / ties
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
-        grad_x = tl.where(x > y, 0.0, t1)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+        grad_x = tl.where(x > y, 0.0, grad_x_ratio)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
+        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
         first_col += COLS
 
 
@@ -668,8 +668,8 @@ def _reduce_min_vjp_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        mask = row_inside & col_inside
-        ties_sum_pieces = tl.load(ties_sum_pieces_ptr + row * pieces + col, mask)
+        inside = row_inside & col_inside
+        ties_sum_pieces = tl.load(ties_sum_pieces_ptr + row * pieces + col, inside)
         lane_ties_sum += tl.where(col_inside, ties_sum_pieces, 0.0)
         first_col += COLS
 
@@ -681,18 +681,18 @@ def _reduce_min_vjp_join(
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
     ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
     ties = tl.where(_isnan(y), float("nan"), ties_sum)
-    t1 = grad_y / ties
+    grad_x_ratio = grad_y / ties
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
-        grad_x = tl.where(x > y, 0.0, t1)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+        grad_x = tl.where(x > y, 0.0, grad_x_ratio)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
+        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
         first_col += COLS
 
 
@@ -718,21 +718,21 @@ def _reduce_min_jvp(
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
     x_offset = _offset(col, n_axes, x_strides[1])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
-    tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
+    tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
 
-    t1 = tl.where(col_inside, x, float("inf"))
-    y = tl.reduce(t1, 1, _min_of_floats, keep_dims=True)
-    holds = x > y
-    t2 = tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
-    tangent_y_sum = tl.sum(t2.to(COMPUTE), 1, keep_dims=True)
-    t3 = tl.where(col_inside, tl.where(holds, 0.0, tangent_x), 0.0)
-    tangent_y_sum_2 = tl.sum(t3, 1, keep_dims=True)
-    t4 = tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
-    ties_sum = tl.sum(t4.to(COMPUTE), 1, keep_dims=True)
+    x_masked = tl.where(col_inside, x, float("inf"))
+    y = tl.reduce(x_masked, 1, _min_of_floats, keep_dims=True)
+    x_above_y = x > y
+    tangent_y_sum_choice = tl.where(col_inside, tl.where(x_above_y, 0.0, 1.0), 0.0)
+    tangent_y_sum = tl.sum(tangent_y_sum_choice.to(COMPUTE), 1, keep_dims=True)
+    tangent_y_sum_choice_2 = tl.where(col_inside, tl.where(x_above_y, 0.0, tangent_x), 0.0)
+    tangent_y_sum_2 = tl.sum(tangent_y_sum_choice_2, 1, keep_dims=True)
+    ties_sum_choice = tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
+    ties_sum = tl.sum(ties_sum_choice.to(COMPUTE), 1, keep_dims=True)
     ties = tl.where(_isnan(y), float("nan"), ties_sum)
     tangent_y = tangent_y_sum_2 / ties
     tangent_y_2 = tl.where(tangent_y_sum > 0.0, tangent_y, 0.0)
@@ -768,10 +768,10 @@ def _reduce_min_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
-        t1 = tl.minimum(lane_y, x, propagate_nan=tl.PropagateNan.ALL)
-        lane_y = tl.where(col_inside, t1, lane_y)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+        y_minimum = tl.minimum(lane_y, x, propagate_nan=tl.PropagateNan.ALL)
+        lane_y = tl.where(col_inside, y_minimum, lane_y)
         first_col += COLS
 
     lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
@@ -784,14 +784,14 @@ def _reduce_min_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
         lane_ties_sum += tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
-        holds = x > y
-        lane_tangent_y_sum += tl.where(col_inside, tl.where(holds, 0.0, tangent_x), 0.0)
-        lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
+        x_above_y = x > y
+        lane_tangent_y_sum += tl.where(col_inside, tl.where(x_above_y, 0.0, tangent_x), 0.0)
+        lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(x_above_y, 0.0, 1.0), 0.0)
         first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
@@ -843,7 +843,6 @@ def _forward_bool(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -865,7 +864,6 @@ def _forward_bool(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -883,7 +881,6 @@ def _forward_bool(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_sum_pieces)
@@ -902,7 +899,6 @@ def _forward_bool(call, save, x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -937,7 +933,6 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -959,7 +954,6 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -977,7 +971,6 @@ def _forward_int(call, save, x):
             pieces,
             width,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -996,7 +989,6 @@ def _forward_int(call, save, x):
             pieces,
             T=call.tl_dtype["T"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1034,7 +1026,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1057,7 +1048,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1075,7 +1065,6 @@ def _forward(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_2_pieces)
@@ -1095,7 +1084,6 @@ def _forward(call, save, x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return y, y_2
@@ -1138,7 +1126,6 @@ def _vjp(call, wanted, x, y_2, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1163,7 +1150,6 @@ def _vjp(call, wanted, x, y_2, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1182,7 +1168,6 @@ def _vjp(call, wanted, x, y_2, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -1204,7 +1189,6 @@ def _vjp(call, wanted, x, y_2, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -1234,7 +1218,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed):
@@ -1253,7 +1236,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1352,7 +1334,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2231,9 +2214,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2253,13 +2239,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -396,7 +396,7 @@ def _reduce_prod_forward_join(
 
 
 @triton.jit
-def _reduce_prod_vjp_scan_1(
+def _reduce_prod_vjp_before_scan(
     x_ptr,
     before_scan_ptr,
     x_strides,
@@ -421,8 +421,8 @@ def _reduce_prod_vjp_scan_1(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
         before_scan = _tile(1.0, COMPUTE, ROWS, COLS)
         v0, before_scan = tl.associative_scan(
@@ -433,12 +433,12 @@ def _reduce_prod_vjp_scan_1(
         )
         v0_so_far = _last(v0, COLS, False)
         before_scan_so_far = _last(before_scan, COLS, False)
-        tl.store(before_scan_ptr + row * N + col, before_scan, mask)
+        tl.store(before_scan_ptr + row * N + col, before_scan, inside)
         first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_vjp_pieces_1(
+def _reduce_prod_vjp_before_scan_pieces(
     x_ptr,
     before_scan_pieces_ptr,
     before_scan_pieces_2_ptr,
@@ -478,13 +478,13 @@ def _reduce_prod_vjp_pieces_1(
         v1_so_far = _last(v1, COLS, False)
         first_col += COLS
 
-    position = row * pieces + piece
-    tl.store(before_scan_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(before_scan_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(before_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(before_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_vjp_join_1(
+def _reduce_prod_vjp_before_scan_join(
     x_ptr,
     before_scan_pieces_ptr,
     before_scan_pieces_2_ptr,
@@ -512,10 +512,10 @@ def _reduce_prod_vjp_join_1(
     while first_col < piece:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        before_scan_pieces = tl.load(before_scan_pieces_ptr + position, mask)
-        before_scan_pieces_2 = tl.load(before_scan_pieces_2_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        before_scan_pieces = tl.load(before_scan_pieces_ptr + offset, inside)
+        before_scan_pieces_2 = tl.load(before_scan_pieces_2_ptr + offset, inside)
         v0_past = tl.where(col_inside, before_scan_pieces, 1.0)
         before_scan_past = tl.where(col_inside, before_scan_pieces_2, 1.0)
         v0_past, before_scan_past = tl.associative_scan(
@@ -536,8 +536,8 @@ def _reduce_prod_vjp_join_1(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
         before_scan = _tile(1.0, COMPUTE, ROWS, COLS)
         v0, before_scan = tl.associative_scan(
@@ -548,12 +548,12 @@ def _reduce_prod_vjp_join_1(
         )
         v0_so_far = _last(v0, COLS, False)
         before_scan_so_far = _last(before_scan, COLS, False)
-        tl.store(before_scan_ptr + row * N + col, before_scan, mask)
+        tl.store(before_scan_ptr + row * N + col, before_scan, inside)
         first_col += COLS
 
 
 @triton.jit
-def _reduce_prod_vjp_scan_2(
+def _reduce_prod_grad_x_scan(
     x_ptr,
     grad_y_ptr,
     before_scan_ptr,
@@ -586,8 +586,8 @@ def _reduce_prod_vjp_scan_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
         after_scan = _tile(1.0, COMPUTE, ROWS, COLS)
         v0, after_scan = tl.associative_scan(
@@ -596,19 +596,20 @@ def _reduce_prod_vjp_scan_2(
         v0, after_scan = _multiply_exclusive_of_float(v0_so_far, after_scan_so_far, v0, after_scan)
         v0_so_far = _last(v0, COLS, True)
         after_scan_so_far = _last(after_scan, COLS, True)
-        before_scan = tl.load(before_scan_ptr + row * N + col, mask)
-        t1 = col - 1
-        before = tl.where((t1 >= 0) & (t1 < N), before_scan, 1.0)
-        position = col + 1
-        after = tl.where((position >= 0) & (position < N), after_scan, 1.0)
+        before_scan = tl.load(before_scan_ptr + row * N + col, inside)
+        before_difference = col - 1
+        in_range = (before_difference >= 0) & (before_difference < N)
+        before = tl.where(in_range, before_scan, 1.0)
+        offset = col + 1
+        after = tl.where((offset >= 0) & (offset < N), after_scan, 1.0)
         grad_x = grad_y * (before * after)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
+        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
         done += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_vjp_pieces_2(
+def _reduce_prod_vjp_after_scan_pieces(
     x_ptr,
     after_scan_pieces_ptr,
     after_scan_pieces_2_ptr,
@@ -649,13 +650,13 @@ def _reduce_prod_vjp_pieces_2(
         v1_so_far = _last(v1, COLS, True)
         done += COLS
 
-    position = row * pieces + piece
-    tl.store(after_scan_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(after_scan_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(after_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(after_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_vjp_join_2(
+def _reduce_prod_grad_x_join(
     x_ptr,
     grad_y_ptr,
     before_scan_ptr,
@@ -689,10 +690,10 @@ def _reduce_prod_vjp_join_2(
         first_col = _tile_start(done, first_piece, pieces, COLS, True)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        after_scan_pieces = tl.load(after_scan_pieces_ptr + position, mask)
-        after_scan_pieces_2 = tl.load(after_scan_pieces_2_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        after_scan_pieces = tl.load(after_scan_pieces_ptr + offset, inside)
+        after_scan_pieces_2 = tl.load(after_scan_pieces_2_ptr + offset, inside)
         v0_past = tl.where(col_inside, after_scan_pieces, 1.0)
         after_scan_past = tl.where(col_inside, after_scan_pieces_2, 1.0)
         v0_past, after_scan_past = tl.associative_scan(
@@ -717,8 +718,8 @@ def _reduce_prod_vjp_join_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
         after_scan = _tile(1.0, COMPUTE, ROWS, COLS)
         v0, after_scan = tl.associative_scan(
@@ -727,19 +728,20 @@ def _reduce_prod_vjp_join_2(
         v0, after_scan = _multiply_exclusive_of_float(v0_so_far, after_scan_so_far, v0, after_scan)
         v0_so_far = _last(v0, COLS, True)
         after_scan_so_far = _last(after_scan, COLS, True)
-        before_scan = tl.load(before_scan_ptr + row * N + col, mask)
-        t1 = col - 1
-        before = tl.where((t1 >= 0) & (t1 < N), before_scan, 1.0)
-        position_2 = col + 1
-        after = tl.where((position_2 >= 0) & (position_2 < N), after_scan, 1.0)
+        before_scan = tl.load(before_scan_ptr + row * N + col, inside)
+        before_difference = col - 1
+        in_range = (before_difference >= 0) & (before_difference < N)
+        before = tl.where(in_range, before_scan, 1.0)
+        offset = col + 1
+        after = tl.where((offset >= 0) & (offset < N), after_scan, 1.0)
         grad_x = grad_y * (before * after)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
+        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
         done += COLS
 
 
 @triton.jit
-def _reduce_prod_jvp_scan_1(
+def _reduce_prod_jvp_before_scan(
     x_ptr,
     before_scan_ptr,
     x_strides,
@@ -764,8 +766,8 @@ def _reduce_prod_jvp_scan_1(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
         before_scan = _tile(1.0, COMPUTE, ROWS, COLS)
         v0, before_scan = tl.associative_scan(
@@ -776,12 +778,12 @@ def _reduce_prod_jvp_scan_1(
         )
         v0_so_far = _last(v0, COLS, False)
         before_scan_so_far = _last(before_scan, COLS, False)
-        tl.store(before_scan_ptr + row * N + col, before_scan, mask)
+        tl.store(before_scan_ptr + row * N + col, before_scan, inside)
         first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_jvp_pieces_1(
+def _reduce_prod_jvp_before_scan_pieces(
     x_ptr,
     before_scan_pieces_ptr,
     before_scan_pieces_2_ptr,
@@ -821,13 +823,13 @@ def _reduce_prod_jvp_pieces_1(
         v1_so_far = _last(v1, COLS, False)
         first_col += COLS
 
-    position = row * pieces + piece
-    tl.store(before_scan_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(before_scan_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(before_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(before_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_jvp_join_1(
+def _reduce_prod_jvp_before_scan_join(
     x_ptr,
     before_scan_pieces_ptr,
     before_scan_pieces_2_ptr,
@@ -855,10 +857,10 @@ def _reduce_prod_jvp_join_1(
     while first_col < piece:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        before_scan_pieces = tl.load(before_scan_pieces_ptr + position, mask)
-        before_scan_pieces_2 = tl.load(before_scan_pieces_2_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        before_scan_pieces = tl.load(before_scan_pieces_ptr + offset, inside)
+        before_scan_pieces_2 = tl.load(before_scan_pieces_2_ptr + offset, inside)
         v0_past = tl.where(col_inside, before_scan_pieces, 1.0)
         before_scan_past = tl.where(col_inside, before_scan_pieces_2, 1.0)
         v0_past, before_scan_past = tl.associative_scan(
@@ -879,8 +881,8 @@ def _reduce_prod_jvp_join_1(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
         before_scan = _tile(1.0, COMPUTE, ROWS, COLS)
         v0, before_scan = tl.associative_scan(
@@ -891,12 +893,12 @@ def _reduce_prod_jvp_join_1(
         )
         v0_so_far = _last(v0, COLS, False)
         before_scan_so_far = _last(before_scan, COLS, False)
-        tl.store(before_scan_ptr + row * N + col, before_scan, mask)
+        tl.store(before_scan_ptr + row * N + col, before_scan, inside)
         first_col += COLS
 
 
 @triton.jit
-def _reduce_prod_jvp_scan_2(
+def _reduce_prod_jvp_after_scan(
     x_ptr,
     after_scan_ptr,
     x_strides,
@@ -922,8 +924,8 @@ def _reduce_prod_jvp_scan_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
         after_scan = _tile(1.0, COMPUTE, ROWS, COLS)
         v0, after_scan = tl.associative_scan(
@@ -932,12 +934,12 @@ def _reduce_prod_jvp_scan_2(
         v0, after_scan = _multiply_exclusive_of_float(v0_so_far, after_scan_so_far, v0, after_scan)
         v0_so_far = _last(v0, COLS, True)
         after_scan_so_far = _last(after_scan, COLS, True)
-        tl.store(after_scan_ptr + row * N + col, after_scan, mask)
+        tl.store(after_scan_ptr + row * N + col, after_scan, inside)
         done += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_jvp_pieces_2(
+def _reduce_prod_jvp_after_scan_pieces(
     x_ptr,
     after_scan_pieces_ptr,
     after_scan_pieces_2_ptr,
@@ -978,13 +980,13 @@ def _reduce_prod_jvp_pieces_2(
         v1_so_far = _last(v1, COLS, True)
         done += COLS
 
-    position = row * pieces + piece
-    tl.store(after_scan_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(after_scan_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(after_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(after_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_jvp_join_2(
+def _reduce_prod_jvp_after_scan_join(
     x_ptr,
     after_scan_pieces_ptr,
     after_scan_pieces_2_ptr,
@@ -1014,10 +1016,10 @@ def _reduce_prod_jvp_join_2(
         first_col = _tile_start(done, first_piece, pieces, COLS, True)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        after_scan_pieces = tl.load(after_scan_pieces_ptr + position, mask)
-        after_scan_pieces_2 = tl.load(after_scan_pieces_2_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        after_scan_pieces = tl.load(after_scan_pieces_ptr + offset, inside)
+        after_scan_pieces_2 = tl.load(after_scan_pieces_2_ptr + offset, inside)
         v0_past = tl.where(col_inside, after_scan_pieces, 1.0)
         after_scan_past = tl.where(col_inside, after_scan_pieces_2, 1.0)
         v0_past, after_scan_past = tl.associative_scan(
@@ -1039,8 +1041,8 @@ def _reduce_prod_jvp_join_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
         after_scan = _tile(1.0, COMPUTE, ROWS, COLS)
         v0, after_scan = tl.associative_scan(
@@ -1049,7 +1051,7 @@ def _reduce_prod_jvp_join_2(
         v0, after_scan = _multiply_exclusive_of_float(v0_so_far, after_scan_so_far, v0, after_scan)
         v0_so_far = _last(v0, COLS, True)
         after_scan_so_far = _last(after_scan, COLS, True)
-        tl.store(after_scan_ptr + row * N + col, after_scan, mask)
+        tl.store(after_scan_ptr + row * N + col, after_scan, inside)
         done += COLS
 
 
@@ -1075,18 +1077,18 @@ def _reduce_prod_jvp(
     row_inside, col_inside = row < rows, col < N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
-    mask = row_inside & col_inside
-    tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
-    position = row * N + col
-    before_scan = tl.load(before_scan_ptr + position, mask)
-    after_scan = tl.load(after_scan_ptr + position, mask)
+    inside = row_inside & col_inside
+    tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
+    offset = row * N + col
+    before_scan = tl.load(before_scan_ptr + offset, inside)
+    after_scan = tl.load(after_scan_ptr + offset, inside)
 
-    t1 = col - 1
-    before = tl.where((t1 >= 0) & (t1 < N), before_scan, 1.0)
-    position_2 = col + 1
-    after = tl.where((position_2 >= 0) & (position_2 < N), after_scan, 1.0)
-    t2 = tl.where(col_inside, tangent_x * (before * after), 0.0)
-    tangent_y = tl.sum(t2, 1, keep_dims=True)
+    before_difference = col - 1
+    before = tl.where((before_difference >= 0) & (before_difference < N), before_scan, 1.0)
+    after_offset = col + 1
+    after = tl.where((after_offset >= 0) & (after_offset < N), after_scan, 1.0)
+    tangent_y_choice = tl.where(col_inside, tangent_x * (before * after), 0.0)
+    tangent_y = tl.sum(tangent_y_choice, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
 
@@ -1119,15 +1121,16 @@ def _reduce_prod_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
-        mask = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
-        position = row * N + col
-        before_scan = tl.load(before_scan_ptr + position, mask)
-        after_scan = tl.load(after_scan_ptr + position, mask)
-        t1 = col - 1
-        before = tl.where((t1 >= 0) & (t1 < N), before_scan, 1.0)
-        position_2 = col + 1
-        after = tl.where((position_2 >= 0) & (position_2 < N), after_scan, 1.0)
+        inside = row_inside & col_inside
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
+        offset = row * N + col
+        before_scan = tl.load(before_scan_ptr + offset, inside)
+        after_scan = tl.load(after_scan_ptr + offset, inside)
+        before_difference = col - 1
+        in_range = (before_difference >= 0) & (before_difference < N)
+        before = tl.where(in_range, before_scan, 1.0)
+        after_offset = col + 1
+        after = tl.where((after_offset >= 0) & (after_offset < N), after_scan, 1.0)
         lane_tangent_y += tl.where(col_inside, tangent_x * (before * after), 0.0)
         first_col += COLS
 
@@ -1137,7 +1140,7 @@ def _reduce_prod_jvp_wide(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_jvp_pieces_3(
+def _reduce_prod_tangent_y_pieces(
     tangent_x_ptr,
     before_scan_ptr,
     after_scan_ptr,
@@ -1168,15 +1171,16 @@ def _reduce_prod_jvp_pieces_3(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
-        mask = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
-        position = row * N + col
-        before_scan = tl.load(before_scan_ptr + position, mask)
-        after_scan = tl.load(after_scan_ptr + position, mask)
-        t1 = col - 1
-        before = tl.where((t1 >= 0) & (t1 < N), before_scan, 1.0)
-        position_2 = col + 1
-        after = tl.where((position_2 >= 0) & (position_2 < N), after_scan, 1.0)
+        inside = row_inside & col_inside
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
+        offset = row * N + col
+        before_scan = tl.load(before_scan_ptr + offset, inside)
+        after_scan = tl.load(after_scan_ptr + offset, inside)
+        before_difference = col - 1
+        in_range = (before_difference >= 0) & (before_difference < N)
+        before = tl.where(in_range, before_scan, 1.0)
+        after_offset = col + 1
+        after = tl.where((after_offset >= 0) & (after_offset < N), after_scan, 1.0)
         lane_tangent_y += tl.where(col_inside, tangent_x * (before * after), 0.0)
         first_col += COLS
 
@@ -1185,7 +1189,7 @@ def _reduce_prod_jvp_pieces_3(
 
 
 @triton.jit
-def _reduce_prod_jvp_join_3(
+def _reduce_prod_tangent_y_join(
     tangent_y_pieces_ptr,
     tangent_y_ptr,
     tangent_y_strides,
@@ -1208,8 +1212,8 @@ def _reduce_prod_jvp_join_3(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, inside, span)
         lane_tangent_y += tl.where(col_inside, tangent_y_pieces, 0.0)
         first_col += COLS
 
@@ -1248,9 +1252,9 @@ def _reduce_prod_complex_forward_scan(
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
-        mask = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset_2 + 1, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset_2, inside).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset_2 + 1, inside).to(COMPUTE)
         y_real_total = tl.where(col_inside, x_real, 1.0)
         v1 = tl.where(col_inside, x_imag, 0.0)
         y_real_total, v1 = tl.associative_scan(
@@ -1261,24 +1265,24 @@ def _reduce_prod_complex_forward_scan(
         )
         y_real_total_so_far = _last(y_real_total, COLS, False)
         v1_so_far = _last(v1, COLS, False)
-        position = row * N + col
+        offset = row * N + col
         if y_real_scan_ptr is not None:
-            tl.store(y_real_scan_ptr + position, y_real_total, mask)
+            tl.store(y_real_scan_ptr + offset, y_real_total, inside)
         if y_imag_scan_ptr is not None:
-            tl.store(y_imag_scan_ptr + position, v1, mask)
+            tl.store(y_imag_scan_ptr + offset, v1, inside)
         first_col += COLS
 
-    holds = tl.cast(N, tl.int64) > 0
-    y_real = tl.where(holds, y_real_total_so_far, 1.0)
+    N_above_zero = tl.cast(N, tl.int64) > 0
+    y_real = tl.where(N_above_zero, y_real_total_so_far, 1.0)
     y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = y_row * 2
-    tl.store(y_ptr + y_offset, y_real, row_inside)
-    y_imag = tl.where(holds, v1_so_far, 0.0)
-    tl.store(y_ptr + y_offset + 1, y_imag, row_inside)
+    y_row_2 = y_row * 2
+    tl.store(y_ptr + y_row_2, y_real, row_inside)
+    y_imag = tl.where(N_above_zero, v1_so_far, 0.0)
+    tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
 
 
 @triton.jit
-def _reduce_prod_complex_vjp_scan_1(
+def _reduce_prod_complex_grad_x_real_scan(
     grad_x_real_scan_ptr,
     grad_x_real_scan_2_ptr,
     rows,
@@ -1295,18 +1299,18 @@ def _reduce_prod_complex_vjp_scan_1(
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = tl.cast(N, tl.int64) - 1
+    value_difference = tl.cast(N, tl.int64) - 1
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, True)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
-        t2 = tl.where(col_inside, tl.where(col == t1, 1.0, 0.0), 0.0)
-        grad_x_real_scan = _tile(tl.cast(t2, COMPUTE), COMPUTE, ROWS, COLS)
+        value_choice = tl.where(col_inside, tl.where(col == value_difference, 1.0, 0.0), 0.0)
+        grad_x_real_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_real_scan = tl.associative_scan(grad_x_real_scan, 1, _add_of_float, True)
         grad_x_real_scan = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan)
         grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, True)
-        v0 = _tile(tl.cast(t2, COMPUTE), COMPUTE, ROWS, COLS)
+        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v0, grad_x_real_scan_2 = tl.associative_scan(
             (v0, grad_x_real_scan_2), 1, _add_exclusive_of_float, True
@@ -1316,16 +1320,18 @@ def _reduce_prod_complex_vjp_scan_1(
         )
         v0_so_far = _last(v0, COLS, True)
         grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_2, COLS, True)
-        mask = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, mask)
+        inside = row_inside & col_inside
         tl.store(
-            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, mask
+            tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, inside
+        )
+        tl.store(
+            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, inside
         )
         done += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_complex_vjp_pieces_1(
+def _reduce_prod_complex_grad_x_real_scan_pieces(
     grad_x_real_scan_pieces_ptr,
     grad_x_real_scan_pieces_2_ptr,
     grad_x_real_scan_pieces_3_ptr,
@@ -1348,18 +1354,18 @@ def _reduce_prod_complex_vjp_pieces_1(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    t1 = tl.cast(N, tl.int64) - 1
+    value_difference = tl.cast(N, tl.int64) - 1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, True)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        t2 = tl.where(col_inside, tl.where(col == t1, 1.0, 0.0), 0.0)
-        scan = _tile(tl.cast(t2, COMPUTE), COMPUTE, ROWS, COLS)
+        value_choice = tl.where(col_inside, tl.where(col == value_difference, 1.0, 0.0), 0.0)
+        scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         scan = tl.associative_scan(scan, 1, _add_of_float, True)
         scan = _add_of_float(scan_so_far, scan)
         scan_so_far = _last(scan, COLS, True)
-        scan_2 = _tile(tl.cast(t2, COMPUTE), COMPUTE, ROWS, COLS)
+        scan_2 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         v1 = _tile(0.0, COMPUTE, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, True)
         scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
@@ -1379,7 +1385,7 @@ def _reduce_prod_complex_vjp_pieces_1(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_complex_vjp_join_1(
+def _reduce_prod_complex_grad_x_real_scan_join(
     grad_x_real_scan_pieces_ptr,
     grad_x_real_scan_pieces_2_ptr,
     grad_x_real_scan_pieces_3_ptr,
@@ -1433,18 +1439,18 @@ def _reduce_prod_complex_vjp_join_1(
 
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    t1 = tl.cast(N, tl.int64) - 1
+    value_difference = tl.cast(N, tl.int64) - 1
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, True)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        t2 = tl.where(col_inside, tl.where(col == t1, 1.0, 0.0), 0.0)
-        grad_x_real_scan = _tile(tl.cast(t2, COMPUTE), COMPUTE, ROWS, COLS)
+        value_choice = tl.where(col_inside, tl.where(col == value_difference, 1.0, 0.0), 0.0)
+        grad_x_real_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_real_scan = tl.associative_scan(grad_x_real_scan, 1, _add_of_float, True)
         grad_x_real_scan = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan)
         grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, True)
-        v0 = _tile(tl.cast(t2, COMPUTE), COMPUTE, ROWS, COLS)
+        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
         v0, grad_x_real_scan_2 = tl.associative_scan(
             (v0, grad_x_real_scan_2), 1, _add_exclusive_of_float, True
@@ -1454,16 +1460,18 @@ def _reduce_prod_complex_vjp_join_1(
         )
         v0_so_far = _last(v0, COLS, True)
         grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_2, COLS, True)
-        mask = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, mask)
+        inside = row_inside & col_inside
         tl.store(
-            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, mask
+            tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, inside
+        )
+        tl.store(
+            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, inside
         )
         done += COLS
 
 
 @triton.jit
-def _reduce_prod_complex_vjp_scan_2(
+def _reduce_prod_complex_grad_x_scan(
     x_ptr,
     grad_y_ptr,
     y_real_scan_ptr,
@@ -1491,13 +1499,13 @@ def _reduce_prod_complex_vjp_scan_2(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = tl.cast(N, tl.int64) - 1
+    value_difference = tl.cast(N, tl.int64) - 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y_offset = grad_y_row * 2
-    grad_y_real = tl.load(grad_y_ptr + grad_y_offset, row_inside).to(COMPUTE)
-    grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, row_inside).to(COMPUTE)
-    holds = tl.cast(N, tl.int64) > 0
+    grad_y_row_2 = grad_y_row * 2
+    grad_y_real = tl.load(grad_y_ptr + grad_y_row_2, row_inside).to(COMPUTE)
+    grad_y_imag = tl.load(grad_y_ptr + grad_y_row_2 + 1, row_inside).to(COMPUTE)
+    N_above_zero = tl.cast(N, tl.int64) > 0
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
@@ -1505,21 +1513,25 @@ def _reduce_prod_complex_vjp_scan_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
-        position = col + 1
-        x_offset = _offset(position, n_axes, x_strides[1])
+        offset = col + 1
+        x_offset = _offset(offset, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
-        in_range = (position >= 0) & (position < N)
-        mask = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
-        x_taken_2 = tl.load(x_ptr + x_offset_2 + 1, mask).to(COMPUTE)
-        holds_2 = col == t1
-        holds_3 = in_range & (grad_x_real_scan_2 > 0.0)
-        t2 = tl.where(holds_3, tl.where(in_range, x_taken, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(holds_2, 0.0, t2), 1.0)
-        t3 = tl.where(holds_3, tl.where(in_range, -x_taken_2, 0.0), 0.0)
-        v1 = tl.where(col_inside, tl.where(holds_2, 0.0, t3), 0.0)
-        grad_x_real_scan = tl.where(col_inside, tl.where(holds_2, grad_y_real, 0.0), 0.0)
-        v3 = tl.where(col_inside, tl.where(holds_2, grad_y_imag, 0.0), 0.0)
+        in_range = (offset >= 0) & (offset < N)
+        x_mask = in_range & row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset_2, x_mask).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset_2 + 1, x_mask).to(COMPUTE)
+        col_is_value_difference = col == value_difference
+        value_mask = in_range & (grad_x_real_scan_2 > 0.0)
+        value_choice = tl.where(value_mask, tl.where(in_range, x_real, 0.0), 0.0)
+        value_choice_2 = tl.where(col_is_value_difference, 0.0, value_choice)
+        v0 = tl.where(col_inside, value_choice_2, 1.0)
+        value_choice_3 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
+        value_choice_4 = tl.where(col_is_value_difference, 0.0, value_choice_3)
+        v1 = tl.where(col_inside, value_choice_4, 0.0)
+        grad_y_real_masked = tl.where(col_is_value_difference, grad_y_real, 0.0)
+        grad_x_real_scan = tl.where(col_inside, grad_y_real_masked, 0.0)
+        grad_y_imag_masked = tl.where(col_is_value_difference, grad_y_imag, 0.0)
+        v3 = tl.where(col_inside, grad_y_imag_masked, 0.0)
         v0, v1, grad_x_real_scan, v3 = tl.associative_scan(
             (v0, v1, grad_x_real_scan, v3), 1, _affine_complex_of_float, True
         )
@@ -1531,27 +1543,33 @@ def _reduce_prod_complex_vjp_scan_2(
         grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, True)
         v3_so_far = _last(v3, COLS, True)
         grad_x_real_scan_3 = tl.load(grad_x_real_scan_ptr + col, col_inside)
-        t4 = col - 1
-        position_2 = row * N + t4
-        in_range_2 = (t4 >= 0) & (t4 < N)
-        mask_2 = in_range_2 & row_inside & col_inside
-        y_real_scan_taken = tl.load(y_real_scan_ptr + position_2, mask_2)
-        y_imag_scan_taken = tl.load(y_imag_scan_ptr + position_2, mask_2)
-        holds_4 = tl.where(holds, grad_x_real_scan_3 > 0.0, False)
-        t5 = tl.where(in_range_2, y_real_scan_taken, 1.0)
-        t6 = tl.where(in_range_2, y_imag_scan_taken, 0.0)
-        grad_x_real = tl.where(holds_4, grad_x_real_scan * t5 + v3 * t6, 0.0)
+        y_real_scan_difference = col - 1
+        y_real_scan_offset = row * N + y_real_scan_difference
+        y_real_scan_in_range = (y_real_scan_difference >= 0) & (y_real_scan_difference < N)
+        y_real_scan_mask = y_real_scan_in_range & row_inside & col_inside
+        y_real_scan_taken = tl.load(y_real_scan_ptr + y_real_scan_offset, y_real_scan_mask)
+        y_imag_scan_taken = tl.load(y_imag_scan_ptr + y_real_scan_offset, y_real_scan_mask)
+        grad_x_real_mask = tl.where(N_above_zero, grad_x_real_scan_3 > 0.0, False)
+        y_real_scan_taken_masked = tl.where(y_real_scan_in_range, y_real_scan_taken, 1.0)
+        y_imag_scan_taken_masked = tl.where(y_real_scan_in_range, y_imag_scan_taken, 0.0)
+        grad_x_real_sum = (
+            grad_x_real_scan * y_real_scan_taken_masked + v3 * y_imag_scan_taken_masked
+        )
+        grad_x_real = tl.where(grad_x_real_mask, grad_x_real_sum, 0.0)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
         grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2
-        mask_3 = row_inside & col_inside
-        tl.store(grad_x_ptr + grad_x_offset_2, grad_x_real, mask_3)
-        grad_x_imag = tl.where(holds_4, v3 * t5 - grad_x_real_scan * t6, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset_2 + 1, grad_x_imag, mask_3)
+        inside = row_inside & col_inside
+        tl.store(grad_x_ptr + grad_x_offset_2, grad_x_real, inside)
+        grad_x_imag_difference = (
+            v3 * y_real_scan_taken_masked - grad_x_real_scan * y_imag_scan_taken_masked
+        )
+        grad_x_imag = tl.where(grad_x_real_mask, grad_x_imag_difference, 0.0)
+        tl.store(grad_x_ptr + grad_x_offset_2 + 1, grad_x_imag, inside)
         done += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_complex_vjp_pieces_2(
+def _reduce_prod_complex_grad_x_real_scan_pieces_4_pieces(
     x_ptr,
     grad_y_ptr,
     grad_x_real_scan_2_ptr,
@@ -1583,33 +1601,37 @@ def _reduce_prod_complex_vjp_pieces_2(
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    t1 = tl.cast(N, tl.int64) - 1
+    value_difference = tl.cast(N, tl.int64) - 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y_offset = grad_y_row * 2
-    grad_y_real = tl.load(grad_y_ptr + grad_y_offset, row_inside).to(COMPUTE)
-    grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, row_inside).to(COMPUTE)
+    grad_y_row_2 = grad_y_row * 2
+    grad_y_real = tl.load(grad_y_ptr + grad_y_row_2, row_inside).to(COMPUTE)
+    grad_y_imag = tl.load(grad_y_ptr + grad_y_row_2 + 1, row_inside).to(COMPUTE)
     done = piece_start
     while done < piece_end:
         first_col = _tile_start(done, piece_start, piece_end, COLS, True)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_x_real_scan = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
-        position = col + 1
-        x_offset = _offset(position, n_axes, x_strides[1])
+        offset = col + 1
+        x_offset = _offset(offset, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
-        in_range = (position >= 0) & (position < N)
-        mask = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
-        x_taken_2 = tl.load(x_ptr + x_offset_2 + 1, mask).to(COMPUTE)
-        holds = col == t1
-        holds_2 = in_range & (grad_x_real_scan > 0.0)
-        t2 = tl.where(holds_2, tl.where(in_range, x_taken, 0.0), 0.0)
-        scan = tl.where(col_inside, tl.where(holds, 0.0, t2), 1.0)
-        t3 = tl.where(holds_2, tl.where(in_range, -x_taken_2, 0.0), 0.0)
-        v1 = tl.where(col_inside, tl.where(holds, 0.0, t3), 0.0)
-        v2 = tl.where(col_inside, tl.where(holds, grad_y_real, 0.0), 0.0)
-        v3 = tl.where(col_inside, tl.where(holds, grad_y_imag, 0.0), 0.0)
+        in_range = (offset >= 0) & (offset < N)
+        x_mask = in_range & row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset_2, x_mask).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset_2 + 1, x_mask).to(COMPUTE)
+        col_is_value_difference = col == value_difference
+        value_mask = in_range & (grad_x_real_scan > 0.0)
+        value_choice = tl.where(value_mask, tl.where(in_range, x_real, 0.0), 0.0)
+        value_choice_2 = tl.where(col_is_value_difference, 0.0, value_choice)
+        scan = tl.where(col_inside, value_choice_2, 1.0)
+        value_choice_3 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
+        value_choice_4 = tl.where(col_is_value_difference, 0.0, value_choice_3)
+        v1 = tl.where(col_inside, value_choice_4, 0.0)
+        grad_y_real_masked = tl.where(col_is_value_difference, grad_y_real, 0.0)
+        v2 = tl.where(col_inside, grad_y_real_masked, 0.0)
+        grad_y_imag_masked = tl.where(col_is_value_difference, grad_y_imag, 0.0)
+        v3 = tl.where(col_inside, grad_y_imag_masked, 0.0)
         scan, v1, v2, v3 = tl.associative_scan(
             (scan, v1, v2, v3), 1, _affine_complex_of_float, True
         )
@@ -1622,15 +1644,15 @@ def _reduce_prod_complex_vjp_pieces_2(
         v3_so_far = _last(v3, COLS, True)
         done += COLS
 
-    position_2 = row * pieces + piece
-    tl.store(grad_x_real_scan_pieces_4_ptr + position_2, scan_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_5_ptr + position_2, v1_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_6_ptr + position_2, v2_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_7_ptr + position_2, v3_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(grad_x_real_scan_pieces_4_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(grad_x_real_scan_pieces_5_ptr + row_offset, v1_so_far, row_inside)
+    tl.store(grad_x_real_scan_pieces_6_ptr + row_offset, v2_so_far, row_inside)
+    tl.store(grad_x_real_scan_pieces_7_ptr + row_offset, v3_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_complex_vjp_join_2(
+def _reduce_prod_complex_grad_x_join(
     x_ptr,
     grad_y_ptr,
     y_real_scan_ptr,
@@ -1671,12 +1693,12 @@ def _reduce_prod_complex_vjp_join_2(
         first_col = _tile_start(done, first_piece, pieces, COLS, True)
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + position, mask)
-        grad_x_real_scan_pieces_5 = tl.load(grad_x_real_scan_pieces_5_ptr + position, mask)
-        grad_x_real_scan_pieces_6 = tl.load(grad_x_real_scan_pieces_6_ptr + position, mask)
-        grad_x_real_scan_pieces_7 = tl.load(grad_x_real_scan_pieces_7_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + offset, inside)
+        grad_x_real_scan_pieces_5 = tl.load(grad_x_real_scan_pieces_5_ptr + offset, inside)
+        grad_x_real_scan_pieces_6 = tl.load(grad_x_real_scan_pieces_6_ptr + offset, inside)
+        grad_x_real_scan_pieces_7 = tl.load(grad_x_real_scan_pieces_7_ptr + offset, inside)
         v0_past = tl.where(col_inside, grad_x_real_scan_pieces_4, 1.0)
         v1_past = tl.where(col_inside, grad_x_real_scan_pieces_5, 0.0)
         grad_x_real_scan_past = tl.where(col_inside, grad_x_real_scan_pieces_6, 0.0)
@@ -1702,13 +1724,13 @@ def _reduce_prod_complex_vjp_join_2(
 
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    t1 = tl.cast(N, tl.int64) - 1
+    value_difference = tl.cast(N, tl.int64) - 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y_offset = grad_y_row * 2
-    grad_y_real = tl.load(grad_y_ptr + grad_y_offset, row_inside).to(COMPUTE)
-    grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, row_inside).to(COMPUTE)
-    holds = tl.cast(N, tl.int64) > 0
+    grad_y_row_2 = grad_y_row * 2
+    grad_y_real = tl.load(grad_y_ptr + grad_y_row_2, row_inside).to(COMPUTE)
+    grad_y_imag = tl.load(grad_y_ptr + grad_y_row_2 + 1, row_inside).to(COMPUTE)
+    N_above_zero = tl.cast(N, tl.int64) > 0
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = piece_start
     while done < piece_end:
@@ -1716,21 +1738,25 @@ def _reduce_prod_complex_vjp_join_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
-        position_2 = col + 1
-        x_offset = _offset(position_2, n_axes, x_strides[1])
+        offset = col + 1
+        x_offset = _offset(offset, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
-        in_range = (position_2 >= 0) & (position_2 < N)
-        mask_2 = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_offset_2, mask_2).to(COMPUTE)
-        x_taken_2 = tl.load(x_ptr + x_offset_2 + 1, mask_2).to(COMPUTE)
-        holds_2 = col == t1
-        holds_3 = in_range & (grad_x_real_scan_2 > 0.0)
-        t2 = tl.where(holds_3, tl.where(in_range, x_taken, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(holds_2, 0.0, t2), 1.0)
-        t3 = tl.where(holds_3, tl.where(in_range, -x_taken_2, 0.0), 0.0)
-        v1 = tl.where(col_inside, tl.where(holds_2, 0.0, t3), 0.0)
-        grad_x_real_scan = tl.where(col_inside, tl.where(holds_2, grad_y_real, 0.0), 0.0)
-        v3 = tl.where(col_inside, tl.where(holds_2, grad_y_imag, 0.0), 0.0)
+        in_range = (offset >= 0) & (offset < N)
+        x_mask = in_range & row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset_2, x_mask).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset_2 + 1, x_mask).to(COMPUTE)
+        col_is_value_difference = col == value_difference
+        value_mask = in_range & (grad_x_real_scan_2 > 0.0)
+        value_choice = tl.where(value_mask, tl.where(in_range, x_real, 0.0), 0.0)
+        value_choice_2 = tl.where(col_is_value_difference, 0.0, value_choice)
+        v0 = tl.where(col_inside, value_choice_2, 1.0)
+        value_choice_3 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
+        value_choice_4 = tl.where(col_is_value_difference, 0.0, value_choice_3)
+        v1 = tl.where(col_inside, value_choice_4, 0.0)
+        grad_y_real_masked = tl.where(col_is_value_difference, grad_y_real, 0.0)
+        grad_x_real_scan = tl.where(col_inside, grad_y_real_masked, 0.0)
+        grad_y_imag_masked = tl.where(col_is_value_difference, grad_y_imag, 0.0)
+        v3 = tl.where(col_inside, grad_y_imag_masked, 0.0)
         v0, v1, grad_x_real_scan, v3 = tl.associative_scan(
             (v0, v1, grad_x_real_scan, v3), 1, _affine_complex_of_float, True
         )
@@ -1742,22 +1768,28 @@ def _reduce_prod_complex_vjp_join_2(
         grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, True)
         v3_so_far = _last(v3, COLS, True)
         grad_x_real_scan_3 = tl.load(grad_x_real_scan_ptr + col, col_inside)
-        t4 = col - 1
-        position_3 = row * N + t4
-        in_range_2 = (t4 >= 0) & (t4 < N)
-        mask_3 = in_range_2 & row_inside & col_inside
-        y_real_scan_taken = tl.load(y_real_scan_ptr + position_3, mask_3)
-        y_imag_scan_taken = tl.load(y_imag_scan_ptr + position_3, mask_3)
-        holds_4 = tl.where(holds, grad_x_real_scan_3 > 0.0, False)
-        t5 = tl.where(in_range_2, y_real_scan_taken, 1.0)
-        t6 = tl.where(in_range_2, y_imag_scan_taken, 0.0)
-        grad_x_real = tl.where(holds_4, grad_x_real_scan * t5 + v3 * t6, 0.0)
+        y_real_scan_difference = col - 1
+        y_real_scan_offset = row * N + y_real_scan_difference
+        y_real_scan_in_range = (y_real_scan_difference >= 0) & (y_real_scan_difference < N)
+        y_real_scan_mask = y_real_scan_in_range & row_inside & col_inside
+        y_real_scan_taken = tl.load(y_real_scan_ptr + y_real_scan_offset, y_real_scan_mask)
+        y_imag_scan_taken = tl.load(y_imag_scan_ptr + y_real_scan_offset, y_real_scan_mask)
+        grad_x_real_mask = tl.where(N_above_zero, grad_x_real_scan_3 > 0.0, False)
+        y_real_scan_taken_masked = tl.where(y_real_scan_in_range, y_real_scan_taken, 1.0)
+        y_imag_scan_taken_masked = tl.where(y_real_scan_in_range, y_imag_scan_taken, 0.0)
+        grad_x_real_sum = (
+            grad_x_real_scan * y_real_scan_taken_masked + v3 * y_imag_scan_taken_masked
+        )
+        grad_x_real = tl.where(grad_x_real_mask, grad_x_real_sum, 0.0)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
         grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2
-        mask = row_inside & col_inside
-        tl.store(grad_x_ptr + grad_x_offset_2, grad_x_real, mask)
-        grad_x_imag = tl.where(holds_4, v3 * t5 - grad_x_real_scan * t6, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset_2 + 1, grad_x_imag, mask)
+        inside = row_inside & col_inside
+        tl.store(grad_x_ptr + grad_x_offset_2, grad_x_real, inside)
+        grad_x_imag_difference = (
+            v3 * y_real_scan_taken_masked - grad_x_real_scan * y_imag_scan_taken_masked
+        )
+        grad_x_imag = tl.where(grad_x_real_mask, grad_x_imag_difference, 0.0)
+        tl.store(grad_x_ptr + grad_x_offset_2 + 1, grad_x_imag, inside)
         done += COLS
 
 
@@ -1798,9 +1830,9 @@ def _reduce_prod_complex_jvp_scan(
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
-        mask = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset_2 + 1, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_real = tl.load(x_ptr + x_offset_2, inside).to(COMPUTE)
+        x_imag = tl.load(x_ptr + x_offset_2 + 1, inside).to(COMPUTE)
         v0 = tl.where(col_inside, x_real, 1.0)
         v1 = tl.where(col_inside, x_imag, 0.0)
         tangent_y_real_scan = _tile(1.0, COMPUTE, ROWS, COLS)
@@ -1824,17 +1856,21 @@ def _reduce_prod_complex_jvp_scan(
         v3_so_far = _last(v3, COLS, False)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, mask).to(COMPUTE)
-        holds = col == 0
-        t1 = col - 1
-        in_range = (t1 >= 0) & (t1 < N)
-        t2 = tl.where(in_range, tangent_y_real_scan, 1.0)
-        t3 = tl.where(in_range, v3, 0.0)
-        v0_2 = tl.where(col_inside, tl.where(holds, 0.0, x_real), 1.0)
-        v1_2 = tl.where(col_inside, tl.where(holds, 0.0, x_imag), 0.0)
-        tangent_y_real = tl.where(col_inside, t2 * tangent_x_real - t3 * tangent_x_imag, 0.0)
-        v3_2 = tl.where(col_inside, t2 * tangent_x_imag + t3 * tangent_x_real, 0.0)
+        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
+        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, inside).to(COMPUTE)
+        col_is_zero = col == 0
+        value_difference = col - 1
+        in_range = (value_difference >= 0) & (value_difference < N)
+        tangent_y_real_scan_masked = tl.where(in_range, tangent_y_real_scan, 1.0)
+        v3_masked = tl.where(in_range, v3, 0.0)
+        v0_2 = tl.where(col_inside, tl.where(col_is_zero, 0.0, x_real), 1.0)
+        v1_2 = tl.where(col_inside, tl.where(col_is_zero, 0.0, x_imag), 0.0)
+        value_difference_2 = (
+            tangent_y_real_scan_masked * tangent_x_real - v3_masked * tangent_x_imag
+        )
+        tangent_y_real = tl.where(col_inside, value_difference_2, 0.0)
+        value_sum = tangent_y_real_scan_masked * tangent_x_imag + v3_masked * tangent_x_real
+        v3_2 = tl.where(col_inside, value_sum, 0.0)
         v0_2, v1_2, tangent_y_real, v3_2 = tl.associative_scan(
             (v0_2, v1_2, tangent_y_real, v3_2), 1, _affine_complex_of_float, False
         )
@@ -1854,13 +1890,13 @@ def _reduce_prod_complex_jvp_scan(
         v3_so_far_2 = _last(v3_2, COLS, False)
         first_col += COLS
 
-    holds_2 = tl.cast(N, tl.int64) > 0
-    tangent_y_real_2 = tl.where(holds_2, tangent_y_real_so_far, 0.0)
+    N_above_zero = tl.cast(N, tl.int64) > 0
+    tangent_y_real_2 = tl.where(N_above_zero, tangent_y_real_so_far, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tangent_y_offset = tangent_y_row * 2
-    tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real_2, row_inside)
-    tangent_y_imag = tl.where(holds_2, v3_so_far_2, 0.0)
-    tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, row_inside)
+    tangent_y_row_2 = tangent_y_row * 2
+    tl.store(tangent_y_ptr + tangent_y_row_2, tangent_y_real_2, row_inside)
+    tangent_y_imag = tl.where(N_above_zero, v3_so_far_2, 0.0)
+    tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
 
 
 def _prepare(inputs, axes, keepdims):
@@ -1899,7 +1935,6 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1921,7 +1956,6 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1938,7 +1972,6 @@ def _forward_int(call, save, x):
             N,
             pieces,
             width,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -1957,7 +1990,6 @@ def _forward_int(call, save, x):
             pieces,
             T=call.tl_dtype["T"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1993,7 +2025,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -2015,7 +2046,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -2033,7 +2063,6 @@ def _forward(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -2052,7 +2081,6 @@ def _forward(call, save, x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2101,7 +2129,7 @@ def _vjp(call, wanted, x, grad_y):
     ):
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_vjp_scan_1,
+            _reduce_prod_vjp_before_scan,
             grid,
             x,
             before_scan,
@@ -2111,13 +2139,12 @@ def _vjp(call, wanted, x, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_vjp_pieces_1,
+            _reduce_prod_vjp_before_scan_pieces,
             grid,
             x,
             before_scan_pieces,
@@ -2130,12 +2157,11 @@ def _vjp(call, wanted, x, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_vjp_join_1,
+            _reduce_prod_vjp_before_scan_join,
             grid,
             x,
             before_scan_pieces,
@@ -2149,7 +2175,6 @@ def _vjp(call, wanted, x, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (
@@ -2157,7 +2182,7 @@ def _vjp(call, wanted, x, grad_y):
     ):
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_vjp_scan_2,
+            _reduce_prod_grad_x_scan,
             grid,
             x,
             grad_y,
@@ -2171,13 +2196,12 @@ def _vjp(call, wanted, x, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_vjp_pieces_2,
+            _reduce_prod_vjp_after_scan_pieces,
             grid,
             x,
             after_scan_pieces,
@@ -2190,12 +2214,11 @@ def _vjp(call, wanted, x, grad_y):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_vjp_join_2,
+            _reduce_prod_grad_x_join,
             grid,
             x,
             grad_y,
@@ -2213,7 +2236,6 @@ def _vjp(call, wanted, x, grad_y):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -2271,7 +2293,7 @@ def _jvp(call, x, tangent_x):
     ):
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_scan_1,
+            _reduce_prod_jvp_before_scan,
             grid,
             x,
             before_scan,
@@ -2281,13 +2303,12 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_pieces_1,
+            _reduce_prod_jvp_before_scan_pieces,
             grid,
             x,
             before_scan_pieces,
@@ -2300,12 +2321,11 @@ def _jvp(call, x, tangent_x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_join_1,
+            _reduce_prod_jvp_before_scan_join,
             grid,
             x,
             before_scan_pieces,
@@ -2319,7 +2339,6 @@ def _jvp(call, x, tangent_x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (
@@ -2327,7 +2346,7 @@ def _jvp(call, x, tangent_x):
     ):
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_scan_2,
+            _reduce_prod_jvp_after_scan,
             grid,
             x,
             after_scan,
@@ -2337,13 +2356,12 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_pieces_2,
+            _reduce_prod_jvp_after_scan_pieces,
             grid,
             x,
             after_scan_pieces,
@@ -2356,12 +2374,11 @@ def _jvp(call, x, tangent_x):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_join_2,
+            _reduce_prod_jvp_after_scan_join,
             grid,
             x,
             after_scan_pieces,
@@ -2375,7 +2392,6 @@ def _jvp(call, x, tangent_x):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N <= 8192 and not call.is_crossed:
@@ -2395,7 +2411,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -2419,13 +2434,12 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces_3, width_3, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_pieces_3,
+            _reduce_prod_tangent_y_pieces,
             grid,
             tangent_x,
             before_scan,
@@ -2439,7 +2453,6 @@ def _jvp(call, x, tangent_x):
             pieces_3,
             width_3,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces_3, tangent_y_pieces)
@@ -2448,7 +2461,7 @@ def _jvp(call, x, tangent_x):
             batch, pieces_3, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )
         call.launch(
-            _reduce_prod_jvp_join_3,
+            _reduce_prod_tangent_y_join,
             grid,
             tangent_y_pieces,
             tangent_y,
@@ -2458,7 +2471,6 @@ def _jvp(call, x, tangent_x):
             pieces_3,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2472,6 +2484,7 @@ def _forward_complex(call, save, x):
     y_real_scan = call.scratch(batch * N) if save else None
     y_imag_scan = call.scratch(batch * N) if save else None
     grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+    tiling = tiling | {"enable_fp_fusion": False}
     call.launch(
         _reduce_prod_complex_forward_scan,
         grid,
@@ -2486,7 +2499,6 @@ def _forward_complex(call, save, x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=False,
         **tiling,
     )
     return y, y_real_scan, y_imag_scan
@@ -2534,21 +2546,22 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
     )
     if N < 65536:
         grid, tiling = _scan_tiling(1, N)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _reduce_prod_complex_vjp_scan_1,
+            _reduce_prod_complex_grad_x_real_scan,
             grid,
             grad_x_real_scan,
             grad_x_real_scan_2,
             1,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if N >= 65536:
         grid, tiling = _pieces_tiling(1, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _reduce_prod_complex_vjp_pieces_1,
+            _reduce_prod_complex_grad_x_real_scan_pieces,
             grid,
             grad_x_real_scan_pieces,
             grad_x_real_scan_pieces_2,
@@ -2558,12 +2571,12 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(1, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _reduce_prod_complex_vjp_join_1,
+            _reduce_prod_complex_grad_x_real_scan_join,
             grid,
             grad_x_real_scan_pieces,
             grad_x_real_scan_pieces_2,
@@ -2575,15 +2588,15 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if not (
         (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
     ):
         grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _reduce_prod_complex_vjp_scan_2,
+            _reduce_prod_complex_grad_x_scan,
             grid,
             call.do(_parts, x),
             call.do(_parts, grad_y),
@@ -2600,13 +2613,13 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _reduce_prod_complex_vjp_pieces_2,
+            _reduce_prod_complex_grad_x_real_scan_pieces_4_pieces,
             grid,
             call.do(_parts, x),
             call.do(_parts, grad_y),
@@ -2624,12 +2637,12 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _reduce_prod_complex_vjp_join_2,
+            _reduce_prod_complex_grad_x_join,
             grid,
             call.do(_parts, x),
             call.do(_parts, grad_y),
@@ -2652,7 +2665,6 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     return (grad_x,)
@@ -2666,6 +2678,7 @@ def _jvp_complex(call, x, tangent_x):
     batch = call.size["..."]
     N = call.size["N"]
     grid, tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+    tiling = tiling | {"enable_fp_fusion": False}
     call.launch(
         _reduce_prod_complex_jvp_scan,
         grid,
@@ -2680,7 +2693,6 @@ def _jvp_complex(call, x, tangent_x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=False,
         **tiling,
     )
     return (tangent_y,)
@@ -2780,7 +2792,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -3665,9 +3678,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -3687,13 +3703,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

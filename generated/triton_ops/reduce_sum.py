@@ -434,8 +434,8 @@ def _reduce_sum_jvp_wide(
         col_inside = _within(first_col, N, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = tangent_x_row + tangent_x_offset
-        mask = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
         lane_tangent_y += tl.where(col_inside, tangent_x, 0.0)
         first_col += COLS
 
@@ -475,8 +475,8 @@ def _reduce_sum_jvp_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = tangent_x_row + tangent_x_offset
-        mask = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
         lane_tangent_y += tl.where(col_inside, tangent_x, 0.0)
         first_col += COLS
 
@@ -508,8 +508,8 @@ def _reduce_sum_jvp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, inside, span)
         lane_tangent_y += tl.where(col_inside, tangent_y_pieces, 0.0)
         first_col += COLS
 
@@ -539,16 +539,16 @@ def _reduce_sum_complex_forward(
     x_row = _offset(row, batch_axes, x_strides[0])
     x_offset = _offset(col, n_axes, x_strides[1])
     x_offset_2 = (x_row + x_offset) * 2
-    mask = row_inside & col_inside
-    x_real = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
-    x_imag = tl.load(x_ptr + x_offset_2 + 1, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x_real = tl.load(x_ptr + x_offset_2, inside).to(COMPUTE)
+    x_imag = tl.load(x_ptr + x_offset_2 + 1, inside).to(COMPUTE)
 
     y_real = tl.sum(tl.where(col_inside, x_real, 0.0), 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = y_row * 2
-    tl.store(y_ptr + y_offset, y_real, row_inside)
+    y_row_2 = y_row * 2
+    tl.store(y_ptr + y_row_2, y_real, row_inside)
     y_imag = tl.sum(tl.where(col_inside, x_imag, 0.0), 1, keep_dims=True)
-    tl.store(y_ptr + y_offset + 1, y_imag, row_inside)
+    tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
 
 
 @triton.jit
@@ -579,19 +579,19 @@ def _reduce_sum_complex_forward_wide(
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
-        mask = row_inside & col_inside
-        x_imag = tl.load(x_ptr + x_offset_2 + 1, mask).to(COMPUTE)
-        x_real = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_imag = tl.load(x_ptr + x_offset_2 + 1, inside).to(COMPUTE)
+        x_real = tl.load(x_ptr + x_offset_2, inside).to(COMPUTE)
         lane_y_imag += tl.where(col_inside, x_imag, 0.0)
         lane_y_real += tl.where(col_inside, x_real, 0.0)
         first_col += COLS
 
     y_real = tl.sum(lane_y_real, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = y_row * 2
-    tl.store(y_ptr + y_offset, y_real, row_inside)
+    y_row_2 = y_row * 2
+    tl.store(y_ptr + y_row_2, y_real, row_inside)
     y_imag = tl.sum(lane_y_imag, 1, keep_dims=True)
-    tl.store(y_ptr + y_offset + 1, y_imag, row_inside)
+    tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -627,18 +627,18 @@ def _reduce_sum_complex_forward_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
-        mask = row_inside & col_inside
-        x_imag = tl.load(x_ptr + x_offset_2 + 1, mask).to(COMPUTE)
-        x_real = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_imag = tl.load(x_ptr + x_offset_2 + 1, inside).to(COMPUTE)
+        x_real = tl.load(x_ptr + x_offset_2, inside).to(COMPUTE)
         lane_y_imag += tl.where(col_inside, x_imag, 0.0)
         lane_y_real += tl.where(col_inside, x_real, 0.0)
         first_col += COLS
 
     y_real = tl.sum(lane_y_real, 1, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(y_real_pieces_ptr + position, y_real, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_real_pieces_ptr + row_offset, y_real, row_inside)
     y_imag = tl.sum(lane_y_imag, 1, keep_dims=True)
-    tl.store(y_imag_pieces_ptr + position, y_imag, row_inside)
+    tl.store(y_imag_pieces_ptr + row_offset, y_imag, row_inside)
 
 
 @triton.jit
@@ -667,20 +667,20 @@ def _reduce_sum_complex_forward_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        y_imag_pieces = _load(y_imag_pieces_ptr, position, mask, span)
-        y_real_pieces = _load(y_real_pieces_ptr, position, mask, span)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        y_imag_pieces = _load(y_imag_pieces_ptr, offset, inside, span)
+        y_real_pieces = _load(y_real_pieces_ptr, offset, inside, span)
         lane_y_imag += tl.where(col_inside, y_imag_pieces, 0.0)
         lane_y_real += tl.where(col_inside, y_real_pieces, 0.0)
         first_col += COLS
 
     y_real = tl.sum(lane_y_real, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = y_row * 2
-    tl.store(y_ptr + y_offset, y_real, row_inside)
+    y_row_2 = y_row * 2
+    tl.store(y_ptr + y_row_2, y_real, row_inside)
     y_imag = tl.sum(lane_y_imag, 1, keep_dims=True)
-    tl.store(y_ptr + y_offset + 1, y_imag, row_inside)
+    tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
 
 
 @triton.jit
@@ -703,14 +703,14 @@ def _reduce_sum_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y_offset = grad_y_row * 2
-    grad_y_real = tl.load(grad_y_ptr + grad_y_offset, row_inside).to(COMPUTE)
-    grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, row_inside).to(COMPUTE)
+    grad_y_row_2 = grad_y_row * 2
+    grad_y_real = tl.load(grad_y_ptr + grad_y_row_2, row_inside).to(COMPUTE)
+    grad_y_imag = tl.load(grad_y_ptr + grad_y_row_2 + 1, row_inside).to(COMPUTE)
 
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-    t1 = (grad_y_real, grad_y_imag)
-    _store_pair(grad_x_ptr, grad_x_row + grad_x_offset, t1, row_inside & col_inside)
+    grad_x_pair = (grad_y_real, grad_y_imag)
+    _store_pair(grad_x_ptr, grad_x_row + grad_x_offset, grad_x_pair, row_inside & col_inside)
 
 
 @triton.jit
@@ -734,16 +734,16 @@ def _reduce_sum_complex_jvp(
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
     tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
-    mask = row_inside & col_inside
-    tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
-    tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
+    tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, inside).to(COMPUTE)
 
     tangent_y_real = tl.sum(tl.where(col_inside, tangent_x_real, 0.0), 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tangent_y_offset = tangent_y_row * 2
-    tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, row_inside)
+    tangent_y_row_2 = tangent_y_row * 2
+    tl.store(tangent_y_ptr + tangent_y_row_2, tangent_y_real, row_inside)
     tangent_y_imag = tl.sum(tl.where(col_inside, tangent_x_imag, 0.0), 1, keep_dims=True)
-    tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, row_inside)
+    tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
 
 
 @triton.jit
@@ -774,19 +774,19 @@ def _reduce_sum_complex_jvp_wide(
         col_inside = _within(first_col, N, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
-        mask = row_inside & col_inside
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, mask).to(COMPUTE)
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, inside).to(COMPUTE)
+        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
         lane_tangent_y_imag += tl.where(col_inside, tangent_x_imag, 0.0)
         lane_tangent_y_real += tl.where(col_inside, tangent_x_real, 0.0)
         first_col += COLS
 
     tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tangent_y_offset = tangent_y_row * 2
-    tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, row_inside)
+    tangent_y_row_2 = tangent_y_row * 2
+    tl.store(tangent_y_ptr + tangent_y_row_2, tangent_y_real, row_inside)
     tangent_y_imag = tl.sum(lane_tangent_y_imag, 1, keep_dims=True)
-    tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, row_inside)
+    tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -822,18 +822,18 @@ def _reduce_sum_complex_jvp_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
-        mask = row_inside & col_inside
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, mask).to(COMPUTE)
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, inside).to(COMPUTE)
+        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
         lane_tangent_y_imag += tl.where(col_inside, tangent_x_imag, 0.0)
         lane_tangent_y_real += tl.where(col_inside, tangent_x_real, 0.0)
         first_col += COLS
 
     tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(tangent_y_real_pieces_ptr + position, tangent_y_real, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(tangent_y_real_pieces_ptr + row_offset, tangent_y_real, row_inside)
     tangent_y_imag = tl.sum(lane_tangent_y_imag, 1, keep_dims=True)
-    tl.store(tangent_y_imag_pieces_ptr + position, tangent_y_imag, row_inside)
+    tl.store(tangent_y_imag_pieces_ptr + row_offset, tangent_y_imag, row_inside)
 
 
 @triton.jit
@@ -862,20 +862,20 @@ def _reduce_sum_complex_jvp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        tangent_y_imag_pieces = _load(tangent_y_imag_pieces_ptr, position, mask, span)
-        tangent_y_real_pieces = _load(tangent_y_real_pieces_ptr, position, mask, span)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        tangent_y_imag_pieces = _load(tangent_y_imag_pieces_ptr, offset, inside, span)
+        tangent_y_real_pieces = _load(tangent_y_real_pieces_ptr, offset, inside, span)
         lane_tangent_y_imag += tl.where(col_inside, tangent_y_imag_pieces, 0.0)
         lane_tangent_y_real += tl.where(col_inside, tangent_y_real_pieces, 0.0)
         first_col += COLS
 
     tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tangent_y_offset = tangent_y_row * 2
-    tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, row_inside)
+    tangent_y_row_2 = tangent_y_row * 2
+    tl.store(tangent_y_ptr + tangent_y_row_2, tangent_y_real, row_inside)
     tangent_y_imag = tl.sum(lane_tangent_y_imag, 1, keep_dims=True)
-    tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, row_inside)
+    tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
 
 
 def _prepare(inputs, axes, keepdims):
@@ -914,7 +914,6 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -936,7 +935,6 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -953,7 +951,6 @@ def _forward_int(call, save, x):
             N,
             pieces,
             width,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -972,7 +969,6 @@ def _forward_int(call, save, x):
             pieces,
             T=call.tl_dtype["T"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1008,7 +1004,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1030,7 +1025,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1048,7 +1042,6 @@ def _forward(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -1067,7 +1060,6 @@ def _forward(call, save, x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1095,7 +1087,6 @@ def _vjp(call, wanted, grad_y):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -1133,7 +1124,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1155,7 +1145,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1173,7 +1162,6 @@ def _jvp(call, x, tangent_x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, tangent_y_pieces)
@@ -1192,7 +1180,6 @@ def _jvp(call, x, tangent_x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1234,7 +1221,6 @@ def _forward_complex(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1256,7 +1242,6 @@ def _forward_complex(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1275,7 +1260,6 @@ def _forward_complex(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_imag_pieces, y_real_pieces)
@@ -1295,7 +1279,6 @@ def _forward_complex(call, save, x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1323,7 +1306,6 @@ def _vjp_complex(call, wanted, grad_y):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -1367,7 +1349,6 @@ def _jvp_complex(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1389,7 +1370,6 @@ def _jvp_complex(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1408,7 +1388,6 @@ def _jvp_complex(call, x, tangent_x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, tangent_y_imag_pieces, tangent_y_real_pieces)
@@ -1428,7 +1407,6 @@ def _jvp_complex(call, x, tangent_x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1527,7 +1505,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2418,9 +2397,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2440,13 +2422,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

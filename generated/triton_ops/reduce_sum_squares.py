@@ -230,13 +230,13 @@ def _reduce_sum_squares_vjp(
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     x_offset = _offset(col, n_axes, x_strides[1])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
 
     grad_x = grad_y * 2.0 * x
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-    tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
+    tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
 
 
 @triton.jit
@@ -261,11 +261,11 @@ def _reduce_sum_squares_jvp(
     row_inside, col_inside = row < rows, col < N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
-    mask = row_inside & col_inside
-    tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     x_offset = _offset(col, n_axes, x_strides[1])
-    x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+    x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
 
     tangent_y_sum = tl.sum(tl.where(col_inside, tangent_x * x, 0.0), 1, keep_dims=True)
     tangent_y = tangent_y_sum * 2.0
@@ -302,10 +302,10 @@ def _reduce_sum_squares_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
-        mask = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
         x_offset = _offset(col, n_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
         first_col += COLS
 
@@ -348,10 +348,10 @@ def _reduce_sum_squares_jvp_pieces(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
-        mask = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
         x_offset = _offset(col, n_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
         lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
         first_col += COLS
 
@@ -383,8 +383,8 @@ def _reduce_sum_squares_jvp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        tangent_y_sum_pieces = _load(tangent_y_sum_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        tangent_y_sum_pieces = _load(tangent_y_sum_pieces_ptr, row * cols + col, inside, span)
         lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
         first_col += COLS
 
@@ -431,7 +431,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -453,7 +452,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -471,7 +469,6 @@ def _forward(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -490,7 +487,6 @@ def _forward(call, save, x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -521,7 +517,6 @@ def _vjp(call, wanted, x, grad_y):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -561,7 +556,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -585,7 +579,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -605,7 +598,6 @@ def _jvp(call, x, tangent_x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, tangent_y_sum_pieces)
@@ -624,7 +616,6 @@ def _jvp(call, x, tangent_x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -690,7 +681,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1577,9 +1569,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1599,13 +1594,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

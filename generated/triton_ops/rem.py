@@ -142,13 +142,13 @@ def _rem_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = _integer_rem(a, b)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -176,13 +176,13 @@ def _rem_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
-    mask = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
 
     y = _fmod(a, b)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -213,22 +213,22 @@ def _rem_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_a = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_a = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     if grad_b_ptr is not None:
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+        a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
         b_row = _offset(row, outer_axes, b_strides[0])
-        b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+        b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
 
-    position = row * cols + col
+    offset = row * cols + col
     if grad_a_ptr is not None:
-        _store(grad_a_ptr, position, grad_a, mask, span)
+        _store(grad_a_ptr, offset, grad_a, inside, span)
     if grad_b_ptr is not None:
         y = _fmod(a, b)
         quotient = _round_even((a - y) / b)
         grad_b = -(grad_a * quotient)
-        _store(grad_b_ptr, position, grad_b, mask, span)
+        _store(grad_b_ptr, offset, grad_b, inside, span)
 
 
 @triton.jit
@@ -261,28 +261,28 @@ def _rem_jvp(
     span = (first_col, cols) if RAGGED else None
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_a_ptr is not None:
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
     if tangent_a_ptr is not None:
-        tangent_a = _load(tangent_a_ptr, tangent_a_offset, mask, span).to(COMPUTE)
+        tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
     else:
         tangent_a = 0.0
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
         tangent_b_offset = tangent_b_row + col * tangent_b_strides[1]
-        tangent_b = _load(tangent_b_ptr, tangent_b_offset, mask, span).to(COMPUTE)
+        tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
         a_row = _offset(row, outer_axes, a_strides[0])
-        a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+        a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
         b_row = _offset(row, outer_axes, b_strides[0])
-        b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+        b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
 
     if tangent_b_ptr is not None:
         y = _fmod(a, b)
         quotient = _round_even((a - y) / b)
-    t1 = tangent_b * quotient if tangent_b_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_a, COMPUTE) - t1
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    tangent_y_choice = tangent_b * quotient if tangent_b_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_a, COMPUTE) - tangent_y_choice
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 def _prepare(inputs):
@@ -310,7 +310,6 @@ def _forward_int(call, save, a, b):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -339,7 +338,6 @@ def _forward(call, save, a, b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -376,7 +374,6 @@ def _vjp(call, wanted, a, b, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -413,7 +410,6 @@ def _jvp(call, a, b, tangent_a, tangent_b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -503,7 +499,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1340,9 +1337,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1366,7 +1366,7 @@ def _by_torch(name, *operands):
 
     function = getattr(torch, name, None) or getattr(torch.special, name, None)
     if function is None:
-        raise NotImplementedError(f"libdevice.{name} needs a GPU, or `nuvecgen.codegen.load`")
+        raise NotImplementedError(f"libdevice.{name} cannot be interpreted. Run this op on a GPU.")
     like = functools.reduce(lambda a, b: a + b, operands)
     arrays = (torch.tensor(x.handle.data if hasattr(x, "handle") else x) for x in operands)
     result = function(*(x.double() for x in arrays)).numpy().astype(like.handle.data.dtype)
@@ -1375,15 +1375,34 @@ def _by_torch(name, *operands):
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
-            stack.callback(setattr, libdevice, "fmod", libdevice.fmod)
-            libdevice.fmod = functools.partial(_by_torch, "fmod")
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
+            swap(libdevice, "fmod", functools.partial(_by_torch, "fmod"))
         kernel[grid](*arguments, **options)
 
 

@@ -95,10 +95,10 @@ def _reshape_bool_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
     x_offset = _offset(col, a_axes, x_strides[0])
-    holds = col < A
-    x_taken = tl.load(x_ptr + x_offset, holds & col_inside)
+    col_below_A = col < A
+    x_taken = tl.load(x_ptr + x_offset, col_below_A & col_inside)
 
-    y = holds & x_taken
+    y = col_below_A & x_taken
     y_offset = _offset(col, b_axes, y_strides[0])
     tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -123,10 +123,10 @@ def _reshape_int_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
     x_offset = _offset(col, a_axes, x_strides[0])
-    holds = col < A
-    x_taken = tl.load(x_ptr + x_offset, holds & col_inside)
+    col_below_A = col < A
+    x_taken = tl.load(x_ptr + x_offset, col_below_A & col_inside)
 
-    y = tl.where(holds, x_taken, 0)
+    y = tl.where(col_below_A, x_taken, 0)
     y_offset = _offset(col, b_axes, y_strides[0])
     tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -152,10 +152,10 @@ def _reshape_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
     x_offset = _offset(col, a_axes, x_strides[0])
-    holds = col < A
-    x_taken = tl.load(x_ptr + x_offset, holds & col_inside).to(COMPUTE)
+    col_below_A = col < A
+    x_taken = tl.load(x_ptr + x_offset, col_below_A & col_inside).to(COMPUTE)
 
-    y = tl.where(holds, x_taken, 0.0)
+    y = tl.where(col_below_A, x_taken, 0.0)
     y_offset = _offset(col, b_axes, y_strides[0])
     tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -181,13 +181,13 @@ def _reshape_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y_offset = _offset(col, b_axes, grad_y_strides[0])
-    holds = col < B
-    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, holds & col_inside).to(COMPUTE)
+    col_below_B = col < B
+    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, col_below_B & col_inside).to(COMPUTE)
 
-    grad_x = tl.where((col < A) & holds, grad_y_taken, 0.0)
+    grad_x = tl.where((col < A) & col_below_B, grad_y_taken, 0.0)
     grad_x_offset = _offset(col, a_axes, grad_x_strides[0])
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(grad_x_ptr + grad_x_offset, (ROWS, COLS)), grad_x, mask)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(grad_x_ptr + grad_x_offset, (ROWS, COLS)), grad_x, inside)
 
 
 @triton.jit
@@ -211,13 +211,13 @@ def _reshape_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
     tangent_x_offset = _offset(col, a_axes, tangent_x_strides[0])
-    holds = col < A
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, holds & col_inside).to(COMPUTE)
+    col_below_A = col < A
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, col_below_A & col_inside).to(COMPUTE)
 
-    tangent_y_2 = tl.where(holds, tangent_y, 0.0)
+    tangent_y_2 = tl.where(col_below_A, tangent_y, 0.0)
     tangent_y_offset = _offset(col, b_axes, tangent_y_strides[0])
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(tangent_y_ptr + tangent_y_offset, (ROWS, COLS)), tangent_y_2, mask)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(tangent_y_ptr + tangent_y_offset, (ROWS, COLS)), tangent_y_2, inside)
 
 
 @triton.jit
@@ -241,13 +241,13 @@ def _reshape_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
     x_offset = _offset(col, a_axes, x_strides[0])
-    holds = col < A
-    x = _load_pair(x_ptr, x_offset, holds & col_inside)
+    col_below_A = col < A
+    x = _load_pair(x_ptr, x_offset, col_below_A & col_inside)
 
-    x_taken = x[0].to(COMPUTE)
-    y_real = tl.where(holds, x_taken, 0.0)
-    x_taken_2 = x[1].to(COMPUTE)
-    y_imag = tl.where(holds, x_taken_2, 0.0)
+    x_real = x[0].to(COMPUTE)
+    y_real = tl.where(col_below_A, x_real, 0.0)
+    x_imag = x[1].to(COMPUTE)
+    y_imag = tl.where(col_below_A, x_imag, 0.0)
     y_offset = _offset(col, b_axes, y_strides[0])
     _store_pair(y_ptr, y_offset, (y_real, y_imag), row_inside & col_inside)
 
@@ -273,14 +273,14 @@ def _reshape_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y_offset = _offset(col, b_axes, grad_y_strides[0])
-    holds = col < B
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, holds & col_inside)
+    col_below_B = col < B
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, col_below_B & col_inside)
 
-    holds_2 = (col < A) & holds
-    grad_y_taken = grad_y[0].to(COMPUTE)
-    grad_x_real = tl.where(holds_2, grad_y_taken, 0.0)
-    grad_y_taken_2 = grad_y[1].to(COMPUTE)
-    grad_x_imag = tl.where(holds_2, grad_y_taken_2, 0.0)
+    grad_x_real_mask = (col < A) & col_below_B
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_x_real = tl.where(grad_x_real_mask, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_x_imag = tl.where(grad_x_real_mask, grad_y_imag, 0.0)
     grad_x_offset = _offset(col, a_axes, grad_x_strides[0])
     _store_pair(grad_x_ptr, grad_x_offset, (grad_x_real, grad_x_imag), row_inside & col_inside)
 
@@ -306,16 +306,16 @@ def _reshape_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
     tangent_x_offset = _offset(col, a_axes, tangent_x_strides[0])
-    holds = col < A
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, holds & col_inside)
+    col_below_A = col < A
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_below_A & col_inside)
 
-    tangent_y_real = tangent_x[0].to(COMPUTE)
-    tangent_y_real_2 = tl.where(holds, tangent_y_real, 0.0)
-    tangent_y_imag = tangent_x[1].to(COMPUTE)
-    tangent_y_imag_2 = tl.where(holds, tangent_y_imag, 0.0)
+    tangent_x_real = tangent_x[0].to(COMPUTE)
+    tangent_y_real = tl.where(col_below_A, tangent_x_real, 0.0)
+    tangent_x_imag = tangent_x[1].to(COMPUTE)
+    tangent_y_imag = tl.where(col_below_A, tangent_x_imag, 0.0)
     tangent_y_offset = _offset(col, b_axes, tangent_y_strides[0])
-    t1 = (tangent_y_real_2, tangent_y_imag_2)
-    _store_pair(tangent_y_ptr, tangent_y_offset, t1, row_inside & col_inside)
+    tangent_y_pair = (tangent_y_real, tangent_y_imag)
+    _store_pair(tangent_y_ptr, tangent_y_offset, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(inputs, shape, order):
@@ -374,7 +374,6 @@ def _forward_bool(call, save, x):
         1,
         B,
         A,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -398,7 +397,6 @@ def _forward_int(call, save, x):
         1,
         B,
         A,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -424,7 +422,6 @@ def _forward(call, save, x):
         B,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -454,7 +451,6 @@ def _vjp(call, wanted, grad_y):
         A,
         B,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -482,7 +478,6 @@ def _jvp(call, x, tangent_x):
         B,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -507,7 +502,6 @@ def _forward_complex(call, save, x):
         B,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -536,7 +530,6 @@ def _vjp_complex(call, wanted, grad_y):
         A,
         B,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -563,7 +556,6 @@ def _jvp_complex(call, x, tangent_x):
         B,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -671,7 +663,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1641,9 +1634,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1663,13 +1659,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

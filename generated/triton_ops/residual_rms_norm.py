@@ -135,10 +135,10 @@ def _residual_rms_norm_forward(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     h_row = _offset(row, batch_axes, h_strides[0])
-    mask = row_inside & col_inside
-    h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    h = tl.load(h_ptr + h_row + col * h_strides[1], inside).to(COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
     if w2_ptr is not None:
@@ -151,13 +151,13 @@ def _residual_rms_norm_forward(
     rstd = _rsqrt(mean_square_2)
     rms_norm_out = x * rstd * w
     s = ((h + rms_norm_out) * scale).to(T).to(COMPUTE)
-    position = row * N + col
-    tl.store(s_ptr + position, s, mask)
+    offset = row * N + col
+    tl.store(s_ptr + offset, s, inside)
     mean_square_sum_2 = tl.sum(tl.where(col_inside, s * s, 0.0), 1, keep_dims=True)
     mean_square = mean_square_sum_2 / N + eps2
     rstd_2 = _rsqrt(mean_square)
     y = s * rstd_2 * w2
-    tl.store(y_ptr + position, y, mask)
+    tl.store(y_ptr + offset, y, inside)
     if mean_square_ptr is not None:
         tl.store(mean_square_ptr + row, mean_square, row_inside)
     if mean_square_2_ptr is not None:
@@ -204,8 +204,8 @@ def _residual_rms_norm_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
         first_col += COLS
 
@@ -220,9 +220,9 @@ def _residual_rms_norm_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        h = _load(h_ptr, h_row + col * h_strides[1], mask, span).to(COMPUTE)
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        h = _load(h_ptr, h_row + col * h_strides[1], inside, span).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
         rms_norm_out = x * rstd * w
         s = ((h + rms_norm_out) * scale).to(T).to(COMPUTE)
@@ -237,9 +237,9 @@ def _residual_rms_norm_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        h = _load(h_ptr, h_row + col * h_strides[1], mask, span).to(COMPUTE)
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        h = _load(h_ptr, h_row + col * h_strides[1], inside, span).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
         if w2_ptr is not None:
             w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
@@ -247,10 +247,10 @@ def _residual_rms_norm_forward_wide(
             w2 = 1.0
         rms_norm_out = x * rstd * w
         s = ((h + rms_norm_out) * scale).to(T).to(COMPUTE)
-        position = row * N + col
-        _store(s_ptr, position, s, mask, span)
+        offset = row * N + col
+        _store(s_ptr, offset, s, inside, span)
         y = s * rstd_2 * w2
-        _store(y_ptr, position, y, mask, span)
+        _store(y_ptr, offset, y, inside, span)
         first_col += COLS
 
     if mean_square_ptr is not None:
@@ -308,7 +308,7 @@ def _residual_rms_norm_vjp(
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
     w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
     if grad_x_ptr is not None:
-        t1 = tl.cast(scale, COMPUTE) / N
+        grad_x_ratio = tl.cast(scale, COMPUTE) / N
     first_row = strip * ROWS
     while first_row < rows:
         row = first_row + tl.arange(0, ROWS)[:, None]
@@ -316,74 +316,80 @@ def _residual_rms_norm_vjp(
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         if grad_y_ptr is not None:
             grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if grad_y_ptr is not None:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
         if grad_y_ptr is not None:
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         else:
             grad_y = 0.0
         s_row = _offset(row, batch_axes, s_strides[0])
-        s = tl.load(s_ptr + s_row + col * s_strides[1], mask).to(COMPUTE)
+        s = tl.load(s_ptr + s_row + col * s_strides[1], inside).to(COMPUTE)
         mean_square_2 = tl.load(mean_square_2_ptr + row, row_inside)
         x_row = _offset(row, batch_axes, x_strides[0])
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         if grad_s_ptr is not None:
             grad_s_row = _offset(row, batch_axes, grad_s_strides[0])
             grad_s_offset = grad_s_row + col * grad_s_strides[1]
-            grad_s = tl.load(grad_s_ptr + grad_s_offset, mask).to(COMPUTE)
+            grad_s = tl.load(grad_s_ptr + grad_s_offset, inside).to(COMPUTE)
         if grad_scale_partial_ptr is not None:
             h_row = _offset(row, batch_axes, h_strides[0])
-            h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
+            h = tl.load(h_ptr + h_row + col * h_strides[1], inside).to(COMPUTE)
         rstd = _rsqrt(mean_square)
         if grad_y_ptr is not None:
-            t2 = tl.cast(grad_y, COMPUTE) * w2
-            grad_rstd = tl.sum(tl.where(col_inside, t2 * s, 0.0), 1, keep_dims=True)
-            t3 = rstd / N / mean_square * grad_rstd
+            grad_rstd_term = tl.cast(grad_y, COMPUTE) * w2
+            grad_rstd = tl.sum(tl.where(col_inside, grad_rstd_term * s, 0.0), 1, keep_dims=True)
+            grad_s_term = rstd / N / mean_square * grad_rstd
+        grad_s_choice = grad_s_term * s if grad_y_ptr is not None else 0.0
         grad_s_2 = grad_s if grad_s_ptr is not None else 0.0
-        t4 = tl.cast(grad_s_2, COMPUTE) - (t3 * s if grad_y_ptr is not None else 0.0)
+        grad_s_difference = tl.cast(grad_s_2, COMPUTE) - grad_s_choice
         if grad_y_ptr is not None:
-            t5 = t2 * rstd
-        grad_s_3 = t4 + t5 if grad_y_ptr is not None else t4
+            grad_s_term_2 = grad_rstd_term * rstd
+            grad_s_sum = grad_s_difference + grad_s_term_2
+        grad_s_3 = grad_s_sum if grad_y_ptr is not None else grad_s_difference
         grad_h = grad_s_3 * scale
-        position = row * N + col
+        offset = row * N + col
         if grad_h_ptr is not None:
-            tl.store(grad_h_ptr + position, grad_h, mask)
+            tl.store(grad_h_ptr + offset, grad_h, inside)
         rstd_2 = _rsqrt(mean_square_2)
-        t6 = x * rstd_2
+        grad_x_term = x * rstd_2
         if grad_x_ptr is not None:
             if grad_s_ptr is not None:
                 grad_x_sum = tl.sum(tl.where(col_inside, grad_s * w * x, 0.0), 1, keep_dims=True)
             if grad_y_ptr is not None:
                 grad_x_sum_2 = tl.sum(tl.where(col_inside, s * w * x, 0.0), 1, keep_dims=True)
-            t7 = grad_x_sum_2 * t3 if grad_y_ptr is not None else 0.0
-            t8 = tl.cast(grad_x_sum if grad_s_ptr is not None else 0.0, COMPUTE) - t7
+            grad_x_choice = grad_x_sum_2 * grad_s_term if grad_y_ptr is not None else 0.0
+            grad_x_sum_masked = grad_x_sum if grad_s_ptr is not None else 0.0
+            grad_x_difference = tl.cast(grad_x_sum_masked, COMPUTE) - grad_x_choice
             if grad_y_ptr is not None:
-                grad_x_sum_3 = tl.sum(tl.where(col_inside, t5 * w * x, 0.0), 1, keep_dims=True)
-            t9 = t1 * (t8 + grad_x_sum_3 if grad_y_ptr is not None else t8)
-            grad_x = w * rstd_2 * grad_h - t9 / mean_square_2 * t6
-            tl.store(grad_x_ptr + position, grad_x, mask)
+                grad_x_sum_choice = tl.where(col_inside, grad_s_term_2 * w * x, 0.0)
+                grad_x_sum_3 = tl.sum(grad_x_sum_choice, 1, keep_dims=True)
+                grad_x_sum_4 = grad_x_difference + grad_x_sum_3
+            grad_x_choice_2 = grad_x_sum_4 if grad_y_ptr is not None else grad_x_difference
+            grad_x_term_2 = grad_x_ratio * grad_x_choice_2 / mean_square_2 * grad_x_term
+            grad_x = w * rstd_2 * grad_h - grad_x_term_2
+            tl.store(grad_x_ptr + offset, grad_x, inside)
         if grad_w_partial_ptr is not None:
-            grad_w_sum += tl.where(row_inside, grad_h * t6, 0.0)
+            grad_w_sum += tl.where(row_inside, grad_h * grad_x_term, 0.0)
         if grad_scale_partial_ptr is not None:
-            rms_norm_out = t6 * w
-            grad_scale_sum += tl.where(mask, grad_s_3 * (h + rms_norm_out), 0.0)
+            rms_norm_out = grad_x_term * w
+            grad_scale_sum += tl.where(inside, grad_s_3 * (h + rms_norm_out), 0.0)
         if grad_w2_partial_ptr is not None:
             grad_w2_sum += tl.where(row_inside, grad_y * (s * rstd), 0.0)
         first_row += strips * ROWS
 
-    position_2 = strip * N + col
+    offset = strip * N + col
     if grad_w_partial_ptr is not None:
         grad_w_partial = tl.sum(grad_w_sum, 0, keep_dims=True)
-        tl.store(grad_w_partial_ptr + position_2, grad_w_partial, col_inside)
+        tl.store(grad_w_partial_ptr + offset, grad_w_partial, col_inside)
     if grad_scale_partial_ptr is not None:
         reduce_grad_scale_sum = tl.sum(grad_scale_sum, 1, keep_dims=True)
         grad_scale_partial = tl.sum(reduce_grad_scale_sum, 0, keep_dims=True)
-        position_3 = strip * tiles
-        tl.store(tl.broadcast_to(grad_scale_partial_ptr + position_3, (1, 1)), grad_scale_partial)
+        base_offset = strip * tiles
+        tl.store(tl.broadcast_to(grad_scale_partial_ptr + base_offset, (1, 1)), grad_scale_partial)
     if grad_w2_partial_ptr is not None:
         grad_w2_partial = tl.sum(grad_w2_sum, 0, keep_dims=True)
-        tl.store(grad_w2_partial_ptr + position_2, grad_w2_partial, col_inside)
+        tl.store(grad_w2_partial_ptr + offset, grad_w2_partial, col_inside)
 
 
 @triton.jit
@@ -436,11 +442,11 @@ def _residual_rms_norm_vjp_statistics(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if grad_y_ptr is not None:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
         if grad_y_ptr is not None:
-            grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+            grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
         else:
             grad_y = 0.0
         if w2_ptr is not None:
@@ -448,24 +454,24 @@ def _residual_rms_norm_vjp_statistics(
         else:
             w2 = 1.0
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
-        s = _load(s_ptr, s_row + col * s_strides[1], mask, span).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+        s = _load(s_ptr, s_row + col * s_strides[1], inside, span).to(COMPUTE)
         if grad_x_sum_ptr is not None and grad_s_ptr is not None:
             grad_s_offset = grad_s_row + col * grad_s_strides[1]
         if grad_x_sum_ptr is not None:
             if grad_s_ptr is not None:
-                grad_s = _load(grad_s_ptr, grad_s_offset, mask, span).to(COMPUTE)
+                grad_s = _load(grad_s_ptr, grad_s_offset, inside, span).to(COMPUTE)
             else:
                 grad_s = 0.0
-        t1 = tl.cast(grad_y, COMPUTE) * w2
+        grad_x_sum_term = tl.cast(grad_y, COMPUTE) * w2
         if grad_x_sum_3_ptr is not None:
-            lane_grad_x_sum += tl.where(col_inside, t1 * rstd * w * x, 0.0)
+            lane_grad_x_sum += tl.where(col_inside, grad_x_sum_term * rstd * w * x, 0.0)
         if grad_x_sum_2_ptr is not None:
             lane_grad_x_sum_2 += tl.where(col_inside, s * w * x, 0.0)
         if grad_x_sum_ptr is not None:
             lane_grad_x_sum_3 += tl.where(col_inside, grad_s * w * x, 0.0)
         if grad_rstd_ptr is not None:
-            lane_grad_rstd += tl.where(col_inside, t1 * s, 0.0)
+            lane_grad_rstd += tl.where(col_inside, grad_x_sum_term * s, 0.0)
         first_col += COLS
 
     if grad_rstd_ptr is not None:
@@ -535,11 +541,11 @@ def _residual_rms_norm_vjp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if grad_y_ptr is not None:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
         if grad_y_ptr is not None:
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         else:
             grad_y = 0.0
         if w2_ptr is not None:
@@ -547,39 +553,39 @@ def _residual_rms_norm_vjp_pieces(
         else:
             w2 = 1.0
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-        s = tl.load(s_ptr + s_row + col * s_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        s = tl.load(s_ptr + s_row + col * s_strides[1], inside).to(COMPUTE)
         if grad_x_sum_pieces_ptr is not None and grad_s_ptr is not None:
             grad_s_offset = grad_s_row + col * grad_s_strides[1]
         if grad_x_sum_pieces_ptr is not None:
             if grad_s_ptr is not None:
-                grad_s = tl.load(grad_s_ptr + grad_s_offset, mask).to(COMPUTE)
+                grad_s = tl.load(grad_s_ptr + grad_s_offset, inside).to(COMPUTE)
             else:
                 grad_s = 0.0
-        t1 = tl.cast(grad_y, COMPUTE) * w2
+        grad_x_sum_term = tl.cast(grad_y, COMPUTE) * w2
         if grad_x_sum_pieces_3_ptr is not None:
-            lane_grad_x_sum += tl.where(col_inside, t1 * rstd * w * x, 0.0)
+            lane_grad_x_sum += tl.where(col_inside, grad_x_sum_term * rstd * w * x, 0.0)
         if grad_x_sum_pieces_2_ptr is not None:
             lane_grad_x_sum_2 += tl.where(col_inside, s * w * x, 0.0)
         if grad_x_sum_pieces_ptr is not None:
             lane_grad_x_sum_3 += tl.where(col_inside, grad_s * w * x, 0.0)
         if grad_rstd_pieces_ptr is not None:
-            lane_grad_rstd += tl.where(col_inside, t1 * s, 0.0)
+            lane_grad_rstd += tl.where(col_inside, grad_x_sum_term * s, 0.0)
         first_col += COLS
 
-    position = row * pieces + piece
+    row_offset = row * pieces + piece
     if grad_rstd_pieces_ptr is not None:
         grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-        tl.store(grad_rstd_pieces_ptr + position, grad_rstd, row_inside)
+        tl.store(grad_rstd_pieces_ptr + row_offset, grad_rstd, row_inside)
     if grad_x_sum_pieces_ptr is not None:
         grad_x_sum = tl.sum(lane_grad_x_sum_3, 1, keep_dims=True)
-        tl.store(grad_x_sum_pieces_ptr + position, grad_x_sum, row_inside)
+        tl.store(grad_x_sum_pieces_ptr + row_offset, grad_x_sum, row_inside)
     if grad_x_sum_pieces_2_ptr is not None:
         grad_x_sum_2 = tl.sum(lane_grad_x_sum_2, 1, keep_dims=True)
-        tl.store(grad_x_sum_pieces_2_ptr + position, grad_x_sum_2, row_inside)
+        tl.store(grad_x_sum_pieces_2_ptr + row_offset, grad_x_sum_2, row_inside)
     if grad_x_sum_pieces_3_ptr is not None:
         grad_x_sum_3 = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-        tl.store(grad_x_sum_pieces_3_ptr + position, grad_x_sum_3, row_inside)
+        tl.store(grad_x_sum_pieces_3_ptr + row_offset, grad_x_sum_3, row_inside)
 
 
 @triton.jit
@@ -613,16 +619,16 @@ def _residual_rms_norm_vjp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
+        offset = row * cols + col
+        inside = row_inside & col_inside
         if grad_x_sum_3_ptr is not None:
-            grad_x_sum_pieces_3 = _load(grad_x_sum_pieces_3_ptr, position, mask, span)
+            grad_x_sum_pieces_3 = _load(grad_x_sum_pieces_3_ptr, offset, inside, span)
         if grad_x_sum_2_ptr is not None:
-            grad_x_sum_pieces_2 = _load(grad_x_sum_pieces_2_ptr, position, mask, span)
+            grad_x_sum_pieces_2 = _load(grad_x_sum_pieces_2_ptr, offset, inside, span)
         if grad_x_sum_ptr is not None:
-            grad_x_sum_pieces = _load(grad_x_sum_pieces_ptr, position, mask, span)
+            grad_x_sum_pieces = _load(grad_x_sum_pieces_ptr, offset, inside, span)
         if grad_rstd_ptr is not None:
-            grad_rstd_pieces = _load(grad_rstd_pieces_ptr, position, mask, span)
+            grad_rstd_pieces = _load(grad_rstd_pieces_ptr, offset, inside, span)
         if grad_x_sum_3_ptr is not None:
             lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces_3, 0.0)
         if grad_x_sum_2_ptr is not None:
@@ -702,33 +708,33 @@ def _residual_rms_norm_vjp_wide(
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
     w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
     if grad_x_ptr is not None:
-        t1 = tl.cast(scale, COMPUTE) / N
+        grad_x_ratio = tl.cast(scale, COMPUTE) / N
     first_row = strip * ROWS
     while first_row < rows:
         row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         if grad_s_ptr is not None:
             grad_s_row = _offset(row, batch_axes, grad_s_strides[0])
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if grad_s_ptr is not None:
             grad_s_offset = grad_s_row + col * grad_s_strides[1]
         if grad_s_ptr is not None:
-            grad_s = tl.load(grad_s_ptr + grad_s_offset, mask).to(COMPUTE)
+            grad_s = tl.load(grad_s_ptr + grad_s_offset, inside).to(COMPUTE)
         else:
             grad_s = 0.0
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         s_row = _offset(row, batch_axes, s_strides[0])
-        s = tl.load(s_ptr + s_row + col * s_strides[1], mask).to(COMPUTE)
+        s = tl.load(s_ptr + s_row + col * s_strides[1], inside).to(COMPUTE)
         if grad_y_ptr is not None:
             grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
         if grad_y_ptr is not None:
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         else:
             grad_y = 0.0
         mean_square_2 = tl.load(mean_square_2_ptr + row, row_inside)
         x_row = _offset(row, batch_axes, x_strides[0])
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         if grad_y_ptr is not None:
             grad_rstd = tl.load(grad_rstd_ptr + row, row_inside)
         if grad_x_ptr is not None:
@@ -741,45 +747,51 @@ def _residual_rms_norm_vjp_wide(
             grad_x_sum_3 = tl.load(grad_x_sum_3_ptr + row, row_inside)
         if grad_scale_partial_ptr is not None:
             h_row = _offset(row, batch_axes, h_strides[0])
-            h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
+            h = tl.load(h_ptr + h_row + col * h_strides[1], inside).to(COMPUTE)
         rstd = _rsqrt(mean_square)
         if grad_y_ptr is not None:
-            t2 = rstd / N / mean_square * grad_rstd
-        t3 = tl.cast(grad_s, COMPUTE) - (t2 * s if grad_y_ptr is not None else 0.0)
-        grad_s_2 = t3 + tl.cast(grad_y, COMPUTE) * w2 * rstd if grad_y_ptr is not None else t3
+            grad_s_term = rstd / N / mean_square * grad_rstd
+        grad_s_choice = grad_s_term * s if grad_y_ptr is not None else 0.0
+        grad_s_difference = tl.cast(grad_s, COMPUTE) - grad_s_choice
+        if grad_y_ptr is not None:
+            grad_s_sum = grad_s_difference + tl.cast(grad_y, COMPUTE) * w2 * rstd
+        grad_s_2 = grad_s_sum if grad_y_ptr is not None else grad_s_difference
         grad_h = grad_s_2 * scale
-        position = row * N + col
+        offset = row * N + col
         if grad_h_ptr is not None:
-            tl.store(grad_h_ptr + position, grad_h, mask)
+            tl.store(grad_h_ptr + offset, grad_h, inside)
         rstd_2 = _rsqrt(mean_square_2)
-        t4 = x * rstd_2
+        grad_x_term = x * rstd_2
         if grad_x_ptr is not None:
-            t5 = grad_x_sum_2 * t2 if grad_y_ptr is not None else 0.0
-            t6 = tl.cast(grad_x_sum, COMPUTE) - t5
-            t7 = t1 * (t6 + grad_x_sum_3 if grad_y_ptr is not None else t6)
-            grad_x = w * rstd_2 * grad_h - t7 / mean_square_2 * t4
-            tl.store(grad_x_ptr + position, grad_x, mask)
+            grad_x_choice = grad_x_sum_2 * grad_s_term if grad_y_ptr is not None else 0.0
+            grad_x_difference = tl.cast(grad_x_sum, COMPUTE) - grad_x_choice
+            if grad_y_ptr is not None:
+                grad_x_sum_4 = grad_x_difference + grad_x_sum_3
+            grad_x_choice_2 = grad_x_sum_4 if grad_y_ptr is not None else grad_x_difference
+            grad_x_term_2 = grad_x_ratio * grad_x_choice_2 / mean_square_2 * grad_x_term
+            grad_x = w * rstd_2 * grad_h - grad_x_term_2
+            tl.store(grad_x_ptr + offset, grad_x, inside)
         if grad_w_partial_ptr is not None:
-            grad_w_sum += tl.where(row_inside, grad_h * t4, 0.0)
+            grad_w_sum += tl.where(row_inside, grad_h * grad_x_term, 0.0)
         if grad_scale_partial_ptr is not None:
-            rms_norm_out = t4 * w
-            grad_scale_sum += tl.where(mask, grad_s_2 * (h + rms_norm_out), 0.0)
+            rms_norm_out = grad_x_term * w
+            grad_scale_sum += tl.where(inside, grad_s_2 * (h + rms_norm_out), 0.0)
         if grad_w2_partial_ptr is not None:
             grad_w2_sum += tl.where(row_inside, grad_y * (s * rstd), 0.0)
         first_row += strips * ROWS
 
-    position_2 = strip * N + col
+    offset = strip * N + col
     if grad_w_partial_ptr is not None:
         grad_w_partial = tl.sum(grad_w_sum, 0, keep_dims=True)
-        tl.store(grad_w_partial_ptr + position_2, grad_w_partial, col_inside)
+        tl.store(grad_w_partial_ptr + offset, grad_w_partial, col_inside)
     if grad_scale_partial_ptr is not None:
         reduce_grad_scale_sum = tl.sum(grad_scale_sum, 1, keep_dims=True)
         grad_scale_partial = tl.sum(reduce_grad_scale_sum, 0, keep_dims=True)
-        position_3 = strip * tiles + tile
-        tl.store(tl.broadcast_to(grad_scale_partial_ptr + position_3, (1, 1)), grad_scale_partial)
+        base_offset = strip * tiles + tile
+        tl.store(tl.broadcast_to(grad_scale_partial_ptr + base_offset, (1, 1)), grad_scale_partial)
     if grad_w2_partial_ptr is not None:
         grad_w2_partial = tl.sum(grad_w2_sum, 0, keep_dims=True)
-        tl.store(grad_w2_partial_ptr + position_2, grad_w2_partial, col_inside)
+        tl.store(grad_w2_partial_ptr + offset, grad_w2_partial, col_inside)
 
 
 @triton.jit
@@ -807,44 +819,55 @@ def _residual_rms_norm_vjp_finish(
     lane_grad_w2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_scale = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
-    holds = row < N
+    row_below_N = row < N
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        position = col * N + row
-        holds_2 = col < strips_2
-        mask = holds & holds_2 & row_inside & col_inside
+        offset = col * N + row
+        col_below_strips_2 = col < strips_2
+        grad_w2_partial_mask = row_below_N & col_below_strips_2 & row_inside & col_inside
         if grad_w2_ptr is not None:
-            grad_w2_partial_taken = tl.load(grad_w2_partial_ptr + position, mask)
+            grad_w2_partial_taken = tl.load(grad_w2_partial_ptr + offset, grad_w2_partial_mask)
         if grad_scale_ptr is not None:
-            t1 = col // tiles
-            t2 = col % tiles
-            mask_2 = (t1 < strips_2) & (t2 < tiles) & col_inside
-            grad_scale_partial_taken = tl.load(grad_scale_partial_ptr + t1 * tiles + t2, mask_2)
+            grad_scale_partial_quotient = col // tiles
+            grad_scale_partial_remainder = col % tiles
+            grad_scale_partial_test = grad_scale_partial_quotient < strips_2
+            grad_scale_partial_test_2 = grad_scale_partial_remainder < tiles
+            grad_scale_partial_mask = grad_scale_partial_test & grad_scale_partial_test_2
+            grad_scale_partial_offset = (
+                grad_scale_partial_quotient * tiles + grad_scale_partial_remainder
+            )
+            grad_scale_partial_mask_2 = grad_scale_partial_mask & col_inside
+            grad_scale_partial_taken = tl.load(
+                grad_scale_partial_ptr + grad_scale_partial_offset, grad_scale_partial_mask_2
+            )
         if grad_w_ptr is not None:
-            grad_w_partial_taken = tl.load(grad_w_partial_ptr + position, mask)
+            grad_w_partial_taken = tl.load(grad_w_partial_ptr + offset, grad_w2_partial_mask)
         if grad_w2_ptr is not None:
-            t3 = tl.where(holds_2, grad_w2_partial_taken, 0.0)
-            lane_grad_w2 += tl.where(col_inside, t3, 0.0)
+            grad_w2_partial_taken_masked = tl.where(col_below_strips_2, grad_w2_partial_taken, 0.0)
+            lane_grad_w2 += tl.where(col_inside, grad_w2_partial_taken_masked, 0.0)
         if grad_scale_ptr is not None:
-            holds_3 = col < tl.cast(strips_2, tl.int64) * tiles
-            t4 = tl.where(holds_3, grad_scale_partial_taken, 0.0)
-            lane_grad_scale += tl.where(col_inside, t4, 0.0)
+            grad_scale_test = col < tl.cast(strips_2, tl.int64) * tiles
+            grad_scale_partial_taken_masked = tl.where(
+                grad_scale_test, grad_scale_partial_taken, 0.0
+            )
+            lane_grad_scale += tl.where(col_inside, grad_scale_partial_taken_masked, 0.0)
         if grad_w_ptr is not None:
-            lane_grad_w += tl.where(col_inside, tl.where(holds_2, grad_w_partial_taken, 0.0), 0.0)
+            grad_w_partial_taken_masked = tl.where(col_below_strips_2, grad_w_partial_taken, 0.0)
+            lane_grad_w += tl.where(col_inside, grad_w_partial_taken_masked, 0.0)
         first_col += COLS
 
-    mask_3 = row_inside & holds
+    grad_w_mask = row_inside & row_below_N
     if grad_w_ptr is not None:
         grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
-        tl.store(grad_w_ptr + row, grad_w, mask_3)
+        tl.store(grad_w_ptr + row, grad_w, grad_w_mask)
     if grad_scale_ptr is not None:
         grad_scale = tl.sum(lane_grad_scale, 1, keep_dims=True)
         tl.store(tl.broadcast_to(grad_scale_ptr, (ROWS, 1)), grad_scale, row_inside & (row == 0))
     if grad_w2_ptr is not None:
         grad_w2 = tl.sum(lane_grad_w2, 1, keep_dims=True)
-        tl.store(grad_w2_ptr + row, grad_w2, mask_3)
+        tl.store(grad_w2_ptr + row, grad_w2, grad_w_mask)
 
 
 @triton.jit
@@ -887,19 +910,19 @@ def _residual_rms_norm_jvp(
     row_inside, col_inside = row < rows, col < N
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
     h_row = _offset(row, batch_axes, h_strides[0])
-    h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
+    h = tl.load(h_ptr + h_row + col * h_strides[1], inside).to(COMPUTE)
     if tangent_h_ptr is not None:
         tangent_h_row = _offset(row, batch_axes, tangent_h_strides[0])
         tangent_h_offset = tangent_h_row + col * tangent_h_strides[1]
-        tangent_h = tl.load(tangent_h_ptr + tangent_h_offset, mask).to(COMPUTE)
+        tangent_h = tl.load(tangent_h_ptr + tangent_h_offset, inside).to(COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
     if tangent_w_ptr is not None:
         tangent_w = tl.load(tangent_w_ptr + col * tangent_w_strides[0], col_inside).to(COMPUTE)
     if tangent_scale_ptr is not None:
@@ -920,21 +943,29 @@ def _residual_rms_norm_jvp(
     mean_square_sum = tl.sum(tl.where(col_inside, x * x, 0.0), 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
-    t1 = scale * rstd * w * tangent_x if tangent_x_ptr is not None else 0.0
-    t2 = tl.cast(scale * tangent_h if tangent_h_ptr is not None else 0.0, COMPUTE) + t1
-    t3 = x * rstd
-    t4 = t2 + scale * tangent_w * t3 if tangent_w_ptr is not None else t2
-    rms_norm_out = t3 * w
-    t5 = h + rms_norm_out
-    t6 = t4 + tangent_scale * t5 if tangent_scale_ptr is not None else t4
+    tangent_s_choice = scale * rstd * w * tangent_x if tangent_x_ptr is not None else 0.0
+    tangent_s_choice_2 = scale * tangent_h if tangent_h_ptr is not None else 0.0
+    tangent_s_sum = tl.cast(tangent_s_choice_2, COMPUTE) + tangent_s_choice
+    tangent_s_term = x * rstd
+    if tangent_w_ptr is not None:
+        tangent_s_sum_2 = tangent_s_sum + scale * tangent_w * tangent_s_term
+    tangent_s_choice_3 = tangent_s_sum_2 if tangent_w_ptr is not None else tangent_s_sum
+    rms_norm_out = tangent_s_term * w
+    tangent_s_sum_3 = h + rms_norm_out
+    if tangent_scale_ptr is not None:
+        tangent_s_sum_4 = tangent_s_choice_3 + tangent_scale * tangent_s_sum_3
+    tangent_s_choice_4 = tangent_s_sum_4 if tangent_scale_ptr is not None else tangent_s_choice_3
     if tangent_x_ptr is not None:
-        tangent_s_sum = tl.sum(tl.where(col_inside, tangent_x * x, 0.0), 1, keep_dims=True)
-        t7 = t6 - tl.cast(scale, COMPUTE) / N * tangent_s_sum / mean_square * rms_norm_out
-    tangent_s = t7 if tangent_x_ptr is not None else t6
-    position = row * N + col
+        tangent_s_sum_5 = tl.sum(tl.where(col_inside, tangent_x * x, 0.0), 1, keep_dims=True)
+        tangent_s_term_2 = (
+            tl.cast(scale, COMPUTE) / N * tangent_s_sum_5 / mean_square * rms_norm_out
+        )
+        tangent_s_difference = tangent_s_choice_4 - tangent_s_term_2
+    tangent_s = tangent_s_difference if tangent_x_ptr is not None else tangent_s_choice_4
+    offset = row * N + col
     if tangent_s_ptr is not None:
-        tl.store(tangent_s_ptr + position, tangent_s, mask)
-    s = (t5 * scale).to(T).to(COMPUTE)
+        tl.store(tangent_s_ptr + offset, tangent_s, inside)
+    s = (tangent_s_sum_3 * scale).to(T).to(COMPUTE)
     mean_square_sum_2 = tl.sum(tl.where(col_inside, s * s, 0.0), 1, keep_dims=True)
     mean_square_2 = mean_square_sum_2 / N + eps2
     rstd_2 = _rsqrt(mean_square_2)
@@ -945,19 +976,19 @@ def _residual_rms_norm_jvp(
         or tangent_scale_ptr is not None
     ):
         tangent_y_sum = tl.sum(tl.where(col_inside, tangent_s * s, 0.0), 1, keep_dims=True)
-        t8 = w2 * rstd_2 * (tangent_s - tangent_y_sum / N / mean_square_2 * s)
+        tangent_y_term = w2 * rstd_2 * (tangent_s - tangent_y_sum / N / mean_square_2 * s)
     if (
         tangent_h_ptr is not None
         or tangent_x_ptr is not None
         or tangent_w_ptr is not None
         or tangent_scale_ptr is not None
     ):
-        t9 = t8
+        tangent_y_term_masked = tangent_y_term
     else:
-        t9 = 0.0
-    t10 = tangent_w2 * (s * rstd_2) if tangent_w2_ptr is not None else 0.0
-    tangent_y = tl.cast(t9, COMPUTE) + t10
-    tl.store(tangent_y_ptr + position, tangent_y, mask)
+        tangent_y_term_masked = 0.0
+    tangent_y_choice = tangent_w2 * (s * rstd_2) if tangent_w2_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_term_masked, COMPUTE) + tangent_y_choice
+    tl.store(tangent_y_ptr + offset, tangent_y, inside)
 
 
 @triton.jit
@@ -1010,11 +1041,11 @@ def _residual_rms_norm_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
             lane_tangent_s_sum += tl.where(col_inside, tangent_x * x, 0.0)
         lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
         first_col += COLS
@@ -1028,47 +1059,56 @@ def _residual_rms_norm_jvp_wide(
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
     if tangent_x_ptr is not None:
-        t1 = scale * rstd
+        tangent_s_term = scale * rstd
     if tangent_scale_ptr is not None:
         tangent_scale = tl.load(tangent_scale_ptr).to(COMPUTE)
     h_row = _offset(row, batch_axes, h_strides[0])
     if tangent_x_ptr is not None:
         tangent_s_sum = tl.sum(lane_tangent_s_sum, 1, keep_dims=True)
-        t2 = tl.cast(scale, COMPUTE) / N * tangent_s_sum / mean_square
+        tangent_s_ratio = tl.cast(scale, COMPUTE) / N * tangent_s_sum / mean_square
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
-        h = _load(h_ptr, h_row + col * h_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+        h = _load(h_ptr, h_row + col * h_strides[1], inside, span).to(COMPUTE)
         if tangent_h_ptr is not None:
             tangent_h_offset = tangent_h_row + col * tangent_h_strides[1]
-            tangent_h = _load(tangent_h_ptr, tangent_h_offset, mask, span).to(COMPUTE)
+            tangent_h = _load(tangent_h_ptr, tangent_h_offset, inside, span).to(COMPUTE)
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         if tangent_w_ptr is not None:
             tangent_w_offset = col * tangent_w_strides[0]
             tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, col_inside).to(COMPUTE)
-        t3 = x * rstd
-        rms_norm_out = t3 * w
-        t4 = h + rms_norm_out
-        s = (t4 * scale).to(T).to(COMPUTE)
+        tangent_s_term_2 = x * rstd
+        rms_norm_out = tangent_s_term_2 * w
+        tangent_s_sum_2 = h + rms_norm_out
+        s = (tangent_s_sum_2 * scale).to(T).to(COMPUTE)
         if (
             tangent_h_ptr is not None
             or tangent_x_ptr is not None
             or tangent_w_ptr is not None
             or tangent_scale_ptr is not None
         ):
-            t5 = t1 * w * tangent_x if tangent_x_ptr is not None else 0.0
-            t6 = scale * tangent_h if tangent_h_ptr is not None else 0.0
-            t7 = tl.cast(t6, COMPUTE) + t5
-            t8 = t7 + scale * tangent_w * t3 if tangent_w_ptr is not None else t7
-            t9 = t8 + tangent_scale * t4 if tangent_scale_ptr is not None else t8
-            tangent_s = t9 - t2 * rms_norm_out if tangent_x_ptr is not None else t9
+            tangent_s_choice = tangent_s_term * w * tangent_x if tangent_x_ptr is not None else 0.0
+            tangent_s_choice_2 = scale * tangent_h if tangent_h_ptr is not None else 0.0
+            tangent_s_sum_3 = tl.cast(tangent_s_choice_2, COMPUTE) + tangent_s_choice
+            if tangent_w_ptr is not None:
+                tangent_s_sum_4 = tangent_s_sum_3 + scale * tangent_w * tangent_s_term_2
+            tangent_s_choice_3 = tangent_s_sum_4 if tangent_w_ptr is not None else tangent_s_sum_3
+            if tangent_scale_ptr is not None:
+                tangent_s_sum_5 = tangent_s_choice_3 + tangent_scale * tangent_s_sum_2
+            if tangent_scale_ptr is not None:
+                tangent_s_choice_4 = tangent_s_sum_5
+            else:
+                tangent_s_choice_4 = tangent_s_choice_3
+            if tangent_x_ptr is not None:
+                tangent_s_difference = tangent_s_choice_4 - tangent_s_ratio * rms_norm_out
+            tangent_s = tangent_s_difference if tangent_x_ptr is not None else tangent_s_choice_4
             lane_tangent_y_sum += tl.where(col_inside, tangent_s * s, 0.0)
         lane_mean_square_sum_2 += tl.where(col_inside, s * s, 0.0)
         first_col += COLS
@@ -1083,22 +1123,22 @@ def _residual_rms_norm_jvp_wide(
         or tangent_scale_ptr is not None
     ):
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        t10 = tangent_y_sum / N / mean_square_2
+        tangent_y_ratio = tangent_y_sum / N / mean_square_2
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
-        h = _load(h_ptr, h_row + col * h_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+        h = _load(h_ptr, h_row + col * h_strides[1], inside, span).to(COMPUTE)
         if tangent_h_ptr is not None:
             tangent_h_offset = tangent_h_row + col * tangent_h_strides[1]
-            tangent_h = _load(tangent_h_ptr, tangent_h_offset, mask, span).to(COMPUTE)
+            tangent_h = _load(tangent_h_ptr, tangent_h_offset, inside, span).to(COMPUTE)
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         if tangent_w_ptr is not None:
             tangent_w_offset = col * tangent_w_strides[0]
             tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, col_inside).to(COMPUTE)
@@ -1115,38 +1155,47 @@ def _residual_rms_norm_jvp_wide(
         if tangent_w2_ptr is not None:
             tangent_w2_offset = col * tangent_w2_strides[0]
             tangent_w2 = tl.load(tangent_w2_ptr + tangent_w2_offset, col_inside).to(COMPUTE)
-        t5 = t1 * w * tangent_x if tangent_x_ptr is not None else 0.0
-        t6 = scale * tangent_h if tangent_h_ptr is not None else 0.0
-        t7 = tl.cast(t6, COMPUTE) + t5
-        t3 = x * rstd
-        t8 = t7 + scale * tangent_w * t3 if tangent_w_ptr is not None else t7
-        rms_norm_out = t3 * w
-        t4 = h + rms_norm_out
-        t9 = t8 + tangent_scale * t4 if tangent_scale_ptr is not None else t8
-        tangent_s = t9 - t2 * rms_norm_out if tangent_x_ptr is not None else t9
-        position = row * N + col
-        if tangent_s_ptr is not None:
-            _store(tangent_s_ptr, position, tangent_s, mask, span)
-        s = (t4 * scale).to(T).to(COMPUTE)
-        if (
-            tangent_h_ptr is not None
-            or tangent_x_ptr is not None
-            or tangent_w_ptr is not None
-            or tangent_scale_ptr is not None
-        ):
-            t11 = w2 * rstd_2 * (tangent_s - t10 * s)
-        if (
-            tangent_h_ptr is not None
-            or tangent_x_ptr is not None
-            or tangent_w_ptr is not None
-            or tangent_scale_ptr is not None
-        ):
-            t12 = t11
+        tangent_s_choice = tangent_s_term * w * tangent_x if tangent_x_ptr is not None else 0.0
+        tangent_s_choice_2 = scale * tangent_h if tangent_h_ptr is not None else 0.0
+        tangent_s_sum_2 = tl.cast(tangent_s_choice_2, COMPUTE) + tangent_s_choice
+        tangent_s_term_2 = x * rstd
+        if tangent_w_ptr is not None:
+            tangent_s_sum_3 = tangent_s_sum_2 + scale * tangent_w * tangent_s_term_2
+        tangent_s_choice_3 = tangent_s_sum_3 if tangent_w_ptr is not None else tangent_s_sum_2
+        rms_norm_out = tangent_s_term_2 * w
+        tangent_s_sum_4 = h + rms_norm_out
+        if tangent_scale_ptr is not None:
+            tangent_s_sum_5 = tangent_s_choice_3 + tangent_scale * tangent_s_sum_4
+        if tangent_scale_ptr is not None:
+            tangent_s_choice_4 = tangent_s_sum_5
         else:
-            t12 = 0.0
-        t13 = tangent_w2 * (s * rstd_2) if tangent_w2_ptr is not None else 0.0
-        tangent_y = tl.cast(t12, COMPUTE) + t13
-        _store(tangent_y_ptr, position, tangent_y, mask, span)
+            tangent_s_choice_4 = tangent_s_choice_3
+        if tangent_x_ptr is not None:
+            tangent_s_difference = tangent_s_choice_4 - tangent_s_ratio * rms_norm_out
+        tangent_s = tangent_s_difference if tangent_x_ptr is not None else tangent_s_choice_4
+        offset = row * N + col
+        if tangent_s_ptr is not None:
+            _store(tangent_s_ptr, offset, tangent_s, inside, span)
+        s = (tangent_s_sum_4 * scale).to(T).to(COMPUTE)
+        if (
+            tangent_h_ptr is not None
+            or tangent_x_ptr is not None
+            or tangent_w_ptr is not None
+            or tangent_scale_ptr is not None
+        ):
+            tangent_y_term = w2 * rstd_2 * (tangent_s - tangent_y_ratio * s)
+        if (
+            tangent_h_ptr is not None
+            or tangent_x_ptr is not None
+            or tangent_w_ptr is not None
+            or tangent_scale_ptr is not None
+        ):
+            tangent_y_term_masked = tangent_y_term
+        else:
+            tangent_y_term_masked = 0.0
+        tangent_y_choice = tangent_w2 * (s * rstd_2) if tangent_w2_ptr is not None else 0.0
+        tangent_y = tl.cast(tangent_y_term_masked, COMPUTE) + tangent_y_choice
+        _store(tangent_y_ptr, offset, tangent_y, inside, span)
         first_col += COLS
 
 
@@ -1192,7 +1241,6 @@ def _forward(call, save, h, x, w, scale, w2):
             eps2,
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1222,7 +1270,6 @@ def _forward(call, save, h, x, w, scale, w2):
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return s, y, mean_square, mean_square_2
@@ -1321,7 +1368,6 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             strips,
             tiles,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1356,7 +1402,6 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1396,7 +1441,6 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1431,7 +1475,6 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1471,7 +1514,6 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             strips,
             tiles,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_w is not None or grad_scale is not None or grad_w2 is not None:
@@ -1491,7 +1533,6 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             N,
             tiles,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("h", grad_h), call.unstretch("x", grad_x), grad_w, grad_scale, grad_w2)
@@ -1563,7 +1604,6 @@ def _jvp(call, h, x, w, scale, w2, tangent_h, tangent_x, tangent_w, tangent_scal
             eps2,
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1600,7 +1640,6 @@ def _jvp(call, h, x, w, scale, w2, tangent_h, tangent_x, tangent_w, tangent_scal
             COMPUTE=call.tl_dtype["real"],
             T=call.tl_dtype["T"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return tangent_s, tangent_y
@@ -1686,7 +1725,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2571,9 +2611,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2593,13 +2636,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -92,9 +92,9 @@ def _reverse_bool_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1 - col
-    x_offset = _offset(t1, n_axes, x_strides[1])
-    in_range = (t1 >= 0) & (t1 < N)
+    x_difference = tl.cast(N, tl.int64) - 1 - col
+    x_offset = _offset(x_difference, n_axes, x_strides[1])
+    in_range = (x_difference >= 0) & (x_difference < N)
     x_taken = tl.load(x_ptr + x_row + x_offset, in_range & row_inside & col_inside)
 
     y = in_range & x_taken
@@ -122,9 +122,9 @@ def _reverse_int_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1 - col
-    x_offset = _offset(t1, n_axes, x_strides[1])
-    in_range = (t1 >= 0) & (t1 < N)
+    x_difference = tl.cast(N, tl.int64) - 1 - col
+    x_offset = _offset(x_difference, n_axes, x_strides[1])
+    in_range = (x_difference >= 0) & (x_difference < N)
     x_taken = tl.load(x_ptr + x_row + x_offset, in_range & row_inside & col_inside)
 
     y = tl.where(in_range, x_taken, 0)
@@ -153,9 +153,9 @@ def _reverse_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1 - col
-    x_offset = _offset(t1, n_axes, x_strides[1])
-    in_range = (t1 >= 0) & (t1 < N)
+    x_difference = tl.cast(N, tl.int64) - 1 - col
+    x_offset = _offset(x_difference, n_axes, x_strides[1])
+    in_range = (x_difference >= 0) & (x_difference < N)
     x_taken = tl.load(x_ptr + x_row + x_offset, in_range & row_inside & col_inside).to(COMPUTE)
 
     y = tl.where(in_range, x_taken, 0.0)
@@ -184,16 +184,17 @@ def _reverse_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1
-    t2 = t1 - col
-    grad_y_offset = _offset(t2, n_axes, grad_y_strides[1])
-    holds = t2 >= 0
-    holds_2 = t2 < N
-    mask = holds & holds_2 & row_inside & col_inside
-    grad_y_taken = tl.load(grad_y_ptr + grad_y_row + grad_y_offset, mask).to(COMPUTE)
+    grad_x_difference = tl.cast(N, tl.int64) - 1
+    grad_x_difference_2 = grad_x_difference - col
+    grad_y_offset = _offset(grad_x_difference_2, n_axes, grad_y_strides[1])
+    grad_x_test = grad_x_difference_2 >= 0
+    grad_x_difference_2_below_N = grad_x_difference_2 < N
+    grad_y_mask = grad_x_test & grad_x_difference_2_below_N & row_inside & col_inside
+    grad_y_taken = tl.load(grad_y_ptr + grad_y_row + grad_y_offset, grad_y_mask).to(COMPUTE)
 
-    t3 = t1 - t2
-    grad_x = tl.where((t3 >= 0) & (t3 < N) & holds & holds_2, grad_y_taken, 0.0)
+    grad_x_difference_3 = grad_x_difference - grad_x_difference_2
+    in_range = (grad_x_difference_3 >= 0) & (grad_x_difference_3 < N) & grad_x_test
+    grad_x = tl.where(in_range & grad_x_difference_2_below_N, grad_y_taken, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
     tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, row_inside & col_inside)
@@ -219,11 +220,12 @@ def _reverse_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1 - col
-    tangent_x_offset = _offset(t1, n_axes, tangent_x_strides[1])
-    in_range = (t1 >= 0) & (t1 < N)
-    mask = in_range & row_inside & col_inside
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
+    tangent_x_difference = tl.cast(N, tl.int64) - 1 - col
+    tangent_x_offset = _offset(tangent_x_difference, n_axes, tangent_x_strides[1])
+    in_range = (tangent_x_difference >= 0) & (tangent_x_difference < N)
+    tangent_x_mask = in_range & row_inside & col_inside
+    tangent_x_offset_2 = tangent_x_row + tangent_x_offset
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset_2, tangent_x_mask).to(COMPUTE)
 
     tangent_y_2 = tl.where(in_range, tangent_y, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -251,15 +253,15 @@ def _reverse_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1 - col
-    x_offset = _offset(t1, n_axes, x_strides[1])
-    in_range = (t1 >= 0) & (t1 < N)
+    x_difference = tl.cast(N, tl.int64) - 1 - col
+    x_offset = _offset(x_difference, n_axes, x_strides[1])
+    in_range = (x_difference >= 0) & (x_difference < N)
     x = _load_pair(x_ptr, x_row + x_offset, in_range & row_inside & col_inside)
 
-    x_taken = x[0].to(COMPUTE)
-    y_real = tl.where(in_range, x_taken, 0.0)
-    x_taken_2 = x[1].to(COMPUTE)
-    y_imag = tl.where(in_range, x_taken_2, 0.0)
+    x_real = x[0].to(COMPUTE)
+    y_real = tl.where(in_range, x_real, 0.0)
+    x_imag = x[1].to(COMPUTE)
+    y_imag = tl.where(in_range, x_imag, 0.0)
     y_row = _offset(row, batch_axes, y_strides[0])
     y_offset = _offset(col, n_axes, y_strides[1])
     _store_pair(y_ptr, y_row + y_offset, (y_real, y_imag), row_inside & col_inside)
@@ -285,24 +287,25 @@ def _reverse_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1
-    t2 = t1 - col
-    grad_y_offset = _offset(t2, n_axes, grad_y_strides[1])
-    holds = t2 >= 0
-    holds_2 = t2 < N
-    mask = holds & holds_2 & row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + grad_y_offset, mask)
+    grad_x_real_difference = tl.cast(N, tl.int64) - 1
+    grad_x_real_difference_2 = grad_x_real_difference - col
+    grad_y_offset = _offset(grad_x_real_difference_2, n_axes, grad_y_strides[1])
+    grad_x_real_test = grad_x_real_difference_2 >= 0
+    grad_x_real_difference_2_below_N = grad_x_real_difference_2 < N
+    grad_y_mask = grad_x_real_test & grad_x_real_difference_2_below_N & row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + grad_y_offset, grad_y_mask)
 
-    t3 = t1 - t2
-    in_range = (t3 >= 0) & (t3 < N) & holds & holds_2
-    grad_y_taken = grad_y[0].to(COMPUTE)
-    grad_x_real = tl.where(in_range, grad_y_taken, 0.0)
-    grad_y_taken_2 = grad_y[1].to(COMPUTE)
-    grad_x_imag = tl.where(in_range, grad_y_taken_2, 0.0)
+    grad_x_real_difference_3 = grad_x_real_difference - grad_x_real_difference_2
+    in_range = (grad_x_real_difference_3 >= 0) & (grad_x_real_difference_3 < N)
+    grad_x_real_in_range = in_range & grad_x_real_test & grad_x_real_difference_2_below_N
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_x_real = tl.where(grad_x_real_in_range, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_x_imag = tl.where(grad_x_real_in_range, grad_y_imag, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-    t4 = (grad_x_real, grad_x_imag)
-    _store_pair(grad_x_ptr, grad_x_row + grad_x_offset, t4, row_inside & col_inside)
+    grad_x_pair = (grad_x_real, grad_x_imag)
+    _store_pair(grad_x_ptr, grad_x_row + grad_x_offset, grad_x_pair, row_inside & col_inside)
 
 
 @triton.jit
@@ -325,20 +328,21 @@ def _reverse_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    t1 = tl.cast(N, tl.int64) - 1 - col
-    tangent_x_offset = _offset(t1, n_axes, tangent_x_strides[1])
-    in_range = (t1 >= 0) & (t1 < N)
-    mask = in_range & row_inside & col_inside
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + tangent_x_offset, mask)
+    tangent_x_difference = tl.cast(N, tl.int64) - 1 - col
+    tangent_x_offset = _offset(tangent_x_difference, n_axes, tangent_x_strides[1])
+    in_range = (tangent_x_difference >= 0) & (tangent_x_difference < N)
+    tangent_x_mask = in_range & row_inside & col_inside
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + tangent_x_offset, tangent_x_mask)
 
-    tangent_y_real = tangent_x[0].to(COMPUTE)
-    tangent_y_real_2 = tl.where(in_range, tangent_y_real, 0.0)
-    tangent_y_imag = tangent_x[1].to(COMPUTE)
-    tangent_y_imag_2 = tl.where(in_range, tangent_y_imag, 0.0)
+    tangent_x_real = tangent_x[0].to(COMPUTE)
+    tangent_y_real = tl.where(in_range, tangent_x_real, 0.0)
+    tangent_x_imag = tangent_x[1].to(COMPUTE)
+    tangent_y_imag = tl.where(in_range, tangent_x_imag, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = _offset(col, n_axes, tangent_y_strides[1])
-    t2 = (tangent_y_real_2, tangent_y_imag_2)
-    _store_pair(tangent_y_ptr, tangent_y_row + tangent_y_offset, t2, row_inside & col_inside)
+    tangent_y_pair = (tangent_y_real, tangent_y_imag)
+    tangent_y_offset_2 = tangent_y_row + tangent_y_offset
+    _store_pair(tangent_y_ptr, tangent_y_offset_2, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(inputs, axes):
@@ -365,7 +369,6 @@ def _forward_bool(call, save, x):
         call.merged["N"],
         batch,
         N,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -388,7 +391,6 @@ def _forward_int(call, save, x):
         call.merged["N"],
         batch,
         N,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -413,7 +415,6 @@ def _forward(call, save, x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -442,7 +443,6 @@ def _vjp(call, wanted, grad_y):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -469,7 +469,6 @@ def _jvp(call, x, tangent_x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -493,7 +492,6 @@ def _forward_complex(call, save, x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -521,7 +519,6 @@ def _vjp_complex(call, wanted, grad_y):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -547,7 +544,6 @@ def _jvp_complex(call, x, tangent_x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -652,7 +648,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1501,9 +1498,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1523,13 +1523,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -119,8 +119,8 @@ def _rms_norm_forward(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     if weight_ptr is not None:
         weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
     else:
@@ -130,7 +130,7 @@ def _rms_norm_forward(
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
     y = x * rstd * weight
-    tl.store(y_ptr + row * N + col, y, mask)
+    tl.store(y_ptr + row * N + col, y, inside)
     if mean_square_ptr is not None:
         tl.store(mean_square_ptr + row, mean_square, row_inside)
 
@@ -165,8 +165,8 @@ def _rms_norm_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
         first_col += COLS
 
@@ -178,14 +178,14 @@ def _rms_norm_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
         y = x * rstd * weight
-        _store(y_ptr, row * N + col, y, mask, span)
+        _store(y_ptr, row * N + col, y, inside, span)
         first_col += COLS
 
     if mean_square_ptr is not None:
@@ -260,8 +260,8 @@ def _rms_norm_forward_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        mask = row_inside & col_inside
-        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + row * pieces + col, mask)
+        inside = row_inside & col_inside
+        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + row * pieces + col, inside)
         lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
         first_col += COLS
 
@@ -275,14 +275,14 @@ def _rms_norm_forward_join(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
         y = x * rstd * weight
-        tl.store(y_ptr + row * N + col, y, mask)
+        tl.store(y_ptr + row * N + col, y, inside)
         first_col += COLS
 
     if mean_square_ptr is not None:
@@ -325,19 +325,20 @@ def _rms_norm_vjp(
         row_inside = row < rows
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         x_row = _offset(row, batch_axes, x_strides[0])
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         rstd = _rsqrt(mean_square)
-        t1 = x * rstd
+        grad_x_term = x * rstd
         if grad_x_ptr is not None:
-            t2 = grad_y * weight
-            grad_rstd = tl.sum(tl.where(col_inside, t2 * x, 0.0), 1, keep_dims=True)
-            grad_x = rstd * t2 - grad_rstd / N / mean_square * t1
-            tl.store(grad_x_ptr + row * N + col, grad_x, mask)
+            grad_x_term_2 = grad_y * weight
+            grad_rstd = tl.sum(tl.where(col_inside, grad_x_term_2 * x, 0.0), 1, keep_dims=True)
+            grad_x = rstd * grad_x_term_2 - grad_rstd / N / mean_square * grad_x_term
+            tl.store(grad_x_ptr + row * N + col, grad_x, inside)
         if grad_weight_partial_ptr is not None:
-            grad_weight_sum += tl.where(row_inside, grad_y * t1, 0.0)
+            grad_weight_sum += tl.where(row_inside, grad_y * grad_x_term, 0.0)
         first_row += strips * ROWS
 
     if grad_weight_partial_ptr is not None:
@@ -375,14 +376,14 @@ def _rms_norm_vjp_statistics(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         lane_grad_rstd += tl.where(col_inside, grad_y * weight * x, 0.0)
         first_col += COLS
 
@@ -423,13 +424,14 @@ def _rms_norm_vjp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         lane_grad_rstd += tl.where(col_inside, grad_y * weight * x, 0.0)
         first_col += COLS
 
@@ -459,8 +461,8 @@ def _rms_norm_vjp_join(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        grad_rstd_pieces = _load(grad_rstd_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        grad_rstd_pieces = _load(grad_rstd_pieces_ptr, row * cols + col, inside, span)
         lane_grad_rstd += tl.where(col_inside, grad_rstd_pieces, 0.0)
         first_col += COLS
 
@@ -507,19 +509,20 @@ def _rms_norm_vjp_wide(
         row_inside = row < rows
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         x_row = _offset(row, batch_axes, x_strides[0])
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         if grad_x_ptr is not None:
             grad_rstd = tl.load(grad_rstd_ptr + row, row_inside)
         rstd = _rsqrt(mean_square)
-        t1 = x * rstd
+        grad_x_term = x * rstd
         if grad_x_ptr is not None:
-            grad_x = rstd * (grad_y * weight) - grad_rstd / N / mean_square * t1
-            tl.store(grad_x_ptr + row * N + col, grad_x, mask)
+            grad_x = rstd * (grad_y * weight) - grad_rstd / N / mean_square * grad_x_term
+            tl.store(grad_x_ptr + row * N + col, grad_x, inside)
         if grad_weight_partial_ptr is not None:
-            grad_weight_sum += tl.where(row_inside, grad_y * t1, 0.0)
+            grad_weight_sum += tl.where(row_inside, grad_y * grad_x_term, 0.0)
         first_row += strips * ROWS
 
     if grad_weight_partial_ptr is not None:
@@ -547,8 +550,8 @@ def _rms_norm_vjp_finish(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        grad_weight_partial = tl.load(grad_weight_partial_ptr + col * rows + row, mask)
+        inside = row_inside & col_inside
+        grad_weight_partial = tl.load(grad_weight_partial_ptr + col * rows + row, inside)
         lane_grad_weight += tl.where(col_inside, grad_weight_partial, 0.0)
         first_col += COLS
 
@@ -581,8 +584,8 @@ def _rms_norm_jvp(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     if tangent_x_ptr is not None:
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
@@ -590,7 +593,7 @@ def _rms_norm_jvp(
             weight = 1.0
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
     if tangent_weight_ptr is not None:
         tangent_weight_offset = col * tangent_weight_strides[0]
         tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(COMPUTE)
@@ -600,12 +603,13 @@ def _rms_norm_jvp(
     rstd = _rsqrt(mean_square)
     if tangent_x_ptr is not None:
         tangent_y_sum = tl.sum(tl.where(col_inside, tangent_x * x, 0.0), 1, keep_dims=True)
-    t1 = x * rstd
+    tangent_y_term = x * rstd
     if tangent_x_ptr is not None:
-        t2 = weight * (rstd * tangent_x - tangent_y_sum / N / mean_square * t1)
-    t3 = tangent_weight * t1 if tangent_weight_ptr is not None else 0.0
-    tangent_y = tl.cast(t2 if tangent_x_ptr is not None else 0.0, COMPUTE) + t3
-    tl.store(tangent_y_ptr + row * N + col, tangent_y, mask)
+        tangent_y_difference = rstd * tangent_x - tangent_y_sum / N / mean_square * tangent_y_term
+    tangent_y_choice = tangent_weight * tangent_y_term if tangent_weight_ptr is not None else 0.0
+    tangent_y_choice_2 = weight * tangent_y_difference if tangent_x_ptr is not None else 0.0
+    tangent_y = tl.cast(tangent_y_choice_2, COMPUTE) + tangent_y_choice
+    tl.store(tangent_y_ptr + row * N + col, tangent_y, inside)
 
 
 @triton.jit
@@ -644,11 +648,11 @@ def _rms_norm_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
             lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
         lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
         first_col += COLS
@@ -658,31 +662,36 @@ def _rms_norm_jvp_wide(
     rstd = _rsqrt(mean_square)
     if tangent_x_ptr is not None:
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        t1 = tangent_y_sum / N / mean_square
+        tangent_y_ratio = tangent_y_sum / N / mean_square
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         if tangent_x_ptr is not None:
             if weight_ptr is not None:
                 weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
             else:
                 weight = 1.0
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         if tangent_weight_ptr is not None:
             tangent_weight_offset = col * tangent_weight_strides[0]
             tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(
                 COMPUTE
             )
-        t2 = x * rstd
-        t3 = weight * (rstd * tangent_x - t1 * t2) if tangent_x_ptr is not None else 0.0
-        t4 = tangent_weight * t2 if tangent_weight_ptr is not None else 0.0
-        tangent_y = tl.cast(t3, COMPUTE) + t4
-        _store(tangent_y_ptr, row * N + col, tangent_y, mask, span)
+        tangent_y_term = x * rstd
+        if tangent_x_ptr is not None:
+            tangent_y_term_2 = weight * (rstd * tangent_x - tangent_y_ratio * tangent_y_term)
+        if tangent_weight_ptr is not None:
+            tangent_y_choice = tangent_weight * tangent_y_term
+        else:
+            tangent_y_choice = 0.0
+        tangent_y_term_2_masked = tangent_y_term_2 if tangent_x_ptr is not None else 0.0
+        tangent_y = tl.cast(tangent_y_term_2_masked, COMPUTE) + tangent_y_choice
+        _store(tangent_y_ptr, row * N + col, tangent_y, inside, span)
         first_col += COLS
 
 
@@ -720,13 +729,13 @@ def _rms_norm_jvp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         if tangent_y_sum_pieces_ptr is not None and tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         if tangent_y_sum_pieces_ptr is not None:
             if tangent_x_ptr is not None:
-                tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+                tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
             else:
                 tangent_x = 0.0
             lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
@@ -734,11 +743,11 @@ def _rms_norm_jvp_pieces(
         first_col += COLS
 
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(mean_square_sum_pieces_ptr + position, mean_square_sum, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(mean_square_sum_pieces_ptr + row_offset, mean_square_sum, row_inside)
     if tangent_y_sum_pieces_ptr is not None:
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        tl.store(tangent_y_sum_pieces_ptr + position, tangent_y_sum, row_inside)
+        tl.store(tangent_y_sum_pieces_ptr + row_offset, tangent_y_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -777,11 +786,11 @@ def _rms_norm_jvp_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + offset, inside)
         if tangent_x_ptr is not None:
-            tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + position, mask)
+            tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + offset, inside)
             lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
         lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
         first_col += COLS
@@ -794,31 +803,36 @@ def _rms_norm_jvp_join(
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        t1 = tangent_y_sum / N / mean_square
+        tangent_y_ratio = tangent_y_sum / N / mean_square
     x_row = _offset(row, batch_axes, x_strides[0])
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         if tangent_x_ptr is not None:
             if weight_ptr is not None:
                 weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
             else:
                 weight = 1.0
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
         if tangent_weight_ptr is not None:
             tangent_weight_offset = col * tangent_weight_strides[0]
             tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(
                 COMPUTE
             )
-        t2 = x * rstd
-        t3 = weight * (rstd * tangent_x - t1 * t2) if tangent_x_ptr is not None else 0.0
-        t4 = tangent_weight * t2 if tangent_weight_ptr is not None else 0.0
-        tangent_y = tl.cast(t3, COMPUTE) + t4
-        tl.store(tangent_y_ptr + row * N + col, tangent_y, mask)
+        tangent_y_term = x * rstd
+        if tangent_x_ptr is not None:
+            tangent_y_term_2 = weight * (rstd * tangent_x - tangent_y_ratio * tangent_y_term)
+        if tangent_weight_ptr is not None:
+            tangent_y_choice = tangent_weight * tangent_y_term
+        else:
+            tangent_y_choice = 0.0
+        tangent_y_term_2_masked = tangent_y_term_2 if tangent_x_ptr is not None else 0.0
+        tangent_y = tl.cast(tangent_y_term_2_masked, COMPUTE) + tangent_y_choice
+        tl.store(tangent_y_ptr + row * N + col, tangent_y, inside)
         first_col += COLS
 
 
@@ -855,7 +869,6 @@ def _forward(call, save, x, weight):
             N,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127):
@@ -877,7 +890,6 @@ def _forward(call, save, x, weight):
             eps,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127:
@@ -894,7 +906,6 @@ def _forward(call, save, x, weight):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -915,7 +926,6 @@ def _forward(call, save, x, weight):
             width,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return y, mean_square
@@ -961,7 +971,6 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127) and grad_x is not None:
@@ -983,7 +992,6 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and grad_rstd is not None:
@@ -1004,7 +1012,6 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and N > 8192 and grad_x is not None:
@@ -1020,7 +1027,6 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1044,7 +1050,6 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_weight is not None:
@@ -1057,7 +1062,6 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_weight
@@ -1101,7 +1105,6 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
             N,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127):
@@ -1125,7 +1128,6 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
             eps,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127:
@@ -1145,7 +1147,6 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -1170,7 +1171,6 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
             width,
             eps,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1241,7 +1241,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2097,9 +2098,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2119,13 +2123,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

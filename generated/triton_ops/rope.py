@@ -164,43 +164,45 @@ def _rope_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
-    t1 = row // L
-    b = t1 // batch
-    batch_2 = t1 % batch
+    b_quotient = row // L
+    b = b_quotient // batch
+    batch_2 = b_quotient % batch
     x_row = _offset(batch_2, batch_axes, x_strides[1])
     l_2 = row % L
-    x_offset = b * x_strides[0] + x_row + l_2 * x_strides[2]
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_offset + col * x_strides[3], mask, span).to(COMPUTE)
+    x_row_2 = b * x_strides[0] + x_row + l_2 * x_strides[2]
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row_2 + col * x_strides[3], inside, span).to(COMPUTE)
     if offset_ptr is not None:
         offset = tl.load(offset_ptr + b * offset_strides[0], row_inside)
     else:
         offset = tl.full((), 0, I_2)
     is_first = (col & 1) == 0 if TRADITIONAL else col < H
     if not TRADITIONAL:
-        t2 = col - H
-    partner = col ^ 1 if TRADITIONAL else tl.where(is_first, col + H, t2)
+        pair_difference = col - H
+    partner = col ^ 1 if TRADITIONAL else tl.where(is_first, col + H, pair_difference)
     in_range = (partner >= 0) & (partner < D)
-    mask_2 = in_range & row_inside & col_inside
-    x_taken = tl.load(x_ptr + x_offset + partner * x_strides[3], mask_2).to(COMPUTE)
+    x_mask = in_range & row_inside & col_inside
+    x_taken = tl.load(x_ptr + x_row_2 + partner * x_strides[3], x_mask).to(COMPUTE)
     if TRADITIONAL:
-        t3 = _shift_right(col, tl.full((), 1, tl.int64))
-    pair = t3 if TRADITIONAL else tl.where(is_first, col, t2)
+        pair_shifted = _shift_right(col, tl.full((), 1, tl.int64))
+    pair = pair_shifted if TRADITIONAL else tl.where(is_first, col, pair_difference)
     if freqs_ptr is not None:
-        in_range_2 = (pair >= 0) & (pair < H)
-        freqs_offset = pair * freqs_strides[0]
-        freqs_taken = tl.load(freqs_ptr + freqs_offset, in_range_2 & col_inside).to(COMPUTE)
+        freqs_in_range = (pair >= 0) & (pair < H)
+        freqs_mask = freqs_in_range & col_inside
+        freqs = tl.load(freqs_ptr + pair * freqs_strides[0], freqs_mask).to(COMPUTE)
 
     if freqs_ptr is None:
-        t4 = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
-    frequency = 1.0 / tl.where(in_range_2, freqs_taken, 1.0) if freqs_ptr is not None else t4
-    t5 = (offset.to(tl.int64) + l_2).to(COMPUTE) * (scale if FORWARD else -scale)
-    angle = t5 * frequency
+        frequency_exp2 = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
+    if freqs_ptr is not None:
+        frequency_ratio = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
+    frequency = frequency_ratio if freqs_ptr is not None else frequency_exp2
+    angle_term = (offset.to(tl.int64) + l_2).to(COMPUTE) * (scale if FORWARD else -scale)
+    angle = angle_term * frequency
     cosine = tl.cos(angle)
     sin_angle = tl.sin(angle)
     sine = tl.where(is_first, -sin_angle, sin_angle)
     y = tl.where(col < dims, x * cosine + tl.where(in_range, x_taken, 0.0) * sine, x)
-    _store(y_ptr, row * D + col, y, mask, span)
+    _store(y_ptr, row * D + col, y, inside, span)
 
 
 @triton.jit(do_not_specialize=["dims"])
@@ -240,46 +242,48 @@ def _rope_vjp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
-    t1 = row // L
-    b = t1 // batch
-    batch_2 = t1 % batch
+    b_quotient = row // L
+    b = b_quotient // batch
+    batch_2 = b_quotient % batch
     grad_y_row = _offset(batch_2, batch_axes, grad_y_strides[1])
     l_2 = row % L
-    grad_y_offset = b * grad_y_strides[0] + grad_y_row + l_2 * grad_y_strides[2]
-    mask = row_inside & col_inside
-    grad_y_offset_2 = grad_y_offset + col * grad_y_strides[3]
-    grad_y = _load(grad_y_ptr, grad_y_offset_2, mask, span).to(COMPUTE)
+    grad_y_row_2 = b * grad_y_strides[0] + grad_y_row + l_2 * grad_y_strides[2]
+    inside = row_inside & col_inside
+    grad_y_offset = grad_y_row_2 + col * grad_y_strides[3]
+    grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
     if offset_ptr is not None:
         offset = tl.load(offset_ptr + b * offset_strides[0], row_inside)
     else:
         offset = tl.full((), 0, I_2)
     is_first = (col & 1) == 0 if TRADITIONAL else col < H
     if not TRADITIONAL:
-        t2 = col - H
-    partner = col ^ 1 if TRADITIONAL else tl.where(is_first, col + H, t2)
+        pair_difference = col - H
+    partner = col ^ 1 if TRADITIONAL else tl.where(is_first, col + H, pair_difference)
     in_range = (partner >= 0) & (partner < D)
-    grad_y_offset_3 = grad_y_offset + partner * grad_y_strides[3]
-    mask_2 = in_range & row_inside & col_inside
-    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_3, mask_2).to(COMPUTE)
+    grad_y_offset_2 = grad_y_row_2 + partner * grad_y_strides[3]
+    grad_y_mask = in_range & row_inside & col_inside
+    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask).to(COMPUTE)
     if TRADITIONAL:
-        t3 = _shift_right(col, tl.full((), 1, tl.int64))
-    pair = t3 if TRADITIONAL else tl.where(is_first, col, t2)
+        pair_shifted = _shift_right(col, tl.full((), 1, tl.int64))
+    pair = pair_shifted if TRADITIONAL else tl.where(is_first, col, pair_difference)
     if freqs_ptr is not None:
-        in_range_2 = (pair >= 0) & (pair < H)
-        freqs_offset = pair * freqs_strides[0]
-        freqs_taken = tl.load(freqs_ptr + freqs_offset, in_range_2 & col_inside).to(COMPUTE)
+        freqs_in_range = (pair >= 0) & (pair < H)
+        freqs_mask = freqs_in_range & col_inside
+        freqs = tl.load(freqs_ptr + pair * freqs_strides[0], freqs_mask).to(COMPUTE)
 
     if freqs_ptr is None:
-        t4 = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
-    frequency = 1.0 / tl.where(in_range_2, freqs_taken, 1.0) if freqs_ptr is not None else t4
-    t5 = (offset.to(tl.int64) + l_2).to(COMPUTE) * (scale if FORWARD else -scale)
-    angle = t5 * frequency
+        frequency_exp2 = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
+    if freqs_ptr is not None:
+        frequency_ratio = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
+    frequency = frequency_ratio if freqs_ptr is not None else frequency_exp2
+    angle_term = (offset.to(tl.int64) + l_2).to(COMPUTE) * (scale if FORWARD else -scale)
+    angle = angle_term * frequency
     cosine = tl.cos(angle)
     sin_angle = tl.sin(angle)
     sine = tl.where(is_first, -sin_angle, sin_angle)
-    t6 = grad_y * cosine - tl.where(in_range, grad_y_taken * sine, 0.0)
-    grad_x = tl.where(col < dims, t6, grad_y)
-    _store(grad_x_ptr, row * D + col, grad_x, mask, span)
+    grad_x_difference = grad_y * cosine - tl.where(in_range, grad_y_taken * sine, 0.0)
+    grad_x = tl.where(col < dims, grad_x_difference, grad_y)
+    _store(grad_x_ptr, row * D + col, grad_x, inside, span)
 
 
 @triton.jit(do_not_specialize=["dims"])
@@ -319,46 +323,48 @@ def _rope_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
-    t1 = row // L
-    b = t1 // batch
-    batch_2 = t1 % batch
+    b_quotient = row // L
+    b = b_quotient // batch
+    batch_2 = b_quotient % batch
     tangent_x_row = _offset(batch_2, batch_axes, tangent_x_strides[1])
     l_2 = row % L
-    tangent_x_offset = b * tangent_x_strides[0] + tangent_x_row + l_2 * tangent_x_strides[2]
-    mask = row_inside & col_inside
-    tangent_x_offset_2 = tangent_x_offset + col * tangent_x_strides[3]
-    tangent_x = _load(tangent_x_ptr, tangent_x_offset_2, mask, span).to(COMPUTE)
+    tangent_x_row_2 = b * tangent_x_strides[0] + tangent_x_row + l_2 * tangent_x_strides[2]
+    inside = row_inside & col_inside
+    tangent_x_offset = tangent_x_row_2 + col * tangent_x_strides[3]
+    tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     if offset_ptr is not None:
         offset = tl.load(offset_ptr + b * offset_strides[0], row_inside)
     else:
         offset = tl.full((), 0, I_2)
     is_first = (col & 1) == 0 if TRADITIONAL else col < H
     if not TRADITIONAL:
-        t2 = col - H
-    partner = col ^ 1 if TRADITIONAL else tl.where(is_first, col + H, t2)
+        pair_difference = col - H
+    partner = col ^ 1 if TRADITIONAL else tl.where(is_first, col + H, pair_difference)
     in_range = (partner >= 0) & (partner < D)
-    tangent_x_offset_3 = tangent_x_offset + partner * tangent_x_strides[3]
-    mask_2 = in_range & row_inside & col_inside
-    tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset_3, mask_2).to(COMPUTE)
+    tangent_x_offset_2 = tangent_x_row_2 + partner * tangent_x_strides[3]
+    tangent_x_mask = in_range & row_inside & col_inside
+    tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset_2, tangent_x_mask).to(COMPUTE)
     if TRADITIONAL:
-        t3 = _shift_right(col, tl.full((), 1, tl.int64))
-    pair = t3 if TRADITIONAL else tl.where(is_first, col, t2)
+        pair_shifted = _shift_right(col, tl.full((), 1, tl.int64))
+    pair = pair_shifted if TRADITIONAL else tl.where(is_first, col, pair_difference)
     if freqs_ptr is not None:
-        in_range_2 = (pair >= 0) & (pair < H)
-        freqs_offset = pair * freqs_strides[0]
-        freqs_taken = tl.load(freqs_ptr + freqs_offset, in_range_2 & col_inside).to(COMPUTE)
+        freqs_in_range = (pair >= 0) & (pair < H)
+        freqs_mask = freqs_in_range & col_inside
+        freqs = tl.load(freqs_ptr + pair * freqs_strides[0], freqs_mask).to(COMPUTE)
 
     if freqs_ptr is None:
-        t4 = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
-    frequency = 1.0 / tl.where(in_range_2, freqs_taken, 1.0) if freqs_ptr is not None else t4
-    t5 = (offset.to(tl.int64) + l_2).to(COMPUTE) * (scale if FORWARD else -scale)
-    angle = t5 * frequency
+        frequency_exp2 = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
+    if freqs_ptr is not None:
+        frequency_ratio = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
+    frequency = frequency_ratio if freqs_ptr is not None else frequency_exp2
+    angle_term = (offset.to(tl.int64) + l_2).to(COMPUTE) * (scale if FORWARD else -scale)
+    angle = angle_term * frequency
     cosine = tl.cos(angle)
     sin_angle = tl.sin(angle)
     sine = tl.where(is_first, -sin_angle, sin_angle)
     turned = tangent_x * cosine + tl.where(in_range, tangent_x_taken * sine, 0.0)
     tangent_y = tl.where(col < dims, turned, tangent_x)
-    _store(tangent_y_ptr, row * D + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * D + col, tangent_y, inside, span)
 
 
 def _prepare(inputs, dims, traditional, base, scale, forward):
@@ -429,7 +435,6 @@ def _forward(call, save, x, offset, freqs):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -481,7 +486,6 @@ def _vjp(call, wanted, offset, freqs, grad_y):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None, None
@@ -531,7 +535,6 @@ def _jvp(call, x, offset, freqs, tangent_x, tangent_offset, tangent_freqs):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -636,7 +639,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1520,9 +1524,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1542,13 +1549,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -59,22 +59,23 @@ def _rotate_halves_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < D
-    t1 = row // S
-    b = t1 // H
-    h = t1 % H
+    b_quotient = row // S
+    b = b_quotient // H
+    h = b_quotient % H
     s = row % S
-    x_offset = b * x_strides[0] + h * x_strides[1] + s * x_strides[2]
-    x_offset_2 = col * x_strides[4]
-    mask = row_inside & col_inside
-    low = tl.load(x_ptr + x_offset + x_offset_2, mask).to(COMPUTE)
+    x_row = b * x_strides[0] + h * x_strides[1] + s * x_strides[2]
+    x_offset = col * x_strides[4]
+    inside = row_inside & col_inside
+    low = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
     cosine_offset = s * cosine_strides[0] + col * cosine_strides[1]
-    cosine = tl.load(cosine_ptr + cosine_offset, mask).to(COMPUTE)
-    high = tl.load(x_ptr + x_offset + x_strides[3] + x_offset_2, mask).to(COMPUTE)
-    sine = tl.load(sine_ptr + s * sine_strides[0] + col * sine_strides[1], mask).to(COMPUTE)
+    cosine = tl.load(cosine_ptr + cosine_offset, inside).to(COMPUTE)
+    high = tl.load(x_ptr + x_row + x_strides[3] + x_offset, inside).to(COMPUTE)
+    sine_offset = s * sine_strides[0] + col * sine_strides[1]
+    sine = tl.load(sine_ptr + sine_offset, inside).to(COMPUTE)
 
-    position = row * 2
-    tl.store(y_ptr + position * D + col, low * cosine - high * sine, mask)
-    tl.store(y_ptr + (position + 1) * D + col, high * cosine + low * sine, mask)
+    row_offset = row * 2
+    tl.store(y_ptr + row_offset * D + col, low * cosine - high * sine, inside)
+    tl.store(y_ptr + (row_offset + 1) * D + col, high * cosine + low * sine, inside)
 
 
 @triton.jit
@@ -99,25 +100,26 @@ def _rotate_halves_vjp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < D
-    t1 = row // S
-    b = t1 // H
-    h = t1 % H
+    b_quotient = row // S
+    b = b_quotient // H
+    h = b_quotient % H
     s = row % S
-    grad_y_offset = b * grad_y_strides[0] + h * grad_y_strides[1] + s * grad_y_strides[2]
-    grad_y_offset_2 = col * grad_y_strides[4]
-    mask = row_inside & col_inside
-    grad_y_offset_3 = grad_y_offset + grad_y_strides[3] + grad_y_offset_2
-    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_3, mask).to(COMPUTE)
-    sine = tl.load(sine_ptr + s * sine_strides[0] + col * sine_strides[1], mask).to(COMPUTE)
-    grad_y_taken_2 = tl.load(grad_y_ptr + grad_y_offset + grad_y_offset_2, mask).to(COMPUTE)
+    grad_y_row = b * grad_y_strides[0] + h * grad_y_strides[1] + s * grad_y_strides[2]
+    grad_y_offset = col * grad_y_strides[4]
+    inside = row_inside & col_inside
+    grad_y_offset_2 = grad_y_row + grad_y_strides[3] + grad_y_offset
+    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, inside).to(COMPUTE)
+    sine_offset = s * sine_strides[0] + col * sine_strides[1]
+    sine = tl.load(sine_ptr + sine_offset, inside).to(COMPUTE)
+    grad_y_taken_2 = tl.load(grad_y_ptr + grad_y_row + grad_y_offset, inside).to(COMPUTE)
     cosine_offset = s * cosine_strides[0] + col * cosine_strides[1]
-    cosine = tl.load(cosine_ptr + cosine_offset, mask).to(COMPUTE)
+    cosine = tl.load(cosine_ptr + cosine_offset, inside).to(COMPUTE)
 
     grad_low = grad_y_taken * sine + grad_y_taken_2 * cosine
-    position = row * 2
-    tl.store(grad_x_ptr + position * D + col, grad_low, mask)
+    row_offset = row * 2
+    tl.store(grad_x_ptr + row_offset * D + col, grad_low, inside)
     grad_high = grad_y_taken * cosine - grad_y_taken_2 * sine
-    tl.store(grad_x_ptr + (position + 1) * D + col, grad_high, mask)
+    tl.store(grad_x_ptr + (row_offset + 1) * D + col, grad_high, inside)
 
 
 @triton.jit
@@ -142,26 +144,26 @@ def _rotate_halves_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < D
-    t1 = row // S
-    b = t1 // H
-    h = t1 % H
+    b_quotient = row // S
+    b = b_quotient // H
+    h = b_quotient % H
     s = row % S
-    tangent_x_offset = b * tangent_x_strides[0] + h * tangent_x_strides[1]
-    tangent_x_offset_2 = tangent_x_offset + s * tangent_x_strides[2]
-    tangent_x_offset_3 = col * tangent_x_strides[4]
-    mask = row_inside & col_inside
-    tangent_x_offset_4 = tangent_x_offset_2 + tangent_x_offset_3
-    tangent_low = tl.load(tangent_x_ptr + tangent_x_offset_4, mask).to(COMPUTE)
+    tangent_x_row = b * tangent_x_strides[0] + h * tangent_x_strides[1] + s * tangent_x_strides[2]
+    tangent_x_offset = col * tangent_x_strides[4]
+    inside = row_inside & col_inside
+    tangent_low = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
     cosine_offset = s * cosine_strides[0] + col * cosine_strides[1]
-    cosine = tl.load(cosine_ptr + cosine_offset, mask).to(COMPUTE)
-    tangent_x_offset_5 = tangent_x_offset_2 + tangent_x_strides[3] + tangent_x_offset_3
-    tangent_high = tl.load(tangent_x_ptr + tangent_x_offset_5, mask).to(COMPUTE)
-    sine = tl.load(sine_ptr + s * sine_strides[0] + col * sine_strides[1], mask).to(COMPUTE)
+    cosine = tl.load(cosine_ptr + cosine_offset, inside).to(COMPUTE)
+    tangent_x_offset_2 = tangent_x_row + tangent_x_strides[3] + tangent_x_offset
+    tangent_high = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
+    sine_offset = s * sine_strides[0] + col * sine_strides[1]
+    sine = tl.load(sine_ptr + sine_offset, inside).to(COMPUTE)
 
-    position = row * 2
-    tl.store(tangent_y_ptr + position * D + col, tangent_low * cosine - tangent_high * sine, mask)
-    t2 = tangent_high * cosine + tangent_low * sine
-    tl.store(tangent_y_ptr + (position + 1) * D + col, t2, mask)
+    row_offset = row * 2
+    tangent_y_difference = tangent_low * cosine - tangent_high * sine
+    tl.store(tangent_y_ptr + row_offset * D + col, tangent_y_difference, inside)
+    tangent_y_sum = tangent_high * cosine + tangent_low * sine
+    tl.store(tangent_y_ptr + (row_offset + 1) * D + col, tangent_y_sum, inside)
 
 
 def _prepare(inputs):
@@ -198,7 +200,6 @@ def _forward(call, save, x, cosine, sine):
         S,
         H,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -234,7 +235,6 @@ def _vjp(call, wanted, cosine, sine, grad_y):
         S,
         H,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None, None
@@ -268,7 +268,6 @@ def _jvp(call, x, cosine, sine, tangent_x, tangent_cosine, tangent_sine):
         S,
         H,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -340,7 +339,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1156,9 +1156,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1178,13 +1181,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

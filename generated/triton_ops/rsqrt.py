@@ -166,11 +166,11 @@ def _rsqrt_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = _rsqrt(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -198,14 +198,14 @@ def _rsqrt_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = _rsqrt(x)
     grad_x = grad_y * (-0.5 * y) / x
-    _store(grad_x_ptr, row * cols + col, grad_x, mask, span)
+    _store(grad_x_ptr, row * cols + col, grad_x, inside, span)
 
 
 @triton.jit
@@ -233,15 +233,15 @@ def _rsqrt_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+    tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = _rsqrt(x)
     tangent_y = tangent_x / x * (-0.5 * y)
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -262,39 +262,39 @@ def _rsqrt_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     is_right = x_real >= 0.0
     x_imag = x[1].to(COMPUTE)
-    holds = _isinf(x_imag)
-    t1 = x_real * 0.125
-    t2 = x_imag * 0.125
-    abs_t1 = tl.abs(t1)
-    abs_t2 = tl.abs(t2)
-    larger = tl.maximum(abs_t1, abs_t2, propagate_nan=tl.PropagateNan.ALL)
-    t3 = tl.minimum(abs_t1, abs_t2, propagate_nan=tl.PropagateNan.ALL) / larger
-    ratio = tl.where(larger == 0.0, 0.0, t3)
-    t4 = larger * _sqrt(1.0 + ratio * ratio)
-    t5 = tl.abs(0.125 * x_real) + tl.where(_isinf(t1) | _isinf(t2), float("inf"), t4)
-    size = 2.0 * _sqrt(t5)
-    larger_2 = tl.where(holds, float("inf"), size)
-    t6 = tl.where(holds, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
-    smaller = tl.where(larger_2 == 0.0, 0.0, t6)
-    t7 = tl.where(is_right, larger_2, smaller)
+    x_imag_isinf = _isinf(x_imag)
+    size_term = x_real * 0.125
+    size_term_2 = x_imag * 0.125
+    abs_size_term = tl.abs(size_term)
+    abs_size_term_2 = tl.abs(size_term_2)
+    larger = tl.maximum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio_minimum = tl.minimum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio = tl.where(larger == 0.0, 0.0, ratio_minimum / larger)
+    size_test = _isinf(size_term) | _isinf(size_term_2)
+    size_choice = tl.where(size_test, float("inf"), larger * _sqrt(1.0 + ratio * ratio))
+    size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
+    larger_2 = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
+    smaller = tl.where(larger_2 == 0.0, 0.0, smaller_choice)
+    is_wide_choice = tl.where(is_right, larger_2, smaller)
     across = _copysign(tl.where(is_right, smaller, larger_2), x_imag)
-    is_wide = tl.abs(t7) >= tl.abs(across)
-    larger_3 = tl.where(is_wide, t7, across)
-    smaller_2 = tl.where(is_wide, across, t7)
+    is_wide = tl.abs(is_wide_choice) >= tl.abs(across)
+    larger_3 = tl.where(is_wide, is_wide_choice, across)
+    smaller_2 = tl.where(is_wide, across, is_wide_choice)
     ratio_2 = tl.where(larger_3 == 0.0, 0.0, smaller_2 / larger_3)
-    t8 = 0.0 * ratio_2
-    along = tl.where(is_wide, 1.0 + t8, ratio_2)
+    along_term = 0.0 * ratio_2
+    along = tl.where(is_wide, 1.0 + along_term, ratio_2)
     norm = larger_3 + smaller_2 * ratio_2
     y_real = along / norm
-    across_2 = tl.where(is_wide, 0.0 - ratio_2, t8 - 1.0)
+    across_2 = tl.where(is_wide, 0.0 - ratio_2, along_term - 1.0)
     y_imag = across_2 / norm
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -317,10 +317,10 @@ def _rsqrt_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
@@ -328,48 +328,48 @@ def _rsqrt_complex_vjp(
     is_wide = tl.abs(x_real) >= tl.abs(negative_x_imag)
     grad_y_real = grad_y[0].to(COMPUTE)
     is_right = x_real >= 0.0
-    holds = _isinf(x_imag)
-    t1 = x_real * 0.125
-    t2 = x_imag * 0.125
-    abs_t1 = tl.abs(t1)
-    abs_t2 = tl.abs(t2)
-    larger = tl.maximum(abs_t1, abs_t2, propagate_nan=tl.PropagateNan.ALL)
-    t3 = tl.minimum(abs_t1, abs_t2, propagate_nan=tl.PropagateNan.ALL) / larger
-    ratio = tl.where(larger == 0.0, 0.0, t3)
-    t4 = larger * _sqrt(1.0 + ratio * ratio)
-    t5 = tl.abs(0.125 * x_real) + tl.where(_isinf(t1) | _isinf(t2), float("inf"), t4)
-    size = 2.0 * _sqrt(t5)
-    larger_2 = tl.where(holds, float("inf"), size)
-    t6 = tl.where(holds, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
-    smaller = tl.where(larger_2 == 0.0, 0.0, t6)
-    t7 = tl.where(is_right, larger_2, smaller)
+    x_imag_isinf = _isinf(x_imag)
+    size_term = x_real * 0.125
+    size_term_2 = x_imag * 0.125
+    abs_size_term = tl.abs(size_term)
+    abs_size_term_2 = tl.abs(size_term_2)
+    larger = tl.maximum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio_minimum = tl.minimum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio = tl.where(larger == 0.0, 0.0, ratio_minimum / larger)
+    size_test = _isinf(size_term) | _isinf(size_term_2)
+    size_choice = tl.where(size_test, float("inf"), larger * _sqrt(1.0 + ratio * ratio))
+    size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
+    larger_2 = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
+    smaller = tl.where(larger_2 == 0.0, 0.0, smaller_choice)
+    is_wide_choice = tl.where(is_right, larger_2, smaller)
     across = _copysign(tl.where(is_right, smaller, larger_2), x_imag)
-    is_wide_2 = tl.abs(t7) >= tl.abs(across)
-    larger_3 = tl.where(is_wide_2, t7, across)
-    smaller_2 = tl.where(is_wide_2, across, t7)
+    is_wide_2 = tl.abs(is_wide_choice) >= tl.abs(across)
+    larger_3 = tl.where(is_wide_2, is_wide_choice, across)
+    smaller_2 = tl.where(is_wide_2, across, is_wide_choice)
     ratio_2 = tl.where(larger_3 == 0.0, 0.0, smaller_2 / larger_3)
-    t8 = 0.0 * ratio_2
-    along = tl.where(is_wide_2, 1.0 + t8, ratio_2)
+    along_term = 0.0 * ratio_2
+    along = tl.where(is_wide_2, 1.0 + along_term, ratio_2)
     norm = larger_3 + smaller_2 * ratio_2
     y_real = along / norm
-    t9 = y_real * -0.5
+    along_term_2 = y_real * -0.5
     grad_y_imag = grad_y[1].to(COMPUTE)
-    across_2 = tl.where(is_wide_2, 0.0 - ratio_2, t8 - 1.0)
+    across_2 = tl.where(is_wide_2, 0.0 - ratio_2, along_term - 1.0)
     y_imag = across_2 / norm
-    t10 = y_imag * -0.5
-    t11 = grad_y_real * t9 + grad_y_imag * t10
-    t12 = grad_y_imag * t9 - grad_y_real * t10
+    along_term_3 = y_imag * -0.5
+    along_sum = grad_y_real * along_term_2 + grad_y_imag * along_term_3
+    along_difference = grad_y_imag * along_term_2 - grad_y_real * along_term_3
     larger_4 = tl.where(is_wide, x_real, negative_x_imag)
     smaller_3 = tl.where(is_wide, negative_x_imag, x_real)
     ratio_3 = tl.where(larger_4 == 0.0, 0.0, smaller_3 / larger_4)
-    t13 = t12 * ratio_3
-    t14 = t11 * ratio_3
-    along_2 = tl.where(is_wide, t11 + t13, t14 + t12)
+    along_term_4 = along_difference * ratio_3
+    along_term_5 = along_sum * ratio_3
+    along_2 = tl.where(is_wide, along_sum + along_term_4, along_term_5 + along_difference)
     norm_2 = larger_4 + smaller_3 * ratio_3
     grad_x_real = along_2 / norm_2
-    across_3 = tl.where(is_wide, t12 - t14, t13 - t11)
+    across_3 = tl.where(is_wide, along_difference - along_term_5, along_term_4 - along_sum)
     grad_x_imag = across_3 / norm_2
-    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), mask)
+    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit
@@ -392,10 +392,10 @@ def _rsqrt_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
@@ -406,45 +406,47 @@ def _rsqrt_complex_jvp(
     larger = tl.where(is_wide, x_real, x_imag)
     smaller = tl.where(is_wide, x_imag, x_real)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
-    t1 = tangent_x_imag * ratio
-    t2 = tangent_x_real * ratio
-    along = tl.where(is_wide, tangent_x_real + t1, t2 + tangent_x_imag)
+    along_term = tangent_x_imag * ratio
+    along_term_2 = tangent_x_real * ratio
+    along = tl.where(is_wide, tangent_x_real + along_term, along_term_2 + tangent_x_imag)
     norm = larger + smaller * ratio
-    t3 = along / norm
+    tangent_y_real_ratio = along / norm
     is_right = x_real >= 0.0
-    holds = _isinf(x_imag)
-    t4 = x_real * 0.125
-    t5 = x_imag * 0.125
-    abs_t4 = tl.abs(t4)
-    abs_t5 = tl.abs(t5)
-    larger_2 = tl.maximum(abs_t4, abs_t5, propagate_nan=tl.PropagateNan.ALL)
-    t6 = tl.minimum(abs_t4, abs_t5, propagate_nan=tl.PropagateNan.ALL) / larger_2
-    ratio_2 = tl.where(larger_2 == 0.0, 0.0, t6)
-    t7 = larger_2 * _sqrt(1.0 + ratio_2 * ratio_2)
-    t8 = tl.abs(0.125 * x_real) + tl.where(_isinf(t4) | _isinf(t5), float("inf"), t7)
-    size = 2.0 * _sqrt(t8)
-    larger_3 = tl.where(holds, float("inf"), size)
-    t9 = tl.where(holds, float("inf"), 0.5 * abs_x_imag / larger_3)
-    smaller_2 = tl.where(larger_3 == 0.0, 0.0, t9)
-    t10 = tl.where(is_right, larger_3, smaller_2)
+    x_imag_isinf = _isinf(x_imag)
+    size_term = x_real * 0.125
+    size_term_2 = x_imag * 0.125
+    abs_size_term = tl.abs(size_term)
+    abs_size_term_2 = tl.abs(size_term_2)
+    larger_2 = tl.maximum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio_minimum = tl.minimum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio_2 = tl.where(larger_2 == 0.0, 0.0, ratio_minimum / larger_2)
+    size_term_3 = larger_2 * _sqrt(1.0 + ratio_2 * ratio_2)
+    size_choice = tl.where(_isinf(size_term) | _isinf(size_term_2), float("inf"), size_term_3)
+    size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
+    larger_3 = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * abs_x_imag / larger_3)
+    smaller_2 = tl.where(larger_3 == 0.0, 0.0, smaller_choice)
+    is_wide_choice = tl.where(is_right, larger_3, smaller_2)
     across = _copysign(tl.where(is_right, smaller_2, larger_3), x_imag)
-    is_wide_2 = tl.abs(t10) >= tl.abs(across)
-    larger_4 = tl.where(is_wide_2, t10, across)
-    smaller_3 = tl.where(is_wide_2, across, t10)
+    is_wide_2 = tl.abs(is_wide_choice) >= tl.abs(across)
+    larger_4 = tl.where(is_wide_2, is_wide_choice, across)
+    smaller_3 = tl.where(is_wide_2, across, is_wide_choice)
     ratio_3 = tl.where(larger_4 == 0.0, 0.0, smaller_3 / larger_4)
-    t11 = 0.0 * ratio_3
-    along_2 = tl.where(is_wide_2, 1.0 + t11, ratio_3)
+    along_term_3 = 0.0 * ratio_3
+    along_2 = tl.where(is_wide_2, 1.0 + along_term_3, ratio_3)
     norm_2 = larger_4 + smaller_3 * ratio_3
     y_real = along_2 / norm_2
-    t12 = y_real * -0.5
-    across_2 = tl.where(is_wide, tangent_x_imag - t2, t1 - tangent_x_real)
-    t13 = across_2 / norm
-    across_3 = tl.where(is_wide_2, 0.0 - ratio_3, t11 - 1.0)
+    tangent_y_real_term = y_real * -0.5
+    across_2 = tl.where(is_wide, tangent_x_imag - along_term_2, along_term - tangent_x_real)
+    tangent_y_real_ratio_2 = across_2 / norm
+    across_3 = tl.where(is_wide_2, 0.0 - ratio_3, along_term_3 - 1.0)
     y_imag = across_3 / norm_2
-    t14 = y_imag * -0.5
-    tangent_y_real = t3 * t12 - t13 * t14
-    tangent_y_imag = t3 * t14 + t13 * t12
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), mask)
+    tangent_y_real_term_2 = y_imag * -0.5
+    tangent_y_real_term_3 = tangent_y_real_ratio_2 * tangent_y_real_term_2
+    tangent_y_real = tangent_y_real_ratio * tangent_y_real_term - tangent_y_real_term_3
+    tangent_y_imag_term = tangent_y_real_ratio * tangent_y_real_term_2
+    tangent_y_imag = tangent_y_imag_term + tangent_y_real_ratio_2 * tangent_y_real_term
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs):
@@ -474,7 +476,6 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -507,7 +508,6 @@ def _vjp(call, wanted, x, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -538,7 +538,6 @@ def _jvp(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -560,7 +559,6 @@ def _forward_complex(call, save, x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -588,7 +586,6 @@ def _vjp_complex(call, wanted, x, grad_y):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -614,7 +611,6 @@ def _jvp_complex(call, x, tangent_x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -694,7 +690,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1506,9 +1503,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1528,13 +1528,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -5,16 +5,20 @@
 keeps
 its true entries. With `causal`, query i sees the keys up to i + K - Q, and a `window` above 0
 keeps that many of the last of them. A head's sink adds exp(sink) to the denominator.
-A query that sees no key gives zeros, and a key that no query sees may hold anything.
+A query that sees no key gives zeros, and a key that no query sees may hold anything,
+unless only a float mask hides it.
 
 Formula:
-    product = sum(q * k, D) * scale
-    masked = product + mask if is_float(mask) else where(mask, product, -inf)
-    allowed = masked if given(mask) else product
-    position = index(Q) + (K - Q)
-    past = where(index(K) <= position, allowed, -inf) if causal else allowed
+    logit = sum(q * k, D) * scale
+    biased = logit + mask if is_float(mask) and given(mask) else logit
+    lead = K - Q
+    position = index(Q) + lead
     reach = minimum(window, K)
-    score = where(index(K) > position - reach, past, -inf) if window > 0 else past
+    is_past = index(K) <= position if causal else True
+    is_near = index(K) > position - reach if window > 0 else True
+    is_allowed = True if is_float(mask) else mask if given(mask) else True
+    is_visible = is_allowed & is_past & is_near
+    score = where(is_visible, biased, -inf)
     peak = stop_gradient(max(score, K))
     top = maximum(peak, stop_gradient(sinks)) if given(sinks) else peak
     shift = where(top == -inf, 0, top)
@@ -22,9 +26,9 @@ Formula:
     mass = sum(weight, K)
     total = mass + exp(sinks - shift) if given(sinks) else mass
     # A key that no query sees has weight 0, but 0 times NaN is NaN.
-    is_allowed = True if is_float(mask) or not given(mask) else any(mask, G, Q)
-    is_in_reach = index(K) > K - Q - reach if window > 0 else True
-    value = where(is_allowed & is_in_reach, v, 0)
+    is_in_reach = index(K) > lead - reach if window > 0 else True
+    is_seen = is_in_reach if is_float(mask) or not given(mask) else any(is_visible, G, Q)
+    value = where(is_seen, v, 0)
     out = sum(weight * value, K) / where(total == 0, 1, total)
 
 Arguments:
@@ -158,17 +162,20 @@ def _max_of_floats(a, b):
     return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
-@triton.jit
-def _scaled_dot_product_attention_bool_forward_1(
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_forward_is_seen_sum(
     mask_ptr,
-    is_allowed_sum_ptr,
-    is_allowed_sum_2_ptr,
+    is_seen_sum_ptr,
+    is_seen_sum_2_ptr,
     mask_strides,
     rows,
     cols,
     K,
     H,
     Q,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -178,39 +185,47 @@ def _scaled_dot_product_attention_bool_forward_1(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if mask_ptr is not None:
-        t1 = row // K
-        b = t1 // H
-        h = t1 % H
-        k = row % K
+        b_quotient = row // K
+        b = b_quotient // H
+        h = b_quotient % H
+    k = row % K
+    lead = tl.cast(K, tl.int64) - Q
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
         if mask_ptr is not None:
             g = col // Q
-            q = col % Q
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-            mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
+        q = col % Q
         if mask_ptr is not None:
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+            mask_row = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+            mask_offset = mask_row + g * mask_strides[2] + q * mask_strides[3]
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
         else:
-            mask = tl.full((), False, tl.int1)
-        lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+            is_allowed = tl.full((), True, tl.int1)
+        position = q + lead
+        is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_is_seen_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
-    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
-    if is_allowed_sum_ptr is not None:
-        tl.store(is_allowed_sum_ptr + row, is_allowed_sum, row_inside)
-    if is_allowed_sum_2_ptr is not None:
-        tl.store(is_allowed_sum_2_ptr + row, is_allowed_sum, row_inside)
+    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
+    if is_seen_sum_ptr is not None:
+        tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
+    if is_seen_sum_2_ptr is not None:
+        tl.store(is_seen_sum_2_ptr + row, is_seen_sum, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
+@triton.jit(do_not_specialize=["window", "pieces"])
 def _scaled_dot_product_attention_bool_forward_pieces(
     mask_ptr,
-    is_allowed_sum_pieces_ptr,
+    is_seen_sum_pieces_ptr,
     mask_strides,
     rows,
     cols,
@@ -219,6 +234,9 @@ def _scaled_dot_product_attention_bool_forward_pieces(
     K,
     H,
     Q,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -229,39 +247,47 @@ def _scaled_dot_product_attention_bool_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, cols)
     if mask_ptr is not None:
-        t1 = row // K
-        b = t1 // H
-        h = t1 % H
-        k = row % K
+        b_quotient = row // K
+        b = b_quotient // H
+        h = b_quotient % H
+    k = row % K
+    lead = tl.cast(K, tl.int64) - Q
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         if mask_ptr is not None:
             g = col // Q
-            q = col % Q
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-            mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
+        q = col % Q
         if mask_ptr is not None:
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+            mask_row = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+            mask_offset = mask_row + g * mask_strides[2] + q * mask_strides[3]
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
         else:
-            mask = tl.full((), False, tl.int1)
-        lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+            is_allowed = tl.full((), True, tl.int1)
+        position = q + lead
+        is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_is_seen_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
-    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
-    tl.store(is_allowed_sum_pieces_ptr + row * pieces + piece, is_allowed_sum, row_inside)
+    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
+    tl.store(is_seen_sum_pieces_ptr + row * pieces + piece, is_seen_sum, row_inside)
 
 
 @triton.jit
 def _scaled_dot_product_attention_bool_forward_join(
-    is_allowed_sum_pieces_ptr,
-    is_allowed_sum_ptr,
-    is_allowed_sum_2_ptr,
+    is_seen_sum_pieces_ptr,
+    is_seen_sum_ptr,
+    is_seen_sum_2_ptr,
     rows,
     cols,
     COMPUTE: tl.constexpr,
@@ -273,31 +299,31 @@ def _scaled_dot_product_attention_bool_forward_join(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        is_allowed_sum_pieces = tl.load(is_allowed_sum_pieces_ptr + row * cols + col, mask)
-        lane_is_allowed_sum += tl.where(col_inside, is_allowed_sum_pieces, 0.0)
+        inside = row_inside & col_inside
+        is_seen_sum_pieces = tl.load(is_seen_sum_pieces_ptr + row * cols + col, inside)
+        lane_is_seen_sum += tl.where(col_inside, is_seen_sum_pieces, 0.0)
         first_col += COLS
 
-    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
-    if is_allowed_sum_ptr is not None:
-        tl.store(is_allowed_sum_ptr + row, is_allowed_sum, row_inside)
-    if is_allowed_sum_2_ptr is not None:
-        tl.store(is_allowed_sum_2_ptr + row, is_allowed_sum, row_inside)
+    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
+    if is_seen_sum_ptr is not None:
+        tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
+    if is_seen_sum_2_ptr is not None:
+        tl.store(is_seen_sum_2_ptr + row, is_seen_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_forward_2(
+def _scaled_dot_product_attention_bool_forward_out(
     q_ptr,
     k_ptr,
     v_ptr,
     mask_ptr,
     sinks_ptr,
-    is_allowed_sum_2_ptr,
+    is_seen_sum_2_ptr,
     out_ptr,
     mass_ptr,
     peak_ptr,
@@ -340,93 +366,102 @@ def _scaled_dot_product_attention_bool_forward_2(
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-        holds = (reach > -2147483647) & (reach < 2147483647)
-    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    t2 = matrix // G
-    b = t2 // H
-    h = t2 % H
-    g = matrix % G
-    t3 = tl.cast(K, tl.int64) - rows
-    position = row + t3
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
     if USE_WINDOW:
-        t4 = position - reach
-        t5 = t3 - reach
+        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
+    else:
+        depth_start_choice = 0
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
+    g = matrix % G
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+    if mask_ptr is None and USE_WINDOW:
+        is_in_reach_difference = lead - reach
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_inside = depth_t < K
-        if mask_ptr is not None:
-            position_2 = (b * H + h) * K + depth_t
-            is_allowed_sum = tl.load(is_allowed_sum_2_ptr + position_2, depth_t_inside)
-        is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-        is_in_reach = depth_t > t5 if USE_WINDOW else tl.full((), True, tl.int1)
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
-        mask = col_inside & depth_t_inside & is_allowed & is_in_reach
-        v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0)
         depth_inside = depth < K
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
-            mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+        else:
+            is_allowed = tl.full((), True, tl.int1)
+        depth_t_inside = depth_t < K
+        if mask_ptr is not None:
+            is_seen_sum = tl.load(is_seen_sum_2_ptr + (b * H + h) * K + depth_t, depth_t_inside)
+        if mask_ptr is None and USE_WINDOW:
+            is_in_reach_test = depth_t > is_in_reach_difference
+        if mask_ptr is None:
+            is_in_reach = is_in_reach_test if USE_WINDOW else tl.full((), True, tl.int1)
+        is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
+        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
+        v_mask = col_inside & depth_t_inside & is_seen
+        v = tl.load(v_ptr + v_depth_t + col * v_strides[3], v_mask, other=0.0)
+        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             feature_inside = feature < D
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside, other=0.0)
+            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < D
-            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-            k_offset_2 = k_offset + feature_t * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, depth_inside & feature_t_inside, other=0.0)
-            product_product = _dot(q, k, product_product, OPERAND, PRECISION)
-        product = product_product * scale
-        if mask_ptr is not None:
-            masked = tl.where(mask_2, product, float("-inf"))
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(depth <= position, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(depth > t4, past, float("-inf")) if USE_WINDOW else past
-        t6 = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
+            k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+            k_offset = k_depth + feature_t * k_strides[3]
+            k = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
+            biased_product = _dot(q, k, biased_product, OPERAND, PRECISION)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        biased = biased_product * scale
+        score = tl.where(is_visible, biased, float("-inf"))
+        score_masked = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
         weight = _exp(score - shift, PRECISE)
-        t7 = tl.where(depth_inside, weight, 0.0)
-        tile_mass = tl.sum(t7, 1, keep_dims=True)
+        weight_masked = tl.where(depth_inside, weight, 0.0)
+        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
         mass_so_far = mass_so_far * decay + tile_mass
-        out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
+        out_product_term = out_product_so_far * decay
+        out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
         peak_so_far = new_peak
 
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t8 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t8 if sinks_ptr is not None else peak_so_far
-    shift_2 = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift_2, PRECISE)
+        top_maximum = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak_so_far
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    correction = _exp(peak_so_far - shift, PRECISE)
     out_product = out_product_so_far * correction
     mass = mass_so_far * correction
-    total = mass + _exp(sinks - shift_2, PRECISE) if sinks_ptr is not None else mass
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     out = out_product / tl.where(total == 0.0, 1.0, total)
-    position_3 = matrix * rows + row
-    position_4 = position_3 * E + col
-    mask_3 = row_inside & col_inside
-    tl.store(out_ptr + position_4, out, mask_3)
-    mask_4 = row_inside & (first_col == 0)
+    row_offset = matrix * rows + row
+    offset = row_offset * E + col
+    inside = row_inside & col_inside
+    tl.store(out_ptr + offset, out, inside)
+    mass_mask = row_inside & (first_col == 0)
     if mass_ptr is not None:
-        tl.store(mass_ptr + position_3, mass, mask_4)
+        tl.store(mass_ptr + row_offset, mass, mass_mask)
     if peak_ptr is not None:
-        tl.store(peak_ptr + position_3, peak_so_far, mask_4)
+        tl.store(peak_ptr + row_offset, peak_so_far, mass_mask)
     if out_product_ptr is not None:
-        tl.store(out_product_ptr + position_4, out_product, mask_3)
+        tl.store(out_product_ptr + offset, out_product, inside)
 
 
 @triton.jit(do_not_specialize=["strips"])
-def _scaled_dot_product_attention_bool_vjp_1(
+def _scaled_dot_product_attention_bool_grad_sinks_sum_partial(
     sinks_ptr,
     grad_out_ptr,
     mass_ptr,
@@ -457,7 +492,7 @@ def _scaled_dot_product_attention_bool_vjp_1(
 
     grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_sinks_sum_partial_ptr is not None:
-        holds = col == 0
+        col_is_zero = col == 0
     h = kept // G
     g = kept % G
     if sinks_ptr is not None:
@@ -470,37 +505,43 @@ def _scaled_dot_product_attention_bool_vjp_1(
         row_inside = row < rows
         b = row // Q
         q = row % Q
-        position = (b * kept_rows + kept) * Q + q
-        mass = tl.load(mass_ptr + position, row_inside)
-        peak = tl.load(peak_ptr + position, row_inside)
-        mask = row_inside & col_inside
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
+        row_offset = (b * kept_rows + kept) * Q + q
+        mass = tl.load(mass_ptr + row_offset, row_inside)
+        peak = tl.load(peak_ptr + row_offset, row_inside)
+        inside = row_inside & col_inside
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
         )
-        grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask).to(COMPUTE)
-        out_product = tl.load(out_product_ptr + position * E + col, mask)
+        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
+        out_product = tl.load(out_product_ptr + row_offset * E + col, inside)
         if sinks_ptr is not None:
-            t1 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t1 if sinks_ptr is not None else peak
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
-        t2 = _exp(sinks - shift, PRECISE)
-        total = mass + t2 if sinks_ptr is not None else mass
-        t3 = tl.where(total == 0.0, 1.0, total)
-        out = out_product / t3
-        grad_total_sum = tl.sum(tl.where(col_inside, grad_out / t3 * out, 0.0), 1, keep_dims=True)
+        total_exp = _exp(sinks - shift, PRECISE)
+        total = mass + total_exp if sinks_ptr is not None else mass
+        grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
+        out = out_product / grad_total_sum_choice
+        grad_total_sum_choice_2 = tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
+        grad_total_sum = tl.sum(grad_total_sum_choice_2, 1, keep_dims=True)
         if grad_sinks_sum_partial_ptr is not None:
-            t4 = tl.where(total != 0.0, grad_total_sum * t2, 0.0)
-            grad_sinks_sum_sum += tl.where(row_inside & holds, t4, 0.0)
-        tl.store(grad_total_sum_ptr + position, grad_total_sum, row_inside)
+            grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
+            grad_sinks_sum_sum_mask = row_inside & col_is_zero
+            grad_sinks_sum_sum += tl.where(grad_sinks_sum_sum_mask, grad_sinks_sum_sum_choice, 0.0)
+        tl.store(grad_total_sum_ptr + row_offset, grad_total_sum, row_inside)
         first_row += strips * ROWS
 
     if grad_sinks_sum_partial_ptr is not None:
         reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
         grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
-        position_2 = (strip * kept_rows + kept) * tiles
+        base_offset = (strip * kept_rows + kept) * tiles
         tl.store(
-            tl.broadcast_to(grad_sinks_sum_partial_ptr + position_2, (1, 1)), grad_sinks_sum_partial
+            tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)),
+            grad_sinks_sum_partial,
         )
 
 
@@ -532,36 +573,39 @@ def _scaled_dot_product_attention_bool_vjp_statistics(
     row_inside = row < rows
 
     lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // Q
-    t2 = t1 // G
-    b = t2 // H
-    h = t2 % H
-    g = t1 % G
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
     q = row % Q
     mass = tl.load(mass_ptr + row, row_inside)
     if sinks_ptr is not None:
-        sinks_offset = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_offset, row_inside).to(COMPUTE)
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
         peak = tl.load(peak_ptr + row, row_inside)
-        t3 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t3 if sinks_ptr is not None else peak
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    t4 = tl.where(total == 0.0, 1.0, total)
+    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
     first_col = _first_column(first_row, E, RAGGED)
     while first_col < E:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, E, COLS, RAGGED)
         span = (first_col, E) if RAGGED else None
-        mask = row_inside & col_inside
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
+        inside = row_inside & col_inside
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
         )
-        grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
-        grad_out = _load(grad_out_ptr, grad_out_offset_2, mask, span).to(COMPUTE)
-        out_product = _load(out_product_ptr, row * E + col, mask, span)
-        out = out_product / t4
-        lane_grad_total_sum += tl.where(col_inside, grad_out / t4 * out, 0.0)
+        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out = _load(grad_out_ptr, grad_out_offset, inside, span).to(COMPUTE)
+        out_product = _load(out_product_ptr, row * E + col, inside, span)
+        out = out_product / grad_total_sum_choice
+        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
         first_col += COLS
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
@@ -571,7 +615,7 @@ def _scaled_dot_product_attention_bool_vjp_statistics(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_bool_vjp_pieces_1(
+def _scaled_dot_product_attention_bool_grad_total_sum_pieces(
     sinks_ptr,
     grad_out_ptr,
     mass_ptr,
@@ -601,35 +645,38 @@ def _scaled_dot_product_attention_bool_vjp_pieces_1(
     lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, E)
-    t1 = row // Q
-    t2 = t1 // G
-    b = t2 // H
-    h = t2 % H
-    g = t1 % G
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
     q = row % Q
     mass = tl.load(mass_ptr + row, row_inside)
     if sinks_ptr is not None:
-        sinks_offset = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_offset, row_inside).to(COMPUTE)
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
         peak = tl.load(peak_ptr + row, row_inside)
-        t3 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t3 if sinks_ptr is not None else peak
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    t4 = tl.where(total == 0.0, 1.0, total)
+    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
+        inside = row_inside & col_inside
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
         )
-        grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask).to(COMPUTE)
-        out_product = tl.load(out_product_ptr + row * E + col, mask)
-        out = out_product / t4
-        lane_grad_total_sum += tl.where(col_inside, grad_out / t4 * out, 0.0)
+        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
+        out_product = tl.load(out_product_ptr + row * E + col, inside)
+        out = out_product / grad_total_sum_choice
+        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
         first_col += COLS
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
@@ -637,7 +684,7 @@ def _scaled_dot_product_attention_bool_vjp_pieces_1(
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_vjp_join_1(
+def _scaled_dot_product_attention_bool_grad_total_sum_join(
     grad_total_sum_pieces_ptr,
     grad_total_sum_ptr,
     grad_total_sum_2_ptr,
@@ -659,8 +706,8 @@ def _scaled_dot_product_attention_bool_vjp_join_1(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        grad_total_sum_pieces = _load(grad_total_sum_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        grad_total_sum_pieces = _load(grad_total_sum_pieces_ptr, row * cols + col, inside, span)
         lane_grad_total_sum += tl.where(col_inside, grad_total_sum_pieces, 0.0)
         first_col += COLS
 
@@ -671,7 +718,7 @@ def _scaled_dot_product_attention_bool_vjp_join_1(
 
 
 @triton.jit(do_not_specialize=["strips"])
-def _scaled_dot_product_attention_bool_vjp_wide_1(
+def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
     sinks_ptr,
     mass_ptr,
     peak_ptr,
@@ -698,7 +745,7 @@ def _scaled_dot_product_attention_bool_vjp_wide_1(
     col = tile * COLS + tl.arange(0, COLS)[None, :]
 
     grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    holds = col == 0
+    col_is_zero = col == 0
     if sinks_ptr is not None:
         h = kept // G
         g = kept % G
@@ -712,25 +759,25 @@ def _scaled_dot_product_attention_bool_vjp_wide_1(
         row_inside = row < rows
         b = row // Q
         q = row % Q
-        position = (b * kept_rows + kept) * Q + q
-        mass = tl.load(mass_ptr + position, row_inside)
-        peak = tl.load(peak_ptr + position, row_inside)
-        grad_total_sum = tl.load(grad_total_sum_2_ptr + position, row_inside)
+        row_offset = (b * kept_rows + kept) * Q + q
+        mass = tl.load(mass_ptr + row_offset, row_inside)
+        peak = tl.load(peak_ptr + row_offset, row_inside)
+        grad_total_sum = tl.load(grad_total_sum_2_ptr + row_offset, row_inside)
         if sinks_ptr is not None:
-            t1 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t1 if sinks_ptr is not None else peak
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
-        t2 = _exp(sinks - shift, PRECISE)
-        total = mass + t2 if sinks_ptr is not None else mass
-        t3 = tl.where(total != 0.0, grad_total_sum * t2, 0.0)
-        grad_sinks_sum_sum += tl.where(row_inside & holds, t3, 0.0)
+        total_exp = _exp(sinks - shift, PRECISE)
+        total = mass + total_exp if sinks_ptr is not None else mass
+        grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
+        grad_sinks_sum_sum += tl.where(row_inside & col_is_zero, grad_sinks_sum_sum_choice, 0.0)
         first_row += strips * ROWS
 
     reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
     grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
-    position_2 = (strip * kept_rows + kept) * tiles + tile
+    base_offset = (strip * kept_rows + kept) * tiles + tile
     tl.store(
-        tl.broadcast_to(grad_sinks_sum_partial_ptr + position_2, (1, 1)), grad_sinks_sum_partial
+        tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)), grad_sinks_sum_partial
     )
 
 
@@ -757,9 +804,9 @@ def _scaled_dot_product_attention_bool_vjp_finish(
         col_inside = _within(first_col, cols, COLS)
         strips_2 = col // tiles
         tiles_2 = col % tiles
-        position = (strips_2 * rows + row) * tiles + tiles_2
-        mask = row_inside & col_inside
-        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + position, mask)
+        offset = (strips_2 * rows + row) * tiles + tiles_2
+        inside = row_inside & col_inside
+        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + offset, inside)
         lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
         first_col += COLS
 
@@ -768,8 +815,8 @@ def _scaled_dot_product_attention_bool_vjp_finish(
     tl.store(grad_sinks_ptr + row, grad_sinks, row_inside)
 
 
-@triton.jit
-def _scaled_dot_product_attention_bool_vjp_2(
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_grad_k_sum(
     mask_ptr,
     grad_k_sum_ptr,
     mask_strides,
@@ -778,6 +825,9 @@ def _scaled_dot_product_attention_bool_vjp_2(
     Q,
     G,
     H,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -786,26 +836,32 @@ def _scaled_dot_product_attention_bool_vjp_2(
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < K
-    t1 = row // Q
-    t2 = t1 // G
-    b = t2 // H
-    h = t2 % H
-    g = t1 % G
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
     q = row % Q
-    mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-    mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
+    mask_row = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
     if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+        is_allowed = tl.load(mask_ptr + mask_row + col * mask_strides[4], row_inside & col_inside)
     else:
-        mask = tl.full((), False, tl.int1)
+        is_allowed = tl.full((), True, tl.int1)
 
-    t3 = tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-    grad_k_sum = tl.sum(t3.to(COMPUTE), 1, keep_dims=True)
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+    is_near = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_visible = is_allowed & is_past & is_near
+    grad_k_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+    grad_k_sum = tl.sum(grad_k_sum_choice.to(COMPUTE), 1, keep_dims=True)
     tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
 
 
-@triton.jit
-def _scaled_dot_product_attention_bool_vjp_wide_2(
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_grad_k_sum_wide(
     mask_ptr,
     grad_k_sum_ptr,
     mask_strides,
@@ -814,6 +870,9 @@ def _scaled_dot_product_attention_bool_vjp_wide_2(
     Q,
     G,
     H,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
@@ -825,32 +884,42 @@ def _scaled_dot_product_attention_bool_vjp_wide_2(
     row_inside = row < rows
 
     lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // Q
-    t2 = t1 // G
-    b = t2 // H
-    h = t2 % H
-    g = t1 % G
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
     q = row % Q
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        is_near_difference = position - reach
     first_col = _first_column(first_row, K, RAGGED)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS, RAGGED)
         span = (first_col, K) if RAGGED else None
-        mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-        mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
+        mask_row = (
+            b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
+        )
+        mask_offset = mask_row + col * mask_strides[4]
         if mask_ptr is not None:
-            mask = _load(mask_ptr, mask_offset_2, row_inside & col_inside, span)
+            is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
         else:
-            mask = tl.full((), False, tl.int1)
-        lane_grad_k_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+            is_allowed = tl.full((), True, tl.int1)
+        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_grad_k_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
     grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
     tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_bool_vjp_pieces_2(
+@triton.jit(do_not_specialize=["window", "pieces"])
+def _scaled_dot_product_attention_bool_grad_k_sum_pieces(
     mask_ptr,
     grad_k_sum_pieces_ptr,
     mask_strides,
@@ -861,6 +930,9 @@ def _scaled_dot_product_attention_bool_vjp_pieces_2(
     Q,
     G,
     H,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -875,24 +947,37 @@ def _scaled_dot_product_attention_bool_vjp_pieces_2(
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, K)
     if mask_ptr is not None:
-        t1 = row // Q
-        t2 = t1 // G
-        b = t2 // H
-        h = t2 % H
-        g = t1 % G
-        q = row % Q
+        b_quotient = row // Q
+        b_quotient_2 = b_quotient // G
+        b = b_quotient_2 // H
+        h = b_quotient_2 % H
+        g = b_quotient % G
+    q = row % Q
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        is_near_difference = position - reach
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
+            mask_row = (
+                b * mask_strides[0]
+                + h * mask_strides[1]
+                + g * mask_strides[2]
+                + q * mask_strides[3]
+            )
+            mask_offset = mask_row + col * mask_strides[4]
         if mask_ptr is not None:
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
         else:
-            mask = tl.full((), False, tl.int1)
-        lane_grad_k_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+            is_allowed = tl.full((), True, tl.int1)
+        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_grad_k_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
     grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
@@ -900,7 +985,7 @@ def _scaled_dot_product_attention_bool_vjp_pieces_2(
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_vjp_join_2(
+def _scaled_dot_product_attention_bool_grad_k_sum_join(
     grad_k_sum_pieces_ptr,
     grad_k_sum_ptr,
     rows,
@@ -921,8 +1006,8 @@ def _scaled_dot_product_attention_bool_vjp_join_2(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        grad_k_sum_pieces = _load(grad_k_sum_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        grad_k_sum_pieces = _load(grad_k_sum_pieces_ptr, row * cols + col, inside, span)
         lane_grad_k_sum += tl.where(col_inside, grad_k_sum_pieces, 0.0)
         first_col += COLS
 
@@ -930,130 +1015,8 @@ def _scaled_dot_product_attention_bool_vjp_join_2(
     tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
 
 
-@triton.jit
-def _scaled_dot_product_attention_bool_vjp_3(
-    mask_ptr,
-    grad_q_sum_ptr,
-    mask_strides,
-    rows,
-    cols,
-    K,
-    H,
-    Q,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // K
-    b = t1 // H
-    h = t1 % H
-    k = row % K
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        g = col // Q
-        q = col % Q
-        mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-        mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
-        if mask_ptr is not None:
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
-        else:
-            mask = tl.full((), False, tl.int1)
-        lane_grad_q_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    grad_q_sum = tl.sum(lane_grad_q_sum, 1, keep_dims=True)
-    tl.store(grad_q_sum_ptr + row, grad_q_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_bool_vjp_pieces_3(
-    mask_ptr,
-    grad_q_sum_pieces_ptr,
-    mask_strides,
-    rows,
-    cols,
-    pieces,
-    width_3,
-    K,
-    H,
-    Q,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width_3
-    piece_end = tl.minimum(piece_start + width_3, cols)
-    if mask_ptr is not None:
-        t1 = row // K
-        b = t1 // H
-        h = t1 % H
-        k = row % K
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        if mask_ptr is not None:
-            g = col // Q
-            q = col % Q
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-            mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
-        if mask_ptr is not None:
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
-        else:
-            mask = tl.full((), False, tl.int1)
-        lane_grad_q_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    grad_q_sum = tl.sum(lane_grad_q_sum, 1, keep_dims=True)
-    tl.store(grad_q_sum_pieces_ptr + row * pieces + piece, grad_q_sum, row_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_bool_vjp_join_3(
-    grad_q_sum_pieces_ptr,
-    grad_q_sum_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        grad_q_sum_pieces = tl.load(grad_q_sum_pieces_ptr + row * cols + col, mask)
-        lane_grad_q_sum += tl.where(col_inside, grad_q_sum_pieces, 0.0)
-        first_col += COLS
-
-    grad_q_sum = tl.sum(lane_grad_q_sum, 1, keep_dims=True)
-    tl.store(grad_q_sum_ptr + row, grad_q_sum, row_inside)
-
-
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_vjp_4(
+def _scaled_dot_product_attention_bool_grad_q(
     q_ptr,
     k_ptr,
     v_ptr,
@@ -1062,9 +1025,8 @@ def _scaled_dot_product_attention_bool_vjp_4(
     grad_out_ptr,
     mass_ptr,
     peak_ptr,
-    is_allowed_sum_ptr,
+    is_seen_sum_ptr,
     grad_total_sum_ptr,
-    grad_q_sum_ptr,
     grad_q_ptr,
     q_strides,
     k_strides,
@@ -1101,123 +1063,127 @@ def _scaled_dot_product_attention_bool_vjp_4(
     col_inside = col < D
 
     grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    reach = tl.minimum(tl.cast(window, tl.int64), K)
     if USE_WINDOW:
-        holds = (reach > -2147483647) & (reach < 2147483647)
-    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    if USE_WINDOW:
+        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
+    else:
+        depth_start_choice = 0
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
     depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    t2 = matrix // G
-    b = t2 // H
-    h = t2 % H
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
     g = matrix % G
-    t3 = tl.cast(K, tl.int64) - rows
-    position = row + t3
-    t4 = position - reach
-    position_2 = matrix * rows + row
-    peak = tl.load(peak_ptr + position_2, row_inside)
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+    row_offset = matrix * rows + row
+    peak = tl.load(peak_ptr + row_offset, row_inside)
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t5 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t5 if sinks_ptr is not None else peak
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak
     shift = tl.where(top == float("-inf"), 0.0, top)
-    mass = tl.load(mass_ptr + position_2, row_inside)
+    mass = tl.load(mass_ptr + row_offset, row_inside)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + position_2, row_inside)
+    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
     grad_total = -grad_total_sum
-    t6 = tl.where(total != 0.0, grad_total, 0.0)
-    if USE_WINDOW:
-        t7 = t3 - reach
-    holds_2 = tl.cast(E, tl.int64) > 0
-    t8 = tl.where(total == 0.0, 1.0, total)
-    if USE_WINDOW:
-        holds_3 = ~holds
+    grad_total_masked = tl.where(total != 0.0, grad_total, 0.0)
+    if mask_ptr is None and USE_WINDOW:
+        is_in_reach_difference = lead - reach
+    E_above_zero = tl.cast(E, tl.int64) > 0
+    grad_weight_choice = tl.where(total == 0.0, 1.0, total)
+    if mask_ptr is None and USE_WINDOW:
+        may_wrap = ~cannot_wrap
+    if mask_ptr is None and CAUSAL and USE_WINDOW:
+        k_test = (reach - 1 >= 0) | may_wrap
+    if mask_ptr is None:
+        k_test_2 = k_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
         if mask_ptr is not None:
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
         else:
-            mask = tl.full((), False, tl.int1)
-        k_offset = b * k_strides[0] + h * k_strides[1]
+            is_allowed = tl.full((), True, tl.int1)
+        k_base = b * k_strides[0] + h * k_strides[1]
         depth_t_inside = depth_t < K
         if mask_ptr is not None:
-            position_3 = (b * H + h) * K
-            grad_q_sum = tl.load(grad_q_sum_ptr + position_3 + depth_t, depth_t_inside)
-        if USE_WINDOW:
-            holds_4 = tl.where(holds_3, True, depth_t + rows + reach - K - 1 >= 0)
-        holds_5 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
-        holds_6 = grad_q_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-        k_offset_2 = k_offset + depth_t * k_strides[2] + col * k_strides[3]
-        mask_2 = col_inside & depth_t_inside & holds_5 & holds_6
-        k = tl.load(k_ptr + k_offset_2, mask_2, other=0.0)
+            base_offset = (b * H + h) * K
+            is_seen_sum = tl.load(is_seen_sum_ptr + base_offset + depth_t, depth_t_inside)
+        if mask_ptr is None and USE_WINDOW:
+            k_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
+        if mask_ptr is None:
+            k_test_3 = k_test_t if USE_WINDOW else tl.full((), True, tl.int1)
+            k_mask = tl.where(k_test_2, k_test_3, False)
+        k_test_4 = is_seen_sum > 0.0 if mask_ptr is not None else k_mask
+        k_offset = k_base + depth_t * k_strides[2] + col * k_strides[3]
+        k = tl.load(k_ptr + k_offset, col_inside & depth_t_inside & k_test_4, other=0.0)
         if mask_ptr is not None:
-            is_allowed_sum = tl.load(is_allowed_sum_ptr + position_3 + depth, depth_inside)
+            is_seen_sum_2 = tl.load(is_seen_sum_ptr + base_offset + depth, depth_inside)
         grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, E, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             feature_inside = feature < E
-            grad_out_offset = b * grad_out_strides[0] + h * grad_out_strides[1]
-            grad_out_offset_2 = (
-                grad_out_offset + g * grad_out_strides[2] + row * grad_out_strides[3]
+            grad_out_base = (
+                b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
             )
-            grad_out_offset_3 = grad_out_offset_2 + feature * grad_out_strides[4]
-            mask_3 = row_inside & feature_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, mask_3, other=0.0)
+            grad_out_offset = (
+                grad_out_base + row * grad_out_strides[3] + feature * grad_out_strides[4]
+            )
+            grad_out_mask = row_inside & feature_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
             feature_t_inside = feature_t < E
-            v_offset = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
-            v_offset_2 = v_offset + feature_t * v_strides[3]
-            v = tl.load(v_ptr + v_offset_2, depth_inside & feature_t_inside, other=0.0)
+            v_depth = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
+            v_offset = v_depth + feature_t * v_strides[3]
+            v = tl.load(v_ptr + v_offset, depth_inside & feature_t_inside, other=0.0)
             grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside_2 = feature < D
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside_2, other=0.0)
-            feature_t_inside_2 = feature_t < D
-            k_offset_3 = k_offset + depth * k_strides[2] + feature_t * k_strides[3]
-            k_2 = tl.load(k_ptr + k_offset_3, depth_inside & feature_t_inside_2, other=0.0)
-            product_product = _dot(q, k_2, product_product, OPERAND, PRECISION)
-        holds_7 = depth > t4
-        holds_8 = depth <= position
-        is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-        is_in_reach = depth > t7 if USE_WINDOW else tl.full((), True, tl.int1)
-        t9 = tl.where(holds_2, grad_weight_product / t8, 0.0)
-        grad_weight = t6 + tl.where(is_allowed & is_in_reach, t9, 0.0)
-        product = product_product * scale
-        if mask_ptr is not None:
-            masked = tl.where(mask, product, float("-inf"))
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_8, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_7, past, float("-inf")) if USE_WINDOW else past
+            feature_inside = feature < D
+            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            k_offset_t = k_base + depth * k_strides[2] + feature_t * k_strides[3]
+            k_t = tl.load(k_ptr + k_offset_t, depth_inside & feature_t_inside, other=0.0)
+            biased_product = _dot(q, k_t, biased_product, OPERAND, PRECISION)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        if mask_ptr is None and USE_WINDOW:
+            is_in_reach_test = depth > is_in_reach_difference
+        if mask_ptr is None:
+            is_in_reach = is_in_reach_test if USE_WINDOW else tl.full((), True, tl.int1)
+        is_seen = is_seen_sum_2 > 0.0 if mask_ptr is not None else is_in_reach
+        grad_weight_choice_2 = tl.where(E_above_zero, grad_weight_product / grad_weight_choice, 0.0)
+        grad_weight = grad_total_masked + tl.where(is_seen, grad_weight_choice_2, 0.0)
+        biased = biased_product * scale
+        score = tl.where(is_visible, biased, float("-inf"))
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
-        grad_past = tl.where(holds_7, grad_score, 0.0) if USE_WINDOW else grad_score
-        grad_allowed = tl.where(holds_8, grad_past, 0.0) if CAUSAL else grad_past
-        grad_product = tl.where(mask, grad_allowed, 0.0) if mask_ptr is not None else grad_allowed
-        holds_9 = tl.cast(not USE_WINDOW, tl.int1) | holds_7
-        holds_10 = holds_9 & (tl.cast(not CAUSAL, tl.int1) | holds_8)
-        holds_11 = holds_10 & (tl.cast(mask_ptr is None, tl.int1) | mask)
-        t10 = tl.where(depth_inside, tl.where(holds_11, grad_product, 0.0), 0.0)
+        grad_q_product_choice = tl.where(depth_inside, tl.where(is_visible, grad_score, 0.0), 0.0)
         grad_q_product_so_far = _dot(
-            t10, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+            grad_q_product_choice, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
         )
 
     grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
-    tl.store(grad_q_ptr + position_2 * D + col, grad_q, row_inside & col_inside)
+    tl.store(grad_q_ptr + row_offset * D + col, grad_q, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_vjp_5(
+def _scaled_dot_product_attention_bool_grad_k(
     q_ptr,
     k_ptr,
     v_ptr,
@@ -1226,7 +1192,7 @@ def _scaled_dot_product_attention_bool_vjp_5(
     grad_out_ptr,
     mass_ptr,
     peak_ptr,
-    is_allowed_sum_ptr,
+    is_seen_sum_ptr,
     grad_total_sum_ptr,
     grad_k_sum_ptr,
     grad_k_ptr,
@@ -1265,25 +1231,30 @@ def _scaled_dot_product_attention_bool_vjp_5(
     col_inside = col < D
 
     grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    depth_start = tl.maximum(t1, tl.cast(Q, tl.int64) - rows if CAUSAL else 0)
-    reach = tl.minimum(tl.cast(window, tl.int64), rows)
+    depth_start_maximum = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    depth_start_choice = tl.cast(Q, tl.int64) - rows if mask_ptr is None and CAUSAL else 0
+    depth_start = tl.maximum(depth_start_maximum, depth_start_choice)
     if USE_WINDOW:
-        holds = (reach > -2147483647) & (reach < 2147483647)
-    t2 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), t2)
+        reach = tl.minimum(tl.cast(window, tl.int64), rows)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
     b = matrix // H
     h = matrix % H
-    t3 = tl.cast(rows, tl.int64) - Q
-    position = matrix * rows + row
+    lead = tl.cast(rows, tl.int64) - Q
+    row_offset = matrix * rows + row
     if mask_ptr is not None:
-        is_allowed_sum = tl.load(is_allowed_sum_ptr + position, row_inside)
-    is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-    is_in_reach = row > t3 - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    holds_2 = is_allowed & is_in_reach
-    holds_3 = tl.cast(E, tl.int64) > 0
-    if USE_WINDOW:
-        holds_4 = ~holds
+        is_seen_sum = tl.load(is_seen_sum_ptr + row_offset, row_inside)
+    if mask_ptr is None:
+        is_in_reach = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
+    E_above_zero = tl.cast(E, tl.int64) > 0
+    if mask_ptr is None and USE_WINDOW:
+        may_wrap = ~cannot_wrap
+    if mask_ptr is None and USE_WINDOW and CAUSAL:
+        q_test = (reach - 1 >= 0) | may_wrap
+    if mask_ptr is None:
+        q_test_2 = q_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
     first = _rounded_down(depth_start, DEPTH)
     steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
     for step in range(steps * G):
@@ -1293,98 +1264,90 @@ def _scaled_dot_product_attention_bool_vjp_5(
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < Q
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
-            mask_offset_2 = mask_offset + depth * mask_strides[3] + row * mask_strides[4]
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
+            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
         if mask_ptr is not None:
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
         else:
-            mask = tl.full((), False, tl.int1)
-        position_2 = (matrix * G + lap) * Q
-        position_3 = position_2 + depth
-        mass = tl.load(mass_ptr + position_3, depth_inside)
-        peak = tl.load(peak_ptr + position_3, depth_inside)
-        grad_total_sum = tl.load(grad_total_sum_ptr + position_3, depth_inside)
-        q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
+            is_allowed = tl.full((), True, tl.int1)
+        base_offset = (matrix * G + lap) * Q
+        depth_offset = base_offset + depth
+        mass = tl.load(mass_ptr + depth_offset, depth_inside)
+        peak = tl.load(peak_ptr + depth_offset, depth_inside)
+        grad_total_sum = tl.load(grad_total_sum_ptr + depth_offset, depth_inside)
+        q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
         depth_t_inside = depth_t < Q
         if mask_ptr is not None:
-            grad_k_sum = tl.load(grad_k_sum_ptr + position_2 + depth_t, depth_t_inside)
-        if USE_WINDOW:
-            holds_5 = tl.where(holds_4, True, Q + reach - depth_t - 2 >= 0)
-        holds_6 = holds_5 if USE_WINDOW else tl.full((), True, tl.int1)
-        holds_7 = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
-        holds_8 = grad_k_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-        mask_2 = col_inside & depth_t_inside & holds_6 & holds_7 & holds_8
-        q_offset_2 = q_offset + depth_t * q_strides[3] + col * q_strides[4]
-        q = tl.load(q_ptr + q_offset_2, mask_2, other=0.0)
+            grad_k_sum = tl.load(grad_k_sum_ptr + base_offset + depth_t, depth_t_inside)
+        if mask_ptr is None and USE_WINDOW:
+            q_test_t = tl.where(may_wrap, True, Q + reach - depth_t - 2 >= 0)
+        if mask_ptr is None:
+            q_test_3 = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
+            q_mask = q_test_3 & (q_test_t if USE_WINDOW else tl.full((), True, tl.int1))
+            q_mask_t = tl.where(q_test_2, q_mask, False)
+        q_test_4 = grad_k_sum > 0.0 if mask_ptr is not None else q_mask_t
+        q_offset = q_base + depth_t * q_strides[3] + col * q_strides[4]
+        q = tl.load(q_ptr + q_offset, col_inside & depth_t_inside & q_test_4, other=0.0)
         if sinks_ptr is not None:
-            sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_offset).to(COMPUTE)
+            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
+            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
         grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, E, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             feature_inside = feature < E
-            v_offset = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
-            v_offset_2 = v_offset + feature * v_strides[3]
-            v = tl.load(v_ptr + v_offset_2, row_inside & feature_inside, other=0.0)
+            v_row = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
+            v_offset = v_row + feature * v_strides[3]
+            v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < E
-            grad_out_offset = b * grad_out_strides[0] + h * grad_out_strides[1]
-            grad_out_offset_2 = (
-                grad_out_offset + lap * grad_out_strides[2] + depth * grad_out_strides[3]
+            grad_out_base = (
+                b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
             )
-            grad_out_offset_3 = grad_out_offset_2 + feature_t * grad_out_strides[4]
-            holds_9 = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_9, other=0.0)
+            grad_out_depth = grad_out_base + depth * grad_out_strides[3]
+            grad_out_offset = grad_out_depth + feature_t * grad_out_strides[4]
+            grad_out_mask = depth_inside & feature_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
             grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside_2 = feature < D
-            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            k_offset_2 = k_offset + feature * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside_2, other=0.0)
-            feature_t_inside_2 = feature_t < D
-            q_offset_3 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            q_2 = tl.load(q_ptr + q_offset_3, depth_inside & feature_t_inside_2, other=0.0)
-            product_product = _dot(k, q_2, product_product, OPERAND, PRECISION)
-        position_4 = depth + t3
-        holds_10 = row > position_4 - reach
-        holds_11 = row <= position_4
+            feature_inside = feature < D
+            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
+            k_offset = k_row + feature * k_strides[3]
+            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            q_offset_t = q_base + depth * q_strides[3] + feature_t * q_strides[4]
+            q_t = tl.load(q_ptr + q_offset_t, depth_inside & feature_t_inside, other=0.0)
+            biased_product = _dot(k, q_t, biased_product, OPERAND, PRECISION)
+        position = depth + lead
+        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
         if sinks_ptr is not None:
-            t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t4 if sinks_ptr is not None else peak
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
         grad_total = -grad_total_sum
-        t5 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-        t6 = tl.where(holds_2, tl.where(holds_3, t5, 0.0), 0.0)
-        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t6
-        product = product_product * scale
-        if mask_ptr is not None:
-            masked = tl.where(mask, product, float("-inf"))
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_11, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_10, past, float("-inf")) if USE_WINDOW else past
+        grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+        grad_weight_choice = tl.where(is_seen, tl.where(E_above_zero, grad_weight_ratio, 0.0), 0.0)
+        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_choice
+        biased = biased_product * scale
+        score = tl.where(is_visible, biased, float("-inf"))
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
-        grad_past = tl.where(holds_10, grad_score, 0.0) if USE_WINDOW else grad_score
-        grad_allowed = tl.where(holds_11, grad_past, 0.0) if CAUSAL else grad_past
-        grad_product = tl.where(mask, grad_allowed, 0.0) if mask_ptr is not None else grad_allowed
-        holds_12 = tl.cast(not USE_WINDOW, tl.int1) | holds_10
-        holds_13 = holds_12 & (tl.cast(not CAUSAL, tl.int1) | holds_11)
-        holds_14 = holds_13 & (tl.cast(mask_ptr is None, tl.int1) | mask)
-        t7 = tl.where(depth_inside, tl.where(holds_14, grad_product, 0.0), 0.0)
+        grad_k_product_choice = tl.where(depth_inside, tl.where(is_visible, grad_score, 0.0), 0.0)
         grad_k_product_so_far = _dot(
-            t7, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
+            grad_k_product_choice, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
         )
 
     grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
-    tl.store(grad_k_ptr + position * D + col, grad_k, row_inside & col_inside)
+    tl.store(grad_k_ptr + row_offset * D + col, grad_k, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_vjp_6(
+def _scaled_dot_product_attention_bool_grad_v(
     q_ptr,
     k_ptr,
     mask_ptr,
@@ -1392,7 +1355,7 @@ def _scaled_dot_product_attention_bool_vjp_6(
     grad_out_ptr,
     mass_ptr,
     peak_ptr,
-    is_allowed_sum_ptr,
+    is_seen_sum_ptr,
     grad_v_ptr,
     q_strides,
     k_strides,
@@ -1431,12 +1394,12 @@ def _scaled_dot_product_attention_bool_vjp_6(
     depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), rows)
-        holds = (reach > -2147483647) & (reach < 2147483647)
-    t1 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), t1)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
     b = matrix // H
     h = matrix % H
-    t2 = tl.cast(rows, tl.int64) - Q
+    lead = tl.cast(rows, tl.int64) - Q
     first = _rounded_down(depth_start, DEPTH)
     steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
     for step in range(steps * G):
@@ -1444,72 +1407,72 @@ def _scaled_dot_product_attention_bool_vjp_6(
         first_depth = first + step % steps * DEPTH
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        position = (matrix * G + lap) * Q + depth
+        depth_offset = (matrix * G + lap) * Q + depth
         depth_inside = depth < Q
-        mass = tl.load(mass_ptr + position, depth_inside)
-        peak = tl.load(peak_ptr + position, depth_inside)
+        mass = tl.load(mass_ptr + depth_offset, depth_inside)
+        peak = tl.load(peak_ptr + depth_offset, depth_inside)
+        if mask_ptr is not None:
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
+            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+        else:
+            is_allowed = tl.full((), True, tl.int1)
         depth_t_inside = depth_t < Q
-        grad_out_offset = (
+        grad_out_base = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
         )
-        grad_out_offset_2 = (
-            grad_out_offset + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
-        )
-        mask = col_inside & depth_t_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0)
+        grad_out_offset = grad_out_base + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
+        grad_out_mask = col_inside & depth_t_inside
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
         if sinks_ptr is not None:
-            sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_offset).to(COMPUTE)
-        if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
-            mask_offset_2 = mask_offset + depth * mask_strides[3] + row * mask_strides[4]
-            mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
+            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
+        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             feature_inside = feature < D
-            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            k_offset_2 = k_offset + feature * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside, other=0.0)
+            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
+            k_offset = k_row + feature * k_strides[3]
+            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < D
-            q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
-            q_offset_2 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, depth_inside & feature_t_inside, other=0.0)
-            product_product = _dot(k, q, product_product, OPERAND, PRECISION)
+            q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
+            q_offset = q_base + depth * q_strides[3] + feature_t * q_strides[4]
+            q = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
+            biased_product = _dot(k, q, biased_product, OPERAND, PRECISION)
         if sinks_ptr is not None:
-            t3 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t3 if sinks_ptr is not None else peak
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        position_2 = depth + t2
-        product = product_product * scale
-        if mask_ptr is not None:
-            masked = tl.where(mask_2, product, float("-inf"))
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(row <= position_2, allowed, float("-inf")) if CAUSAL else allowed
-        if USE_WINDOW:
-            t4 = tl.where(row > position_2 - reach, past, float("-inf"))
-        score = t4 if USE_WINDOW else past
+        position = depth + lead
+        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        biased = biased_product * scale
+        score = tl.where(is_visible, biased, float("-inf"))
         weight = _exp(score - shift, PRECISE)
-        t5 = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
-        t6 = tl.where(depth_inside, t5, 0.0)
-        grad_value_so_far = _dot(t6, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False)
+        grad_value_term = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
+        grad_value_term_masked = tl.where(depth_inside, grad_value_term, 0.0)
+        grad_value_so_far = _dot(
+            grad_value_term_masked, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    position_3 = matrix * rows + row
+    row_offset = matrix * rows + row
     if mask_ptr is not None:
-        is_allowed_sum = tl.load(is_allowed_sum_ptr + position_3, row_inside)
-    is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-    is_in_reach = row > t2 - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    grad_v = tl.where(is_allowed & is_in_reach, grad_value_so_far, 0.0)
-    tl.store(grad_v_ptr + position_3 * E + col, grad_v, row_inside & col_inside)
+        is_seen_sum = tl.load(is_seen_sum_ptr + row_offset, row_inside)
+    if mask_ptr is None:
+        is_in_reach = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
+    grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
+    tl.store(grad_v_ptr + row_offset * E + col, grad_v, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_jvp_1(
+def _scaled_dot_product_attention_bool_tangent_out_sum(
     mask_ptr,
     tangent_out_sum_ptr,
-    tangent_out_sum_2_ptr,
     mask_strides,
     rows,
     K,
@@ -1527,39 +1490,34 @@ def _scaled_dot_product_attention_bool_jvp_1(
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < K
-    if mask_ptr is not None:
-        t1 = row // Q
-        t2 = t1 // G
-        b = t2 // H
-        h = t2 % H
-        g = t1 % G
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
     q = row % Q
+    mask_row = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
     if mask_ptr is not None:
-        mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-        mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
-        mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+        is_allowed = tl.load(mask_ptr + mask_row + col * mask_strides[4], row_inside & col_inside)
+    else:
+        is_allowed = tl.full((), True, tl.int1)
 
-    if tangent_out_sum_ptr is not None:
-        mask_2 = mask if mask_ptr is not None else tl.full((), False, tl.int1)
-        t3 = tl.where(col_inside, tl.where(mask_2, 1.0, 0.0), 0.0)
-        tangent_out_sum = tl.sum(t3.to(COMPUTE), 1, keep_dims=True)
-        tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
-    position = q + (tl.cast(K, tl.int64) - Q)
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-    mask_3 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
-    holds = mask_3 & (col <= position if CAUSAL else tl.full((), True, tl.int1))
-    holds_2 = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    t4 = tl.where(col_inside, tl.where(holds & holds_2, 1.0, 0.0), 0.0)
-    tangent_out_sum_2 = tl.sum(t4.to(COMPUTE), 1, keep_dims=True)
-    tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum_2, row_inside)
+    is_near = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_visible = is_allowed & is_past & is_near
+    tangent_out_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+    tangent_out_sum = tl.sum(tangent_out_sum_choice.to(COMPUTE), 1, keep_dims=True)
+    tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
 def _scaled_dot_product_attention_bool_jvp_wide(
     mask_ptr,
     tangent_out_sum_ptr,
-    tangent_out_sum_2_ptr,
     mask_strides,
     rows,
     K,
@@ -1580,50 +1538,44 @@ def _scaled_dot_product_attention_bool_jvp_wide(
     row_inside = row < rows
 
     lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    if mask_ptr is not None:
-        t1 = row // Q
-        t2 = t1 // G
-        b = t2 // H
-        h = t2 % H
-        g = t1 % G
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
     q = row % Q
-    t3 = tl.cast(K, tl.int64) - Q
-    position = q + t3
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-        t4 = position - reach
+        is_near_difference = position - reach
     first_col = _first_column(first_row, K, RAGGED)
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS, RAGGED)
         span = (first_col, K) if RAGGED else None
+        mask_row = (
+            b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
+        )
+        mask_offset = mask_row + col * mask_strides[4]
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
-            mask = _load(mask_ptr, mask_offset_2, row_inside & col_inside, span)
-        mask_2 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
-        holds = col <= position if CAUSAL else tl.full((), True, tl.int1)
-        holds_2 = col > t4 if USE_WINDOW else tl.full((), True, tl.int1)
-        t5 = tl.where(mask_2 & holds & holds_2, 1.0, 0.0)
-        lane_tangent_out_sum += tl.where(col_inside, t5, 0.0)
-        if tangent_out_sum_ptr is not None:
-            mask_3 = mask if mask_ptr is not None else tl.full((), False, tl.int1)
-            lane_tangent_out_sum_2 += tl.where(col_inside, tl.where(mask_3, 1.0, 0.0), 0.0)
+            is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
+        else:
+            is_allowed = tl.full((), True, tl.int1)
+        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_tangent_out_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
-    if tangent_out_sum_ptr is not None:
-        tangent_out_sum = tl.sum(lane_tangent_out_sum_2, 1, keep_dims=True)
-        tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
-    tangent_out_sum_2 = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
-    tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum_2, row_inside)
+    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
+    tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_jvp_pieces_1(
+def _scaled_dot_product_attention_bool_tangent_out_sum_pieces(
     mask_ptr,
     tangent_out_sum_pieces_ptr,
-    tangent_out_sum_pieces_2_ptr,
     mask_strides,
     rows,
     K,
@@ -1646,56 +1598,50 @@ def _scaled_dot_product_attention_bool_jvp_pieces_1(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
     if mask_ptr is not None:
-        t1 = row // Q
-        t2 = t1 // G
-        b = t2 // H
-        h = t2 % H
-        g = t1 % G
+        b_quotient = row // Q
+        b_quotient_2 = b_quotient // G
+        b = b_quotient_2 // H
+        h = b_quotient_2 % H
+        g = b_quotient % G
     q = row % Q
-    if tangent_out_sum_pieces_2_ptr is not None:
-        t3 = tl.cast(K, tl.int64) - Q
-        position = q + t3
-    if tangent_out_sum_pieces_2_ptr is not None and USE_WINDOW:
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-        t4 = position - reach
+        is_near_difference = position - reach
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
-        if tangent_out_sum_pieces_2_ptr is not None:
-            mask_2 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
-            holds = col <= position if CAUSAL else tl.full((), True, tl.int1)
-            holds_2 = col > t4 if USE_WINDOW else tl.full((), True, tl.int1)
-            t5 = tl.where(mask_2 & holds & holds_2, 1.0, 0.0)
-            lane_tangent_out_sum += tl.where(col_inside, t5, 0.0)
-        if tangent_out_sum_pieces_ptr is not None:
-            mask_3 = mask if mask_ptr is not None else tl.full((), False, tl.int1)
-            lane_tangent_out_sum_2 += tl.where(col_inside, tl.where(mask_3, 1.0, 0.0), 0.0)
+            mask_row = (
+                b * mask_strides[0]
+                + h * mask_strides[1]
+                + g * mask_strides[2]
+                + q * mask_strides[3]
+            )
+            mask_offset = mask_row + col * mask_strides[4]
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
+        else:
+            is_allowed = tl.full((), True, tl.int1)
+        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_tangent_out_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
-    position_2 = row * pieces + piece
-    if tangent_out_sum_pieces_ptr is not None:
-        tangent_out_sum = tl.sum(lane_tangent_out_sum_2, 1, keep_dims=True)
-        tl.store(tangent_out_sum_pieces_ptr + position_2, tangent_out_sum, row_inside)
-    if tangent_out_sum_pieces_2_ptr is not None:
-        tangent_out_sum_2 = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
-        tl.store(tangent_out_sum_pieces_2_ptr + position_2, tangent_out_sum_2, row_inside)
+    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
+    tl.store(tangent_out_sum_pieces_ptr + row * pieces + piece, tangent_out_sum, row_inside)
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_jvp_join_1(
+def _scaled_dot_product_attention_bool_tangent_out_sum_join(
     tangent_out_sum_pieces_ptr,
-    tangent_out_sum_pieces_2_ptr,
     tangent_out_sum_ptr,
-    tangent_out_sum_2_ptr,
     rows,
     cols,
     COMPUTE: tl.constexpr,
@@ -1709,39 +1655,33 @@ def _scaled_dot_product_attention_bool_jvp_join_1(
     row_inside = row < rows
 
     lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        position = row * cols + col
-        mask = row_inside & col_inside
-        tangent_out_sum_pieces_2 = _load(tangent_out_sum_pieces_2_ptr, position, mask, span)
-        if tangent_out_sum_ptr is not None:
-            tangent_out_sum_pieces = _load(tangent_out_sum_pieces_ptr, position, mask, span)
-        lane_tangent_out_sum += tl.where(col_inside, tangent_out_sum_pieces_2, 0.0)
-        if tangent_out_sum_ptr is not None:
-            lane_tangent_out_sum_2 += tl.where(col_inside, tangent_out_sum_pieces, 0.0)
+        inside = row_inside & col_inside
+        tangent_out_sum_pieces = _load(tangent_out_sum_pieces_ptr, row * cols + col, inside, span)
+        lane_tangent_out_sum += tl.where(col_inside, tangent_out_sum_pieces, 0.0)
         first_col += COLS
 
-    if tangent_out_sum_ptr is not None:
-        tangent_out_sum = tl.sum(lane_tangent_out_sum_2, 1, keep_dims=True)
-        tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
-    tangent_out_sum_2 = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
-    tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum_2, row_inside)
+    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
+    tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
 
 
-@triton.jit
-def _scaled_dot_product_attention_bool_jvp_2(
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_tangent_out_sum_2(
     mask_ptr,
-    is_allowed_sum_2_ptr,
+    tangent_out_sum_2_ptr,
     mask_strides,
     rows,
     cols,
     K,
     H,
     Q,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1751,34 +1691,41 @@ def _scaled_dot_product_attention_bool_jvp_2(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // K
-    b = t1 // H
-    h = t1 % H
+    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    b_quotient = row // K
+    b = b_quotient // H
+    h = b_quotient % H
     k = row % K
+    lead = tl.cast(K, tl.int64) - Q
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
         g = col // Q
         q = col % Q
-        mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-        mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
+        mask_row = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+        mask_offset = mask_row + g * mask_strides[2] + q * mask_strides[3]
         if mask_ptr is not None:
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
         else:
-            mask = tl.full((), False, tl.int1)
-        lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+            is_allowed = tl.full((), True, tl.int1)
+        position = q + lead
+        is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_tangent_out_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
-    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
-    tl.store(is_allowed_sum_2_ptr + row, is_allowed_sum, row_inside)
+    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
+    tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_bool_jvp_pieces_2(
+@triton.jit(do_not_specialize=["window", "pieces"])
+def _scaled_dot_product_attention_bool_tangent_out_sum_pieces_2_pieces(
     mask_ptr,
-    is_allowed_sum_pieces_ptr,
+    tangent_out_sum_pieces_2_ptr,
     mask_strides,
     rows,
     cols,
@@ -1787,6 +1734,9 @@ def _scaled_dot_product_attention_bool_jvp_pieces_2(
     K,
     H,
     Q,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1797,38 +1747,46 @@ def _scaled_dot_product_attention_bool_jvp_pieces_2(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, cols)
     if mask_ptr is not None:
-        t1 = row // K
-        b = t1 // H
-        h = t1 % H
-        k = row % K
+        b_quotient = row // K
+        b = b_quotient // H
+        h = b_quotient % H
+    k = row % K
+    lead = tl.cast(K, tl.int64) - Q
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
         if mask_ptr is not None:
             g = col // Q
-            q = col % Q
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-            mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
+        q = col % Q
         if mask_ptr is not None:
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+            mask_row = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+            mask_offset = mask_row + g * mask_strides[2] + q * mask_strides[3]
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
         else:
-            mask = tl.full((), False, tl.int1)
-        lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+            is_allowed = tl.full((), True, tl.int1)
+        position = q + lead
+        is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_tangent_out_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
 
-    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
-    tl.store(is_allowed_sum_pieces_ptr + row * pieces + piece, is_allowed_sum, row_inside)
+    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
+    tl.store(tangent_out_sum_pieces_2_ptr + row * pieces + piece, tangent_out_sum, row_inside)
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_jvp_join_2(
-    is_allowed_sum_pieces_ptr,
-    is_allowed_sum_2_ptr,
+def _scaled_dot_product_attention_bool_tangent_out_sum_2_join(
+    tangent_out_sum_pieces_2_ptr,
+    tangent_out_sum_2_ptr,
     rows,
     cols,
     COMPUTE: tl.constexpr,
@@ -1840,22 +1798,23 @@ def _scaled_dot_product_attention_bool_jvp_join_2(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        is_allowed_sum_pieces = tl.load(is_allowed_sum_pieces_ptr + row * cols + col, mask)
-        lane_is_allowed_sum += tl.where(col_inside, is_allowed_sum_pieces, 0.0)
+        inside = row_inside & col_inside
+        offset = row * cols + col
+        tangent_out_sum_pieces_2 = tl.load(tangent_out_sum_pieces_2_ptr + offset, inside)
+        lane_tangent_out_sum += tl.where(col_inside, tangent_out_sum_pieces_2, 0.0)
         first_col += COLS
 
-    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
-    tl.store(is_allowed_sum_2_ptr + row, is_allowed_sum, row_inside)
+    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
+    tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_jvp_3(
+def _scaled_dot_product_attention_bool_tangent_out(
     q_ptr,
     k_ptr,
     v_ptr,
@@ -1867,7 +1826,6 @@ def _scaled_dot_product_attention_bool_jvp_3(
     tangent_sinks_ptr,
     tangent_out_sum_ptr,
     tangent_out_sum_2_ptr,
-    is_allowed_sum_2_ptr,
     tangent_out_ptr,
     q_strides,
     k_strides,
@@ -1907,335 +1865,341 @@ def _scaled_dot_product_attention_bool_jvp_3(
     col_inside = col < E
 
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    tangent_mass_sum_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_out_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-        holds = (reach > -2147483647) & (reach < 2147483647)
-    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    t2 = matrix // G
-    b = t2 // H
-    h = t2 % H
-    g = matrix % G
-    t3 = tl.cast(K, tl.int64) - rows
-    position = row + t3
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
     if USE_WINDOW:
-        t4 = position - reach
-        t5 = t3 - reach
-        holds_2 = ~holds
+        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
+    else:
+        depth_start_choice = 0
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
+    g = matrix % G
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+    if mask_ptr is None and USE_WINDOW:
+        is_in_reach_difference = lead - reach
+        may_wrap = ~cannot_wrap
+    if mask_ptr is None and USE_WINDOW and CAUSAL:
+        v_test = (reach - 1 >= 0) | may_wrap
+    if (tangent_q_ptr is not None or tangent_k_ptr is not None) and mask_ptr is None:
+        v_test_2 = v_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
-            position_2 = (b * H + h) * K
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+        else:
+            is_allowed = tl.full((), True, tl.int1)
+        if mask_ptr is not None:
+            base_offset = (b * H + h) * K
         depth_t_inside = depth_t < K
         if mask_ptr is not None:
-            is_allowed_sum = tl.load(is_allowed_sum_2_ptr + position_2 + depth_t, depth_t_inside)
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
-        v_offset_2 = v_offset + col * v_strides[3]
-        is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-        mask_2 = col_inside & depth_t_inside & is_allowed
-        is_in_reach = depth_t > t5 if USE_WINDOW else tl.full((), True, tl.int1)
-        mask_3 = mask_2 & is_in_reach
+            depth_t_offset = base_offset + depth_t
+            tangent_out_sum = tl.load(tangent_out_sum_2_ptr + depth_t_offset, depth_t_inside)
+        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
+        v_offset = v_depth_t + col * v_strides[3]
+        v_mask = col_inside & depth_t_inside
+        if mask_ptr is not None:
+            tangent_out_sum_above_zero = tangent_out_sum > 0.0
+        if mask_ptr is None and USE_WINDOW:
+            is_in_reach_test = depth_t > is_in_reach_difference
+        if mask_ptr is None:
+            is_in_reach = is_in_reach_test if USE_WINDOW else tl.full((), True, tl.int1)
+        is_seen = tangent_out_sum_above_zero if mask_ptr is not None else is_in_reach
+        v_mask_t = v_mask & is_seen
         if (
-            sinks_ptr is not None
-            and (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_sinks_ptr is not None
-            )
-        ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            v = tl.load(v_ptr + v_offset_2, mask_3, other=0.0)
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
+        ):
+            v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
         if tangent_v_ptr is not None and mask_ptr is not None:
-            is_allowed_sum_2 = tl.load(is_allowed_sum_2_ptr + position_2 + depth, depth_inside)
+            tangent_out_sum_2 = tl.load(tangent_out_sum_2_ptr + base_offset + depth, depth_inside)
         if tangent_v_ptr is not None:
-            tangent_v_offset = b * tangent_v_strides[0] + h * tangent_v_strides[1]
-            tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_strides[2]
-            tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_strides[3]
-            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset_3, mask_3, other=0.0)
-        if (tangent_q_ptr is not None or tangent_k_ptr is not None) and USE_WINDOW:
-            holds_3 = tl.where(holds_2, True, depth_t + rows + reach - K - 1 >= 0)
+            tangent_v_base = b * tangent_v_strides[0] + h * tangent_v_strides[1]
+            tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_strides[2]
+            tangent_v_offset = tangent_v_depth_t + col * tangent_v_strides[3]
+            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset, v_mask_t, other=0.0)
+        if (
+            (tangent_q_ptr is not None or tangent_k_ptr is not None)
+            and mask_ptr is None
+            and USE_WINDOW
+        ):
+            v_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
+        if (tangent_q_ptr is not None or tangent_k_ptr is not None) and mask_ptr is None:
+            v_test_3 = v_test_t if USE_WINDOW else tl.full((), True, tl.int1)
+            v_mask_2 = tl.where(v_test_2, v_test_3, False)
         if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            mask_4 = mask_2 & (holds_3 if USE_WINDOW else tl.full((), True, tl.int1))
-            v_2 = tl.load(v_ptr + v_offset_2, mask_4 & is_in_reach, other=0.0)
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            v_test_4 = tangent_out_sum_above_zero if mask_ptr is not None else v_mask_2
+            v_t = tl.load(v_ptr + v_offset, v_mask & v_test_4 & is_seen, other=0.0)
+        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             feature_inside = feature < D
-            mask_5 = row_inside & feature_inside
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, mask_5, other=0.0)
+            q_mask = row_inside & feature_inside
+            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
             feature_t_inside = feature_t < D
-            holds_4 = depth_inside & feature_t_inside
-            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-            k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_4, other=0.0)
-            product_product = _dot(q, k, product_product, OPERAND, PRECISION)
-        tangent_product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            k_mask = depth_inside & feature_t_inside
+            k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+            k = tl.load(k_ptr + k_depth + feature_t * k_strides[3], k_mask, other=0.0)
+            biased_product = _dot(q, k, biased_product, OPERAND, PRECISION)
+        tangent_out_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         if tangent_q_ptr is not None:
             for first_feature in range(0, D, FEATURES):
                 feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
                 feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
                 feature_inside = feature < D
-                mask_5 = row_inside & feature_inside
-                tangent_q_offset = b * tangent_q_strides[0] + h * tangent_q_strides[1]
-                tangent_q_offset_2 = tangent_q_offset + g * tangent_q_strides[2]
-                tangent_q_offset_3 = tangent_q_offset_2 + row * tangent_q_strides[3]
-                tangent_q_offset_4 = tangent_q_offset_3 + feature * tangent_q_strides[4]
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_4, mask_5, other=0.0)
-                feature_t_inside = feature_t < D
-                holds_4 = depth_inside & feature_t_inside
-                k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-                k_offset_2 = k_offset + feature_t * k_strides[3]
-                k = tl.load(k_ptr + k_offset_2, holds_4, other=0.0)
-                tangent_product_product = _dot(
-                    tangent_q, k, tangent_product_product, OPERAND, PRECISION
+                q_mask = row_inside & feature_inside
+                tangent_q_base = (
+                    b * tangent_q_strides[0] + h * tangent_q_strides[1] + g * tangent_q_strides[2]
                 )
-        tangent_product_product_2 = tl.zeros((ROWS, DEPTH), COMPUTE)
+                tangent_q_row = tangent_q_base + row * tangent_q_strides[3]
+                tangent_q_offset = tangent_q_row + feature * tangent_q_strides[4]
+                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask, other=0.0)
+                feature_t_inside = feature_t < D
+                k_mask = depth_inside & feature_t_inside
+                k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+                k_offset = k_depth + feature_t * k_strides[3]
+                k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+                tangent_out_product = _dot(tangent_q, k, tangent_out_product, OPERAND, PRECISION)
+        tangent_out_product_2 = tl.zeros((ROWS, DEPTH), COMPUTE)
         if tangent_k_ptr is not None:
             for first_feature in range(0, D, FEATURES):
                 feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
                 feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
                 feature_inside = feature < D
-                mask_5 = row_inside & feature_inside
-                q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-                q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
-                q = tl.load(q_ptr + q_offset_2, mask_5, other=0.0)
+                q_mask = row_inside & feature_inside
+                q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+                q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+                q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
                 feature_t_inside = feature_t < D
-                holds_4 = depth_inside & feature_t_inside
-                tangent_k_offset = b * tangent_k_strides[0] + h * tangent_k_strides[1]
-                tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_strides[2]
-                tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_strides[3]
-                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_4, other=0.0)
-                tangent_product_product_2 = _dot(
-                    q, tangent_k, tangent_product_product_2, OPERAND, PRECISION
+                k_mask = depth_inside & feature_t_inside
+                tangent_k_base = b * tangent_k_strides[0] + h * tangent_k_strides[1]
+                tangent_k_depth = tangent_k_base + depth * tangent_k_strides[2]
+                tangent_k_offset = tangent_k_depth + feature_t * tangent_k_strides[3]
+                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset, k_mask, other=0.0)
+                tangent_out_product_2 = _dot(
+                    q, tangent_k, tangent_out_product_2, OPERAND, PRECISION
                 )
-        if USE_WINDOW:
-            holds_5 = depth > t4
-        if CAUSAL:
-            holds_6 = depth <= position
-        product = product_product * scale
-        if mask_ptr is not None:
-            masked = tl.where(mask, product, float("-inf"))
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_6, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_5, past, float("-inf")) if USE_WINDOW else past
-        t6 = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        biased = biased_product * scale
+        score = tl.where(is_visible, biased, float("-inf"))
+        score_masked = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
         weight = _exp(score - shift, PRECISE)
-        t7 = tl.where(depth_inside, weight, 0.0)
+        weight_masked = tl.where(depth_inside, weight, 0.0)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         if (
-            sinks_ptr is not None
-            and (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_sinks_ptr is not None
-            )
-        ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
+        ):
+            out_product_term = out_product_so_far * decay
+            out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
         if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            t8 = tangent_product_product_2 if tangent_k_ptr is not None else 0.0
-            t9 = tangent_product_product if tangent_q_ptr is not None else 0.0
-            tangent_product = (tl.cast(t9, COMPUTE) + t8) * scale
-        if (tangent_q_ptr is not None or tangent_k_ptr is not None) and mask_ptr is not None:
-            t10 = tl.where(mask, tangent_product, 0.0)
-        if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            tangent_allowed = t10 if mask_ptr is not None else tangent_product
-            tangent_past = tl.where(holds_6, tangent_allowed, 0.0) if CAUSAL else tangent_allowed
-            tangent_score = tl.where(holds_5, tangent_past, 0.0) if USE_WINDOW else tangent_past
-            tangent_weight = tangent_score * weight
-            mask_6 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
-            holds_7 = mask_6 & (holds_6 if CAUSAL else tl.full((), True, tl.int1))
-            holds_8 = holds_7 & (holds_5 if USE_WINDOW else tl.full((), True, tl.int1))
-            t11 = tl.where(depth_inside, tl.where(holds_8, tangent_weight, 0.0), 0.0)
-        if (
-            (
-                sinks_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_sinks_ptr is not None
-                )
+            if tangent_k_ptr is not None:
+                tangent_out_product_2_masked = tangent_out_product_2
+            else:
+                tangent_out_product_2_masked = 0.0
+            tangent_out_product_masked = tangent_out_product if tangent_q_ptr is not None else 0.0
+            tile_tangent_mass_sum_sum = (
+                tl.cast(tangent_out_product_masked, COMPUTE) + tangent_out_product_2_masked
             )
-            or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-        ) and (tangent_q_ptr is not None or tangent_k_ptr is not None):
-            tile_tangent_mass = tl.sum(t11, 1, keep_dims=True)
-            tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass
+            tile_tangent_mass_sum_term = tile_tangent_mass_sum_sum * weight
+            tile_tangent_mass_sum_choice = tl.where(is_visible, tile_tangent_mass_sum_term, 0.0)
+            tile_tangent_mass_sum_masked = tl.where(depth_inside, tile_tangent_mass_sum_choice, 0.0)
+            tile_tangent_mass_sum = tl.sum(tile_tangent_mass_sum_masked, 1, keep_dims=True)
+            tangent_mass_sum_so_far = tangent_mass_sum_so_far * decay + tile_tangent_mass_sum
         if tangent_v_ptr is not None:
-            if mask_ptr is not None:
-                holds_9 = is_allowed_sum_2 > 0.0
-            is_allowed_2 = holds_9 if mask_ptr is not None else tl.full((), True, tl.int1)
-            is_in_reach_2 = depth > t5 if USE_WINDOW else tl.full((), True, tl.int1)
-            t12 = tl.where(is_allowed_2 & is_in_reach_2, weight, 0.0)
-            t13 = tangent_out_product_so_far * decay
-            t14 = tl.where(depth_inside, t12, 0.0)
-            tangent_out_product_so_far = _dot(t14, tangent_value, t13, OPERAND, PRECISION)
+            if mask_ptr is None and USE_WINDOW:
+                is_in_reach_test_2 = depth > is_in_reach_difference
+            if mask_ptr is None:
+                is_in_reach_2 = is_in_reach_test_2 if USE_WINDOW else tl.full((), True, tl.int1)
+            is_seen_2 = tangent_out_sum_2 > 0.0 if mask_ptr is not None else is_in_reach_2
+            tangent_out_product_choice = tl.where(is_seen_2, weight, 0.0)
+            tangent_out_product_masked_2 = tl.where(depth_inside, tangent_out_product_choice, 0.0)
+            tangent_out_product_term = tangent_out_product_so_far * decay
+            tangent_out_product_so_far = _dot(
+                tangent_out_product_masked_2,
+                tangent_value,
+                tangent_out_product_term,
+                OPERAND,
+                PRECISION,
+            )
         if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            t15 = tangent_out_product_so_far_2 * decay
-            tangent_out_product_so_far_2 = _dot(t11, v_2, t15, OPERAND, PRECISION, bounded=False)
-        tile_mass = tl.sum(t7, 1, keep_dims=True)
+            tangent_out_product_term_2 = tangent_out_product_so_far_2 * decay
+            tangent_out_product_so_far_2 = _dot(
+                tile_tangent_mass_sum_masked,
+                v_t,
+                tangent_out_product_term_2,
+                OPERAND,
+                PRECISION,
+                bounded=False,
+            )
+        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
         mass_so_far = mass_so_far * decay + tile_mass
         peak_so_far = new_peak
 
-    position_3 = matrix * rows + row
+    row_offset = matrix * rows + row
     if mask_ptr is not None:
-        tangent_out_sum = tl.load(tangent_out_sum_ptr + position_3, row_inside)
-    if USE_WINDOW:
-        position_4 = rows + reach
-    tangent_out_sum_2 = tl.load(tangent_out_sum_2_ptr + position_3, row_inside)
-    holds_10 = tangent_out_sum_2 > 0.0
-    holds_11 = tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1) & holds_10
+        tangent_out_sum = tl.load(tangent_out_sum_ptr + row_offset, row_inside)
+    if mask_ptr is None and USE_WINDOW:
+        base_offset = rows + reach
+        tangent_out_test = tl.where(may_wrap, True, base_offset - row - 2 >= 0)
+    if mask_ptr is None:
+        tangent_out_test_2 = tangent_out_test if USE_WINDOW else tl.full((), True, tl.int1)
+        tangent_out_test_3 = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
+        tangent_out_test_4 = v_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+        tangent_out_mask = tangent_out_test_3 & tangent_out_test_2
+        tangent_out_mask_2 = tl.where(tangent_out_test_4, tangent_out_mask, False)
+    tangent_out_test_5 = tangent_out_sum > 0.0 if mask_ptr is not None else tangent_out_mask_2
+    tangent_out_mask_3 = (
+        tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1)
+        & tangent_out_test_5
+    )
     if sinks_ptr is not None:
-        holds_12 = holds_11 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
-        holds_13 = (
+        tangent_out_test_6 = tangent_out_mask_3 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
+        tangent_out_mask_4 = (
             tl.cast(
                 tangent_q_ptr is not None
                 or tangent_k_ptr is not None
                 or tangent_sinks_ptr is not None,
                 tl.int1,
             )
-            & holds_12
+            & tangent_out_test_6
         )
-    holds_14 = holds_13 if sinks_ptr is not None else holds_11
+    tangent_out_test_7 = tangent_out_mask_4 if sinks_ptr is not None else tangent_out_mask_3
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t16 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t16 if sinks_ptr is not None else peak_so_far
-    shift_2 = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift_2, PRECISE)
+        top_maximum = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak_so_far
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    correction = _exp(peak_so_far - shift, PRECISE)
     mass = mass_so_far * correction
     if sinks_ptr is not None:
-        t17 = _exp(sinks - shift_2, PRECISE)
-    total = mass + t17 if sinks_ptr is not None else mass
-    holds_15 = total != 0.0
+        total_exp = _exp(sinks - shift, PRECISE)
+    total = mass + total_exp if sinks_ptr is not None else mass
+    total_is_not_zero = total != 0.0
     if tangent_q_ptr is not None or tangent_k_ptr is not None:
+        K_above_zero = tl.cast(K, tl.int64) > 0
         tangent_out_product = tangent_out_product_so_far_2 * correction
     if tangent_v_ptr is not None:
         tangent_out_product_2 = tangent_out_product_so_far * correction
-    t18 = tangent_out_product if tangent_q_ptr is not None or tangent_k_ptr is not None else 0.0
-    t19 = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
-    t20 = tl.cast(t18, COMPUTE) + t19
+    if tangent_q_ptr is not None or tangent_k_ptr is not None:
+        tangent_out_choice = tl.where(K_above_zero, tangent_out_product * scale, 0.0)
+    if tangent_q_ptr is not None or tangent_k_ptr is not None:
+        tangent_out_masked = tangent_out_choice
+    else:
+        tangent_out_masked = 0.0
+    tangent_out_product_2_masked = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
+    tangent_out_sum_2 = tl.cast(tangent_out_masked, COMPUTE) + tangent_out_product_2_masked
+    if tangent_q_ptr is not None or tangent_k_ptr is not None:
+        tangent_mass_sum = tangent_mass_sum_so_far * correction
+        tangent_mass = tl.where(K_above_zero, tangent_mass_sum * scale, 0.0)
+    if (
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
+    ):
+        if tangent_q_ptr is not None or tangent_k_ptr is not None:
+            tangent_mass_masked = tangent_mass
+        else:
+            tangent_mass_masked = 0.0
     if (
         (
-            sinks_ptr is not None
-            and (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_sinks_ptr is not None
-            )
-        )
-        or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-    ) and (tangent_q_ptr is not None or tangent_k_ptr is not None):
-        tangent_mass = tangent_mass_so_far * correction
-    if (
-        sinks_ptr is not None
-        and (
-            tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_sinks_ptr is not None
-        )
-    ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        t21 = tangent_mass if tangent_q_ptr is not None or tangent_k_ptr is not None else 0.0
-    if (
-        (
-            (
-                sinks_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_sinks_ptr is not None
-                )
-            )
-            or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
         )
         and sinks_ptr is not None
         and tangent_sinks_ptr is not None
     ):
-        tangent_sinks_offset = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
-        tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_offset).to(COMPUTE)
+        tangent_sinks_base = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
+        tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_base).to(COMPUTE)
     if (
-        (
-            sinks_ptr is not None
-            and (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_sinks_ptr is not None
-            )
-        )
-        or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
     ) and sinks_ptr is not None:
-        t22 = tangent_sinks * t17 if tangent_sinks_ptr is not None else 0.0
+        tangent_total_choice = tangent_sinks * total_exp if tangent_sinks_ptr is not None else 0.0
+        tangent_total_sum = tl.cast(tangent_mass_masked, COMPUTE) + tangent_total_choice
     if (
-        sinks_ptr is not None
-        and (
-            tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_sinks_ptr is not None
-        )
-    ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        tangent_total = tl.cast(t21, COMPUTE) + t22 if sinks_ptr is not None else t21
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
+    ):
+        tangent_total = tangent_total_sum if sinks_ptr is not None else tangent_mass_masked
         out_product = out_product_so_far * correction
-    t23 = tl.where(total == 0.0, 1.0, total)
+    out_choice = tl.where(total == 0.0, 1.0, total)
     if (
-        sinks_ptr is not None
-        and (
-            tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_sinks_ptr is not None
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
+    ):
+        out = out_product / out_choice
+        tangent_out_choice_2 = tl.where(
+            tangent_out_test_7 & total_is_not_zero, tangent_total * out, 0.0
         )
-    ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        out = out_product / t23
-        t24 = t20 - tl.where(holds_14 & holds_15, tangent_total * out, 0.0)
+        tangent_out_difference = tangent_out_sum_2 - tangent_out_choice_2
     if (
-        sinks_ptr is not None
-        and (
-            tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_sinks_ptr is not None
-        )
-    ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        t25 = t24
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
+    ):
+        tangent_out_choice_3 = tangent_out_difference
     else:
-        t25 = t20
-    tangent_out = t25 / t23
-    holds_16 = tangent_out_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-    holds_17 = tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1) & holds_16
-    if USE_WINDOW:
-        holds_18 = tl.where(holds_2, True, position_4 - row - 2 >= 0)
-    holds_19 = holds_17 & (row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1))
-    holds_20 = (position_4 - 2 >= 0) | holds_2 if USE_WINDOW else tl.full((), True, tl.int1)
-    holds_21 = holds_19 & (holds_18 if USE_WINDOW else tl.full((), True, tl.int1))
-    holds_22 = tl.where(tl.cast(tangent_v_ptr is not None, tl.int1) & holds_20, True, holds_21)
-    holds_23 = (
+        tangent_out_choice_3 = tangent_out_sum_2
+    tangent_out = tangent_out_choice_3 / out_choice
+    if mask_ptr is None and USE_WINDOW:
+        tangent_out_test_8 = (base_offset - 2 >= 0) | may_wrap
+    if mask_ptr is None and USE_WINDOW:
+        tangent_out_test_9 = tangent_out_test_8
+    else:
+        tangent_out_test_9 = tl.full((), True, tl.int1)
+    tangent_out_mask_5 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_9
+    tangent_out_test_10 = tl.where(tangent_out_mask_5, True, tangent_out_mask_3)
+    tangent_out_mask_6 = (
         tl.cast(
-            (
-                sinks_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_sinks_ptr is not None
-                )
-            )
-            or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)),
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (sinks_ptr is not None and tangent_sinks_ptr is not None),
             tl.int1,
         )
-        & holds_14
+        & tangent_out_test_7
     )
-    holds_24 = (
+    tangent_out_mask_7 = (
         tl.cast(
             tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_v_ptr is not None,
             tl.int1,
         )
-        & holds_22
+        & tangent_out_test_10
     )
-    tangent_out_2 = tl.where(holds_24 | (holds_23 & holds_15), tangent_out, 0.0)
-    tl.store(tangent_out_ptr + position_3 * E + col, tangent_out_2, row_inside & col_inside)
+    tangent_out_test_11 = tangent_out_mask_7 | (tangent_out_mask_6 & total_is_not_zero)
+    tangent_out_2 = tl.where(tangent_out_test_11, tangent_out, 0.0)
+    tl.store(tangent_out_ptr + row_offset * E + col, tangent_out_2, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -2287,89 +2251,93 @@ def _scaled_dot_product_attention_forward(
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-        holds = (reach > -2147483647) & (reach < 2147483647)
-    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    t2 = matrix // G
-    b = t2 // H
-    h = t2 % H
-    g = matrix % G
-    t3 = tl.cast(K, tl.int64) - rows
-    position = row + t3
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
     if USE_WINDOW:
-        t4 = position - reach
-        t5 = t3 - reach
+        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
+    else:
+        depth_start_choice = 0
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
+    g = matrix % G
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+        is_seen_difference = lead - reach
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < K
-        is_in_reach = depth_t > t5 if USE_WINDOW else tl.full((), True, tl.int1)
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
-        mask = col_inside & depth_t_inside & is_in_reach
-        v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0)
+        is_seen = depth_t > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
+        v_mask = col_inside & depth_t_inside & is_seen
+        v = tl.load(v_ptr + v_depth_t + col * v_strides[3], v_mask, other=0.0)
         depth_inside = depth < K
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
-            mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
+            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
+        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             feature_inside = feature < D
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside, other=0.0)
+            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < D
-            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-            k_offset_2 = k_offset + feature_t * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, depth_inside & feature_t_inside, other=0.0)
-            product_product = _dot(q, k, product_product, OPERAND, PRECISION)
-        product = product_product * scale
-        if mask_ptr is not None:
-            masked = product + mask_2
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(depth <= position, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(depth > t4, past, float("-inf")) if USE_WINDOW else past
-        t6 = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
+            k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+            k_offset = k_depth + feature_t * k_strides[3]
+            k = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
+            logit_product = _dot(q, k, logit_product, OPERAND, PRECISION)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_past & is_near
+        logit = logit_product * scale
+        biased = logit + mask if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased, float("-inf"))
+        score_masked = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
         weight = _exp(score - shift, PRECISE)
-        t7 = tl.where(depth_inside, weight, 0.0)
-        tile_mass = tl.sum(t7, 1, keep_dims=True)
+        weight_masked = tl.where(depth_inside, weight, 0.0)
+        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
         mass_so_far = mass_so_far * decay + tile_mass
-        out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
+        out_product_term = out_product_so_far * decay
+        out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
         peak_so_far = new_peak
 
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t8 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t8 if sinks_ptr is not None else peak_so_far
-    shift_2 = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift_2, PRECISE)
+        top_maximum = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak_so_far
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    correction = _exp(peak_so_far - shift, PRECISE)
     out_product = out_product_so_far * correction
     mass = mass_so_far * correction
-    total = mass + _exp(sinks - shift_2, PRECISE) if sinks_ptr is not None else mass
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     out = out_product / tl.where(total == 0.0, 1.0, total)
-    position_2 = matrix * rows + row
-    position_3 = position_2 * E + col
-    mask_3 = row_inside & col_inside
-    tl.store(out_ptr + position_3, out, mask_3)
-    mask_4 = row_inside & (first_col == 0)
+    row_offset = matrix * rows + row
+    offset = row_offset * E + col
+    inside = row_inside & col_inside
+    tl.store(out_ptr + offset, out, inside)
+    mass_mask = row_inside & (first_col == 0)
     if mass_ptr is not None:
-        tl.store(mass_ptr + position_2, mass, mask_4)
+        tl.store(mass_ptr + row_offset, mass, mass_mask)
     if peak_ptr is not None:
-        tl.store(peak_ptr + position_2, peak_so_far, mask_4)
+        tl.store(peak_ptr + row_offset, peak_so_far, mass_mask)
     if out_product_ptr is not None:
-        tl.store(out_product_ptr + position_3, out_product, mask_3)
+        tl.store(out_product_ptr + offset, out_product, inside)
 
 
 @triton.jit(do_not_specialize=["strips"])
-def _scaled_dot_product_attention_vjp_1(
+def _scaled_dot_product_attention_grad_sinks_sum_partial(
     sinks_ptr,
     grad_out_ptr,
     mass_ptr,
@@ -2400,7 +2368,7 @@ def _scaled_dot_product_attention_vjp_1(
 
     grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_sinks_sum_partial_ptr is not None:
-        holds = col == 0
+        col_is_zero = col == 0
     h = kept // G
     g = kept % G
     if sinks_ptr is not None:
@@ -2413,37 +2381,43 @@ def _scaled_dot_product_attention_vjp_1(
         row_inside = row < rows
         b = row // Q
         q = row % Q
-        position = (b * kept_rows + kept) * Q + q
-        mass = tl.load(mass_ptr + position, row_inside)
-        peak = tl.load(peak_ptr + position, row_inside)
-        mask = row_inside & col_inside
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
+        row_offset = (b * kept_rows + kept) * Q + q
+        mass = tl.load(mass_ptr + row_offset, row_inside)
+        peak = tl.load(peak_ptr + row_offset, row_inside)
+        inside = row_inside & col_inside
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
         )
-        grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask).to(COMPUTE)
-        out_product = tl.load(out_product_ptr + position * E + col, mask)
+        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
+        out_product = tl.load(out_product_ptr + row_offset * E + col, inside)
         if sinks_ptr is not None:
-            t1 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t1 if sinks_ptr is not None else peak
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
-        t2 = _exp(sinks - shift, PRECISE)
-        total = mass + t2 if sinks_ptr is not None else mass
-        t3 = tl.where(total == 0.0, 1.0, total)
-        out = out_product / t3
-        grad_total_sum = tl.sum(tl.where(col_inside, grad_out / t3 * out, 0.0), 1, keep_dims=True)
+        total_exp = _exp(sinks - shift, PRECISE)
+        total = mass + total_exp if sinks_ptr is not None else mass
+        grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
+        out = out_product / grad_total_sum_choice
+        grad_total_sum_choice_2 = tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
+        grad_total_sum = tl.sum(grad_total_sum_choice_2, 1, keep_dims=True)
         if grad_sinks_sum_partial_ptr is not None:
-            t4 = tl.where(total != 0.0, grad_total_sum * t2, 0.0)
-            grad_sinks_sum_sum += tl.where(row_inside & holds, t4, 0.0)
-        tl.store(grad_total_sum_ptr + position, grad_total_sum, row_inside)
+            grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
+            grad_sinks_sum_sum_mask = row_inside & col_is_zero
+            grad_sinks_sum_sum += tl.where(grad_sinks_sum_sum_mask, grad_sinks_sum_sum_choice, 0.0)
+        tl.store(grad_total_sum_ptr + row_offset, grad_total_sum, row_inside)
         first_row += strips * ROWS
 
     if grad_sinks_sum_partial_ptr is not None:
         reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
         grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
-        position_2 = (strip * kept_rows + kept) * tiles
+        base_offset = (strip * kept_rows + kept) * tiles
         tl.store(
-            tl.broadcast_to(grad_sinks_sum_partial_ptr + position_2, (1, 1)), grad_sinks_sum_partial
+            tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)),
+            grad_sinks_sum_partial,
         )
 
 
@@ -2475,36 +2449,39 @@ def _scaled_dot_product_attention_vjp_statistics(
     row_inside = row < rows
 
     lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = row // Q
-    t2 = t1 // G
-    b = t2 // H
-    h = t2 % H
-    g = t1 % G
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
     q = row % Q
     mass = tl.load(mass_ptr + row, row_inside)
     if sinks_ptr is not None:
-        sinks_offset = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_offset, row_inside).to(COMPUTE)
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
         peak = tl.load(peak_ptr + row, row_inside)
-        t3 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t3 if sinks_ptr is not None else peak
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    t4 = tl.where(total == 0.0, 1.0, total)
+    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
     first_col = _first_column(first_row, E, RAGGED)
     while first_col < E:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, E, COLS, RAGGED)
         span = (first_col, E) if RAGGED else None
-        mask = row_inside & col_inside
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
+        inside = row_inside & col_inside
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
         )
-        grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
-        grad_out = _load(grad_out_ptr, grad_out_offset_2, mask, span).to(COMPUTE)
-        out_product = _load(out_product_ptr, row * E + col, mask, span)
-        out = out_product / t4
-        lane_grad_total_sum += tl.where(col_inside, grad_out / t4 * out, 0.0)
+        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out = _load(grad_out_ptr, grad_out_offset, inside, span).to(COMPUTE)
+        out_product = _load(out_product_ptr, row * E + col, inside, span)
+        out = out_product / grad_total_sum_choice
+        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
         first_col += COLS
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
@@ -2514,7 +2491,7 @@ def _scaled_dot_product_attention_vjp_statistics(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_vjp_pieces_1(
+def _scaled_dot_product_attention_grad_total_sum_pieces(
     sinks_ptr,
     grad_out_ptr,
     mass_ptr,
@@ -2544,35 +2521,38 @@ def _scaled_dot_product_attention_vjp_pieces_1(
     lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, E)
-    t1 = row // Q
-    t2 = t1 // G
-    b = t2 // H
-    h = t2 % H
-    g = t1 % G
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
     q = row % Q
     mass = tl.load(mass_ptr + row, row_inside)
     if sinks_ptr is not None:
-        sinks_offset = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_offset, row_inside).to(COMPUTE)
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
         peak = tl.load(peak_ptr + row, row_inside)
-        t3 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t3 if sinks_ptr is not None else peak
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    t4 = tl.where(total == 0.0, 1.0, total)
+    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
+        inside = row_inside & col_inside
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
         )
-        grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask).to(COMPUTE)
-        out_product = tl.load(out_product_ptr + row * E + col, mask)
-        out = out_product / t4
-        lane_grad_total_sum += tl.where(col_inside, grad_out / t4 * out, 0.0)
+        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
+        out_product = tl.load(out_product_ptr + row * E + col, inside)
+        out = out_product / grad_total_sum_choice
+        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
         first_col += COLS
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
@@ -2580,7 +2560,7 @@ def _scaled_dot_product_attention_vjp_pieces_1(
 
 
 @triton.jit
-def _scaled_dot_product_attention_vjp_join_1(
+def _scaled_dot_product_attention_grad_total_sum_join(
     grad_total_sum_pieces_ptr,
     grad_total_sum_ptr,
     grad_total_sum_2_ptr,
@@ -2602,8 +2582,8 @@ def _scaled_dot_product_attention_vjp_join_1(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        mask = row_inside & col_inside
-        grad_total_sum_pieces = _load(grad_total_sum_pieces_ptr, row * cols + col, mask, span)
+        inside = row_inside & col_inside
+        grad_total_sum_pieces = _load(grad_total_sum_pieces_ptr, row * cols + col, inside, span)
         lane_grad_total_sum += tl.where(col_inside, grad_total_sum_pieces, 0.0)
         first_col += COLS
 
@@ -2641,7 +2621,7 @@ def _scaled_dot_product_attention_vjp_wide(
     col = tile * COLS + tl.arange(0, COLS)[None, :]
 
     grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    holds = col == 0
+    col_is_zero = col == 0
     if sinks_ptr is not None:
         h = kept // G
         g = kept % G
@@ -2655,30 +2635,30 @@ def _scaled_dot_product_attention_vjp_wide(
         row_inside = row < rows
         b = row // Q
         q = row % Q
-        position = (b * kept_rows + kept) * Q + q
-        mass = tl.load(mass_ptr + position, row_inside)
-        peak = tl.load(peak_ptr + position, row_inside)
-        grad_total_sum = tl.load(grad_total_sum_2_ptr + position, row_inside)
+        row_offset = (b * kept_rows + kept) * Q + q
+        mass = tl.load(mass_ptr + row_offset, row_inside)
+        peak = tl.load(peak_ptr + row_offset, row_inside)
+        grad_total_sum = tl.load(grad_total_sum_2_ptr + row_offset, row_inside)
         if sinks_ptr is not None:
-            t1 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t1 if sinks_ptr is not None else peak
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
-        t2 = _exp(sinks - shift, PRECISE)
-        total = mass + t2 if sinks_ptr is not None else mass
-        t3 = tl.where(total != 0.0, grad_total_sum * t2, 0.0)
-        grad_sinks_sum_sum += tl.where(row_inside & holds, t3, 0.0)
+        total_exp = _exp(sinks - shift, PRECISE)
+        total = mass + total_exp if sinks_ptr is not None else mass
+        grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
+        grad_sinks_sum_sum += tl.where(row_inside & col_is_zero, grad_sinks_sum_sum_choice, 0.0)
         first_row += strips * ROWS
 
     reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
     grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
-    position_2 = (strip * kept_rows + kept) * tiles + tile
+    base_offset = (strip * kept_rows + kept) * tiles + tile
     tl.store(
-        tl.broadcast_to(grad_sinks_sum_partial_ptr + position_2, (1, 1)), grad_sinks_sum_partial
+        tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)), grad_sinks_sum_partial
     )
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_vjp_2(
+def _scaled_dot_product_attention_grad_q(
     q_ptr,
     k_ptr,
     v_ptr,
@@ -2724,110 +2704,116 @@ def _scaled_dot_product_attention_vjp_2(
     col_inside = col < D
 
     grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    reach = tl.minimum(tl.cast(window, tl.int64), K)
     if USE_WINDOW:
-        holds = (reach > -2147483647) & (reach < 2147483647)
-    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    if USE_WINDOW:
+        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
+    else:
+        depth_start_choice = 0
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
     depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    t2 = matrix // G
-    b = t2 // H
-    h = t2 % H
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
     g = matrix % G
-    t3 = tl.cast(K, tl.int64) - rows
-    position = row + t3
-    t4 = position - reach
-    position_2 = matrix * rows + row
-    peak = tl.load(peak_ptr + position_2, row_inside)
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+    row_offset = matrix * rows + row
+    peak = tl.load(peak_ptr + row_offset, row_inside)
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t5 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t5 if sinks_ptr is not None else peak
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak
     shift = tl.where(top == float("-inf"), 0.0, top)
-    mass = tl.load(mass_ptr + position_2, row_inside)
+    mass = tl.load(mass_ptr + row_offset, row_inside)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + position_2, row_inside)
+    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
     grad_total = -grad_total_sum
-    t6 = tl.where(total != 0.0, grad_total, 0.0)
+    grad_total_masked = tl.where(total != 0.0, grad_total, 0.0)
     if USE_WINDOW:
-        t7 = t3 - reach
-    holds_2 = tl.cast(E, tl.int64) > 0
-    t8 = tl.where(total == 0.0, 1.0, total)
+        is_seen_difference = lead - reach
+    E_above_zero = tl.cast(E, tl.int64) > 0
+    grad_weight_choice = tl.where(total == 0.0, 1.0, total)
     if USE_WINDOW:
-        holds_3 = ~holds
+        may_wrap = ~cannot_wrap
+    if CAUSAL and USE_WINDOW:
+        k_test = (reach - 1 >= 0) | may_wrap
+    k_test_2 = k_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        k_offset = b * k_strides[0] + h * k_strides[1]
+        k_base = b * k_strides[0] + h * k_strides[1]
         depth_t_inside = depth_t < K
         if USE_WINDOW:
-            holds_4 = tl.where(holds_3, True, depth_t + rows + reach - K - 1 >= 0)
-        holds_5 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
-        k_offset_2 = k_offset + depth_t * k_strides[2] + col * k_strides[3]
-        k = tl.load(k_ptr + k_offset_2, col_inside & depth_t_inside & holds_5, other=0.0)
+            k_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
+        k_test_3 = k_test_t if USE_WINDOW else tl.full((), True, tl.int1)
+        k_mask = tl.where(k_test_2, col_inside & depth_t_inside & k_test_3, False)
+        k_offset = k_base + depth_t * k_strides[2] + col * k_strides[3]
+        k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
         depth_inside = depth < K
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
-            mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
+            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
         grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, E, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             feature_inside = feature < E
-            grad_out_offset = b * grad_out_strides[0] + h * grad_out_strides[1]
-            grad_out_offset_2 = (
-                grad_out_offset + g * grad_out_strides[2] + row * grad_out_strides[3]
+            grad_out_base = (
+                b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
             )
-            grad_out_offset_3 = grad_out_offset_2 + feature * grad_out_strides[4]
-            mask_2 = row_inside & feature_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, mask_2, other=0.0)
+            grad_out_offset = (
+                grad_out_base + row * grad_out_strides[3] + feature * grad_out_strides[4]
+            )
+            grad_out_mask = row_inside & feature_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
             feature_t_inside = feature_t < E
-            v_offset = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
-            v_offset_2 = v_offset + feature_t * v_strides[3]
-            v = tl.load(v_ptr + v_offset_2, depth_inside & feature_t_inside, other=0.0)
+            v_depth = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
+            v_offset = v_depth + feature_t * v_strides[3]
+            v = tl.load(v_ptr + v_offset, depth_inside & feature_t_inside, other=0.0)
             grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside_2 = feature < D
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside_2, other=0.0)
-            feature_t_inside_2 = feature_t < D
-            k_offset_3 = k_offset + depth * k_strides[2] + feature_t * k_strides[3]
-            k_2 = tl.load(k_ptr + k_offset_3, depth_inside & feature_t_inside_2, other=0.0)
-            product_product = _dot(q, k_2, product_product, OPERAND, PRECISION)
-        holds_6 = depth > t4
-        holds_7 = depth <= position
-        is_in_reach = depth > t7 if USE_WINDOW else tl.full((), True, tl.int1)
-        t9 = tl.where(is_in_reach, tl.where(holds_2, grad_weight_product / t8, 0.0), 0.0)
-        grad_weight = t6 + t9
-        product = product_product * scale
+            feature_inside = feature < D
+            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            k_offset_t = k_base + depth * k_strides[2] + feature_t * k_strides[3]
+            k_t = tl.load(k_ptr + k_offset_t, depth_inside & feature_t_inside, other=0.0)
+            logit_product = _dot(q, k_t, logit_product, OPERAND, PRECISION)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_past & is_near
+        is_seen = depth > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        grad_weight_choice_2 = tl.where(E_above_zero, grad_weight_product / grad_weight_choice, 0.0)
+        grad_weight = grad_total_masked + tl.where(is_seen, grad_weight_choice_2, 0.0)
+        logit = logit_product * scale
         if mask_ptr is not None:
-            masked = product + mask
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_7, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_6, past, float("-inf")) if USE_WINDOW else past
+            biased = logit + mask
+        biased_2 = biased if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased_2, float("-inf"))
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
-        grad_past = tl.where(holds_6, grad_score, 0.0) if USE_WINDOW else grad_score
-        grad_mask = tl.where(holds_7, grad_past, 0.0) if CAUSAL else grad_past
-        holds_8 = tl.cast(not USE_WINDOW, tl.int1) | holds_6
-        holds_9 = holds_8 & (tl.cast(not CAUSAL, tl.int1) | holds_7)
-        t10 = tl.where(depth_inside, tl.where(holds_9, grad_mask, 0.0), 0.0)
+        grad_mask = tl.where(is_visible, grad_score, 0.0)
+        grad_mask_masked = tl.where(depth_inside, grad_mask, 0.0)
         grad_q_product_so_far = _dot(
-            t10, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+            grad_mask_masked, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
         )
 
     grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
-    tl.store(grad_q_ptr + position_2 * D + col, grad_q, row_inside & col_inside)
+    tl.store(grad_q_ptr + row_offset * D + col, grad_q, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_vjp_3(
+def _scaled_dot_product_attention_grad_k(
     q_ptr,
     k_ptr,
     v_ptr,
@@ -2873,20 +2859,22 @@ def _scaled_dot_product_attention_vjp_3(
     col_inside = col < D
 
     grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    t1 = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    depth_start = tl.maximum(t1, tl.cast(Q, tl.int64) - rows if CAUSAL else 0)
-    reach = tl.minimum(tl.cast(window, tl.int64), rows)
+    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
     if USE_WINDOW:
-        holds = (reach > -2147483647) & (reach < 2147483647)
-    t2 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), t2)
+        reach = tl.minimum(tl.cast(window, tl.int64), rows)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
     b = matrix // H
     h = matrix % H
-    t3 = tl.cast(rows, tl.int64) - Q
-    is_in_reach = row > t3 - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    holds_2 = tl.cast(E, tl.int64) > 0
+    lead = tl.cast(rows, tl.int64) - Q
+    is_seen = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    E_above_zero = tl.cast(E, tl.int64) > 0
     if USE_WINDOW:
-        holds_3 = ~holds
+        may_wrap = ~cannot_wrap
+    if USE_WINDOW and CAUSAL:
+        q_test = (reach - 1 >= 0) | may_wrap
+    q_test_2 = q_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
     first = _rounded_down(depth_start, DEPTH)
     steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
     for step in range(steps * G):
@@ -2894,83 +2882,80 @@ def _scaled_dot_product_attention_vjp_3(
         first_depth = first + step % steps * DEPTH
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        position = (matrix * G + lap) * Q + depth
+        depth_offset = (matrix * G + lap) * Q + depth
         depth_inside = depth < Q
-        mass = tl.load(mass_ptr + position, depth_inside)
-        peak = tl.load(peak_ptr + position, depth_inside)
-        grad_total_sum = tl.load(grad_total_sum_ptr + position, depth_inside)
-        q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
+        mass = tl.load(mass_ptr + depth_offset, depth_inside)
+        peak = tl.load(peak_ptr + depth_offset, depth_inside)
+        grad_total_sum = tl.load(grad_total_sum_ptr + depth_offset, depth_inside)
+        q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
         depth_t_inside = depth_t < Q
+        q_test_t = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
         if USE_WINDOW:
-            holds_4 = tl.where(holds_3, True, Q + reach - depth_t - 2 >= 0)
-        holds_5 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
-        holds_6 = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
-        q_offset_2 = q_offset + depth_t * q_strides[3] + col * q_strides[4]
-        mask = col_inside & depth_t_inside & holds_5 & holds_6
-        q = tl.load(q_ptr + q_offset_2, mask, other=0.0)
+            q_test_3 = tl.where(may_wrap, True, Q + reach - depth_t - 2 >= 0)
+        q_test_4 = q_test_3 if USE_WINDOW else tl.full((), True, tl.int1)
+        q_mask = tl.where(q_test_2, col_inside & depth_t_inside & q_test_t & q_test_4, False)
+        q_offset = q_base + depth_t * q_strides[3] + col * q_strides[4]
+        q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
         if sinks_ptr is not None:
-            sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_offset).to(COMPUTE)
+            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
+            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
-            mask_offset_2 = mask_offset + depth * mask_strides[3] + row * mask_strides[4]
-            mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
+            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
+            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
         grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, E, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             feature_inside = feature < E
-            v_offset = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
-            v_offset_2 = v_offset + feature * v_strides[3]
-            v = tl.load(v_ptr + v_offset_2, row_inside & feature_inside, other=0.0)
+            v_row = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
+            v_offset = v_row + feature * v_strides[3]
+            v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < E
-            grad_out_offset = b * grad_out_strides[0] + h * grad_out_strides[1]
-            grad_out_offset_2 = (
-                grad_out_offset + lap * grad_out_strides[2] + depth * grad_out_strides[3]
+            grad_out_base = (
+                b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
             )
-            grad_out_offset_3 = grad_out_offset_2 + feature_t * grad_out_strides[4]
-            holds_7 = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_7, other=0.0)
+            grad_out_depth = grad_out_base + depth * grad_out_strides[3]
+            grad_out_offset = grad_out_depth + feature_t * grad_out_strides[4]
+            grad_out_mask = depth_inside & feature_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
             grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside_2 = feature < D
-            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            k_offset_2 = k_offset + feature * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside_2, other=0.0)
-            feature_t_inside_2 = feature_t < D
-            q_offset_3 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            q_2 = tl.load(q_ptr + q_offset_3, depth_inside & feature_t_inside_2, other=0.0)
-            product_product = _dot(k, q_2, product_product, OPERAND, PRECISION)
-        position_2 = depth + t3
-        holds_8 = row > position_2 - reach
-        holds_9 = row <= position_2
+            feature_inside = feature < D
+            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
+            k_offset = k_row + feature * k_strides[3]
+            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            q_offset_t = q_base + depth * q_strides[3] + feature_t * q_strides[4]
+            q_t = tl.load(q_ptr + q_offset_t, depth_inside & feature_t_inside, other=0.0)
+            logit_product = _dot(k, q_t, logit_product, OPERAND, PRECISION)
+        position = depth + lead
+        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_past & is_near
         if sinks_ptr is not None:
-            t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t4 if sinks_ptr is not None else peak
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
         grad_total = -grad_total_sum
-        t5 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-        t6 = tl.where(is_in_reach, tl.where(holds_2, t5, 0.0), 0.0)
-        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t6
-        product = product_product * scale
+        grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+        grad_weight_choice = tl.where(is_seen, tl.where(E_above_zero, grad_weight_ratio, 0.0), 0.0)
+        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_choice
+        logit = logit_product * scale
         if mask_ptr is not None:
-            masked = product + mask_2
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_9, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_8, past, float("-inf")) if USE_WINDOW else past
+            biased = logit + mask
+        biased_2 = biased if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased_2, float("-inf"))
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
-        grad_past = tl.where(holds_8, grad_score, 0.0) if USE_WINDOW else grad_score
-        grad_mask = tl.where(holds_9, grad_past, 0.0) if CAUSAL else grad_past
-        holds_10 = tl.cast(not USE_WINDOW, tl.int1) | holds_8
-        holds_11 = holds_10 & (tl.cast(not CAUSAL, tl.int1) | holds_9)
-        t7 = tl.where(depth_inside, tl.where(holds_11, grad_mask, 0.0), 0.0)
+        grad_mask = tl.where(is_visible, grad_score, 0.0)
+        grad_mask_masked = tl.where(depth_inside, grad_mask, 0.0)
         grad_k_product_so_far = _dot(
-            t7, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
+            grad_mask_masked, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
         )
 
     grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
@@ -2978,7 +2963,7 @@ def _scaled_dot_product_attention_vjp_3(
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_vjp_4(
+def _scaled_dot_product_attention_grad_v(
     q_ptr,
     k_ptr,
     mask_ptr,
@@ -3024,12 +3009,12 @@ def _scaled_dot_product_attention_vjp_4(
     depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), rows)
-        holds = (reach > -2147483647) & (reach < 2147483647)
-    t1 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), t1)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
     b = matrix // H
     h = matrix % H
-    t2 = tl.cast(rows, tl.int64) - Q
+    lead = tl.cast(rows, tl.int64) - Q
     first = _rounded_down(depth_start, DEPTH)
     steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
     for step in range(steps * G):
@@ -3037,65 +3022,65 @@ def _scaled_dot_product_attention_vjp_4(
         first_depth = first + step % steps * DEPTH
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        position = (matrix * G + lap) * Q + depth
+        depth_offset = (matrix * G + lap) * Q + depth
         depth_inside = depth < Q
-        mass = tl.load(mass_ptr + position, depth_inside)
-        peak = tl.load(peak_ptr + position, depth_inside)
+        mass = tl.load(mass_ptr + depth_offset, depth_inside)
+        peak = tl.load(peak_ptr + depth_offset, depth_inside)
         depth_t_inside = depth_t < Q
-        grad_out_offset = (
+        grad_out_base = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
         )
-        grad_out_offset_2 = (
-            grad_out_offset + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
-        )
-        mask = col_inside & depth_t_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0)
+        grad_out_offset = grad_out_base + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
+        grad_out_mask = col_inside & depth_t_inside
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
         if sinks_ptr is not None:
-            sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_offset).to(COMPUTE)
+            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
+            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
         if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
-            mask_offset_2 = mask_offset + depth * mask_strides[3] + row * mask_strides[4]
-            mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
+            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
+            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
+        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             feature_inside = feature < D
-            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            k_offset_2 = k_offset + feature * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside, other=0.0)
+            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
+            k_offset = k_row + feature * k_strides[3]
+            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < D
-            q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
-            q_offset_2 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, depth_inside & feature_t_inside, other=0.0)
-            product_product = _dot(k, q, product_product, OPERAND, PRECISION)
+            q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
+            q_offset = q_base + depth * q_strides[3] + feature_t * q_strides[4]
+            q = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
+            logit_product = _dot(k, q, logit_product, OPERAND, PRECISION)
         if sinks_ptr is not None:
-            t3 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t3 if sinks_ptr is not None else peak
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        position_2 = depth + t2
-        product = product_product * scale
+        position = depth + lead
+        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_past & is_near
+        logit = logit_product * scale
         if mask_ptr is not None:
-            masked = product + mask_2
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(row <= position_2, allowed, float("-inf")) if CAUSAL else allowed
-        if USE_WINDOW:
-            t4 = tl.where(row > position_2 - reach, past, float("-inf"))
-        score = t4 if USE_WINDOW else past
+            biased = logit + mask
+        biased_2 = biased if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased_2, float("-inf"))
         weight = _exp(score - shift, PRECISE)
-        t5 = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
-        t6 = tl.where(depth_inside, t5, 0.0)
-        grad_value_so_far = _dot(t6, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False)
+        grad_value_term = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
+        grad_value_term_masked = tl.where(depth_inside, grad_value_term, 0.0)
+        grad_value_so_far = _dot(
+            grad_value_term_masked, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False
+        )
 
-    is_in_reach = row > t2 - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    grad_v = tl.where(is_in_reach, grad_value_so_far, 0.0)
+    is_seen = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
     tl.store(grad_v_ptr + (matrix * rows + row) * E + col, grad_v, row_inside & col_inside)
 
 
 @triton.jit
-def _scaled_dot_product_attention_vjp_5(
+def _scaled_dot_product_attention_grad_weight_product(
     v_ptr,
     grad_out_ptr,
     grad_weight_product_ptr,
@@ -3129,27 +3114,28 @@ def _scaled_dot_product_attention_vjp_5(
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < E
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
         )
-        grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + depth * grad_out_strides[4]
-        mask = row_inside & depth_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0)
+        grad_out_offset = grad_out_row + depth * grad_out_strides[4]
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < E
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
-        v_offset_2 = v_offset + col * v_strides[2]
-        v = tl.load(v_ptr + v_offset_2, col_inside & depth_t_inside, other=0.0)
+        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
+        v_offset = v_depth_t + col * v_strides[2]
+        v = tl.load(v_ptr + v_offset, col_inside & depth_t_inside, other=0.0)
         grad_weight_product_so_far = _dot(
             grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
         )
 
-    position = (matrix * rows + row) * K + col
-    mask_2 = row_inside & col_inside
-    tl.store(grad_weight_product_ptr + position, grad_weight_product_so_far, mask_2)
+    offset = (matrix * rows + row) * K + col
+    tl.store(grad_weight_product_ptr + offset, grad_weight_product_so_far, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_vjp_pieces_2(
+def _scaled_dot_product_attention_grad_weight_product_pieces(
     v_ptr,
     grad_out_ptr,
     grad_weight_product_pieces_ptr,
@@ -3190,27 +3176,29 @@ def _scaled_dot_product_attention_vjp_pieces_2(
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < E
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
         )
-        grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + depth * grad_out_strides[4]
-        mask = row_inside & depth_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0)
+        grad_out_offset = grad_out_row + depth * grad_out_strides[4]
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < E
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
-        v_offset_2 = v_offset + col * v_strides[2]
-        v = tl.load(v_ptr + v_offset_2, col_inside & depth_t_inside, other=0.0)
+        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
+        v_offset = v_depth_t + col * v_strides[2]
+        v = tl.load(v_ptr + v_offset, col_inside & depth_t_inside, other=0.0)
         grad_weight_product_so_far = _dot(
             grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
         )
 
-    position = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
-    mask_2 = row_inside & col_inside
-    tl.store(grad_weight_product_pieces_ptr + position, grad_weight_product_so_far, mask_2)
+    offset = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
+    inside = row_inside & col_inside
+    tl.store(grad_weight_product_pieces_ptr + offset, grad_weight_product_so_far, inside)
 
 
 @triton.jit
-def _scaled_dot_product_attention_vjp_join_2(
+def _scaled_dot_product_attention_grad_weight_product_join(
     grad_weight_product_pieces_ptr,
     grad_weight_product_ptr,
     rows,
@@ -3229,9 +3217,9 @@ def _scaled_dot_product_attention_vjp_join_2(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        position = col * rows + row
-        grad_weight_product_pieces = tl.load(grad_weight_product_pieces_ptr + position, mask)
+        inside = row_inside & col_inside
+        offset = col * rows + row
+        grad_weight_product_pieces = tl.load(grad_weight_product_pieces_ptr + offset, inside)
         lane_grad_weight_product += tl.where(col_inside, grad_weight_product_pieces, 0.0)
         first_col += COLS
 
@@ -3240,7 +3228,7 @@ def _scaled_dot_product_attention_vjp_join_2(
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_vjp_6(
+def _scaled_dot_product_attention_grad_mask(
     q_ptr,
     k_ptr,
     mask_ptr,
@@ -3280,7 +3268,7 @@ def _scaled_dot_product_attention_vjp_6(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
-    product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    logit_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     b = matrix // H
     h = matrix % H
     g = row // Q
@@ -3289,62 +3277,65 @@ def _scaled_dot_product_attention_vjp_6(
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < D
-        q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
-        q_offset_2 = q_offset + depth * q_strides[4]
-        q_2 = tl.load(q_ptr + q_offset_2, row_inside & depth_inside, other=0.0)
+        q_row = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
+        q_offset = q_row + depth * q_strides[4]
+        q_2 = tl.load(q_ptr + q_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < D
-        k_offset = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
-        k_offset_2 = k_offset + col * k_strides[2]
-        k = tl.load(k_ptr + k_offset_2, col_inside & depth_t_inside, other=0.0)
-        product_product_so_far = _dot(q_2, k, product_product_so_far, OPERAND, PRECISION)
+        k_depth_t = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
+        k_offset = k_depth_t + col * k_strides[2]
+        k = tl.load(k_ptr + k_offset, col_inside & depth_t_inside, other=0.0)
+        logit_product_so_far = _dot(q_2, k, logit_product_so_far, OPERAND, PRECISION)
 
-    t1 = tl.cast(K, tl.int64) - Q
-    position = q + t1
-    if CAUSAL:
-        holds = col <= position
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-        holds_2 = col > position - reach
-    position_2 = matrix * rows + row
-    mass = tl.load(mass_ptr + position_2, row_inside)
+    is_near = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_visible = is_past & is_near
+    row_offset = matrix * rows + row
+    mass = tl.load(mass_ptr + row_offset, row_inside)
     if sinks_ptr is not None:
-        sinks_offset = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_offset, row_inside).to(COMPUTE)
-    peak = tl.load(peak_ptr + position_2, row_inside)
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
+    peak = tl.load(peak_ptr + row_offset, row_inside)
     if sinks_ptr is not None:
-        t2 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t2 if sinks_ptr is not None else peak
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak
     shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + position_2, row_inside)
+    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
     grad_total = -grad_total_sum
-    is_in_reach = col > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    position_3 = position_2 * K + col
-    mask = row_inside & col_inside
-    grad_weight_product = tl.load(grad_weight_product_ptr + position_3, mask)
-    t3 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-    t4 = tl.where(is_in_reach, tl.where(tl.cast(E, tl.int64) > 0, t3, 0.0), 0.0)
-    grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t4
-    product = product_product_so_far * scale
+    is_seen = col > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    offset = row_offset * K + col
+    inside = row_inside & col_inside
+    grad_weight_product = tl.load(grad_weight_product_ptr + offset, inside)
+    grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+    grad_weight_ratio_masked = tl.where(tl.cast(E, tl.int64) > 0, grad_weight_ratio, 0.0)
+    grad_weight_ratio_masked_masked = tl.where(is_seen, grad_weight_ratio_masked, 0.0)
+    grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_ratio_masked_masked
+    logit = logit_product_so_far * scale
     if mask_ptr is not None:
-        mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-        mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
-    mask_2 = tl.load(mask_ptr + mask_offset_2, mask).to(COMPUTE) if mask_ptr is not None else 0.0
-    masked = product + mask_2
-    past = tl.where(holds, masked, float("-inf")) if CAUSAL else masked
-    score = tl.where(holds_2, past, float("-inf")) if USE_WINDOW else past
+        mask_row = (
+            b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
+        )
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_row + col * mask_strides[4], inside).to(COMPUTE)
+    else:
+        mask = 0.0
+    biased = logit + mask
+    score = tl.where(is_visible, biased, float("-inf"))
     weight = _exp(score - shift, PRECISE)
     grad_score = grad_weight * weight
-    grad_past = tl.where(holds_2, grad_score, 0.0) if USE_WINDOW else grad_score
-    grad_mask = tl.where(holds, grad_past, 0.0) if CAUSAL else grad_past
-    tl.store(grad_mask_ptr + position_3, grad_mask, mask)
+    grad_mask = tl.where(is_visible, grad_score, 0.0)
+    tl.store(grad_mask_ptr + offset, grad_mask, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_vjp_pieces_3(
+def _scaled_dot_product_attention_vjp_logit_product_pieces(
     q_ptr,
     k_ptr,
-    product_product_pieces_ptr,
+    logit_product_pieces_ptr,
     q_strides,
     k_strides,
     rows,
@@ -3370,7 +3361,7 @@ def _scaled_dot_product_attention_vjp_pieces_3(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
-    product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    logit_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width_3
     depth_end = tl.minimum(D, depth_start + width_3)
     b = matrix // H
@@ -3382,28 +3373,28 @@ def _scaled_dot_product_attention_vjp_pieces_3(
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < D
-        q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
-        q_offset_2 = q_offset + depth * q_strides[4]
-        q_2 = tl.load(q_ptr + q_offset_2, row_inside & depth_inside, other=0.0)
+        q_row = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
+        q_offset = q_row + depth * q_strides[4]
+        q_2 = tl.load(q_ptr + q_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < D
-        k_offset = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
-        k_offset_2 = k_offset + col * k_strides[2]
-        k = tl.load(k_ptr + k_offset_2, col_inside & depth_t_inside, other=0.0)
-        product_product_so_far = _dot(q_2, k, product_product_so_far, OPERAND, PRECISION)
+        k_depth_t = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
+        k_offset = k_depth_t + col * k_strides[2]
+        k = tl.load(k_ptr + k_offset, col_inside & depth_t_inside, other=0.0)
+        logit_product_so_far = _dot(q_2, k, logit_product_so_far, OPERAND, PRECISION)
 
-    position = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
-    tl.store(product_product_pieces_ptr + position, product_product_so_far, row_inside & col_inside)
+    offset = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
+    tl.store(logit_product_pieces_ptr + offset, logit_product_so_far, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_vjp_join_3(
+def _scaled_dot_product_attention_grad_mask_join(
     mask_ptr,
     sinks_ptr,
     mass_ptr,
     peak_ptr,
     grad_total_sum_ptr,
     grad_weight_product_ptr,
-    product_product_pieces_ptr,
+    logit_product_pieces_ptr,
     grad_mask_ptr,
     mask_strides,
     sinks_strides,
@@ -3429,65 +3420,66 @@ def _scaled_dot_product_attention_vjp_join_3(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    lane_product_product = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_logit_product = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        product_product_pieces = tl.load(product_product_pieces_ptr + col * rows + row, mask)
-        lane_product_product += tl.where(col_inside, product_product_pieces, 0.0)
+        inside = row_inside & col_inside
+        logit_product_pieces = tl.load(logit_product_pieces_ptr + col * rows + row, inside)
+        lane_logit_product += tl.where(col_inside, logit_product_pieces, 0.0)
         first_col += COLS
 
     k = row % K
-    t1 = row // K
-    q = t1 % Q
-    t2 = tl.cast(K, tl.int64) - Q
-    position = q + t2
-    if CAUSAL:
-        holds = k <= position
+    q_quotient = row // K
+    q = q_quotient % Q
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-        holds_2 = k > position - reach
-    t3 = t1 // Q
-    t4 = t3 // G
-    b = t4 // H
-    h = t4 % H
-    g = t3 % G
-    position_2 = ((b * H + h) * G + g) * Q + q
-    mass = tl.load(mass_ptr + position_2, row_inside)
+    is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_visible = is_past & is_near
+    b_quotient = q_quotient // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
+    row_offset = ((b * H + h) * G + g) * Q + q
+    mass = tl.load(mass_ptr + row_offset, row_inside)
     if sinks_ptr is not None:
-        sinks_offset = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_offset, row_inside).to(COMPUTE)
-    peak = tl.load(peak_ptr + position_2, row_inside)
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
+    peak = tl.load(peak_ptr + row_offset, row_inside)
     if sinks_ptr is not None:
-        t5 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t5 if sinks_ptr is not None else peak
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak
     shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + position_2, row_inside)
+    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
     grad_total = -grad_total_sum
-    is_in_reach = k > t2 - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_seen = k > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
     grad_weight_product = tl.load(grad_weight_product_ptr + row, row_inside)
-    t6 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-    t7 = tl.where(is_in_reach, tl.where(tl.cast(E, tl.int64) > 0, t6, 0.0), 0.0)
-    grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t7
-    product_product = tl.sum(lane_product_product, 1, keep_dims=True)
-    product = product_product * scale
+    grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+    grad_weight_ratio_masked = tl.where(tl.cast(E, tl.int64) > 0, grad_weight_ratio, 0.0)
+    grad_weight_ratio_masked_masked = tl.where(is_seen, grad_weight_ratio_masked, 0.0)
+    grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_ratio_masked_masked
+    logit_product = tl.sum(lane_logit_product, 1, keep_dims=True)
+    logit = logit_product * scale
     if mask_ptr is not None:
-        mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-        mask_offset_2 = mask_offset + q * mask_strides[3] + k * mask_strides[4]
-    if mask_ptr is not None:
-        mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside).to(COMPUTE)
-    else:
-        mask_2 = 0.0
-    masked = product + mask_2
-    past = tl.where(holds, masked, float("-inf")) if CAUSAL else masked
-    score = tl.where(holds_2, past, float("-inf")) if USE_WINDOW else past
+        mask_row = (
+            b * mask_strides[0]
+            + h * mask_strides[1]
+            + g * mask_strides[2]
+            + q * mask_strides[3]
+            + k * mask_strides[4]
+        )
+    mask = tl.load(mask_ptr + mask_row, row_inside).to(COMPUTE) if mask_ptr is not None else 0.0
+    biased = logit + mask
+    score = tl.where(is_visible, biased, float("-inf"))
     weight = _exp(score - shift, PRECISE)
     grad_score = grad_weight * weight
-    grad_past = tl.where(holds_2, grad_score, 0.0) if USE_WINDOW else grad_score
-    grad_mask = tl.where(holds, grad_past, 0.0) if CAUSAL else grad_past
+    grad_mask = tl.where(is_visible, grad_score, 0.0)
     tl.store(grad_mask_ptr + row, grad_mask, row_inside)
 
 
@@ -3514,9 +3506,9 @@ def _scaled_dot_product_attention_vjp_finish(
         col_inside = _within(first_col, cols, COLS)
         strips_2 = col // tiles
         tiles_2 = col % tiles
-        position = (strips_2 * rows + row) * tiles + tiles_2
-        mask = row_inside & col_inside
-        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + position, mask)
+        offset = (strips_2 * rows + row) * tiles + tiles_2
+        inside = row_inside & col_inside
+        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + offset, inside)
         lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
         first_col += COLS
 
@@ -3582,764 +3574,405 @@ def _scaled_dot_product_attention_jvp(
     tangent_out_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    tangent_out_sum_so_far = tl.zeros((ROWS, 1), COMPUTE)
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-        holds = (reach > -2147483647) & (reach < 2147483647)
-    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    t2 = matrix // G
-    b = t2 // H
-    h = t2 % H
-    g = matrix % G
-    t3 = tl.cast(K, tl.int64) - rows
-    position = row + t3
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
     if USE_WINDOW:
-        t4 = position - reach
-        t5 = t3 - reach
-        holds_2 = ~holds
+        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
+    else:
+        depth_start_choice = 0
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
+    g = matrix % G
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+        is_seen_difference = lead - reach
+        may_wrap = ~cannot_wrap
+    if USE_WINDOW and CAUSAL:
+        v_test = (reach - 1 >= 0) | may_wrap
+    if (
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (mask_ptr is not None and tangent_mask_ptr is not None)
+    ):
+        v_test_2 = v_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
     first = _rounded_down(depth_start, DEPTH)
     for first_depth in range(first, depth_end, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         if mask_ptr is not None:
-            mask = row_inside & depth_inside
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
-            mask_2 = tl.load(mask_ptr + mask_offset_2, mask).to(COMPUTE)
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
-        v_offset_2 = v_offset + col * v_strides[3]
+            mask_mask = row_inside & depth_inside
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
+            mask = tl.load(mask_ptr + mask_offset, mask_mask).to(COMPUTE)
+        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
+        v_offset = v_depth_t + col * v_strides[3]
         depth_t_inside = depth_t < K
-        mask_3 = col_inside & depth_t_inside
-        is_in_reach = depth_t > t5 if USE_WINDOW else tl.full((), True, tl.int1)
-        mask_4 = mask_3 & is_in_reach
+        v_mask = col_inside & depth_t_inside
+        is_seen = depth_t > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        v_mask_t = v_mask & is_seen
         if (
-            sinks_ptr is not None
-            and (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-                or tangent_sinks_ptr is not None
-            )
-        ) or (
-            sinks_ptr is None
-            and (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            )
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
+            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
         ):
-            v = tl.load(v_ptr + v_offset_2, mask_4, other=0.0)
+            v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
         if (
             (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+                tangent_q_ptr is not None
+                or tangent_k_ptr is not None
+                or (mask_ptr is not None and tangent_mask_ptr is not None)
             )
             and mask_ptr is not None
             and tangent_mask_ptr is not None
         ):
-            tangent_mask_offset = b * tangent_mask_strides[0] + h * tangent_mask_strides[1]
-            tangent_mask_offset_2 = tangent_mask_offset + g * tangent_mask_strides[2]
-            tangent_mask_offset_3 = tangent_mask_offset_2 + row * tangent_mask_strides[3]
-            tangent_mask_offset_4 = tangent_mask_offset_3 + depth * tangent_mask_strides[4]
-        if (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
+            tangent_mask_base = (
+                b * tangent_mask_strides[0]
+                + h * tangent_mask_strides[1]
+                + g * tangent_mask_strides[2]
             )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+            tangent_mask_row = tangent_mask_base + row * tangent_mask_strides[3]
+            tangent_mask_offset = tangent_mask_row + depth * tangent_mask_strides[4]
+        if (
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
         ) and mask_ptr is not None:
             if tangent_mask_ptr is not None:
-                tangent_mask = tl.load(tangent_mask_ptr + tangent_mask_offset_4, mask).to(COMPUTE)
+                tangent_mask = tl.load(tangent_mask_ptr + tangent_mask_offset, mask_mask).to(
+                    COMPUTE
+                )
             else:
                 tangent_mask = 0.0
         if tangent_v_ptr is not None:
-            tangent_v_offset = b * tangent_v_strides[0] + h * tangent_v_strides[1]
-            tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_strides[2]
-            tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_strides[3]
-            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset_3, mask_4, other=0.0)
+            tangent_v_base = b * tangent_v_strides[0] + h * tangent_v_strides[1]
+            tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_strides[2]
+            tangent_v_offset = tangent_v_depth_t + col * tangent_v_strides[3]
+            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset, v_mask_t, other=0.0)
         if (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
         ) and USE_WINDOW:
-            holds_3 = tl.where(holds_2, True, depth_t + rows + reach - K - 1 >= 0)
+            v_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
         if (
-            mask_ptr is not None
-            and (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_mask_ptr is not None
-            )
-        ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            mask_5 = mask_3 & (holds_3 if USE_WINDOW else tl.full((), True, tl.int1))
-            v_2 = tl.load(v_ptr + v_offset_2, mask_5 & is_in_reach, other=0.0)
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
+        ):
+            v_mask_2 = v_mask & (v_test_t if USE_WINDOW else tl.full((), True, tl.int1))
+            v_mask_3 = tl.where(v_test_2, v_mask_2, False) & is_seen
+            v_t = tl.load(v_ptr + v_offset, v_mask_3, other=0.0)
+        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             feature_inside = feature < D
-            mask_6 = row_inside & feature_inside
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, mask_6, other=0.0)
+            q_mask = row_inside & feature_inside
+            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
             feature_t_inside = feature_t < D
-            holds_4 = depth_inside & feature_t_inside
-            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-            k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_4, other=0.0)
-            product_product = _dot(q, k, product_product, OPERAND, PRECISION)
-        tangent_product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        if (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-        ) and tangent_q_ptr is not None:
+            k_mask = depth_inside & feature_t_inside
+            k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+            k = tl.load(k_ptr + k_depth + feature_t * k_strides[3], k_mask, other=0.0)
+            logit_product = _dot(q, k, logit_product, OPERAND, PRECISION)
+        tangent_logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        if tangent_q_ptr is not None:
             for first_feature in range(0, D, FEATURES):
                 feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
                 feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
                 feature_inside = feature < D
-                mask_6 = row_inside & feature_inside
-                tangent_q_offset = b * tangent_q_strides[0] + h * tangent_q_strides[1]
-                tangent_q_offset_2 = tangent_q_offset + g * tangent_q_strides[2]
-                tangent_q_offset_3 = tangent_q_offset_2 + row * tangent_q_strides[3]
-                tangent_q_offset_4 = tangent_q_offset_3 + feature * tangent_q_strides[4]
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_4, mask_6, other=0.0)
+                q_mask = row_inside & feature_inside
+                tangent_q_base = (
+                    b * tangent_q_strides[0] + h * tangent_q_strides[1] + g * tangent_q_strides[2]
+                )
+                tangent_q_row = tangent_q_base + row * tangent_q_strides[3]
+                tangent_q_offset = tangent_q_row + feature * tangent_q_strides[4]
+                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask, other=0.0)
                 feature_t_inside = feature_t < D
-                holds_4 = depth_inside & feature_t_inside
-                k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-                k_offset_2 = k_offset + feature_t * k_strides[3]
-                k = tl.load(k_ptr + k_offset_2, holds_4, other=0.0)
-                tangent_product_product = _dot(
-                    tangent_q, k, tangent_product_product, OPERAND, PRECISION
+                k_mask = depth_inside & feature_t_inside
+                k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+                k_offset = k_depth + feature_t * k_strides[3]
+                k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+                tangent_logit_product = _dot(
+                    tangent_q, k, tangent_logit_product, OPERAND, PRECISION
                 )
-        tangent_product_product_2 = tl.zeros((ROWS, DEPTH), COMPUTE)
-        if (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-        ) and tangent_k_ptr is not None:
+        tangent_logit_product_2 = tl.zeros((ROWS, DEPTH), COMPUTE)
+        if tangent_k_ptr is not None:
             for first_feature in range(0, D, FEATURES):
                 feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
                 feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
                 feature_inside = feature < D
-                mask_6 = row_inside & feature_inside
-                q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-                q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
-                q = tl.load(q_ptr + q_offset_2, mask_6, other=0.0)
+                q_mask = row_inside & feature_inside
+                q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+                q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+                q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
                 feature_t_inside = feature_t < D
-                holds_4 = depth_inside & feature_t_inside
-                tangent_k_offset = b * tangent_k_strides[0] + h * tangent_k_strides[1]
-                tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_strides[2]
-                tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_strides[3]
-                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_4, other=0.0)
-                tangent_product_product_2 = _dot(
-                    q, tangent_k, tangent_product_product_2, OPERAND, PRECISION
+                k_mask = depth_inside & feature_t_inside
+                tangent_k_base = b * tangent_k_strides[0] + h * tangent_k_strides[1]
+                tangent_k_depth = tangent_k_base + depth * tangent_k_strides[2]
+                tangent_k_offset = tangent_k_depth + feature_t * tangent_k_strides[3]
+                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset, k_mask, other=0.0)
+                tangent_logit_product_2 = _dot(
+                    q, tangent_k, tangent_logit_product_2, OPERAND, PRECISION
                 )
-        if USE_WINDOW:
-            holds_5 = depth > t4
-        if CAUSAL:
-            holds_6 = depth <= position
-        product = product_product * scale
-        if mask_ptr is not None:
-            masked = product + mask_2
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_6, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_5, past, float("-inf")) if USE_WINDOW else past
-        t6 = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_past & is_near
+        logit = logit_product * scale
+        biased = logit + mask if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased, float("-inf"))
+        score_masked = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
         weight = _exp(score - shift, PRECISE)
-        t7 = tl.where(depth_inside, weight, 0.0)
+        weight_masked = tl.where(depth_inside, weight, 0.0)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         if (
-            sinks_ptr is not None
-            and (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-                or tangent_sinks_ptr is not None
-            )
-        ) or (
-            sinks_ptr is None
-            and (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            )
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
+            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
         ):
-            out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
-        holds_7 = holds_5 if USE_WINDOW else tl.full((), True, tl.int1)
-        holds_8 = (holds_6 if CAUSAL else tl.full((), True, tl.int1)) & holds_7
-        if (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
+            out_product_term = out_product_so_far * decay
+            out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
+        if tangent_q_ptr is not None or tangent_k_ptr is not None:
+            if tangent_k_ptr is not None:
+                tangent_logit_product_2_masked = tangent_logit_product_2
+            else:
+                tangent_logit_product_2_masked = 0.0
+            if tangent_q_ptr is not None:
+                tangent_logit_product_masked = tangent_logit_product
+            else:
+                tangent_logit_product_masked = 0.0
+            tangent_logit_sum = (
+                tl.cast(tangent_logit_product_masked, COMPUTE) + tangent_logit_product_2_masked
             )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-        ) and (tangent_q_ptr is not None or tangent_k_ptr is not None):
-            t8 = tangent_product_product_2 if tangent_k_ptr is not None else 0.0
-            t9 = tangent_product_product if tangent_q_ptr is not None else 0.0
-            tangent_product = (tl.cast(t9, COMPUTE) + t8) * scale
+            tangent_logit = tangent_logit_sum * scale
         if (
-            mask_ptr is not None
-            and (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_mask_ptr is not None
-            )
-        ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            t10 = tangent_product if tangent_q_ptr is not None or tangent_k_ptr is not None else 0.0
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
+        ):
+            if tangent_q_ptr is not None or tangent_k_ptr is not None:
+                tangent_logit_masked = tangent_logit
+            else:
+                tangent_logit_masked = 0.0
         if (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
         ) and mask_ptr is not None:
-            tangent_masked = tl.cast(t10, COMPUTE) + tangent_mask
+            tangent_biased_sum = tl.cast(tangent_logit_masked, COMPUTE) + tangent_mask
         if (
-            mask_ptr is not None
-            and (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_mask_ptr is not None
-            )
-        ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            tangent_allowed = tangent_masked if mask_ptr is not None else t10
-            tangent_past = tl.where(holds_6, tangent_allowed, 0.0) if CAUSAL else tangent_allowed
-            tangent_score = tl.where(holds_5, tangent_past, 0.0) if USE_WINDOW else tangent_past
-            tangent_weight = tangent_score * weight
-            t11 = tl.where(depth_inside, tl.where(holds_8, tangent_weight, 0.0), 0.0)
-        if (
-            (
-                sinks_ptr is not None
-                and (
-                    (
-                        mask_ptr is not None
-                        and (
-                            tangent_q_ptr is not None
-                            or tangent_k_ptr is not None
-                            or tangent_mask_ptr is not None
-                        )
-                    )
-                    or (
-                        mask_ptr is None
-                        and (tangent_q_ptr is not None or tangent_k_ptr is not None)
-                    )
-                    or tangent_sinks_ptr is not None
-                )
-            )
-            or (
-                sinks_ptr is None
-                and (
-                    (
-                        mask_ptr is not None
-                        and (
-                            tangent_q_ptr is not None
-                            or tangent_k_ptr is not None
-                            or tangent_mask_ptr is not None
-                        )
-                    )
-                    or (
-                        mask_ptr is None
-                        and (tangent_q_ptr is not None or tangent_k_ptr is not None)
-                    )
-                )
-            )
-        ) and (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
         ):
-            tile_tangent_mass = tl.sum(t11, 1, keep_dims=True)
+            tangent_biased = tangent_biased_sum if mask_ptr is not None else tangent_logit_masked
+            tangent_weight = tangent_biased * weight
+            tangent_weight_masked = tl.where(is_visible, tangent_weight, 0.0)
+            tangent_weight_masked_masked = tl.where(depth_inside, tangent_weight_masked, 0.0)
+            tile_tangent_mass = tl.sum(tangent_weight_masked_masked, 1, keep_dims=True)
             tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass
         if tangent_v_ptr is not None:
-            is_in_reach_2 = depth > t5 if USE_WINDOW else tl.full((), True, tl.int1)
-            t12 = tl.where(is_in_reach_2, weight, 0.0)
-            t13 = tangent_out_product_so_far * decay
-            t14 = tl.where(depth_inside, t12, 0.0)
-            tangent_out_product_so_far = _dot(t14, tangent_value, t13, OPERAND, PRECISION)
-        if (
-            mask_ptr is not None
-            and (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_mask_ptr is not None
+            is_seen_2 = depth > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
+            tangent_out_product_choice = tl.where(is_seen_2, weight, 0.0)
+            tangent_out_product_masked = tl.where(depth_inside, tangent_out_product_choice, 0.0)
+            tangent_out_product_term = tangent_out_product_so_far * decay
+            tangent_out_product_so_far = _dot(
+                tangent_out_product_masked,
+                tangent_value,
+                tangent_out_product_term,
+                OPERAND,
+                PRECISION,
             )
-        ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            t15 = tangent_out_product_so_far_2 * decay
-            tangent_out_product_so_far_2 = _dot(t11, v_2, t15, OPERAND, PRECISION, bounded=False)
-        tile_mass = tl.sum(t7, 1, keep_dims=True)
+        if (
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
+        ):
+            tangent_out_product_term_2 = tangent_out_product_so_far_2 * decay
+            tangent_out_product_so_far_2 = _dot(
+                tangent_weight_masked_masked,
+                v_t,
+                tangent_out_product_term_2,
+                OPERAND,
+                PRECISION,
+                bounded=False,
+            )
+        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
         mass_so_far = mass_so_far * decay + tile_mass
         peak_so_far = new_peak
-        t16 = tl.where(depth_inside, tl.where(holds_8, 1.0, 0.0), 0.0)
-        tile_tangent_out_sum = tl.sum(t16.to(COMPUTE), 1, keep_dims=True)
-        tangent_out_sum_so_far += tile_tangent_out_sum
 
     if USE_WINDOW:
-        position_2 = rows + reach
-    holds_9 = tangent_out_sum_so_far > 0.0
-    holds_10 = (
+        base_offset = rows + reach
+    tangent_out_test = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
+    if USE_WINDOW:
+        tangent_out_test_2 = tl.where(may_wrap, True, base_offset - row - 2 >= 0)
+    tangent_out_mask = (
         tl.cast(
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)),
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None),
             tl.int1,
         )
-        & holds_9
+        & tangent_out_test
     )
+    tangent_out_test_3 = tangent_out_test_2 if USE_WINDOW else tl.full((), True, tl.int1)
+    tangent_out_test_4 = v_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+    tangent_out_mask_2 = tl.where(tangent_out_test_4, tangent_out_mask & tangent_out_test_3, False)
     if sinks_ptr is not None:
-        holds_11 = holds_10 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
-        holds_12 = (
+        tangent_out_test_5 = tangent_out_mask_2 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
+        tangent_out_mask_3 = (
             tl.cast(
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+                tangent_q_ptr is not None
+                or tangent_k_ptr is not None
+                or (mask_ptr is not None and tangent_mask_ptr is not None)
                 or tangent_sinks_ptr is not None,
                 tl.int1,
             )
-            & holds_11
+            & tangent_out_test_5
         )
-    holds_13 = holds_12 if sinks_ptr is not None else holds_10
+    tangent_out_test_6 = tangent_out_mask_3 if sinks_ptr is not None else tangent_out_mask_2
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t17 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t17 if sinks_ptr is not None else peak_so_far
-    shift_2 = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift_2, PRECISE)
+        top_maximum = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak_so_far
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    correction = _exp(peak_so_far - shift, PRECISE)
     mass = mass_so_far * correction
     if sinks_ptr is not None:
-        t18 = _exp(sinks - shift_2, PRECISE)
-    total = mass + t18 if sinks_ptr is not None else mass
-    holds_14 = total != 0.0
+        total_exp = _exp(sinks - shift, PRECISE)
+    total = mass + total_exp if sinks_ptr is not None else mass
+    total_is_not_zero = total != 0.0
     if (
-        mask_ptr is not None
-        and (tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_mask_ptr is not None)
-    ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (mask_ptr is not None and tangent_mask_ptr is not None)
+    ):
         tangent_out_product = tangent_out_product_so_far_2 * correction
     if tangent_v_ptr is not None:
         tangent_out_product_2 = tangent_out_product_so_far * correction
     if (
-        mask_ptr is not None
-        and (tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_mask_ptr is not None)
-    ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        t19 = tangent_out_product
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (mask_ptr is not None and tangent_mask_ptr is not None)
+    ):
+        tangent_out_product_masked = tangent_out_product
     else:
-        t19 = 0.0
-    t20 = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
-    t21 = tl.cast(t19, COMPUTE) + t20
+        tangent_out_product_masked = 0.0
+    tangent_out_product_2_masked = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
+    tangent_out_sum = tl.cast(tangent_out_product_masked, COMPUTE) + tangent_out_product_2_masked
     if (
-        (
-            sinks_ptr is not None
-            and (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-                or tangent_sinks_ptr is not None
-            )
-        )
-        or (
-            sinks_ptr is None
-            and (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            )
-        )
-    ) and (
-        (
-            mask_ptr is not None
-            and (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_mask_ptr is not None
-            )
-        )
-        or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (mask_ptr is not None and tangent_mask_ptr is not None)
     ):
         tangent_mass = tangent_mass_so_far * correction
     if (
-        sinks_ptr is not None
-        and (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            or tangent_sinks_ptr is not None
-        )
-    ) or (
-        sinks_ptr is None
-        and (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-        )
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (mask_ptr is not None and tangent_mask_ptr is not None)
+        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
     ):
         if (
-            mask_ptr is not None
-            and (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_mask_ptr is not None
-            )
-        ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            t22 = tangent_mass
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
+        ):
+            tangent_mass_masked = tangent_mass
         else:
-            t22 = 0.0
+            tangent_mass_masked = 0.0
     if (
         (
-            (
-                sinks_ptr is not None
-                and (
-                    (
-                        mask_ptr is not None
-                        and (
-                            tangent_q_ptr is not None
-                            or tangent_k_ptr is not None
-                            or tangent_mask_ptr is not None
-                        )
-                    )
-                    or (
-                        mask_ptr is None
-                        and (tangent_q_ptr is not None or tangent_k_ptr is not None)
-                    )
-                    or tangent_sinks_ptr is not None
-                )
-            )
-            or (
-                sinks_ptr is None
-                and (
-                    (
-                        mask_ptr is not None
-                        and (
-                            tangent_q_ptr is not None
-                            or tangent_k_ptr is not None
-                            or tangent_mask_ptr is not None
-                        )
-                    )
-                    or (
-                        mask_ptr is None
-                        and (tangent_q_ptr is not None or tangent_k_ptr is not None)
-                    )
-                )
-            )
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
+            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
         )
         and sinks_ptr is not None
         and tangent_sinks_ptr is not None
     ):
-        tangent_sinks_offset = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
-        tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_offset).to(COMPUTE)
+        tangent_sinks_base = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
+        tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_base).to(COMPUTE)
     if (
-        (
-            sinks_ptr is not None
-            and (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-                or tangent_sinks_ptr is not None
-            )
-        )
-        or (
-            sinks_ptr is None
-            and (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            )
-        )
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (mask_ptr is not None and tangent_mask_ptr is not None)
+        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
     ) and sinks_ptr is not None:
-        t23 = tangent_sinks * t18 if tangent_sinks_ptr is not None else 0.0
+        tangent_total_choice = tangent_sinks * total_exp if tangent_sinks_ptr is not None else 0.0
+        tangent_total_sum = tl.cast(tangent_mass_masked, COMPUTE) + tangent_total_choice
     if (
-        sinks_ptr is not None
-        and (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            or tangent_sinks_ptr is not None
-        )
-    ) or (
-        sinks_ptr is None
-        and (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-        )
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (mask_ptr is not None and tangent_mask_ptr is not None)
+        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
     ):
-        tangent_total = tl.cast(t22, COMPUTE) + t23 if sinks_ptr is not None else t22
+        tangent_total = tangent_total_sum if sinks_ptr is not None else tangent_mass_masked
         out_product = out_product_so_far * correction
-    t24 = tl.where(total == 0.0, 1.0, total)
+    out_choice = tl.where(total == 0.0, 1.0, total)
     if (
-        sinks_ptr is not None
-        and (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            or tangent_sinks_ptr is not None
-        )
-    ) or (
-        sinks_ptr is None
-        and (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-        )
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (mask_ptr is not None and tangent_mask_ptr is not None)
+        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
     ):
-        out = out_product / t24
-        t25 = t21 - tl.where(holds_13 & holds_14, tangent_total * out, 0.0)
+        out = out_product / out_choice
+        tangent_out_choice = tl.where(
+            tangent_out_test_6 & total_is_not_zero, tangent_total * out, 0.0
+        )
+        tangent_out_difference = tangent_out_sum - tangent_out_choice
     if (
-        sinks_ptr is not None
-        and (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            or tangent_sinks_ptr is not None
-        )
-    ) or (
-        sinks_ptr is None
-        and (
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-        )
+        tangent_q_ptr is not None
+        or tangent_k_ptr is not None
+        or (mask_ptr is not None and tangent_mask_ptr is not None)
+        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
     ):
-        t26 = t25
+        tangent_out_choice_2 = tangent_out_difference
     else:
-        t26 = t21
-    tangent_out = t26 / t24
-    holds_15 = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
+        tangent_out_choice_2 = tangent_out_sum
+    tangent_out = tangent_out_choice_2 / out_choice
     if USE_WINDOW:
-        holds_16 = tl.where(holds_2, True, position_2 - row - 2 >= 0)
-    holds_17 = (
+        tangent_out_test_7 = (base_offset - 2 >= 0) | may_wrap
+    else:
+        tangent_out_test_7 = tl.full((), True, tl.int1)
+    tangent_out_mask_4 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_7
+    tangent_out_test_8 = tl.where(tangent_out_mask_4, True, tangent_out_mask_2)
+    tangent_out_mask_5 = (
         tl.cast(
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)),
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
+            or (sinks_ptr is not None and tangent_sinks_ptr is not None),
             tl.int1,
         )
-        & holds_15
+        & tangent_out_test_6
     )
-    holds_18 = (position_2 - 2 >= 0) | holds_2 if USE_WINDOW else tl.full((), True, tl.int1)
-    holds_19 = holds_17 & (holds_16 if USE_WINDOW else tl.full((), True, tl.int1))
-    holds_20 = tl.where(tl.cast(tangent_v_ptr is not None, tl.int1) & holds_18, True, holds_19)
-    holds_21 = (
+    tangent_out_mask_6 = (
         tl.cast(
-            (
-                sinks_ptr is not None
-                and (
-                    (
-                        mask_ptr is not None
-                        and (
-                            tangent_q_ptr is not None
-                            or tangent_k_ptr is not None
-                            or tangent_mask_ptr is not None
-                        )
-                    )
-                    or (
-                        mask_ptr is None
-                        and (tangent_q_ptr is not None or tangent_k_ptr is not None)
-                    )
-                    or tangent_sinks_ptr is not None
-                )
-            )
-            or (
-                sinks_ptr is None
-                and (
-                    (
-                        mask_ptr is not None
-                        and (
-                            tangent_q_ptr is not None
-                            or tangent_k_ptr is not None
-                            or tangent_mask_ptr is not None
-                        )
-                    )
-                    or (
-                        mask_ptr is None
-                        and (tangent_q_ptr is not None or tangent_k_ptr is not None)
-                    )
-                )
-            ),
-            tl.int1,
-        )
-        & holds_13
-    )
-    holds_22 = (
-        tl.cast(
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+            tangent_q_ptr is not None
+            or tangent_k_ptr is not None
+            or (mask_ptr is not None and tangent_mask_ptr is not None)
             or tangent_v_ptr is not None,
             tl.int1,
         )
-        & holds_20
+        & tangent_out_test_8
     )
-    tangent_out_2 = tl.where(holds_22 | (holds_21 & holds_14), tangent_out, 0.0)
-    position_3 = (matrix * rows + row) * E + col
-    tl.store(tangent_out_ptr + position_3, tangent_out_2, row_inside & col_inside)
+    tangent_out_test_9 = tangent_out_mask_6 | (tangent_out_mask_5 & total_is_not_zero)
+    tangent_out_2 = tl.where(tangent_out_test_9, tangent_out, 0.0)
+    offset = (matrix * rows + row) * E + col
+    tl.store(tangent_out_ptr + offset, tangent_out_2, row_inside & col_inside)
 
 
 def _prepare(inputs, scale, causal, window):
@@ -4380,42 +4013,44 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
     peak = call.scratch(B * H * G * Q) if save else None
     E = call.size["E"]
     out_product = call.scratch(B * H * G * Q * E) if save else None
-    is_allowed_sum = call.scratch(B * H * K) if save and mask is not None else None
-    is_allowed_sum_2 = call.scratch(B * H * K) if mask is not None else None
-    is_allowed_sum_pieces = (
+    is_seen_sum = call.scratch(B * H * K) if save and mask is not None else None
+    is_seen_sum_2 = call.scratch(B * H * K) if mask is not None else None
+    is_seen_sum_pieces = (
         call.scratch(B * H * K * pieces) if G * Q >= 1024 and B * H * K <= 16384 else None
     )
-    D = call.size["D"]
     window = call.params["window"]
-    scale = call.params["scale"]
     causal = call.params["causal"]
-    if not (G * Q >= 1024 and B * H * K <= 16384) and (
-        is_allowed_sum is not None or mask is not None
-    ):
+    D = call.size["D"]
+    scale = call.params["scale"]
+    if not (G * Q >= 1024 and B * H * K <= 16384) and (is_seen_sum is not None or mask is not None):
         grid, tiling = _tall_tiling(B * H * K, G * Q)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_forward_1,
+            _scaled_dot_product_attention_bool_forward_is_seen_sum,
             grid,
             mask,
-            is_allowed_sum,
-            is_allowed_sum_2,
+            is_seen_sum,
+            is_seen_sum_2,
             call.stride["mask"],
             B * H * K,
             G * Q,
             K,
             H,
             Q,
+            window,
+            CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if G * Q >= 1024 and B * H * K <= 16384:
         grid, tiling = _pieces_tiling(B * H * K, pieces, width, tall=True)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_bool_forward_pieces,
             grid,
             mask,
-            is_allowed_sum_pieces,
+            is_seen_sum_pieces,
             call.stride["mask"],
             B * H * K,
             G * Q,
@@ -4424,22 +4059,24 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
             K,
             H,
             Q,
+            window,
+            CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
-    if G * Q >= 1024 and B * H * K <= 16384 and (is_allowed_sum is not None or mask is not None):
+    if G * Q >= 1024 and B * H * K <= 16384 and (is_seen_sum is not None or mask is not None):
         grid, tiling = _tall_tiling(B * H * K, pieces)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_bool_forward_join,
             grid,
-            is_allowed_sum_pieces,
-            is_allowed_sum,
-            is_allowed_sum_2,
+            is_seen_sum_pieces,
+            is_seen_sum,
+            is_seen_sum_2,
             B * H * K,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     operand = call.operand_dtype("T")
@@ -4447,15 +4084,16 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
     grid, tiling = _product_tiling(
         B * H * G, Q, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D
     )
+    tiling = tiling | {"enable_fp_fusion": False}
     call.launch(
-        _scaled_dot_product_attention_bool_forward_2,
+        _scaled_dot_product_attention_bool_forward_out,
         grid,
         q,
         k,
         v,
         mask,
         sinks,
-        is_allowed_sum_2,
+        is_seen_sum_2,
         out,
         mass,
         peak,
@@ -4479,15 +4117,12 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
         PRECISE=precise,
         OPERAND=operand,
         PRECISION="ieee",
-        enable_fp_fusion=False,
         **tiling,
     )
-    return out, mass, peak, out_product, is_allowed_sum
+    return out, mass, peak, out_product, is_seen_sum
 
 
-def _vjp_bool(
-    call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_allowed_sum, grad_out
-):
+def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_seen_sum, grad_out):
     if grad_out is None:
         return None, None, None, None, None
     grad_q = call.empty("q") if "q" in wanted else None
@@ -4511,8 +4146,6 @@ def _vjp_bool(
     K = call.size["K"]
     width_2 = (B * H * G * Q * K // 1048576 + 1) * 1024
     pieces_2 = (K + width_2 - 1) // width_2
-    width_3 = (B * H * K * (G * Q) // 16777216 + 1) * 256
-    pieces_3 = (G * Q + width_3 - 1) // width_3
     grad_sinks_sum_partial = (
         call.scratch(strips * H * G * tiles) if grad_sinks is not None else None
     )
@@ -4529,21 +4162,16 @@ def _vjp_bool(
         if K >= 65536 and B * H * G * Q <= 127 and grad_k_sum is not None
         else None
     )
-    grad_q_sum = call.scratch(B * H * K) if grad_q is not None and mask is not None else None
-    grad_q_sum_pieces = (
-        call.scratch(B * H * K * pieces_3)
-        if G * Q >= 1024 and B * H * K <= 16384 and grad_q_sum is not None
-        else None
-    )
-    D = call.size["D"]
     window = call.params["window"]
-    scale = call.params["scale"]
     causal = call.params["causal"]
+    D = call.size["D"]
+    scale = call.params["scale"]
     if E <= 8192:
         precise = call.is_precise("T")
         grid, tiling = _row_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_1,
+            _scaled_dot_product_attention_bool_grad_sinks_sum_partial,
             grid,
             sinks,
             grad_out,
@@ -4563,13 +4191,13 @@ def _vjp_bool(
             tiles,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=False,
             **tiling,
         )
     if E > 8192 and not (E >= 65536 and B * H * G * Q <= 127):
         ragged = call.is_ragged(B * H * G * Q, E, grad_out, out_product)
         precise = call.is_precise("T")
         grid, tiling = _loop_tiling(B * H * G * Q, E, accumulators=1, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_bool_vjp_statistics,
             grid,
@@ -4590,14 +4218,14 @@ def _vjp_bool(
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=False,
             **tiling,
         )
     if E >= 65536 and B * H * G * Q <= 127:
         precise = call.is_precise("T")
         grid, tiling = _pieces_tiling(B * H * G * Q, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_pieces_1,
+            _scaled_dot_product_attention_bool_grad_total_sum_pieces,
             grid,
             sinks,
             grad_out,
@@ -4616,7 +4244,6 @@ def _vjp_bool(
             H,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=False,
             **tiling,
         )
         ragged = call.is_ragged(B * H * G * Q, pieces, grad_total_sum_pieces)
@@ -4624,8 +4251,9 @@ def _vjp_bool(
         grid, tiling = _loop_tiling(
             B * H * G * Q, pieces, accumulators=1, items=16 if precise else 32
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_join_1,
+            _scaled_dot_product_attention_bool_grad_total_sum_join,
             grid,
             grad_total_sum_pieces,
             grad_total_sum,
@@ -4634,14 +4262,14 @@ def _vjp_bool(
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=False,
             **tiling,
         )
     if E > 8192 and grad_sinks is not None:
         precise = True
         grid, tiling = _pointwise_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_wide_1,
+            _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide,
             grid,
             sinks,
             mass,
@@ -4658,7 +4286,6 @@ def _vjp_bool(
             tiles,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=False,
             **tiling,
         )
     if grad_sinks is not None:
@@ -4666,6 +4293,7 @@ def _vjp_bool(
         grid, tiling = _loop_tiling(
             H * G, strips * tiles, accumulators=1, items=16 if precise else 32
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_bool_vjp_finish,
             grid,
@@ -4675,13 +4303,13 @@ def _vjp_bool(
             strips * tiles,
             tiles,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if K <= 8192 and grad_k is not None and mask is not None:
         grid, tiling = _row_tiling(B * H * G * Q, K)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_2,
+            _scaled_dot_product_attention_bool_grad_k_sum,
             grid,
             mask,
             grad_k_sum,
@@ -4691,8 +4319,10 @@ def _vjp_bool(
             Q,
             G,
             H,
+            window,
+            CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -4704,8 +4334,9 @@ def _vjp_bool(
         ragged = call.is_ragged(B * H * G * Q, K, mask)
         precise = call.is_precise("M")
         grid, tiling = _loop_tiling(B * H * G * Q, K, accumulators=1, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_wide_2,
+            _scaled_dot_product_attention_bool_grad_k_sum_wide,
             grid,
             mask,
             grad_k_sum,
@@ -4715,15 +4346,18 @@ def _vjp_bool(
             Q,
             G,
             H,
+            window,
+            CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=False,
             **tiling,
         )
     if K >= 65536 and B * H * G * Q <= 127 and grad_k_sum is not None:
         grid, tiling = _pieces_tiling(B * H * G * Q, pieces_2, width_2)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_pieces_2,
+            _scaled_dot_product_attention_bool_grad_k_sum_pieces,
             grid,
             mask,
             grad_k_sum_pieces,
@@ -4735,8 +4369,10 @@ def _vjp_bool(
             Q,
             G,
             H,
+            window,
+            CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if K >= 65536 and B * H * G * Q <= 127 and grad_k is not None and mask is not None:
@@ -4745,8 +4381,9 @@ def _vjp_bool(
         grid, tiling = _loop_tiling(
             B * H * G * Q, pieces_2, accumulators=1, items=16 if precise else 32
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_join_2,
+            _scaled_dot_product_attention_bool_grad_k_sum_join,
             grid,
             grad_k_sum_pieces,
             grad_k_sum,
@@ -4754,56 +4391,6 @@ def _vjp_bool(
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=False,
-            **tiling,
-        )
-    if not (G * Q >= 1024 and B * H * K <= 16384) and grad_q is not None and mask is not None:
-        grid, tiling = _tall_tiling(B * H * K, G * Q)
-        call.launch(
-            _scaled_dot_product_attention_bool_vjp_3,
-            grid,
-            mask,
-            grad_q_sum,
-            call.stride["mask"],
-            B * H * K,
-            G * Q,
-            K,
-            H,
-            Q,
-            COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
-            **tiling,
-        )
-    if G * Q >= 1024 and B * H * K <= 16384 and grad_q_sum is not None:
-        grid, tiling = _pieces_tiling(B * H * K, pieces_3, width_3, tall=True)
-        call.launch(
-            _scaled_dot_product_attention_bool_vjp_pieces_3,
-            grid,
-            mask,
-            grad_q_sum_pieces,
-            call.stride["mask"],
-            B * H * K,
-            G * Q,
-            pieces_3,
-            width_3,
-            K,
-            H,
-            Q,
-            COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
-            **tiling,
-        )
-    if G * Q >= 1024 and B * H * K <= 16384 and grad_q is not None and mask is not None:
-        grid, tiling = _tall_tiling(B * H * K, pieces_3)
-        call.launch(
-            _scaled_dot_product_attention_bool_vjp_join_3,
-            grid,
-            grad_q_sum_pieces,
-            grad_q_sum,
-            B * H * K,
-            pieces_3,
-            COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if grad_q is not None:
@@ -4819,8 +4406,9 @@ def _vjp_bool(
             features=max(E, D),
             stats=True,
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_4,
+            _scaled_dot_product_attention_bool_grad_q,
             grid,
             q,
             k,
@@ -4830,9 +4418,8 @@ def _vjp_bool(
             grad_out,
             mass,
             peak,
-            is_allowed_sum,
+            is_seen_sum,
             grad_total_sum,
-            grad_q_sum,
             grad_q,
             call.stride["q"],
             call.stride["k"],
@@ -4854,7 +4441,6 @@ def _vjp_bool(
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     if grad_k is not None:
@@ -4863,8 +4449,9 @@ def _vjp_bool(
         grid, tiling = _product_tiling(
             B * H, K, D, operand, held=(1, 2), loads=(1, 1, 2, 2), features=max(E, D), stats=True
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_5,
+            _scaled_dot_product_attention_bool_grad_k,
             grid,
             q,
             k,
@@ -4874,7 +4461,7 @@ def _vjp_bool(
             grad_out,
             mass,
             peak,
-            is_allowed_sum,
+            is_seen_sum,
             grad_total_sum,
             grad_k_sum,
             grad_k,
@@ -4898,7 +4485,6 @@ def _vjp_bool(
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     if grad_v is not None:
@@ -4907,8 +4493,9 @@ def _vjp_bool(
         grid, tiling = _product_tiling(
             B * H, K, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D, stats=True
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_6,
+            _scaled_dot_product_attention_bool_grad_v,
             grid,
             q,
             k,
@@ -4917,7 +4504,7 @@ def _vjp_bool(
             grad_out,
             mass,
             peak,
-            is_allowed_sum,
+            is_seen_sum,
             grad_v,
             call.stride["q"],
             call.stride["k"],
@@ -4938,7 +4525,6 @@ def _vjp_bool(
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     return grad_q, grad_k, grad_v, None, grad_sinks
@@ -4954,11 +4540,7 @@ def _jvp_bool(
         if tangent_q is not None
         or tangent_k is not None
         or tangent_v is not None
-        or (
-            sinks is not None
-            and (tangent_q is not None or tangent_k is not None or tangent_sinks is not None)
-        )
-        or (sinks is None and (tangent_q is not None or tangent_k is not None))
+        or (sinks is not None and tangent_sinks is not None)
         else None
     )
     call = call.laid_out(
@@ -4986,23 +4568,17 @@ def _jvp_bool(
     tangent_out_sum = (
         call.scratch(B * H * G * Q) if tangent_out is not None and mask is not None else None
     )
-    tangent_out_sum_2 = call.scratch(B * H * G * Q) if tangent_out is not None else None
     tangent_out_sum_pieces = (
         call.scratch(B * H * G * Q * pieces)
         if K >= 65536 and B * H * G * Q <= 127 and tangent_out_sum is not None
         else None
     )
-    tangent_out_sum_pieces_2 = (
-        call.scratch(B * H * G * Q * pieces)
-        if K >= 65536 and B * H * G * Q <= 127 and tangent_out_sum_2 is not None
-        else None
-    )
-    is_allowed_sum_2 = (
+    tangent_out_sum_2 = (
         call.scratch(B * H * K) if tangent_out is not None and mask is not None else None
     )
-    is_allowed_sum_pieces = (
+    tangent_out_sum_pieces_2 = (
         call.scratch(B * H * K * pieces_2)
-        if G * Q >= 1024 and B * H * K <= 16384 and is_allowed_sum_2 is not None
+        if G * Q >= 1024 and B * H * K <= 16384 and tangent_out_sum_2 is not None
         else None
     )
     window = call.params["window"]
@@ -5010,14 +4586,14 @@ def _jvp_bool(
     E = call.size["E"]
     D = call.size["D"]
     scale = call.params["scale"]
-    if K <= 8192 and tangent_out is not None:
+    if K <= 8192 and tangent_out is not None and mask is not None:
         grid, tiling = _row_tiling(B * H * G * Q, K)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_jvp_1,
+            _scaled_dot_product_attention_bool_tangent_out_sum,
             grid,
             mask,
             tangent_out_sum,
-            tangent_out_sum_2,
             call.stride["mask"],
             B * H * G * Q,
             K,
@@ -5028,19 +4604,23 @@ def _jvp_bool(
             CAUSAL=causal,
             USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
-    if K > 8192 and not (K >= 65536 and B * H * G * Q <= 127) and tangent_out is not None:
+    if (
+        K > 8192
+        and not (K >= 65536 and B * H * G * Q <= 127)
+        and tangent_out is not None
+        and mask is not None
+    ):
         ragged = call.is_ragged(B * H * G * Q, K, mask)
         precise = call.is_precise("M")
-        grid, tiling = _loop_tiling(B * H * G * Q, K, accumulators=2, items=16 if precise else 32)
+        grid, tiling = _loop_tiling(B * H * G * Q, K, accumulators=1, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_bool_jvp_wide,
             grid,
             mask,
             tangent_out_sum,
-            tangent_out_sum_2,
             call.stride["mask"],
             B * H * G * Q,
             K,
@@ -5052,21 +4632,16 @@ def _jvp_bool(
             USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=False,
             **tiling,
         )
-    if (
-        K >= 65536
-        and B * H * G * Q <= 127
-        and (tangent_out_sum is not None or tangent_out_sum_2 is not None)
-    ):
+    if K >= 65536 and B * H * G * Q <= 127 and tangent_out_sum is not None:
         grid, tiling = _pieces_tiling(B * H * G * Q, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_jvp_pieces_1,
+            _scaled_dot_product_attention_bool_tangent_out_sum_pieces,
             grid,
             mask,
             tangent_out_sum_pieces,
-            tangent_out_sum_pieces_2,
             call.stride["mask"],
             B * H * G * Q,
             K,
@@ -5079,55 +4654,54 @@ def _jvp_bool(
             CAUSAL=causal,
             USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
-    if K >= 65536 and B * H * G * Q <= 127 and tangent_out is not None:
-        ragged = call.is_ragged(
-            B * H * G * Q, pieces, tangent_out_sum_pieces_2, tangent_out_sum_pieces
-        )
+    if K >= 65536 and B * H * G * Q <= 127 and tangent_out is not None and mask is not None:
+        ragged = call.is_ragged(B * H * G * Q, pieces, tangent_out_sum_pieces)
         precise = True
         grid, tiling = _loop_tiling(
-            B * H * G * Q, pieces, accumulators=2, items=16 if precise else 32
+            B * H * G * Q, pieces, accumulators=1, items=16 if precise else 32
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_jvp_join_1,
+            _scaled_dot_product_attention_bool_tangent_out_sum_join,
             grid,
             tangent_out_sum_pieces,
-            tangent_out_sum_pieces_2,
             tangent_out_sum,
-            tangent_out_sum_2,
             B * H * G * Q,
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=False,
             **tiling,
         )
     if not (G * Q >= 1024 and B * H * K <= 16384) and tangent_out is not None and mask is not None:
         grid, tiling = _tall_tiling(B * H * K, G * Q)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_jvp_2,
+            _scaled_dot_product_attention_bool_tangent_out_sum_2,
             grid,
             mask,
-            is_allowed_sum_2,
+            tangent_out_sum_2,
             call.stride["mask"],
             B * H * K,
             G * Q,
             K,
             H,
             Q,
+            window,
+            CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
-    if G * Q >= 1024 and B * H * K <= 16384 and is_allowed_sum_2 is not None:
+    if G * Q >= 1024 and B * H * K <= 16384 and tangent_out_sum_2 is not None:
         grid, tiling = _pieces_tiling(B * H * K, pieces_2, width_2, tall=True)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_jvp_pieces_2,
+            _scaled_dot_product_attention_bool_tangent_out_sum_pieces_2_pieces,
             grid,
             mask,
-            is_allowed_sum_pieces,
+            tangent_out_sum_pieces_2,
             call.stride["mask"],
             B * H * K,
             G * Q,
@@ -5136,21 +4710,23 @@ def _jvp_bool(
             K,
             H,
             Q,
+            window,
+            CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if G * Q >= 1024 and B * H * K <= 16384 and tangent_out is not None and mask is not None:
         grid, tiling = _tall_tiling(B * H * K, pieces_2)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_jvp_join_2,
+            _scaled_dot_product_attention_bool_tangent_out_sum_2_join,
             grid,
-            is_allowed_sum_pieces,
-            is_allowed_sum_2,
+            tangent_out_sum_pieces_2,
+            tangent_out_sum_2,
             B * H * K,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if tangent_out is not None:
@@ -5159,8 +4735,9 @@ def _jvp_bool(
         grid, tiling = _product_tiling(
             B * H * G, Q, E, operand, held=(3, 3), loads=(1, 3, 2, 2), features=D, stats=True
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_bool_jvp_3,
+            _scaled_dot_product_attention_bool_tangent_out,
             grid,
             q,
             k,
@@ -5173,7 +4750,6 @@ def _jvp_bool(
             tangent_sinks,
             tangent_out_sum,
             tangent_out_sum_2,
-            is_allowed_sum_2,
             tangent_out,
             call.stride["q"],
             call.stride["k"],
@@ -5198,7 +4774,6 @@ def _jvp_bool(
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     return (tangent_out,)
@@ -5225,6 +4800,7 @@ def _forward(call, save, q, k, v, mask, sinks):
     grid, tiling = _product_tiling(
         B * H * G, Q, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D
     )
+    tiling = tiling | {"enable_fp_fusion": False}
     call.launch(
         _scaled_dot_product_attention_forward,
         grid,
@@ -5256,7 +4832,6 @@ def _forward(call, save, q, k, v, mask, sinks):
         PRECISE=precise,
         OPERAND=operand,
         PRECISION="ieee",
-        enable_fp_fusion=False,
         **tiling,
     )
     return out, mass, peak, out_product
@@ -5314,7 +4889,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         and grad_weight_product is not None
         else None
     )
-    product_product_pieces = (
+    logit_product_pieces = (
         call.scratch(pieces_3 * B * H * G * Q * K)
         if D >= 4096
         and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33
@@ -5327,8 +4902,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
     if E <= 8192:
         precise = call.is_precise("T")
         grid, tiling = _row_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_1,
+            _scaled_dot_product_attention_grad_sinks_sum_partial,
             grid,
             sinks,
             grad_out,
@@ -5348,13 +4924,13 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             tiles,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=False,
             **tiling,
         )
     if E > 8192 and not (E >= 65536 and B * H * G * Q <= 127):
         ragged = call.is_ragged(B * H * G * Q, E, grad_out, out_product)
         precise = call.is_precise("T")
         grid, tiling = _loop_tiling(B * H * G * Q, E, accumulators=1, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_vjp_statistics,
             grid,
@@ -5375,14 +4951,14 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=False,
             **tiling,
         )
     if E >= 65536 and B * H * G * Q <= 127:
         precise = call.is_precise("T")
         grid, tiling = _pieces_tiling(B * H * G * Q, pieces, width)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_pieces_1,
+            _scaled_dot_product_attention_grad_total_sum_pieces,
             grid,
             sinks,
             grad_out,
@@ -5401,7 +4977,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             H,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=False,
             **tiling,
         )
         ragged = call.is_ragged(B * H * G * Q, pieces, grad_total_sum_pieces)
@@ -5409,8 +4984,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         grid, tiling = _loop_tiling(
             B * H * G * Q, pieces, accumulators=1, items=16 if precise else 32
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_join_1,
+            _scaled_dot_product_attention_grad_total_sum_join,
             grid,
             grad_total_sum_pieces,
             grad_total_sum,
@@ -5419,12 +4995,12 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=False,
             **tiling,
         )
     if E > 8192 and grad_sinks is not None:
         precise = True
         grid, tiling = _pointwise_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_vjp_wide,
             grid,
@@ -5443,7 +5019,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             tiles,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=False,
             **tiling,
         )
     if grad_q is not None:
@@ -5452,8 +5027,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         grid, tiling = _product_tiling(
             B * H * G, Q, D, operand, held=(1, 2), loads=(1, 1, 2, 2), features=max(E, D)
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_2,
+            _scaled_dot_product_attention_grad_q,
             grid,
             q,
             k,
@@ -5485,7 +5061,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     if grad_k is not None:
@@ -5494,8 +5069,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         grid, tiling = _product_tiling(
             B * H, K, D, operand, held=(1, 2), loads=(1, 1, 2, 2), features=max(E, D), stats=True
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_3,
+            _scaled_dot_product_attention_grad_k,
             grid,
             q,
             k,
@@ -5527,7 +5103,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     if grad_v is not None:
@@ -5536,8 +5111,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         grid, tiling = _product_tiling(
             B * H, K, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D, stats=True
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_4,
+            _scaled_dot_product_attention_grad_v,
             grid,
             q,
             k,
@@ -5566,7 +5142,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -5575,8 +5150,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
     ):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(B * H, G * Q, K, operand, held=(1, 0), loads=(1, 1, 0, 0))
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_5,
+            _scaled_dot_product_attention_grad_weight_product,
             grid,
             v,
             grad_out,
@@ -5591,7 +5167,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -5603,8 +5178,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         grid, tiling = _product_tiling(
             B * H, G * Q, K, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_pieces_2,
+            _scaled_dot_product_attention_grad_weight_product_pieces,
             grid,
             v,
             grad_out,
@@ -5622,7 +5198,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -5631,15 +5206,15 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         and grad_mask is not None
     ):
         grid, tiling = _tall_tiling(B * H * G * Q * K, pieces_2)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_join_2,
+            _scaled_dot_product_attention_grad_weight_product_join,
             grid,
             grad_weight_product_pieces,
             grad_weight_product,
             B * H * G * Q * K,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -5649,8 +5224,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         operand = call.operand_dtype("T")
         precise = call.is_precise("T", "M")
         grid, tiling = _product_tiling(B * H, G * Q, K, operand, held=(1, 0), loads=(1, 1, 0, 0))
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_6,
+            _scaled_dot_product_attention_grad_mask,
             grid,
             q,
             k,
@@ -5679,7 +5255,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -5691,12 +5266,13 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         grid, tiling = _product_tiling(
             B * H, G * Q, K, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_3
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_pieces_3,
+            _scaled_dot_product_attention_vjp_logit_product_pieces,
             grid,
             q,
             k,
-            product_product_pieces,
+            logit_product_pieces,
             call.stride["q"],
             call.stride["k"],
             G * Q,
@@ -5710,13 +5286,13 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
         precise = True
         grid, tiling = _tall_tiling(B * H * G * Q * K, pieces_3)
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
-            _scaled_dot_product_attention_vjp_join_3,
+            _scaled_dot_product_attention_grad_mask_join,
             grid,
             mask,
             sinks,
@@ -5724,7 +5300,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             peak,
             grad_total_sum,
             grad_weight_product,
-            product_product_pieces,
+            logit_product_pieces,
             grad_mask,
             call.stride["mask"],
             call.stride["sinks"],
@@ -5741,7 +5317,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=False,
             **tiling,
         )
     if grad_sinks is not None:
@@ -5749,6 +5324,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         grid, tiling = _loop_tiling(
             H * G, strips * tiles, accumulators=1, items=16 if precise else 32
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_vjp_finish,
             grid,
@@ -5758,7 +5334,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             strips * tiles,
             tiles,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=False,
             **tiling,
         )
     return grad_q, grad_k, grad_v, call.unstretch("mask", grad_mask), grad_sinks
@@ -5775,33 +5350,11 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
         return (None,)
     tangent_out = (
         call.empty("out")
-        if (
-            mask is not None
-            and (tangent_q is not None or tangent_k is not None or tangent_mask is not None)
-        )
-        or (mask is None and (tangent_q is not None or tangent_k is not None))
+        if tangent_q is not None
+        or tangent_k is not None
+        or (mask is not None and tangent_mask is not None)
         or tangent_v is not None
-        or (
-            sinks is not None
-            and (
-                (
-                    mask is not None
-                    and (tangent_q is not None or tangent_k is not None or tangent_mask is not None)
-                )
-                or (mask is None and (tangent_q is not None or tangent_k is not None))
-                or tangent_sinks is not None
-            )
-        )
-        or (
-            sinks is None
-            and (
-                (
-                    mask is not None
-                    and (tangent_q is not None or tangent_k is not None or tangent_mask is not None)
-                )
-                or (mask is None and (tangent_q is not None or tangent_k is not None))
-            )
-        )
+        or (sinks is not None and tangent_sinks is not None)
         else None
     )
     call = call.laid_out(
@@ -5834,6 +5387,7 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
         grid, tiling = _product_tiling(
             B * H * G, Q, E, operand, held=(3, 3), loads=(2, 3, 2, 2), features=D
         )
+        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_jvp,
             grid,
@@ -5872,7 +5426,6 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
-            enable_fp_fusion=False,
             **tiling,
         )
     return (tangent_out,)
@@ -5903,7 +5456,9 @@ _SCHEMAS = (
     ),
     "Tensor?[] tensors, float? p0, bool? p1, SymInt? p2",
 )
-_IS_INTERPRETED = not isinstance(_scaled_dot_product_attention_bool_forward_1, triton.JITFunction)
+_IS_INTERPRETED = not isinstance(
+    _scaled_dot_product_attention_bool_forward_is_seen_sum, triton.JITFunction
+)
 
 # The dimensions along which the op is a plain map, so that vmap and DTensor can use them.
 _INDEPENDENT = ("E",)
@@ -5922,14 +5477,14 @@ _OVERLOADS = {
         forward=_forward_bool,
         vjp=_vjp_bool,
         jvp=_jvp_bool,
-        results=("out", "mass", "peak", "out_product", "is_allowed_sum"),
-        saved=("q", "k", "v", "mask", "sinks", "mass", "peak", "out_product", "is_allowed_sum"),
+        results=("out", "mass", "peak", "out_product", "is_seen_sum"),
+        saved=("q", "k", "v", "mask", "sinks", "mass", "peak", "out_product", "is_seen_sum"),
         constant=("mask",),
         statistics={
             "mass": ("real", "B", "H", "G", "Q"),
             "peak": ("real", "B", "H", "G", "Q"),
             "out_product": ("real", "B", "H", "G", "Q", "E"),
-            "is_allowed_sum": ("real", "B", "H", "K"),
+            "is_seen_sum": ("real", "B", "H", "K"),
         },
     ),
     ("float", "float", "float"): SimpleNamespace(
@@ -5979,7 +5534,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -6072,7 +5628,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
 
 
 @functools.cache
@@ -7005,9 +6561,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -7027,13 +6586,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -118,48 +118,50 @@ def _scatter_int_forward_scatter(
 
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
-    mask = row_inside & col_inside
-    u = tl.load(u_ptr + u_row + u_offset, mask).to(tl.int64)
+    inside = row_inside & col_inside
+    u = tl.load(u_ptr + u_row + u_offset, inside).to(tl.int64)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    tl.atomic_add(y_scatter_ptr + a, u, mask & a_inside, sem="relaxed")
+    tl.atomic_add(y_scatter_ptr + a, u, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -223,48 +225,50 @@ def _scatter_forward_scatter(
 
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
-    mask = row_inside & col_inside
-    u = tl.load(u_ptr + u_row + u_offset, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    u = tl.load(u_ptr + u_row + u_offset, inside).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    tl.atomic_add(y_scatter_ptr + a, u, mask & a_inside, sem="relaxed")
+    tl.atomic_add(y_scatter_ptr + a, u, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -294,7 +298,7 @@ def _scatter_forward(
 
 
 @triton.jit
-def _scatter_vjp_1(
+def _scatter_grad_x(
     grad_y_ptr,
     grad_x_ptr,
     grad_y_strides,
@@ -317,7 +321,7 @@ def _scatter_vjp_1(
 
 
 @triton.jit
-def _scatter_vjp_2(
+def _scatter_grad_u(
     idx_ptr,
     grad_y_ptr,
     grad_u_ptr,
@@ -354,45 +358,47 @@ def _scatter_vjp_2(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    mask_2 = a_inside & row_inside & col_inside
-    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, mask_2).to(COMPUTE)
+    grad_y_mask = a_inside & row_inside & col_inside
+    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
     grad_u = tl.where(a_inside, grad_y_taken, 0.0)
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
     grad_u_offset = _offset(col, w_axes, grad_u_strides[1])
@@ -434,52 +440,59 @@ def _scatter_jvp_scatter(
 
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, w_axes, tangent_u_strides[1])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_u_ptr is not None:
-        tangent_u = tl.load(tangent_u_ptr + tangent_u_row + tangent_u_offset, mask).to(COMPUTE)
+        tangent_u = tl.load(tangent_u_ptr + tangent_u_row + tangent_u_offset, inside).to(COMPUTE)
     else:
         tangent_u = 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    mask_3 = mask & a_inside
-    tl.atomic_add(tangent_y_scatter_ptr + a, tl.cast(tangent_u, COMPUTE), mask_3, sem="relaxed")
+    tangent_y_scatter_mask = inside & a_inside
+    tl.atomic_add(
+        tangent_y_scatter_ptr + a,
+        tl.cast(tangent_u, COMPUTE),
+        tangent_y_scatter_mask,
+        sem="relaxed",
+    )
 
 
 @triton.jit
@@ -514,7 +527,7 @@ def _scatter_jvp(
 
 
 @triton.jit
-def _scatter_complex_forward_scatter_1(
+def _scatter_complex_forward_y_real_scatter(
     idx_ptr,
     u_ptr,
     y_real_scatter_ptr,
@@ -548,53 +561,55 @@ def _scatter_complex_forward_scatter_1(
 
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
-    mask = row_inside & col_inside
-    u = _load_pair(u_ptr, u_row + u_offset, mask)
+    inside = row_inside & col_inside
+    u = _load_pair(u_ptr, u_row + u_offset, inside)
     u_real = u[0].to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    tl.atomic_add(y_real_scatter_ptr + a, u_real, mask & a_inside, sem="relaxed")
+    tl.atomic_add(y_real_scatter_ptr + a, u_real, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
-def _scatter_complex_forward_scatter_2(
+def _scatter_complex_forward_y_imag_scatter(
     idx_ptr,
     u_ptr,
     y_imag_scatter_ptr,
@@ -628,49 +643,51 @@ def _scatter_complex_forward_scatter_2(
 
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
-    mask = row_inside & col_inside
-    u = _load_pair(u_ptr, u_row + u_offset, mask)
+    inside = row_inside & col_inside
+    u = _load_pair(u_ptr, u_row + u_offset, inside)
     u_imag = u[1].to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    tl.atomic_add(y_imag_scatter_ptr + a, u_imag, mask & a_inside, sem="relaxed")
+    tl.atomic_add(y_imag_scatter_ptr + a, u_imag, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -705,7 +722,7 @@ def _scatter_complex_forward(
 
 
 @triton.jit
-def _scatter_complex_vjp_1(
+def _scatter_complex_grad_x(
     grad_y_ptr,
     grad_x_ptr,
     grad_y_strides,
@@ -730,7 +747,7 @@ def _scatter_complex_vjp_1(
 
 
 @triton.jit
-def _scatter_complex_vjp_2(
+def _scatter_complex_grad_u(
     idx_ptr,
     grad_y_ptr,
     grad_u_ptr,
@@ -767,56 +784,58 @@ def _scatter_complex_vjp_2(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & row_inside & col_inside)
-    grad_y_taken = grad_y[0].to(COMPUTE)
-    grad_u_real = tl.where(a_inside, grad_y_taken, 0.0)
-    grad_y_taken_2 = grad_y[1].to(COMPUTE)
-    grad_u_imag = tl.where(a_inside, grad_y_taken_2, 0.0)
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_u_real = tl.where(a_inside, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_u_imag = tl.where(a_inside, grad_y_imag, 0.0)
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
     grad_u_offset = _offset(col, w_axes, grad_u_strides[1])
-    t2 = (grad_u_real, grad_u_imag)
-    _store_pair(grad_u_ptr, grad_u_row + grad_u_offset, t2, row_inside & col_inside)
+    grad_u_pair = (grad_u_real, grad_u_imag)
+    _store_pair(grad_u_ptr, grad_u_row + grad_u_offset, grad_u_pair, row_inside & col_inside)
 
 
 @triton.jit
-def _scatter_complex_jvp_scatter_1(
+def _scatter_complex_tangent_y_real_scatter(
     idx_ptr,
     tangent_u_ptr,
     tangent_y_real_scatter_ptr,
@@ -850,57 +869,62 @@ def _scatter_complex_jvp_scatter_1(
 
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, w_axes, tangent_u_strides[1])
-    mask = row_inside & col_inside
-    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, mask)
+    inside = row_inside & col_inside
+    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, inside)
     tangent_u_real = tangent_u[0].to(COMPUTE)
     tangent_u_real_2 = tangent_u_real if tangent_u_ptr is not None else 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    mask_3 = mask & a_inside
+    tangent_y_real_scatter_mask = inside & a_inside
     tl.atomic_add(
-        tangent_y_real_scatter_ptr + a, tl.cast(tangent_u_real_2, COMPUTE), mask_3, sem="relaxed"
+        tangent_y_real_scatter_ptr + a,
+        tl.cast(tangent_u_real_2, COMPUTE),
+        tangent_y_real_scatter_mask,
+        sem="relaxed",
     )
 
 
 @triton.jit
-def _scatter_complex_jvp_scatter_2(
+def _scatter_complex_tangent_y_imag_scatter(
     idx_ptr,
     tangent_u_ptr,
     tangent_y_imag_scatter_ptr,
@@ -934,52 +958,57 @@ def _scatter_complex_jvp_scatter_2(
 
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, w_axes, tangent_u_strides[1])
-    mask = row_inside & col_inside
-    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, mask)
+    inside = row_inside & col_inside
+    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, inside)
     tangent_u_imag = tangent_u[1].to(COMPUTE)
     tangent_u_imag_2 = tangent_u_imag if tangent_u_ptr is not None else 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
 
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
         start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    mask_3 = mask & a_inside
+    tangent_y_imag_scatter_mask = inside & a_inside
     tl.atomic_add(
-        tangent_y_imag_scatter_ptr + a, tl.cast(tangent_u_imag_2, COMPUTE), mask_3, sem="relaxed"
+        tangent_y_imag_scatter_ptr + a,
+        tl.cast(tangent_u_imag_2, COMPUTE),
+        tangent_y_imag_scatter_mask,
+        sem="relaxed",
     )
 
 
@@ -1017,12 +1046,12 @@ def _scatter_complex_jvp(
 
     if tangent_x_ptr is not None:
         tangent_x_real = tangent_x[0].to(COMPUTE)
-    t1 = tangent_x_real if tangent_x_ptr is not None else 0.0
-    tangent_y_real = tl.cast(t1, COMPUTE) + tangent_y_real_scatter
+    tangent_x_real_masked = tangent_x_real if tangent_x_ptr is not None else 0.0
+    tangent_y_real = tl.cast(tangent_x_real_masked, COMPUTE) + tangent_y_real_scatter
     if tangent_x_ptr is not None:
         tangent_x_imag = tangent_x[1].to(COMPUTE)
-    t2 = tangent_x_imag if tangent_x_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(t2, COMPUTE) + tangent_y_imag_scatter
+    tangent_x_imag_masked = tangent_x_imag if tangent_x_ptr is not None else 0.0
+    tangent_y_imag = tl.cast(tangent_x_imag_masked, COMPUTE) + tangent_y_imag_scatter
     _store_pair(tangent_y_ptr, col, (tangent_y_real, tangent_y_imag), row_inside & col_inside)
 
 
@@ -1195,7 +1224,6 @@ def _forward_int(call, save, x, idx, u):
         a_pitch,
         a_shape,
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     grid, tiling = _pointwise_tiling(1, A)
@@ -1210,7 +1238,6 @@ def _forward_int(call, save, x, idx, u):
         1,
         A,
         T=call.tl_dtype["T"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1284,7 +1311,6 @@ def _forward(call, save, x, idx, u):
         a_shape,
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     precise = call.is_precise("T")
@@ -1300,7 +1326,6 @@ def _forward(call, save, x, idx, u):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1356,7 +1381,7 @@ def _vjp(call, wanted, idx, grad_y):
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _scatter_vjp_1,
+            _scatter_grad_x,
             grid,
             grad_y,
             grad_x,
@@ -1365,7 +1390,6 @@ def _vjp(call, wanted, idx, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -1374,7 +1398,7 @@ def _vjp(call, wanted, idx, grad_y):
             batch, W, items=16 if precise else 32, tall=call.is_crossed
         )
         call.launch(
-            _scatter_vjp_2,
+            _scatter_grad_u,
             grid,
             idx,
             grad_y,
@@ -1400,7 +1424,6 @@ def _vjp(call, wanted, idx, grad_y):
             a_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, None, grad_u
@@ -1477,7 +1500,6 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             a_shape,
             COMPUTE=call.tl_dtype["real"],
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     precise = call.is_precise("T")
@@ -1494,7 +1516,6 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         A,
         HAS_TANGENT_U=tangent_u is not None,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1545,7 +1566,7 @@ def _forward_complex(call, save, x, idx, u):
     W = call.size["W"]
     grid, tiling = _pointwise_tiling(batch, W, items=4)
     call.launch(
-        _scatter_complex_forward_scatter_1,
+        _scatter_complex_forward_y_real_scatter,
         grid,
         idx,
         call.do(_parts, u),
@@ -1569,12 +1590,11 @@ def _forward_complex(call, save, x, idx, u):
         a_shape,
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     grid, tiling = _pointwise_tiling(batch, W, items=4)
     call.launch(
-        _scatter_complex_forward_scatter_2,
+        _scatter_complex_forward_y_imag_scatter,
         grid,
         idx,
         call.do(_parts, u),
@@ -1598,7 +1618,6 @@ def _forward_complex(call, save, x, idx, u):
         a_shape,
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     precise = call.is_precise("T")
@@ -1615,7 +1634,6 @@ def _forward_complex(call, save, x, idx, u):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1670,7 +1688,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
     if grad_x is not None:
         grid, tiling = _pointwise_tiling(1, A, items=4)
         call.launch(
-            _scatter_complex_vjp_1,
+            _scatter_complex_grad_x,
             grid,
             call.do(_parts, grad_y),
             call.do(_parts, grad_x),
@@ -1679,13 +1697,12 @@ def _vjp_complex(call, wanted, idx, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
         grid, tiling = _pointwise_tiling(batch, W, items=4, tall=call.is_crossed)
         call.launch(
-            _scatter_complex_vjp_2,
+            _scatter_complex_grad_u,
             grid,
             idx,
             call.do(_parts, grad_y),
@@ -1711,7 +1728,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
             a_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, None, grad_u
@@ -1769,7 +1785,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
     if tangent_u is not None:
         grid, tiling = _pointwise_tiling(batch, W, items=4)
         call.launch(
-            _scatter_complex_jvp_scatter_1,
+            _scatter_complex_tangent_y_real_scatter,
             grid,
             idx,
             call.do(_parts, tangent_u),
@@ -1793,12 +1809,11 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             a_shape,
             COMPUTE=call.tl_dtype["real"],
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(batch, W, items=4)
         call.launch(
-            _scatter_complex_jvp_scatter_2,
+            _scatter_complex_tangent_y_imag_scatter,
             grid,
             idx,
             call.do(_parts, tangent_u),
@@ -1822,7 +1837,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             a_shape,
             COMPUTE=call.tl_dtype["real"],
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     precise = call.is_precise("T")
@@ -1840,7 +1854,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         A,
         HAS_TANGENT_U=tangent_u is not None,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -2002,7 +2015,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2909,9 +2923,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2931,13 +2948,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -141,18 +141,20 @@ def _scatter_add_along_axis_int_forward_scatter(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
-    mask = row_inside & col_inside
-    u = _load(u_ptr, u_row + col * u_strides[1], mask, span).to(tl.int64)
+    inside = row_inside & col_inside
+    u = _load(u_ptr, u_row + col * u_strides[1], inside, span).to(tl.int64)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tl.atomic_add(y_scatter_ptr + row * N + t2, u, mask & (t2 >= 0) & (t2 < N), sem="relaxed")
+    y_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_scatter_choice_2 = tl.where(y_scatter_choice < 0, y_scatter_choice + N, y_scatter_choice)
+    y_scatter_minimum = tl.minimum(tl.maximum(y_scatter_choice_2, 0), tl.cast(N, tl.int64) - 1)
+    y_scatter_mask = inside & (y_scatter_minimum >= 0) & (y_scatter_minimum < N)
+    tl.atomic_add(y_scatter_ptr + row * N + y_scatter_minimum, u, y_scatter_mask, sem="relaxed")
 
 
 @triton.jit
@@ -180,13 +182,13 @@ def _scatter_add_along_axis_int_forward(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
-    y_scatter = _load(y_scatter_ptr, row * N + col, mask, span).to(T)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
+    y_scatter = _load(y_scatter_ptr, row * N + col, inside, span).to(T)
 
     y = x + y_scatter
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -216,18 +218,20 @@ def _scatter_add_along_axis_forward_scatter(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
-    mask = row_inside & col_inside
-    u = _load(u_ptr, u_row + col * u_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    u = _load(u_ptr, u_row + col * u_strides[1], inside, span).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tl.atomic_add(y_scatter_ptr + row * N + t2, u, mask & (t2 >= 0) & (t2 < N), sem="relaxed")
+    y_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_scatter_choice_2 = tl.where(y_scatter_choice < 0, y_scatter_choice + N, y_scatter_choice)
+    y_scatter_minimum = tl.minimum(tl.maximum(y_scatter_choice_2, 0), tl.cast(N, tl.int64) - 1)
+    y_scatter_mask = inside & (y_scatter_minimum >= 0) & (y_scatter_minimum < N)
+    tl.atomic_add(y_scatter_ptr + row * N + y_scatter_minimum, u, y_scatter_mask, sem="relaxed")
 
 
 @triton.jit
@@ -255,17 +259,17 @@ def _scatter_add_along_axis_forward(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
-    y_scatter = _load(y_scatter_ptr, row * N + col, mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+    y_scatter = _load(y_scatter_ptr, row * N + col, inside, span)
 
     y = x + y_scatter
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
-def _scatter_add_along_axis_vjp_1(
+def _scatter_add_along_axis_grad_x(
     grad_y_ptr,
     grad_x_ptr,
     grad_y_strides,
@@ -288,15 +292,15 @@ def _scatter_add_along_axis_vjp_1(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_x = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_x = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, mask, span)
+    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
 
 
 @triton.jit
-def _scatter_add_along_axis_vjp_2(
+def _scatter_add_along_axis_grad_u(
     idx_ptr,
     grad_y_ptr,
     grad_u_ptr,
@@ -323,20 +327,22 @@ def _scatter_add_along_axis_vjp_2(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     idx_2 = idx.to(tl.int64)
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    grad_u = tl.load(grad_y_ptr + grad_y_row + t2 * grad_y_strides[1], mask_2).to(COMPUTE)
+    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_y_maximum = tl.maximum(tl.where(grad_y_choice < 0, grad_y_choice + N, grad_y_choice), 0)
+    grad_y_minimum = tl.minimum(grad_y_maximum, tl.cast(N, tl.int64) - 1)
+    grad_y_mask = (grad_y_minimum >= 0) & (grad_y_minimum < N) & row_inside & col_inside
+    grad_y_offset = grad_y_row + grad_y_minimum * grad_y_strides[1]
+    grad_u = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
 
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
-    _store(grad_u_ptr, grad_u_row + col * grad_u_strides[1], grad_u, mask, span)
+    _store(grad_u_ptr, grad_u_row + col * grad_u_strides[1], grad_u, inside, span)
 
 
 @triton.jit
@@ -366,25 +372,34 @@ def _scatter_add_along_axis_jvp_scatter(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_u_offset = tangent_u_row + col * tangent_u_strides[1]
     if tangent_u_ptr is not None:
-        tangent_u = _load(tangent_u_ptr, tangent_u_offset, mask, span).to(COMPUTE)
+        tangent_u = _load(tangent_u_ptr, tangent_u_offset, inside, span).to(COMPUTE)
     else:
         tangent_u = 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = mask & (t2 >= 0) & (t2 < N)
-    position = row * N + t2
+    tangent_y_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_scatter_test = tangent_y_scatter_choice < 0
+    offset = tangent_y_scatter_choice + N
+    tangent_y_scatter_choice_2 = tl.where(tangent_y_scatter_test, offset, tangent_y_scatter_choice)
+    tangent_y_scatter_maximum = tl.maximum(tangent_y_scatter_choice_2, 0)
+    tangent_y_scatter_minimum = tl.minimum(tangent_y_scatter_maximum, tl.cast(N, tl.int64) - 1)
+    tangent_y_scatter_mask = (
+        inside & (tangent_y_scatter_minimum >= 0) & (tangent_y_scatter_minimum < N)
+    )
+    tangent_y_scatter_offset = row * N + tangent_y_scatter_minimum
     tl.atomic_add(
-        tangent_y_scatter_ptr + position, tl.cast(tangent_u, COMPUTE), mask_2, sem="relaxed"
+        tangent_y_scatter_ptr + tangent_y_scatter_offset,
+        tl.cast(tangent_u, COMPUTE),
+        tangent_y_scatter_mask,
+        sem="relaxed",
     )
 
 
@@ -415,25 +430,25 @@ def _scatter_add_along_axis_jvp(
     span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_x_ptr is not None:
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
     if tangent_x_ptr is not None:
-        tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+        tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     else:
         tangent_x = 0.0
     if HAS_TANGENT_U:
-        tangent_y_scatter = _load(tangent_y_scatter_ptr, row * N + col, mask, span)
+        tangent_y_scatter = _load(tangent_y_scatter_ptr, row * N + col, inside, span)
     else:
         tangent_y_scatter = 0.0
 
     tangent_y = tl.cast(tangent_x, COMPUTE) + tangent_y_scatter
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, mask, span)
+    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, inside, span)
 
 
 @triton.jit
-def _scatter_add_along_axis_complex_forward_scatter_1(
+def _scatter_add_along_axis_complex_forward_y_real_scatter(
     idx_ptr,
     u_ptr,
     y_real_scatter_ptr,
@@ -459,24 +474,33 @@ def _scatter_add_along_axis_complex_forward_scatter_1(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
-    mask = row_inside & col_inside
-    u = _load_pair(u_ptr, u_row + col * u_strides[1], mask)
+    inside = row_inside & col_inside
+    u = _load_pair(u_ptr, u_row + col * u_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     u_real = u[0].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = mask & (t2 >= 0) & (t2 < N)
-    tl.atomic_add(y_real_scatter_ptr + row * N + t2, u_real, mask_2, sem="relaxed")
+    y_real_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_real_scatter_choice_below_zero = y_real_scatter_choice < 0
+    offset = y_real_scatter_choice + N
+    y_real_scatter_choice_2 = tl.where(
+        y_real_scatter_choice_below_zero, offset, y_real_scatter_choice
+    )
+    y_real_scatter_maximum = tl.maximum(y_real_scatter_choice_2, 0)
+    y_real_scatter_minimum = tl.minimum(y_real_scatter_maximum, tl.cast(N, tl.int64) - 1)
+    y_real_scatter_mask = inside & (y_real_scatter_minimum >= 0) & (y_real_scatter_minimum < N)
+    y_real_scatter_offset = row * N + y_real_scatter_minimum
+    tl.atomic_add(
+        y_real_scatter_ptr + y_real_scatter_offset, u_real, y_real_scatter_mask, sem="relaxed"
+    )
 
 
 @triton.jit
-def _scatter_add_along_axis_complex_forward_scatter_2(
+def _scatter_add_along_axis_complex_forward_y_imag_scatter(
     idx_ptr,
     u_ptr,
     y_imag_scatter_ptr,
@@ -502,20 +526,29 @@ def _scatter_add_along_axis_complex_forward_scatter_2(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
-    mask = row_inside & col_inside
-    u = _load_pair(u_ptr, u_row + col * u_strides[1], mask)
+    inside = row_inside & col_inside
+    u = _load_pair(u_ptr, u_row + col * u_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     u_imag = u[1].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = mask & (t2 >= 0) & (t2 < N)
-    tl.atomic_add(y_imag_scatter_ptr + row * N + t2, u_imag, mask_2, sem="relaxed")
+    y_imag_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_imag_scatter_choice_below_zero = y_imag_scatter_choice < 0
+    offset = y_imag_scatter_choice + N
+    y_imag_scatter_choice_2 = tl.where(
+        y_imag_scatter_choice_below_zero, offset, y_imag_scatter_choice
+    )
+    y_imag_scatter_maximum = tl.maximum(y_imag_scatter_choice_2, 0)
+    y_imag_scatter_minimum = tl.minimum(y_imag_scatter_maximum, tl.cast(N, tl.int64) - 1)
+    y_imag_scatter_mask = inside & (y_imag_scatter_minimum >= 0) & (y_imag_scatter_minimum < N)
+    y_imag_scatter_offset = row * N + y_imag_scatter_minimum
+    tl.atomic_add(
+        y_imag_scatter_ptr + y_imag_scatter_offset, u_imag, y_imag_scatter_mask, sem="relaxed"
+    )
 
 
 @triton.jit
@@ -544,22 +577,22 @@ def _scatter_add_along_axis_complex_forward(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
-    position = row * N + col
-    y_real_scatter = _load(y_real_scatter_ptr, position, mask, span)
-    y_imag_scatter = _load(y_imag_scatter_ptr, position, mask, span)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
+    offset = row * N + col
+    y_real_scatter = _load(y_real_scatter_ptr, offset, inside, span)
+    y_imag_scatter = _load(y_imag_scatter_ptr, offset, inside, span)
 
     x_real = x[0].to(COMPUTE)
     y_real = x_real + y_real_scatter
     x_imag = x[1].to(COMPUTE)
     y_imag = x_imag + y_imag_scatter
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store_pair(y_ptr, y_row + col * y_strides[1], (y_real, y_imag), mask)
+    _store_pair(y_ptr, y_row + col * y_strides[1], (y_real, y_imag), inside)
 
 
 @triton.jit
-def _scatter_add_along_axis_complex_vjp_1(
+def _scatter_add_along_axis_complex_grad_x(
     grad_y_ptr,
     grad_x_ptr,
     grad_y_strides,
@@ -577,17 +610,18 @@ def _scatter_add_along_axis_complex_vjp_1(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_y_imag = grad_y[1].to(COMPUTE)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    _store_pair(grad_x_ptr, grad_x_row + col * grad_x_strides[1], (grad_y_real, grad_y_imag), mask)
+    grad_x_offset = grad_x_row + col * grad_x_strides[1]
+    _store_pair(grad_x_ptr, grad_x_offset, (grad_y_real, grad_y_imag), inside)
 
 
 @triton.jit
-def _scatter_add_along_axis_complex_vjp_2(
+def _scatter_add_along_axis_complex_grad_u(
     idx_ptr,
     grad_y_ptr,
     grad_u_ptr,
@@ -614,26 +648,29 @@ def _scatter_add_along_axis_complex_vjp_2(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     idx_2 = idx.to(tl.int64)
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + t2 * grad_y_strides[1], mask_2)
+    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_y_maximum = tl.maximum(tl.where(grad_y_choice < 0, grad_y_choice + N, grad_y_choice), 0)
+    grad_y_minimum = tl.minimum(grad_y_maximum, tl.cast(N, tl.int64) - 1)
+    grad_y_mask = (grad_y_minimum >= 0) & (grad_y_minimum < N) & row_inside & col_inside
+    grad_y_offset = grad_y_row + grad_y_minimum * grad_y_strides[1]
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, grad_y_mask)
 
-    grad_u_real = grad_y[0].to(COMPUTE)
-    grad_u_imag = grad_y[1].to(COMPUTE)
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_y_imag = grad_y[1].to(COMPUTE)
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
-    _store_pair(grad_u_ptr, grad_u_row + col * grad_u_strides[1], (grad_u_real, grad_u_imag), mask)
+    grad_u_offset = grad_u_row + col * grad_u_strides[1]
+    _store_pair(grad_u_ptr, grad_u_offset, (grad_y_real, grad_y_imag), inside)
 
 
 @triton.jit
-def _scatter_add_along_axis_complex_jvp_scatter_1(
+def _scatter_add_along_axis_complex_tangent_y_real_scatter(
     idx_ptr,
     tangent_u_ptr,
     tangent_y_real_scatter_ptr,
@@ -659,10 +696,10 @@ def _scatter_add_along_axis_complex_jvp_scatter_1(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
-    mask = row_inside & col_inside
-    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], mask)
+    inside = row_inside & col_inside
+    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     tangent_u_real = tangent_u[0].to(COMPUTE)
     tangent_u_real_2 = tangent_u_real if tangent_u_ptr is not None else 0.0
     idx_2 = idx.to(tl.int64)
@@ -670,20 +707,30 @@ def _scatter_add_along_axis_complex_jvp_scatter_1(
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = mask & (t2 >= 0) & (t2 < N)
-    position = row * N + t2
+    tangent_y_real_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_real_scatter_test = tangent_y_real_scatter_choice < 0
+    offset = tangent_y_real_scatter_choice + N
+    tangent_y_real_scatter_choice_2 = tl.where(
+        tangent_y_real_scatter_test, offset, tangent_y_real_scatter_choice
+    )
+    tangent_y_real_scatter_maximum = tl.maximum(tangent_y_real_scatter_choice_2, 0)
+    difference = tl.cast(N, tl.int64) - 1
+    tangent_y_real_scatter_minimum = tl.minimum(tangent_y_real_scatter_maximum, difference)
+    tangent_y_real_scatter_mask = inside & (tangent_y_real_scatter_minimum >= 0)
+    tangent_y_real_scatter_mask_2 = tangent_y_real_scatter_mask & (
+        tangent_y_real_scatter_minimum < N
+    )
+    tangent_y_real_scatter_offset = row * N + tangent_y_real_scatter_minimum
     tl.atomic_add(
-        tangent_y_real_scatter_ptr + position,
+        tangent_y_real_scatter_ptr + tangent_y_real_scatter_offset,
         tl.cast(tangent_u_real_2, COMPUTE),
-        mask_2,
+        tangent_y_real_scatter_mask_2,
         sem="relaxed",
     )
 
 
 @triton.jit
-def _scatter_add_along_axis_complex_jvp_scatter_2(
+def _scatter_add_along_axis_complex_tangent_y_imag_scatter(
     idx_ptr,
     tangent_u_ptr,
     tangent_y_imag_scatter_ptr,
@@ -709,10 +756,10 @@ def _scatter_add_along_axis_complex_jvp_scatter_2(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
-    mask = row_inside & col_inside
-    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], mask)
+    inside = row_inside & col_inside
+    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     tangent_u_imag = tangent_u[1].to(COMPUTE)
     tangent_u_imag_2 = tangent_u_imag if tangent_u_ptr is not None else 0.0
     idx_2 = idx.to(tl.int64)
@@ -720,14 +767,24 @@ def _scatter_add_along_axis_complex_jvp_scatter_2(
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = mask & (t2 >= 0) & (t2 < N)
-    position = row * N + t2
+    tangent_y_imag_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_imag_scatter_test = tangent_y_imag_scatter_choice < 0
+    offset = tangent_y_imag_scatter_choice + N
+    tangent_y_imag_scatter_choice_2 = tl.where(
+        tangent_y_imag_scatter_test, offset, tangent_y_imag_scatter_choice
+    )
+    tangent_y_imag_scatter_maximum = tl.maximum(tangent_y_imag_scatter_choice_2, 0)
+    difference = tl.cast(N, tl.int64) - 1
+    tangent_y_imag_scatter_minimum = tl.minimum(tangent_y_imag_scatter_maximum, difference)
+    tangent_y_imag_scatter_mask = inside & (tangent_y_imag_scatter_minimum >= 0)
+    tangent_y_imag_scatter_mask_2 = tangent_y_imag_scatter_mask & (
+        tangent_y_imag_scatter_minimum < N
+    )
+    tangent_y_imag_scatter_offset = row * N + tangent_y_imag_scatter_minimum
     tl.atomic_add(
-        tangent_y_imag_scatter_ptr + position,
+        tangent_y_imag_scatter_ptr + tangent_y_imag_scatter_offset,
         tl.cast(tangent_u_imag_2, COMPUTE),
-        mask_2,
+        tangent_y_imag_scatter_mask_2,
         sem="relaxed",
     )
 
@@ -759,31 +816,31 @@ def _scatter_add_along_axis_complex_jvp(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     if HAS_TANGENT_U:
-        position = row * N + col
-    mask = row_inside & col_inside
+        offset = row * N + col
+    inside = row_inside & col_inside
     if HAS_TANGENT_U:
-        tangent_y_real_scatter = _load(tangent_y_real_scatter_ptr, position, mask, span)
+        tangent_y_real_scatter = _load(tangent_y_real_scatter_ptr, offset, inside, span)
     else:
         tangent_y_real_scatter = 0.0
     if HAS_TANGENT_U:
-        tangent_y_imag_scatter = _load(tangent_y_imag_scatter_ptr, position, mask, span)
+        tangent_y_imag_scatter = _load(tangent_y_imag_scatter_ptr, offset, inside, span)
     else:
         tangent_y_imag_scatter = 0.0
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-        tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+        tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     if tangent_x_ptr is not None:
         tangent_x_real = tangent_x[0].to(COMPUTE)
-    t1 = tangent_x_real if tangent_x_ptr is not None else 0.0
-    tangent_y_real = tl.cast(t1, COMPUTE) + tangent_y_real_scatter
+    tangent_x_real_masked = tangent_x_real if tangent_x_ptr is not None else 0.0
+    tangent_y_real = tl.cast(tangent_x_real_masked, COMPUTE) + tangent_y_real_scatter
     if tangent_x_ptr is not None:
         tangent_x_imag = tangent_x[1].to(COMPUTE)
-    t2 = tangent_x_imag if tangent_x_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(t2, COMPUTE) + tangent_y_imag_scatter
+    tangent_x_imag_masked = tangent_x_imag if tangent_x_ptr is not None else 0.0
+    tangent_y_imag = tl.cast(tangent_x_imag_masked, COMPUTE) + tangent_y_imag_scatter
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
-    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_y_real, tangent_y_imag), mask)
+    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs, axis):
@@ -827,7 +884,6 @@ def _forward_int(call, save, x, idx, u):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, x, y_scatter, y)
@@ -845,7 +901,6 @@ def _forward_int(call, save, x, idx, u):
         N,
         T=call.tl_dtype["T"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -875,7 +930,6 @@ def _forward(call, save, x, idx, u):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, x, y_scatter, y)
@@ -896,7 +950,6 @@ def _forward(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -920,7 +973,7 @@ def _vjp(call, wanted, idx, grad_y):
             batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _scatter_add_along_axis_vjp_1,
+            _scatter_add_along_axis_grad_x,
             grid,
             grad_y,
             grad_x,
@@ -931,7 +984,6 @@ def _vjp(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -941,7 +993,7 @@ def _vjp(call, wanted, idx, grad_y):
             batch, M, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _scatter_add_along_axis_vjp_2,
+            _scatter_add_along_axis_grad_u,
             grid,
             idx,
             grad_y,
@@ -956,7 +1008,6 @@ def _vjp(call, wanted, idx, grad_y):
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
@@ -993,7 +1044,6 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             COMPUTE=call.tl_dtype["real"],
             I_2=call.tl_dtype["I"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     ragged = call.is_ragged(batch, N, tangent_x, tangent_y_scatter, tangent_y)
@@ -1015,7 +1065,6 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         HAS_TANGENT_U=tangent_u is not None,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1032,7 +1081,7 @@ def _forward_complex(call, save, x, idx, u):
     ragged = call.is_ragged(batch, M, idx)
     grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
     call.launch(
-        _scatter_add_along_axis_complex_forward_scatter_1,
+        _scatter_add_along_axis_complex_forward_y_real_scatter,
         grid,
         idx,
         call.do(_parts, u),
@@ -1046,13 +1095,12 @@ def _forward_complex(call, save, x, idx, u):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
     grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
     call.launch(
-        _scatter_add_along_axis_complex_forward_scatter_2,
+        _scatter_add_along_axis_complex_forward_y_imag_scatter,
         grid,
         idx,
         call.do(_parts, u),
@@ -1066,7 +1114,6 @@ def _forward_complex(call, save, x, idx, u):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, y_real_scatter, y_imag_scatter)
@@ -1088,7 +1135,6 @@ def _forward_complex(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1108,7 +1154,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
     if grad_x is not None:
         grid, tiling = _pointwise_tiling(batch, N, items=4, tall=call.is_crossed)
         call.launch(
-            _scatter_add_along_axis_complex_vjp_1,
+            _scatter_add_along_axis_complex_grad_x,
             grid,
             call.do(_parts, grad_y),
             call.do(_parts, grad_x),
@@ -1118,14 +1164,13 @@ def _vjp_complex(call, wanted, idx, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
         ragged = call.is_ragged(batch, M, idx)
         grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged, tall=call.is_crossed)
         call.launch(
-            _scatter_add_along_axis_complex_vjp_2,
+            _scatter_add_along_axis_complex_grad_u,
             grid,
             idx,
             call.do(_parts, grad_y),
@@ -1140,7 +1185,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
@@ -1166,7 +1210,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         ragged = call.is_ragged(batch, M, idx)
         grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
         call.launch(
-            _scatter_add_along_axis_complex_jvp_scatter_1,
+            _scatter_add_along_axis_complex_tangent_y_real_scatter,
             grid,
             idx,
             call.do(_parts, tangent_u),
@@ -1180,13 +1224,12 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             COMPUTE=call.tl_dtype["real"],
             I_2=call.tl_dtype["I"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, M, idx)
         grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
         call.launch(
-            _scatter_add_along_axis_complex_jvp_scatter_2,
+            _scatter_add_along_axis_complex_tangent_y_imag_scatter,
             grid,
             idx,
             call.do(_parts, tangent_u),
@@ -1200,7 +1243,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             COMPUTE=call.tl_dtype["real"],
             I_2=call.tl_dtype["I"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     ragged = call.is_ragged(batch, N, tangent_y_real_scatter, tangent_y_imag_scatter)
@@ -1223,7 +1265,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         HAS_TANGENT_U=tangent_u is not None,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1336,7 +1377,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2267,9 +2309,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2289,13 +2334,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

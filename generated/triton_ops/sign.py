@@ -166,11 +166,11 @@ def _sign_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     y = _sign(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -196,11 +196,11 @@ def _sign_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = _sign(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -221,19 +221,19 @@ def _sign_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
     larger = tl.maximum(tl.abs(x_real), tl.abs(x_imag), propagate_nan=tl.PropagateNan.ALL)
-    holds = larger == 0.0
+    larger_is_zero = larger == 0.0
     scaled_real = x_real / larger
     scaled_imag = x_imag / larger
-    t1 = _rsqrt(scaled_real * scaled_real + scaled_imag * scaled_imag)
-    y_real = tl.where(holds, 0.0, scaled_real * t1)
-    y_imag = tl.where(holds, 0.0, scaled_imag * t1)
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+    y_real_rsqrt = _rsqrt(scaled_real * scaled_real + scaled_imag * scaled_imag)
+    y_real = tl.where(larger_is_zero, 0.0, scaled_real * y_real_rsqrt)
+    y_imag = tl.where(larger_is_zero, 0.0, scaled_imag * y_real_rsqrt)
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -256,33 +256,35 @@ def _sign_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
-    holds = (x_real != 0.0) | (x_imag != 0.0)
+    grad_x_real_test = (x_real != 0.0) | (x_imag != 0.0)
     grad_y_real = grad_y[0].to(COMPUTE)
     abs_x_real = tl.abs(x_real)
     abs_x_imag = tl.abs(x_imag)
     larger = tl.maximum(abs_x_real, abs_x_imag, propagate_nan=tl.PropagateNan.ALL)
-    holds_2 = larger == 0.0
+    larger_is_zero = larger == 0.0
     scaled_real = x_real / larger
     scaled_imag = x_imag / larger
-    t1 = _rsqrt(scaled_real * scaled_real + scaled_imag * scaled_imag)
-    y_real = tl.where(holds_2, 0.0, scaled_real * t1)
+    y_real_rsqrt = _rsqrt(scaled_real * scaled_real + scaled_imag * scaled_imag)
+    y_real = tl.where(larger_is_zero, 0.0, scaled_real * y_real_rsqrt)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    y_imag = tl.where(holds_2, 0.0, scaled_imag * t1)
-    t2 = -(grad_y_real * y_real + grad_y_imag * y_imag)
-    t3 = tl.minimum(abs_x_real, abs_x_imag, propagate_nan=tl.PropagateNan.ALL) / larger
-    ratio = tl.where(holds_2, 0.0, t3)
-    t4 = larger * _sqrt(1.0 + ratio * ratio)
-    t5 = tl.where(_isinf(x_real) | _isinf(x_imag), float("inf"), t4)
-    grad_x_real = tl.where(holds, (grad_y_real + y_real * t2) / t5, 0.0)
-    grad_x_imag = tl.where(holds, (grad_y_imag + y_imag * t2) / t5, 0.0)
-    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), mask)
+    y_imag = tl.where(larger_is_zero, 0.0, scaled_imag * y_real_rsqrt)
+    grad_x_real_negative = -(grad_y_real * y_real + grad_y_imag * y_imag)
+    ratio_ratio = tl.minimum(abs_x_real, abs_x_imag, propagate_nan=tl.PropagateNan.ALL) / larger
+    ratio = tl.where(larger_is_zero, 0.0, ratio_ratio)
+    grad_x_real_term = larger * _sqrt(1.0 + ratio * ratio)
+    grad_x_real_choice = tl.where(_isinf(x_real) | _isinf(x_imag), float("inf"), grad_x_real_term)
+    grad_x_real_ratio = (grad_y_real + y_real * grad_x_real_negative) / grad_x_real_choice
+    grad_x_real = tl.where(grad_x_real_test, grad_x_real_ratio, 0.0)
+    grad_x_imag_ratio = (grad_y_imag + y_imag * grad_x_real_negative) / grad_x_real_choice
+    grad_x_imag = tl.where(grad_x_real_test, grad_x_imag_ratio, 0.0)
+    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit
@@ -305,37 +307,37 @@ def _sign_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
-    holds = (x_real != 0.0) | (x_imag != 0.0)
+    tangent_y_real_test = (x_real != 0.0) | (x_imag != 0.0)
     tangent_x_real = tangent_x[0].to(COMPUTE)
     abs_x_real = tl.abs(x_real)
     abs_x_imag = tl.abs(x_imag)
     larger = tl.maximum(abs_x_real, abs_x_imag, propagate_nan=tl.PropagateNan.ALL)
-    holds_2 = larger == 0.0
-    t1 = tl.minimum(abs_x_real, abs_x_imag, propagate_nan=tl.PropagateNan.ALL) / larger
-    ratio = tl.where(holds_2, 0.0, t1)
-    t2 = larger * _sqrt(1.0 + ratio * ratio)
-    t3 = tl.where(_isinf(x_real) | _isinf(x_imag), float("inf"), t2)
-    step_real = tangent_x_real / t3
+    larger_is_zero = larger == 0.0
+    ratio_ratio = tl.minimum(abs_x_real, abs_x_imag, propagate_nan=tl.PropagateNan.ALL) / larger
+    ratio = tl.where(larger_is_zero, 0.0, ratio_ratio)
+    step_real_term = larger * _sqrt(1.0 + ratio * ratio)
+    step_real_choice = tl.where(_isinf(x_real) | _isinf(x_imag), float("inf"), step_real_term)
+    step_real = tangent_x_real / step_real_choice
     scaled_real = x_real / larger
     scaled_imag = x_imag / larger
-    t4 = _rsqrt(scaled_real * scaled_real + scaled_imag * scaled_imag)
-    y_real = tl.where(holds_2, 0.0, scaled_real * t4)
+    y_real_rsqrt = _rsqrt(scaled_real * scaled_real + scaled_imag * scaled_imag)
+    y_real = tl.where(larger_is_zero, 0.0, scaled_real * y_real_rsqrt)
     tangent_x_imag = tangent_x[1].to(COMPUTE)
-    step_imag = tangent_x_imag / t3
-    y_imag = tl.where(holds_2, 0.0, scaled_imag * t4)
-    t5 = step_real * y_real + step_imag * y_imag
-    tangent_y_real = step_real - y_real * t5
-    tangent_y_real_2 = tl.where(holds, tangent_y_real, 0.0)
-    tangent_y_imag = step_imag - y_imag * t5
-    tangent_y_imag_2 = tl.where(holds, tangent_y_imag, 0.0)
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real_2, tangent_y_imag_2), mask)
+    step_imag = tangent_x_imag / step_real_choice
+    y_imag = tl.where(larger_is_zero, 0.0, scaled_imag * y_real_rsqrt)
+    tangent_y_real_sum = step_real * y_real + step_imag * y_imag
+    tangent_y_real = step_real - y_real * tangent_y_real_sum
+    tangent_y_real_2 = tl.where(tangent_y_real_test, tangent_y_real, 0.0)
+    tangent_y_imag = step_imag - y_imag * tangent_y_real_sum
+    tangent_y_imag_2 = tl.where(tangent_y_real_test, tangent_y_imag, 0.0)
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real_2, tangent_y_imag_2), inside)
 
 
 def _prepare(inputs):
@@ -361,7 +363,6 @@ def _forward_int(call, save, x):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -388,7 +389,6 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -410,7 +410,6 @@ def _forward_complex(call, save, x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -438,7 +437,6 @@ def _vjp_complex(call, wanted, x, grad_y):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -464,7 +462,6 @@ def _jvp_complex(call, x, tangent_x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -560,7 +557,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1372,9 +1370,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1394,13 +1395,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -107,14 +107,14 @@ def _sincos_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     sine = tl.sin(x)
-    position = row * cols + col
-    _store(sine_ptr, position, sine, mask, span)
+    offset = row * cols + col
+    _store(sine_ptr, offset, sine, inside, span)
     cosine = tl.cos(x)
-    _store(cosine_ptr, position, cosine, mask, span)
+    _store(cosine_ptr, offset, cosine, inside, span)
 
 
 @triton.jit
@@ -144,24 +144,25 @@ def _sincos_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
     if grad_sine_ptr is not None:
         grad_sine_row = _offset(row, outer_axes, grad_sine_strides[0])
         grad_sine_offset = grad_sine_row + col * grad_sine_strides[1]
-        grad_sine = _load(grad_sine_ptr, grad_sine_offset, mask, span).to(COMPUTE)
+        grad_sine = _load(grad_sine_ptr, grad_sine_offset, inside, span).to(COMPUTE)
     if grad_cosine_ptr is not None:
         grad_cosine_row = _offset(row, outer_axes, grad_cosine_strides[0])
         grad_cosine_offset = grad_cosine_row + col * grad_cosine_strides[1]
-        grad_cosine = _load(grad_cosine_ptr, grad_cosine_offset, mask, span).to(COMPUTE)
+        grad_cosine = _load(grad_cosine_ptr, grad_cosine_offset, inside, span).to(COMPUTE)
 
     if grad_sine_ptr is not None:
         cosine = tl.cos(x)
     if grad_cosine_ptr is not None:
         sine = tl.sin(x)
-    t1 = grad_cosine * sine if grad_cosine_ptr is not None else 0.0
-    grad_x = tl.cast(grad_sine * cosine if grad_sine_ptr is not None else 0.0, COMPUTE) - t1
-    _store(grad_x_ptr, row * cols + col, grad_x, mask, span)
+    grad_x_choice = grad_cosine * sine if grad_cosine_ptr is not None else 0.0
+    grad_x_choice_2 = grad_sine * cosine if grad_sine_ptr is not None else 0.0
+    grad_x = tl.cast(grad_x_choice_2, COMPUTE) - grad_x_choice
+    _store(grad_x_ptr, row * cols + col, grad_x, inside, span)
 
 
 @triton.jit
@@ -190,19 +191,19 @@ def _sincos_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+    tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     cosine = tl.cos(x)
     tangent_sine = tangent_x * cosine
-    position = row * cols + col
-    _store(tangent_sine_ptr, position, tangent_sine, mask, span)
+    offset = row * cols + col
+    _store(tangent_sine_ptr, offset, tangent_sine, inside, span)
     sine = tl.sin(x)
     tangent_cosine = -(tangent_x * sine)
-    _store(tangent_cosine_ptr, position, tangent_cosine, mask, span)
+    _store(tangent_cosine_ptr, offset, tangent_cosine, inside, span)
 
 
 def _prepare(inputs):
@@ -234,7 +235,6 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return sine, cosine
@@ -269,7 +269,6 @@ def _vjp(call, wanted, x, grad_sine, grad_cosine):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -302,7 +301,6 @@ def _jvp(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return tangent_sine, tangent_cosine
@@ -369,7 +367,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1177,9 +1176,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1199,13 +1201,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

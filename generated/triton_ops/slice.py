@@ -119,14 +119,14 @@ def _slice_bool_forward(
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += position * a_pitch[r]
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = a_inside & x_taken
@@ -159,14 +159,14 @@ def _slice_int_forward(
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += position * a_pitch[r]
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = tl.where(a_inside, x_taken, 0)
@@ -200,14 +200,14 @@ def _slice_forward(
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += position * a_pitch[r]
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
     y = tl.where(a_inside, x_taken, 0.0)
@@ -244,9 +244,11 @@ def _slice_vjp(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b += source * b_pitch[r]
 
     grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
@@ -254,9 +256,11 @@ def _slice_vjp(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     grad_x = tl.load(grad_y_ptr + grad_y_offset, b_inside & col_inside).to(COMPUTE)
@@ -291,19 +295,19 @@ def _slice_jvp(
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += position * a_pitch[r]
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
 
     tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, a_inside & col_inside).to(COMPUTE)
     tangent_y_2 = tl.where(a_inside, tangent_y, 0.0)
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y_2, mask)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y_2, inside)
 
 
 @triton.jit
@@ -333,20 +337,20 @@ def _slice_complex_forward(
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += position * a_pitch[r]
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
 
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     x = _load_pair(x_ptr, x_offset, a_inside & col_inside)
-    x_taken = x[0].to(COMPUTE)
-    y_real = tl.where(a_inside, x_taken, 0.0)
-    x_taken_2 = x[1].to(COMPUTE)
-    y_imag = tl.where(a_inside, x_taken_2, 0.0)
+    x_real = x[0].to(COMPUTE)
+    y_real = tl.where(a_inside, x_real, 0.0)
+    x_imag = x[1].to(COMPUTE)
+    y_imag = tl.where(a_inside, x_imag, 0.0)
     _store_pair(y_ptr, col, (y_real, y_imag), row_inside & col_inside)
 
 
@@ -380,9 +384,11 @@ def _slice_complex_vjp(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b += source * b_pitch[r]
 
     grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
@@ -390,17 +396,19 @@ def _slice_complex_vjp(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, b_inside & col_inside)
-    grad_x_real = grad_y[0].to(COMPUTE)
-    grad_x_real_2 = tl.where(b_inside, grad_x_real, 0.0)
-    grad_x_imag = grad_y[1].to(COMPUTE)
-    grad_x_imag_2 = tl.where(b_inside, grad_x_imag, 0.0)
-    _store_pair(grad_x_ptr, col, (grad_x_real_2, grad_x_imag_2), row_inside & col_inside)
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_x_real = tl.where(b_inside, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_x_imag = tl.where(b_inside, grad_y_imag, 0.0)
+    _store_pair(grad_x_ptr, col, (grad_x_real, grad_x_imag), row_inside & col_inside)
 
 
 @triton.jit
@@ -430,21 +438,21 @@ def _slice_complex_jvp(
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += position * a_pitch[r]
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
 
     tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & col_inside)
-    tangent_y_real = tangent_x[0].to(COMPUTE)
-    tangent_y_real_2 = tl.where(a_inside, tangent_y_real, 0.0)
-    tangent_y_imag = tangent_x[1].to(COMPUTE)
-    tangent_y_imag_2 = tl.where(a_inside, tangent_y_imag, 0.0)
-    _store_pair(tangent_y_ptr, col, (tangent_y_real_2, tangent_y_imag_2), row_inside & col_inside)
+    tangent_x_real = tangent_x[0].to(COMPUTE)
+    tangent_y_real = tl.where(a_inside, tangent_x_real, 0.0)
+    tangent_x_imag = tangent_x[1].to(COMPUTE)
+    tangent_y_imag = tl.where(a_inside, tangent_x_imag, 0.0)
+    _store_pair(tangent_y_ptr, col, (tangent_y_real, tangent_y_imag), row_inside & col_inside)
 
 
 def _prepare(inputs, start, step, len_2):
@@ -524,7 +532,6 @@ def _forward_bool(call, save, x):
         step_entries,
         a_pitch,
         a_shape,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -562,7 +569,6 @@ def _forward_int(call, save, x):
         step_entries,
         a_pitch,
         a_shape,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -602,7 +608,6 @@ def _forward(call, save, x):
         a_pitch,
         a_shape,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -647,7 +652,6 @@ def _vjp(call, wanted, grad_y):
         b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -689,7 +693,6 @@ def _jvp(call, x, tangent_x):
         a_pitch,
         a_shape,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -728,7 +731,6 @@ def _forward_complex(call, save, x):
         a_pitch,
         a_shape,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -772,7 +774,6 @@ def _vjp_complex(call, wanted, grad_y):
         b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -813,7 +814,6 @@ def _jvp_complex(call, x, tangent_x):
         a_pitch,
         a_shape,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -921,7 +921,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1899,9 +1900,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1921,13 +1925,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -129,9 +129,11 @@ def _slice_update_bool_forward(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b += source * b_pitch[r]
 
     u_offset = _offset(b, b_axes, u_strides[0])
@@ -139,9 +141,11 @@ def _slice_update_bool_forward(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside)
@@ -183,9 +187,11 @@ def _slice_update_int_forward(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b += source * b_pitch[r]
 
     u_offset = _offset(b, b_axes, u_strides[0])
@@ -193,9 +199,11 @@ def _slice_update_int_forward(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside)
@@ -238,9 +246,11 @@ def _slice_update_forward(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b += source * b_pitch[r]
 
     u_offset = _offset(b, b_axes, u_strides[0])
@@ -248,9 +258,11 @@ def _slice_update_forward(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside).to(COMPUTE)
@@ -261,7 +273,7 @@ def _slice_update_forward(
 
 
 @triton.jit
-def _slice_update_vjp_1(
+def _slice_update_grad_x(
     grad_y_ptr,
     grad_x_ptr,
     grad_y_strides,
@@ -287,21 +299,23 @@ def _slice_update_vjp_1(
 
     grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
     grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
-    all_hold = tl.full((), True, tl.int1)
+    total_test = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
-        all_hold = all_hold & ((source >= 0) & (source < b_shape[r]))
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        total_test = total_test & ((source >= 0) & (source < b_shape[r]))
 
-    grad_x_2 = tl.where(all_hold, 0.0, grad_x)
+    grad_x_2 = tl.where(total_test, 0.0, grad_x)
     tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
 
 
 @triton.jit
-def _slice_update_vjp_2(
+def _slice_update_grad_u(
     grad_y_ptr,
     grad_u_ptr,
     grad_y_strides,
@@ -327,14 +341,14 @@ def _slice_update_vjp_2(
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += position * a_pitch[r]
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
 
     grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
     grad_u_2 = tl.where(a_inside, grad_u, 0.0)
@@ -375,9 +389,11 @@ def _slice_update_jvp(
         for r in tl.static_range(R):
             distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
             if not CONDITION:
-                t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-                holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-            source = distance if CONDITION else tl.where(holds, t1, -1)
+                source_floor_divide = _integer_floor_divide(
+                    distance, tl.cast(step_entries[r], tl.int64)
+                )
+                source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+            source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
             b += source * b_pitch[r]
 
     if tangent_u_ptr is not None:
@@ -386,15 +402,17 @@ def _slice_update_jvp(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     if tangent_u_ptr is not None:
-        mask = b_inside & col_inside
+        tangent_u_mask = b_inside & col_inside
     if tangent_u_ptr is not None:
-        tangent_u_taken = tl.load(tangent_u_ptr + tangent_u_offset, mask).to(COMPUTE)
+        tangent_u_taken = tl.load(tangent_u_ptr + tangent_u_offset, tangent_u_mask).to(COMPUTE)
     else:
         tangent_u_taken = 0.0
     if tangent_x_ptr is not None:
@@ -440,9 +458,11 @@ def _slice_update_complex_forward(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b += source * b_pitch[r]
 
     u_offset = _offset(b, b_axes, u_strides[0])
@@ -450,25 +470,27 @@ def _slice_update_complex_forward(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     u = _load_pair(u_ptr, u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = _load_pair(x_ptr, x_offset, col_inside)
-    u_taken = u[0].to(COMPUTE)
+    u_real = u[0].to(COMPUTE)
     x_real = x[0].to(COMPUTE)
-    y_real = tl.where(b_inside, u_taken, x_real)
-    u_taken_2 = u[1].to(COMPUTE)
+    y_real = tl.where(b_inside, u_real, x_real)
+    u_imag = u[1].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
-    y_imag = tl.where(b_inside, u_taken_2, x_imag)
+    y_imag = tl.where(b_inside, u_imag, x_imag)
     _store_pair(y_ptr, col, (y_real, y_imag), row_inside & col_inside)
 
 
 @triton.jit
-def _slice_update_complex_vjp_1(
+def _slice_update_complex_grad_x(
     grad_y_ptr,
     grad_x_ptr,
     grad_y_strides,
@@ -494,24 +516,26 @@ def _slice_update_complex_vjp_1(
 
     grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, col_inside)
-    all_hold = tl.full((), True, tl.int1)
+    total_test = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
-        all_hold = all_hold & ((source >= 0) & (source < b_shape[r]))
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        total_test = total_test & ((source >= 0) & (source < b_shape[r]))
 
     grad_y_real = grad_y[0].to(COMPUTE)
-    grad_x_real = tl.where(all_hold, 0.0, grad_y_real)
+    grad_x_real = tl.where(total_test, 0.0, grad_y_real)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    grad_x_imag = tl.where(all_hold, 0.0, grad_y_imag)
+    grad_x_imag = tl.where(total_test, 0.0, grad_y_imag)
     _store_pair(grad_x_ptr, col, (grad_x_real, grad_x_imag), row_inside & col_inside)
 
 
 @triton.jit
-def _slice_update_complex_vjp_2(
+def _slice_update_complex_grad_u(
     grad_y_ptr,
     grad_u_ptr,
     grad_y_strides,
@@ -537,21 +561,21 @@ def _slice_update_complex_vjp_2(
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += position * a_pitch[r]
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
 
     grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & col_inside)
-    grad_u_real = grad_y[0].to(COMPUTE)
-    grad_u_real_2 = tl.where(a_inside, grad_u_real, 0.0)
-    grad_u_imag = grad_y[1].to(COMPUTE)
-    grad_u_imag_2 = tl.where(a_inside, grad_u_imag, 0.0)
-    _store_pair(grad_u_ptr, col, (grad_u_real_2, grad_u_imag_2), row_inside & col_inside)
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_u_real = tl.where(a_inside, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_u_imag = tl.where(a_inside, grad_y_imag, 0.0)
+    _store_pair(grad_u_ptr, col, (grad_u_real, grad_u_imag), row_inside & col_inside)
 
 
 @triton.jit
@@ -588,9 +612,11 @@ def _slice_update_complex_jvp(
         for r in tl.static_range(R):
             distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
             if not CONDITION:
-                t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-                holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-            source = distance if CONDITION else tl.where(holds, t1, -1)
+                source_floor_divide = _integer_floor_divide(
+                    distance, tl.cast(step_entries[r], tl.int64)
+                )
+                source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+            source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
             b += source * b_pitch[r]
 
     if tangent_u_ptr is not None:
@@ -599,9 +625,11 @@ def _slice_update_complex_jvp(
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     if tangent_u_ptr is not None:
@@ -610,19 +638,21 @@ def _slice_update_complex_jvp(
         tangent_x_offset = _offset(col, a_axes, tangent_x_strides[0])
         tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_inside)
     if tangent_u_ptr is not None:
-        tangent_u_taken = tangent_u[0].to(COMPUTE)
+        tangent_u_real = tangent_u[0].to(COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_real = tangent_x[0].to(COMPUTE)
-    t2 = tangent_u_taken if tangent_u_ptr is not None else 0.0
-    tangent_y_real = tl.where(b_inside, t2, tangent_x_real if tangent_x_ptr is not None else 0.0)
+    tangent_u_real_masked = tangent_u_real if tangent_u_ptr is not None else 0.0
+    tangent_x_real_masked = tangent_x_real if tangent_x_ptr is not None else 0.0
+    tangent_y_real = tl.where(b_inside, tangent_u_real_masked, tangent_x_real_masked)
     if tangent_u_ptr is not None:
-        tangent_u_taken_2 = tangent_u[1].to(COMPUTE)
+        tangent_u_imag = tangent_u[1].to(COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_imag = tangent_x[1].to(COMPUTE)
-    t3 = tangent_u_taken_2 if tangent_u_ptr is not None else 0.0
-    tangent_y_imag = tl.where(b_inside, t3, tangent_x_imag if tangent_x_ptr is not None else 0.0)
-    t4 = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
-    _store_pair(tangent_y_ptr, col, t4, row_inside & col_inside)
+    tangent_u_imag_masked = tangent_u_imag if tangent_u_ptr is not None else 0.0
+    tangent_x_imag_masked = tangent_x_imag if tangent_x_ptr is not None else 0.0
+    tangent_y_imag = tl.where(b_inside, tangent_u_imag_masked, tangent_x_imag_masked)
+    tangent_y_pair = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
+    _store_pair(tangent_y_ptr, col, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(inputs, start, step, len_2):
@@ -710,7 +740,6 @@ def _forward_bool(call, save, x, u):
         b_pitch,
         b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -752,7 +781,6 @@ def _forward_int(call, save, x, u):
         b_pitch,
         b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -796,7 +824,6 @@ def _forward(call, save, x, u):
         b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -827,7 +854,7 @@ def _vjp(call, wanted, grad_y):
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _slice_update_vjp_1,
+            _slice_update_grad_x,
             grid,
             grad_y,
             grad_x,
@@ -843,14 +870,13 @@ def _vjp(call, wanted, grad_y):
             b_shape,
             CONDITION=all(step[r] == 1 for r in range(R)),
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, B, items=16 if precise else 32)
         call.launch(
-            _slice_update_vjp_2,
+            _slice_update_grad_u,
             grid,
             grad_y,
             grad_u,
@@ -866,7 +892,6 @@ def _vjp(call, wanted, grad_y):
             a_pitch,
             a_shape,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_u
@@ -912,7 +937,6 @@ def _jvp(call, x, u, tangent_x, tangent_u):
         b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -955,7 +979,6 @@ def _forward_complex(call, save, x, u):
         b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -985,7 +1008,7 @@ def _vjp_complex(call, wanted, grad_y):
     if grad_x is not None:
         grid, tiling = _pointwise_tiling(1, A, items=4)
         call.launch(
-            _slice_update_complex_vjp_1,
+            _slice_update_complex_grad_x,
             grid,
             call.do(_parts, grad_y),
             call.do(_parts, grad_x),
@@ -1001,13 +1024,12 @@ def _vjp_complex(call, wanted, grad_y):
             b_shape,
             CONDITION=all(step[r] == 1 for r in range(R)),
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
         grid, tiling = _pointwise_tiling(1, B, items=4)
         call.launch(
-            _slice_update_complex_vjp_2,
+            _slice_update_complex_grad_u,
             grid,
             call.do(_parts, grad_y),
             call.do(_parts, grad_u),
@@ -1023,7 +1045,6 @@ def _vjp_complex(call, wanted, grad_y):
             a_pitch,
             a_shape,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_u
@@ -1068,7 +1089,6 @@ def _jvp_complex(call, x, u, tangent_x, tangent_u):
         b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1180,7 +1200,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2061,9 +2082,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2083,13 +2107,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

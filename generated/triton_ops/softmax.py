@@ -130,16 +130,16 @@ def _softmax_forward(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
 
-    t1 = tl.where(col_inside, x, float("-inf"))
-    peak = tl.reduce(t1, 1, _max_of_floats, keep_dims=True)
+    x_masked = tl.where(col_inside, x, float("-inf"))
+    peak = tl.reduce(x_masked, 1, _max_of_floats, keep_dims=True)
     weight = _exp(x - peak, PRECISE)
     total = tl.sum(tl.where(col_inside, weight, 0.0), 1, keep_dims=True)
     y = weight * (1.0 / total)
     y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+    tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
 
 
 @triton.jit
@@ -171,8 +171,8 @@ def _softmax_forward_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
@@ -185,18 +185,18 @@ def _softmax_forward_wide(
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-    t1 = 1.0 / total
+    y_ratio = 1.0 / total
     y_row = _offset(row, batch_axes, y_strides[0])
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         weight = _exp(x - peak, PRECISE)
-        y = weight * t1
-        _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+        y = weight * y_ratio
+        _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
         first_col += COLS
 
 
@@ -245,11 +245,11 @@ def _softmax_forward_pieces(
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t1 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(lane_piece_total * t1, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + position, piece_total, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
+    piece_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_total = tl.sum(lane_piece_total * piece_total_exp, 1, keep_dims=True)
+    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -283,17 +283,17 @@ def _softmax_forward_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        position = row * pieces + col
-        mask = row_inside & col_inside
-        peak_pieces = tl.load(peak_pieces_ptr + position, mask)
-        total_pieces = tl.load(total_pieces_ptr + position, mask)
+        offset = row * pieces + col
+        inside = row_inside & col_inside
+        peak_pieces = tl.load(peak_pieces_ptr + offset, inside)
+        total_pieces = tl.load(total_pieces_ptr + offset, inside)
         masked = tl.where(col_inside, peak_pieces, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        t1 = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + t1
+        total_term = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
+        lane_total = lane_total * decay + total_term
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
@@ -303,17 +303,17 @@ def _softmax_forward_join(
     x_row = _offset(row, batch_axes, x_strides[0])
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-    t2 = 1.0 / total
+    y_ratio = 1.0 / total
     y_row = _offset(row, batch_axes, y_strides[0])
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         weight = _exp(x - peak, PRECISE)
-        y = weight * t2
-        tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
+        y = weight * y_ratio
+        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         first_col += COLS
 
 
@@ -337,15 +337,15 @@ def _softmax_vjp(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     y_row = _offset(row, batch_axes, y_strides[0])
-    mask = row_inside & col_inside
-    y = tl.load(y_ptr + y_row + col * y_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    y = tl.load(y_ptr + y_row + col * y_strides[1], inside).to(COMPUTE)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+    grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], inside).to(COMPUTE)
 
     grad_x_sum = tl.sum(tl.where(col_inside, grad_y * y, 0.0), 1, keep_dims=True)
     grad_x = y * (grad_y - grad_x_sum)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask)
+    tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
 
 
 @triton.jit
@@ -377,10 +377,10 @@ def _softmax_vjp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
-        y = _load(y_ptr, y_row + col * y_strides[1], mask, span).to(COMPUTE)
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+        y = _load(y_ptr, y_row + col * y_strides[1], inside, span).to(COMPUTE)
         lane_grad_x_sum += tl.where(col_inside, grad_y * y, 0.0)
         first_col += COLS
 
@@ -391,12 +391,12 @@ def _softmax_vjp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        y = _load(y_ptr, y_row + col * y_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        y = _load(y_ptr, y_row + col * y_strides[1], inside, span).to(COMPUTE)
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
         grad_x = y * (grad_y - grad_x_sum)
-        _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, mask, span)
+        _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
         first_col += COLS
 
 
@@ -431,9 +431,10 @@ def _softmax_vjp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
-        y = tl.load(y_ptr + y_row + col * y_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
+        y = tl.load(y_ptr + y_row + col * y_strides[1], inside).to(COMPUTE)
         lane_grad_x_sum += tl.where(col_inside, grad_y * y, 0.0)
         first_col += COLS
 
@@ -470,8 +471,8 @@ def _softmax_vjp_join(
     while first_col < pieces:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, pieces, COLS)
-        mask = row_inside & col_inside
-        grad_x_sum_pieces = tl.load(grad_x_sum_pieces_ptr + row * pieces + col, mask)
+        inside = row_inside & col_inside
+        grad_x_sum_pieces = tl.load(grad_x_sum_pieces_ptr + row * pieces + col, inside)
         lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces, 0.0)
         first_col += COLS
 
@@ -485,11 +486,12 @@ def _softmax_vjp_join(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        y = tl.load(y_ptr + y_row + col * y_strides[1], mask).to(COMPUTE)
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        y = tl.load(y_ptr + y_row + col * y_strides[1], inside).to(COMPUTE)
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         grad_x = y * (grad_y - grad_x_sum)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask)
+        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         first_col += COLS
 
 
@@ -514,22 +516,22 @@ def _softmax_jvp(
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
+    tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
 
-    t1 = tl.where(col_inside, x, float("-inf"))
-    peak = tl.reduce(t1, 1, _max_of_floats, keep_dims=True)
+    x_masked = tl.where(col_inside, x, float("-inf"))
+    peak = tl.reduce(x_masked, 1, _max_of_floats, keep_dims=True)
     weight = _exp(x - peak, PRECISE)
     total = tl.sum(tl.where(col_inside, weight, 0.0), 1, keep_dims=True)
     y = weight * (1.0 / total)
-    t2 = tangent_x * y
-    tangent_y_sum = tl.sum(tl.where(col_inside, t2, 0.0), 1, keep_dims=True)
-    tangent_y = t2 - tangent_y_sum * y
+    tangent_y_sum_term = tangent_x * y
+    tangent_y_sum = tl.sum(tl.where(col_inside, tangent_y_sum_term, 0.0), 1, keep_dims=True)
+    tangent_y = tangent_y_sum_term - tangent_y_sum * y
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, mask)
+    tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
 
 
 @triton.jit
@@ -563,8 +565,8 @@ def _softmax_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
@@ -579,20 +581,20 @@ def _softmax_jvp_wide(
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-    t1 = 1.0 / total
+    y_ratio = 1.0 / total
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         weight = _exp(x - peak, PRECISE)
-        y = weight * t1
-        t2 = tangent_x * y
-        lane_tangent_y_sum += tl.where(col_inside, t2, 0.0)
+        y = weight * y_ratio
+        tangent_y_sum_term = tangent_x * y
+        lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_term, 0.0)
         first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
@@ -602,15 +604,15 @@ def _softmax_jvp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+        tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         weight = _exp(x - peak, PRECISE)
-        y = weight * t1
-        t2 = tangent_x * y
-        tangent_y = t2 - tangent_y_sum * y
-        _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, mask, span)
+        y = weight * y_ratio
+        tangent_y_sum_term = tangent_x * y
+        tangent_y = tangent_y_sum_term - tangent_y_sum * y
+        _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, inside, span)
         first_col += COLS
 
 
@@ -657,7 +659,6 @@ def _forward(call, save, x):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -681,7 +682,6 @@ def _forward(call, save, x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -701,7 +701,6 @@ def _forward(call, save, x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -722,7 +721,6 @@ def _forward(call, save, x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -763,7 +761,6 @@ def _vjp(call, wanted, y, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -788,7 +785,6 @@ def _vjp(call, wanted, y, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -807,7 +803,6 @@ def _vjp(call, wanted, y, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -827,7 +822,6 @@ def _vjp(call, wanted, y, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -857,7 +851,6 @@ def _jvp(call, x, tangent_x):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed):
@@ -881,7 +874,6 @@ def _jvp(call, x, tangent_x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -944,7 +936,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1817,9 +1810,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1839,13 +1835,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

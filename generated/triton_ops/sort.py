@@ -149,16 +149,16 @@ def _sort_bool_forward_sort(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
 
-    t1 = tl.where(x, 1, 0)
-    keys = tl.where(col_inside, t1, tl.full((), tl.int64.get_int_max_value(), tl.int64))
+    one_masked = tl.where(x, 1, 0)
+    keys = tl.where(col_inside, one_masked, tl.full((), tl.int64.get_int_max_value(), tl.int64))
     keys, order = _sort_tile(keys, col)
-    position = row * N + col
+    offset = row * N + col
     if order_keys_ptr is not None:
-        tl.store(order_keys_ptr + position, keys, mask)
-    tl.store(order_ptr + position, order, mask)
+        tl.store(order_keys_ptr + offset, keys, inside)
+    tl.store(order_ptr + offset, order, inside)
 
 
 @triton.jit
@@ -178,25 +178,27 @@ def _sort_bool_forward_merge(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
-    position = row * N
-    position_2 = position + col
-    mask = row_inside & col_inside
-    order_keys = tl.load(order_keys_ptr + position_2, mask)
-    order = tl.load(order_ptr + position_2, mask)
+    row_offset = row * N
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    order_keys = tl.load(order_keys_ptr + offset, inside)
+    order = tl.load(order_ptr + offset, inside)
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
     pair_start = col - within_pair
     other_start = tl.where(is_second, pair_start, pair_start + run)
     other_length = tl.minimum(run, N - other_start)
-    t1 = tl.where(mask, other_length, 0)
-    position_3 = position + other_start
-    before = _count_before(order_keys_ptr + position_3, t1, order_keys, is_second, run)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(
+        order_keys_ptr + before_offset, other_length_masked, order_keys, is_second, run
+    )
     place = tl.where(is_second, col - run, col) + before
-    position_4 = position + place
-    mask_2 = mask & (place >= 0) & (place < N)
-    tl.store(order_merged_keys_ptr + position_4, order_keys, mask_2)
-    tl.store(order_merged_ptr + position_4, order, mask_2)
+    order_merged_keys_offset = row_offset + place
+    order_merged_keys_mask = inside & (place >= 0) & (place < N)
+    tl.store(order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask)
+    tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
 
 
 @triton.jit
@@ -222,16 +224,16 @@ def _sort_bool_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    mask = row_inside & col_inside
-    order = _load(order_ptr, row * N + col, mask, span)
+    inside = row_inside & col_inside
+    order = _load(order_ptr, row * N + col, inside, span)
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.maximum(tl.where(order < 0, order + N, order), 0)
-    t2 = tl.minimum(t1, tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    y = tl.load(x_ptr + x_row + t2 * x_strides[1], mask_2)
+    x_maximum = tl.maximum(tl.where(order < 0, order + N, order), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
+    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
+    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -253,15 +255,15 @@ def _sort_int_forward_sort(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
 
     keys = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
     keys, order = _sort_tile(keys, col)
-    position = row * N + col
+    offset = row * N + col
     if order_keys_ptr is not None:
-        tl.store(order_keys_ptr + position, keys, mask)
-    tl.store(order_ptr + position, order, mask)
+        tl.store(order_keys_ptr + offset, keys, inside)
+    tl.store(order_ptr + offset, order, inside)
 
 
 @triton.jit
@@ -281,25 +283,27 @@ def _sort_int_forward_merge(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
-    position = row * N
-    position_2 = position + col
-    mask = row_inside & col_inside
-    order_keys = tl.load(order_keys_ptr + position_2, mask)
-    order = tl.load(order_ptr + position_2, mask)
+    row_offset = row * N
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    order_keys = tl.load(order_keys_ptr + offset, inside)
+    order = tl.load(order_ptr + offset, inside)
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
     pair_start = col - within_pair
     other_start = tl.where(is_second, pair_start, pair_start + run)
     other_length = tl.minimum(run, N - other_start)
-    t1 = tl.where(mask, other_length, 0)
-    position_3 = position + other_start
-    before = _count_before(order_keys_ptr + position_3, t1, order_keys, is_second, run)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(
+        order_keys_ptr + before_offset, other_length_masked, order_keys, is_second, run
+    )
     place = tl.where(is_second, col - run, col) + before
-    position_4 = position + place
-    mask_2 = mask & (place >= 0) & (place < N)
-    tl.store(order_merged_keys_ptr + position_4, order_keys, mask_2)
-    tl.store(order_merged_ptr + position_4, order, mask_2)
+    order_merged_keys_offset = row_offset + place
+    order_merged_keys_mask = inside & (place >= 0) & (place < N)
+    tl.store(order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask)
+    tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
 
 
 @triton.jit
@@ -325,16 +329,16 @@ def _sort_int_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    mask = row_inside & col_inside
-    order = _load(order_ptr, row * N + col, mask, span)
+    inside = row_inside & col_inside
+    order = _load(order_ptr, row * N + col, inside, span)
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.maximum(tl.where(order < 0, order + N, order), 0)
-    t2 = tl.minimum(t1, tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    y = tl.load(x_ptr + x_row + t2 * x_strides[1], mask_2)
+    x_maximum = tl.maximum(tl.where(order < 0, order + N, order), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
+    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
+    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -356,15 +360,15 @@ def _sort_forward_sort(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
 
     keys = tl.where(col_inside, x, float("nan"))
     keys, order = _sort_tile(keys, col)
-    position = row * N + col
+    offset = row * N + col
     if order_keys_ptr is not None:
-        tl.store(order_keys_ptr + position, keys, mask)
-    tl.store(order_2_ptr + position, order, mask)
+        tl.store(order_keys_ptr + offset, keys, inside)
+    tl.store(order_2_ptr + offset, order, inside)
 
 
 @triton.jit
@@ -384,25 +388,27 @@ def _sort_forward_merge(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
-    position = row * N
-    position_2 = position + col
-    mask = row_inside & col_inside
-    order_keys = tl.load(order_keys_ptr + position_2, mask)
-    order = tl.load(order_2_ptr + position_2, mask)
+    row_offset = row * N
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    order_keys = tl.load(order_keys_ptr + offset, inside)
+    order = tl.load(order_2_ptr + offset, inside)
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
     pair_start = col - within_pair
     other_start = tl.where(is_second, pair_start, pair_start + run)
     other_length = tl.minimum(run, N - other_start)
-    t1 = tl.where(mask, other_length, 0)
-    position_3 = position + other_start
-    before = _count_before(order_keys_ptr + position_3, t1, order_keys, is_second, run)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(
+        order_keys_ptr + before_offset, other_length_masked, order_keys, is_second, run
+    )
     place = tl.where(is_second, col - run, col) + before
-    position_4 = position + place
-    mask_2 = mask & (place >= 0) & (place < N)
-    tl.store(order_merged_keys_ptr + position_4, order_keys, mask_2)
-    tl.store(order_merged_ptr + position_4, order, mask_2)
+    order_merged_keys_offset = row_offset + place
+    order_merged_keys_mask = inside & (place >= 0) & (place < N)
+    tl.store(order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask)
+    tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
 
 
 @triton.jit
@@ -430,19 +436,19 @@ def _sort_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    position = row * N + col
-    mask = row_inside & col_inside
-    order = _load(order_2_ptr, position, mask, span)
+    offset = row * N + col
+    inside = row_inside & col_inside
+    order = _load(order_2_ptr, offset, inside, span)
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.maximum(tl.where(order < 0, order + N, order), 0)
-    t2 = tl.minimum(t1, tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    y = tl.load(x_ptr + x_row + t2 * x_strides[1], mask_2).to(COMPUTE)
+    x_maximum = tl.maximum(tl.where(order < 0, order + N, order), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
+    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
+    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask).to(COMPUTE)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
     if order_ptr is not None:
-        _store(order_ptr, position, order, mask, span)
+        _store(order_ptr, offset, order, inside, span)
 
 
 @triton.jit
@@ -469,14 +475,16 @@ def _sort_vjp_scatter(
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
-    position = row * N
-    order = _load(order_ptr, position + col, mask, span)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
+    row_offset = row * N
+    order = _load(order_ptr, row_offset + col, inside, span)
 
-    t1 = tl.maximum(tl.where(order < 0, order + N, order), 0)
-    t2 = tl.minimum(t1, tl.cast(N, tl.int64) - 1)
-    tl.atomic_add(grad_x_2_ptr + position + t2, grad_y, mask & (t2 >= 0) & (t2 < N), sem="relaxed")
+    grad_x_2_maximum = tl.maximum(tl.where(order < 0, order + N, order), 0)
+    grad_x_2_minimum = tl.minimum(grad_x_2_maximum, tl.cast(N, tl.int64) - 1)
+    grad_x_2_mask = inside & (grad_x_2_minimum >= 0) & (grad_x_2_minimum < N)
+    offset = row_offset + grad_x_2_minimum
+    tl.atomic_add(grad_x_2_ptr + offset, grad_y, grad_x_2_mask, sem="relaxed")
 
 
 @triton.jit
@@ -500,11 +508,11 @@ def _sort_vjp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    mask = row_inside & col_inside
-    grad_x = _load(grad_x_2_ptr, row * N + col, mask, span)
+    inside = row_inside & col_inside
+    grad_x = _load(grad_x_2_ptr, row * N + col, inside, span)
 
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, mask, span)
+    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
 
 
 @triton.jit
@@ -526,15 +534,15 @@ def _sort_jvp_sort(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
 
     keys = tl.where(col_inside, x, float("nan"))
     keys, order = _sort_tile(keys, col)
-    position = row * N + col
+    offset = row * N + col
     if order_keys_ptr is not None:
-        tl.store(order_keys_ptr + position, keys, mask)
-    tl.store(order_2_ptr + position, order, mask)
+        tl.store(order_keys_ptr + offset, keys, inside)
+    tl.store(order_2_ptr + offset, order, inside)
 
 
 @triton.jit
@@ -554,25 +562,27 @@ def _sort_jvp_merge(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
-    position = row * N
-    position_2 = position + col
-    mask = row_inside & col_inside
-    order_keys = tl.load(order_keys_ptr + position_2, mask)
-    order = tl.load(order_2_ptr + position_2, mask)
+    row_offset = row * N
+    offset = row_offset + col
+    inside = row_inside & col_inside
+    order_keys = tl.load(order_keys_ptr + offset, inside)
+    order = tl.load(order_2_ptr + offset, inside)
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
     pair_start = col - within_pair
     other_start = tl.where(is_second, pair_start, pair_start + run)
     other_length = tl.minimum(run, N - other_start)
-    t1 = tl.where(mask, other_length, 0)
-    position_3 = position + other_start
-    before = _count_before(order_keys_ptr + position_3, t1, order_keys, is_second, run)
+    other_length_masked = tl.where(inside, other_length, 0)
+    before_offset = row_offset + other_start
+    before = _count_before(
+        order_keys_ptr + before_offset, other_length_masked, order_keys, is_second, run
+    )
     place = tl.where(is_second, col - run, col) + before
-    position_4 = position + place
-    mask_2 = mask & (place >= 0) & (place < N)
-    tl.store(order_merged_keys_ptr + position_4, order_keys, mask_2)
-    tl.store(order_merged_ptr + position_4, order, mask_2)
+    order_merged_keys_offset = row_offset + place
+    order_merged_keys_mask = inside & (place >= 0) & (place < N)
+    tl.store(order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask)
+    tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
 
 
 @triton.jit
@@ -599,17 +609,17 @@ def _sort_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    mask = row_inside & col_inside
-    order = _load(order_2_ptr, row * N + col, mask, span)
+    inside = row_inside & col_inside
+    order = _load(order_2_ptr, row * N + col, inside, span)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    t1 = tl.maximum(tl.where(order < 0, order + N, order), 0)
-    t2 = tl.minimum(t1, tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    tangent_x_offset = tangent_x_row + t2 * tangent_x_strides[1]
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, mask_2).to(COMPUTE)
+    tangent_x_maximum = tl.maximum(tl.where(order < 0, order + N, order), 0)
+    tangent_x_minimum = tl.minimum(tangent_x_maximum, tl.cast(N, tl.int64) - 1)
+    tangent_x_mask = (tangent_x_minimum >= 0) & (tangent_x_minimum < N) & row_inside & col_inside
+    tangent_x_offset = tangent_x_row + tangent_x_minimum * tangent_x_strides[1]
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
 
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, mask, span)
+    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, inside, span)
 
 
 def _prepare(inputs, axis):
@@ -639,7 +649,6 @@ def _forward_bool(call, save, x):
         call.merged["..."],
         batch,
         N,
-        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -656,7 +665,6 @@ def _forward_bool(call, save, x):
                 batch,
                 N,
                 run,
-                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -676,7 +684,6 @@ def _forward_bool(call, save, x):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -703,7 +710,6 @@ def _forward_int(call, save, x):
         batch,
         N,
         T=call.tl_dtype["T"],
-        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -720,7 +726,6 @@ def _forward_int(call, save, x):
                 batch,
                 N,
                 run,
-                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -740,7 +745,6 @@ def _forward_int(call, save, x):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -768,7 +772,6 @@ def _forward(call, save, x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -786,7 +789,6 @@ def _forward(call, save, x):
                 batch,
                 N,
                 run,
-                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -811,7 +813,6 @@ def _forward(call, save, x):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return y, order
@@ -841,7 +842,6 @@ def _vjp(call, wanted, x, order, grad_y):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, grad_x_2, grad_x)
@@ -859,7 +859,6 @@ def _vjp(call, wanted, x, order, grad_y):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -888,7 +887,6 @@ def _jvp(call, x, tangent_x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -906,7 +904,6 @@ def _jvp(call, x, tangent_x):
                 batch,
                 N,
                 run,
-                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -930,7 +927,6 @@ def _jvp(call, x, tangent_x):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1026,7 +1022,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1885,9 +1882,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1907,13 +1907,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -113,9 +113,9 @@ def _split_bool_forward(
     a = tl.load(x_ptr + x_offset, col_inside)
     b = tl.load(x_ptr + x_strides[1] + x_offset, col_inside)
 
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(a_ptr + col, (ROWS, COLS)), a, mask)
-    tl.store(tl.broadcast_to(b_ptr + col, (ROWS, COLS)), b, mask)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(a_ptr + col, (ROWS, COLS)), a, inside)
+    tl.store(tl.broadcast_to(b_ptr + col, (ROWS, COLS)), b, inside)
 
 
 @triton.jit
@@ -131,9 +131,9 @@ def _split_int_forward(
     a = tl.load(x_ptr + x_offset, col_inside)
     b = tl.load(x_ptr + x_strides[1] + x_offset, col_inside)
 
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(a_ptr + col, (ROWS, COLS)), a, mask)
-    tl.store(tl.broadcast_to(b_ptr + col, (ROWS, COLS)), b, mask)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(a_ptr + col, (ROWS, COLS)), a, inside)
+    tl.store(tl.broadcast_to(b_ptr + col, (ROWS, COLS)), b, inside)
 
 
 @triton.jit
@@ -158,9 +158,9 @@ def _split_forward(
     a = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
     b = tl.load(x_ptr + x_strides[1] + x_offset, col_inside).to(COMPUTE)
 
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(a_ptr + col, (ROWS, COLS)), a, mask)
-    tl.store(tl.broadcast_to(b_ptr + col, (ROWS, COLS)), b, mask)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(a_ptr + col, (ROWS, COLS)), a, inside)
+    tl.store(tl.broadcast_to(b_ptr + col, (ROWS, COLS)), b, inside)
 
 
 @triton.jit
@@ -194,9 +194,9 @@ def _split_vjp(
         grad_a_row = _offset(row, batch_axes, grad_a_strides[0])
         grad_a = tl.load(grad_a_ptr + grad_a_row, row_inside).to(COMPUTE)
 
-    t1 = tl.where(col == 1, grad_b, 0.0) if grad_b_ptr is not None else 0.0
-    t2 = tl.where(col == 0, grad_a, 0.0) if grad_a_ptr is not None else 0.0
-    grad_x = tl.cast(t1, COMPUTE) + t2
+    grad_x_choice = tl.where(col == 1, grad_b, 0.0) if grad_b_ptr is not None else 0.0
+    grad_x_choice_2 = tl.where(col == 0, grad_a, 0.0) if grad_a_ptr is not None else 0.0
+    grad_x = tl.cast(grad_x_choice, COMPUTE) + grad_x_choice_2
     _store(grad_x_ptr, row * 2 + col, grad_x, row_inside & col_inside, span)
 
 
@@ -223,9 +223,9 @@ def _split_jvp(
     tangent_x_offset_2 = tangent_x_strides[1] + tangent_x_offset
     tangent_b = tl.load(tangent_x_ptr + tangent_x_offset_2, col_inside).to(COMPUTE)
 
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(tangent_a_ptr + col, (ROWS, COLS)), tangent_a, mask)
-    tl.store(tl.broadcast_to(tangent_b_ptr + col, (ROWS, COLS)), tangent_b, mask)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(tangent_a_ptr + col, (ROWS, COLS)), tangent_a, inside)
+    tl.store(tl.broadcast_to(tangent_b_ptr + col, (ROWS, COLS)), tangent_b, inside)
 
 
 @triton.jit
@@ -250,13 +250,13 @@ def _split_complex_forward(
     x = _load_pair(x_ptr, x_offset, col_inside)
     x_2 = _load_pair(x_ptr, x_strides[1] + x_offset, col_inside)
 
-    a_real = x[0].to(COMPUTE)
-    a_imag = x[1].to(COMPUTE)
-    mask = row_inside & col_inside
-    _store_pair(a_ptr, col, (a_real, a_imag), mask)
-    b_real = x_2[0].to(COMPUTE)
-    b_imag = x_2[1].to(COMPUTE)
-    _store_pair(b_ptr, col, (b_real, b_imag), mask)
+    x_real = x[0].to(COMPUTE)
+    x_imag = x[1].to(COMPUTE)
+    inside = row_inside & col_inside
+    _store_pair(a_ptr, col, (x_real, x_imag), inside)
+    x_real_2 = x_2[0].to(COMPUTE)
+    x_imag_2 = x_2[1].to(COMPUTE)
+    _store_pair(b_ptr, col, (x_real_2, x_imag_2), inside)
 
 
 @triton.jit
@@ -280,27 +280,27 @@ def _split_complex_vjp(
     row_inside, col_inside = row < rows, col < cols
     if grad_b_ptr is not None:
         grad_b_row = _offset(row, batch_axes, grad_b_strides[0])
-        grad_b_offset = grad_b_row * 2
-        grad_b_real = tl.load(grad_b_ptr + grad_b_offset, row_inside).to(COMPUTE)
+        grad_b_row_2 = grad_b_row * 2
+        grad_b_real = tl.load(grad_b_ptr + grad_b_row_2, row_inside).to(COMPUTE)
     if grad_a_ptr is not None:
         grad_a_row = _offset(row, batch_axes, grad_a_strides[0])
-        grad_a_offset = grad_a_row * 2
-        grad_a_real = tl.load(grad_a_ptr + grad_a_offset, row_inside).to(COMPUTE)
+        grad_a_row_2 = grad_a_row * 2
+        grad_a_real = tl.load(grad_a_ptr + grad_a_row_2, row_inside).to(COMPUTE)
     if grad_b_ptr is not None:
-        grad_b_imag = tl.load(grad_b_ptr + grad_b_offset + 1, row_inside).to(COMPUTE)
+        grad_b_imag = tl.load(grad_b_ptr + grad_b_row_2 + 1, row_inside).to(COMPUTE)
     if grad_a_ptr is not None:
-        grad_a_imag = tl.load(grad_a_ptr + grad_a_offset + 1, row_inside).to(COMPUTE)
+        grad_a_imag = tl.load(grad_a_ptr + grad_a_row_2 + 1, row_inside).to(COMPUTE)
 
     if grad_b_ptr is not None:
-        holds = col == 1
+        col_is_one = col == 1
     if grad_a_ptr is not None:
-        holds_2 = col == 0
-    t1 = tl.where(holds_2, grad_a_real, 0.0) if grad_a_ptr is not None else 0.0
-    t2 = tl.where(holds, grad_b_real, 0.0) if grad_b_ptr is not None else 0.0
-    grad_x_real = tl.cast(t2, COMPUTE) + t1
-    t3 = tl.where(holds_2, grad_a_imag, 0.0) if grad_a_ptr is not None else 0.0
-    t4 = tl.where(holds, grad_b_imag, 0.0) if grad_b_ptr is not None else 0.0
-    grad_x_imag = tl.cast(t4, COMPUTE) + t3
+        col_is_zero = col == 0
+    grad_x_real_choice = tl.where(col_is_zero, grad_a_real, 0.0) if grad_a_ptr is not None else 0.0
+    grad_x_real_choice_2 = tl.where(col_is_one, grad_b_real, 0.0) if grad_b_ptr is not None else 0.0
+    grad_x_real = tl.cast(grad_x_real_choice_2, COMPUTE) + grad_x_real_choice
+    grad_x_imag_choice = tl.where(col_is_zero, grad_a_imag, 0.0) if grad_a_ptr is not None else 0.0
+    grad_x_imag_choice_2 = tl.where(col_is_one, grad_b_imag, 0.0) if grad_b_ptr is not None else 0.0
+    grad_x_imag = tl.cast(grad_x_imag_choice_2, COMPUTE) + grad_x_imag_choice
     _store_pair(grad_x_ptr, row * 2 + col, (grad_x_real, grad_x_imag), row_inside & col_inside)
 
 
@@ -326,13 +326,13 @@ def _split_complex_jvp(
     tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_inside)
     tangent_x_2 = _load_pair(tangent_x_ptr, tangent_x_strides[1] + tangent_x_offset, col_inside)
 
-    tangent_a_real = tangent_x[0].to(COMPUTE)
-    tangent_a_imag = tangent_x[1].to(COMPUTE)
-    mask = row_inside & col_inside
-    _store_pair(tangent_a_ptr, col, (tangent_a_real, tangent_a_imag), mask)
-    tangent_b_real = tangent_x_2[0].to(COMPUTE)
-    tangent_b_imag = tangent_x_2[1].to(COMPUTE)
-    _store_pair(tangent_b_ptr, col, (tangent_b_real, tangent_b_imag), mask)
+    tangent_x_real = tangent_x[0].to(COMPUTE)
+    tangent_x_imag = tangent_x[1].to(COMPUTE)
+    inside = row_inside & col_inside
+    _store_pair(tangent_a_ptr, col, (tangent_x_real, tangent_x_imag), inside)
+    tangent_x_real_2 = tangent_x_2[0].to(COMPUTE)
+    tangent_x_imag_2 = tangent_x_2[1].to(COMPUTE)
+    _store_pair(tangent_b_ptr, col, (tangent_x_real_2, tangent_x_imag_2), inside)
 
 
 def _prepare(inputs):
@@ -350,17 +350,7 @@ def _forward_bool(call, save, x):
     batch = call.size["..."]
     grid, tiling = _pointwise_tiling(1, batch)
     call.launch(
-        _split_bool_forward,
-        grid,
-        x,
-        a,
-        b,
-        call.stride["x"],
-        call.merged["..."],
-        1,
-        batch,
-        enable_fp_fusion=True,
-        **tiling,
+        _split_bool_forward, grid, x, a, b, call.stride["x"], call.merged["..."], 1, batch, **tiling
     )
     return a, b
 
@@ -372,17 +362,7 @@ def _forward_int(call, save, x):
     batch = call.size["..."]
     grid, tiling = _pointwise_tiling(1, batch)
     call.launch(
-        _split_int_forward,
-        grid,
-        x,
-        a,
-        b,
-        call.stride["x"],
-        call.merged["..."],
-        1,
-        batch,
-        enable_fp_fusion=True,
-        **tiling,
+        _split_int_forward, grid, x, a, b, call.stride["x"], call.merged["..."], 1, batch, **tiling
     )
     return a, b
 
@@ -405,7 +385,6 @@ def _forward(call, save, x):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return a, b
@@ -434,7 +413,6 @@ def _vjp(call, wanted, grad_a, grad_b):
         2,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -460,7 +438,6 @@ def _jvp(call, x, tangent_x):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return tangent_a, tangent_b
@@ -483,7 +460,6 @@ def _forward_complex(call, save, x):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return a, b
@@ -510,7 +486,6 @@ def _vjp_complex(call, wanted, grad_a, grad_b):
         batch,
         2,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -535,7 +510,6 @@ def _jvp_complex(call, x, tangent_x):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return tangent_a, tangent_b
@@ -644,7 +618,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1565,9 +1540,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1587,13 +1565,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -155,11 +155,11 @@ def _sqrt_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = _sqrt(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -187,14 +187,14 @@ def _sqrt_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = _sqrt(x)
     grad_x = grad_y / (2.0 * y)
-    _store(grad_x_ptr, row * cols + col, grad_x, mask, span)
+    _store(grad_x_ptr, row * cols + col, grad_x, inside, span)
 
 
 @triton.jit
@@ -222,15 +222,15 @@ def _sqrt_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+    tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = _sqrt(x)
     tangent_y = tangent_x / (2.0 * y)
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -251,29 +251,29 @@ def _sqrt_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     is_right = x_real >= 0.0
     x_imag = x[1].to(COMPUTE)
-    holds = _isinf(x_imag)
-    t1 = x_real * 0.125
-    t2 = x_imag * 0.125
-    abs_t1 = tl.abs(t1)
-    abs_t2 = tl.abs(t2)
-    larger = tl.maximum(abs_t1, abs_t2, propagate_nan=tl.PropagateNan.ALL)
-    t3 = tl.minimum(abs_t1, abs_t2, propagate_nan=tl.PropagateNan.ALL) / larger
-    ratio = tl.where(larger == 0.0, 0.0, t3)
-    t4 = larger * _sqrt(1.0 + ratio * ratio)
-    t5 = tl.abs(0.125 * x_real) + tl.where(_isinf(t1) | _isinf(t2), float("inf"), t4)
-    size = 2.0 * _sqrt(t5)
-    larger_2 = tl.where(holds, float("inf"), size)
-    t6 = tl.where(holds, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
-    smaller = tl.where(larger_2 == 0.0, 0.0, t6)
+    x_imag_isinf = _isinf(x_imag)
+    size_term = x_real * 0.125
+    size_term_2 = x_imag * 0.125
+    abs_size_term = tl.abs(size_term)
+    abs_size_term_2 = tl.abs(size_term_2)
+    larger = tl.maximum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio_minimum = tl.minimum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio = tl.where(larger == 0.0, 0.0, ratio_minimum / larger)
+    size_test = _isinf(size_term) | _isinf(size_term_2)
+    size_choice = tl.where(size_test, float("inf"), larger * _sqrt(1.0 + ratio * ratio))
+    size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
+    larger_2 = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
+    smaller = tl.where(larger_2 == 0.0, 0.0, smaller_choice)
     y_real = tl.where(is_right, larger_2, smaller)
     across = _copysign(tl.where(is_right, smaller, larger_2), x_imag)
-    _store_pair(y_ptr, row * cols + col, (y_real, across), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, across), inside)
 
 
 @triton.jit
@@ -296,46 +296,46 @@ def _sqrt_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     is_right = x_real >= 0.0
     x_imag = x[1].to(COMPUTE)
-    holds = _isinf(x_imag)
-    t1 = x_real * 0.125
-    t2 = x_imag * 0.125
-    abs_t1 = tl.abs(t1)
-    abs_t2 = tl.abs(t2)
-    larger = tl.maximum(abs_t1, abs_t2, propagate_nan=tl.PropagateNan.ALL)
-    t3 = tl.minimum(abs_t1, abs_t2, propagate_nan=tl.PropagateNan.ALL) / larger
-    ratio = tl.where(larger == 0.0, 0.0, t3)
-    t4 = larger * _sqrt(1.0 + ratio * ratio)
-    t5 = tl.abs(0.125 * x_real) + tl.where(_isinf(t1) | _isinf(t2), float("inf"), t4)
-    size = 2.0 * _sqrt(t5)
-    larger_2 = tl.where(holds, float("inf"), size)
-    t6 = tl.where(holds, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
-    smaller = tl.where(larger_2 == 0.0, 0.0, t6)
+    x_imag_isinf = _isinf(x_imag)
+    size_term = x_real * 0.125
+    size_term_2 = x_imag * 0.125
+    abs_size_term = tl.abs(size_term)
+    abs_size_term_2 = tl.abs(size_term_2)
+    larger = tl.maximum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio_minimum = tl.minimum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio = tl.where(larger == 0.0, 0.0, ratio_minimum / larger)
+    size_test = _isinf(size_term) | _isinf(size_term_2)
+    size_choice = tl.where(size_test, float("inf"), larger * _sqrt(1.0 + ratio * ratio))
+    size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
+    larger_2 = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
+    smaller = tl.where(larger_2 == 0.0, 0.0, smaller_choice)
     y_real = tl.where(is_right, larger_2, smaller)
-    t7 = y_real * 2.0
+    is_wide_term = y_real * 2.0
     across = _copysign(tl.where(is_right, smaller, larger_2), x_imag)
-    t8 = -(across * 2.0)
-    is_wide = tl.abs(t7) >= tl.abs(t8)
+    is_wide_negative = -(across * 2.0)
+    is_wide = tl.abs(is_wide_term) >= tl.abs(is_wide_negative)
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    larger_3 = tl.where(is_wide, t7, t8)
-    smaller_2 = tl.where(is_wide, t8, t7)
+    larger_3 = tl.where(is_wide, is_wide_term, is_wide_negative)
+    smaller_2 = tl.where(is_wide, is_wide_negative, is_wide_term)
     ratio_2 = tl.where(larger_3 == 0.0, 0.0, smaller_2 / larger_3)
-    t9 = grad_y_imag * ratio_2
-    t10 = grad_y_real * ratio_2
-    along = tl.where(is_wide, grad_y_real + t9, t10 + grad_y_imag)
+    along_term = grad_y_imag * ratio_2
+    along_term_2 = grad_y_real * ratio_2
+    along = tl.where(is_wide, grad_y_real + along_term, along_term_2 + grad_y_imag)
     norm = larger_3 + smaller_2 * ratio_2
     grad_x_real = along / norm
-    across_2 = tl.where(is_wide, grad_y_imag - t10, t9 - grad_y_real)
+    across_2 = tl.where(is_wide, grad_y_imag - along_term_2, along_term - grad_y_real)
     grad_x_imag = across_2 / norm
-    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), mask)
+    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit
@@ -358,46 +358,46 @@ def _sqrt_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
     is_right = x_real >= 0.0
     x_imag = x[1].to(COMPUTE)
-    holds = _isinf(x_imag)
-    t1 = x_real * 0.125
-    t2 = x_imag * 0.125
-    abs_t1 = tl.abs(t1)
-    abs_t2 = tl.abs(t2)
-    larger = tl.maximum(abs_t1, abs_t2, propagate_nan=tl.PropagateNan.ALL)
-    t3 = tl.minimum(abs_t1, abs_t2, propagate_nan=tl.PropagateNan.ALL) / larger
-    ratio = tl.where(larger == 0.0, 0.0, t3)
-    t4 = larger * _sqrt(1.0 + ratio * ratio)
-    t5 = tl.abs(0.125 * x_real) + tl.where(_isinf(t1) | _isinf(t2), float("inf"), t4)
-    size = 2.0 * _sqrt(t5)
-    larger_2 = tl.where(holds, float("inf"), size)
-    t6 = tl.where(holds, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
-    smaller = tl.where(larger_2 == 0.0, 0.0, t6)
+    x_imag_isinf = _isinf(x_imag)
+    size_term = x_real * 0.125
+    size_term_2 = x_imag * 0.125
+    abs_size_term = tl.abs(size_term)
+    abs_size_term_2 = tl.abs(size_term_2)
+    larger = tl.maximum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio_minimum = tl.minimum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    ratio = tl.where(larger == 0.0, 0.0, ratio_minimum / larger)
+    size_test = _isinf(size_term) | _isinf(size_term_2)
+    size_choice = tl.where(size_test, float("inf"), larger * _sqrt(1.0 + ratio * ratio))
+    size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
+    larger_2 = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
+    smaller = tl.where(larger_2 == 0.0, 0.0, smaller_choice)
     y_real = tl.where(is_right, larger_2, smaller)
-    t7 = y_real * 2.0
+    is_wide_term = y_real * 2.0
     across = _copysign(tl.where(is_right, smaller, larger_2), x_imag)
-    t8 = across * 2.0
-    is_wide = tl.abs(t7) >= tl.abs(t8)
+    is_wide_term_2 = across * 2.0
+    is_wide = tl.abs(is_wide_term) >= tl.abs(is_wide_term_2)
     tangent_x_real = tangent_x[0].to(COMPUTE)
     tangent_x_imag = tangent_x[1].to(COMPUTE)
-    larger_3 = tl.where(is_wide, t7, t8)
-    smaller_2 = tl.where(is_wide, t8, t7)
+    larger_3 = tl.where(is_wide, is_wide_term, is_wide_term_2)
+    smaller_2 = tl.where(is_wide, is_wide_term_2, is_wide_term)
     ratio_2 = tl.where(larger_3 == 0.0, 0.0, smaller_2 / larger_3)
-    t9 = tangent_x_imag * ratio_2
-    t10 = tangent_x_real * ratio_2
-    along = tl.where(is_wide, tangent_x_real + t9, t10 + tangent_x_imag)
+    along_term = tangent_x_imag * ratio_2
+    along_term_2 = tangent_x_real * ratio_2
+    along = tl.where(is_wide, tangent_x_real + along_term, along_term_2 + tangent_x_imag)
     norm = larger_3 + smaller_2 * ratio_2
     tangent_y_real = along / norm
-    across_2 = tl.where(is_wide, tangent_x_imag - t10, t9 - tangent_x_real)
+    across_2 = tl.where(is_wide, tangent_x_imag - along_term_2, along_term - tangent_x_real)
     tangent_y_imag = across_2 / norm
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), mask)
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs):
@@ -427,7 +427,6 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -460,7 +459,6 @@ def _vjp(call, wanted, x, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -491,7 +489,6 @@ def _jvp(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -513,7 +510,6 @@ def _forward_complex(call, save, x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -541,7 +537,6 @@ def _vjp_complex(call, wanted, x, grad_y):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -567,7 +562,6 @@ def _jvp_complex(call, x, tangent_x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -647,7 +641,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1459,9 +1454,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1481,13 +1479,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -141,20 +141,21 @@ def _take_along_axis_bool_forward(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     x_row = _offset(row, batch_axes, x_strides[0])
     idx_2 = idx.to(tl.int64)
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    y = tl.load(x_ptr + x_row + t2 * x_strides[1], mask_2)
+    x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    x_maximum = tl.maximum(tl.where(x_choice < 0, x_choice + N, x_choice), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
+    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
+    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -184,20 +185,21 @@ def _take_along_axis_int_forward(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     x_row = _offset(row, batch_axes, x_strides[0])
     idx_2 = idx.to(tl.int64)
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    y = tl.load(x_ptr + x_row + t2 * x_strides[1], mask_2)
+    x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    x_maximum = tl.maximum(tl.where(x_choice < 0, x_choice + N, x_choice), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
+    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
+    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -228,20 +230,21 @@ def _take_along_axis_forward(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     x_row = _offset(row, batch_axes, x_strides[0])
     idx_2 = idx.to(tl.int64)
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    y = tl.load(x_ptr + x_row + t2 * x_strides[1], mask_2).to(COMPUTE)
+    x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    x_maximum = tl.maximum(tl.where(x_choice < 0, x_choice + N, x_choice), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
+    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
+    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask).to(COMPUTE)
 
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -271,18 +274,20 @@ def _take_along_axis_vjp_scatter(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    tl.atomic_add(grad_x_2_ptr + row * N + t2, grad_y, mask & (t2 >= 0) & (t2 < N), sem="relaxed")
+    grad_x_2_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_2_choice_2 = tl.where(grad_x_2_choice < 0, grad_x_2_choice + N, grad_x_2_choice)
+    grad_x_2_minimum = tl.minimum(tl.maximum(grad_x_2_choice_2, 0), tl.cast(N, tl.int64) - 1)
+    grad_x_2_mask = inside & (grad_x_2_minimum >= 0) & (grad_x_2_minimum < N)
+    tl.atomic_add(grad_x_2_ptr + row * N + grad_x_2_minimum, grad_y, grad_x_2_mask, sem="relaxed")
 
 
 @triton.jit
@@ -306,11 +311,11 @@ def _take_along_axis_vjp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    mask = row_inside & col_inside
-    grad_x = _load(grad_x_2_ptr, row * N + col, mask, span)
+    inside = row_inside & col_inside
+    grad_x = _load(grad_x_2_ptr, row * N + col, inside, span)
 
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, mask, span)
+    _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
 
 
 @triton.jit
@@ -341,21 +346,22 @@ def _take_along_axis_jvp(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     idx_2 = idx.to(tl.int64)
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    tangent_x_offset = tangent_x_row + t2 * tangent_x_strides[1]
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, mask_2).to(COMPUTE)
+    tangent_x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_x_choice_2 = tl.where(tangent_x_choice < 0, tangent_x_choice + N, tangent_x_choice)
+    tangent_x_minimum = tl.minimum(tl.maximum(tangent_x_choice_2, 0), tl.cast(N, tl.int64) - 1)
+    tangent_x_mask = (tangent_x_minimum >= 0) & (tangent_x_minimum < N) & row_inside & col_inside
+    tangent_x_offset = tangent_x_row + tangent_x_minimum * tangent_x_strides[1]
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
 
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, mask, span)
+    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, inside, span)
 
 
 @triton.jit
@@ -386,26 +392,27 @@ def _take_along_axis_complex_forward(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     x_row = _offset(row, batch_axes, x_strides[0])
     idx_2 = idx.to(tl.int64)
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + t2 * x_strides[1], mask_2)
+    x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    x_maximum = tl.maximum(tl.where(x_choice < 0, x_choice + N, x_choice), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
+    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + x_minimum * x_strides[1], x_mask)
 
-    y_real = x[0].to(COMPUTE)
-    y_imag = x[1].to(COMPUTE)
+    x_real = x[0].to(COMPUTE)
+    x_imag = x[1].to(COMPUTE)
     y_row = _offset(row, batch_axes, y_strides[0])
-    _store_pair(y_ptr, y_row + col * y_strides[1], (y_real, y_imag), mask)
+    _store_pair(y_ptr, y_row + col * y_strides[1], (x_real, x_imag), inside)
 
 
 @triton.jit
-def _take_along_axis_complex_vjp_scatter_1(
+def _take_along_axis_complex_grad_x_real_scatter(
     idx_ptr,
     grad_y_ptr,
     grad_x_real_ptr,
@@ -431,24 +438,31 @@ def _take_along_axis_complex_vjp_scatter_1(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_real = grad_y[0].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = mask & (t2 >= 0) & (t2 < N)
-    tl.atomic_add(grad_x_real_ptr + row * N + t2, grad_y_real, mask_2, sem="relaxed")
+    grad_x_real_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_real_choice_below_zero = grad_x_real_choice < 0
+    offset = grad_x_real_choice + N
+    grad_x_real_choice_2 = tl.where(grad_x_real_choice_below_zero, offset, grad_x_real_choice)
+    grad_x_real_maximum = tl.maximum(grad_x_real_choice_2, 0)
+    grad_x_real_minimum = tl.minimum(grad_x_real_maximum, tl.cast(N, tl.int64) - 1)
+    grad_x_real_mask = inside & (grad_x_real_minimum >= 0) & (grad_x_real_minimum < N)
+    grad_x_real_offset = row * N + grad_x_real_minimum
+    tl.atomic_add(
+        grad_x_real_ptr + grad_x_real_offset, grad_y_real, grad_x_real_mask, sem="relaxed"
+    )
 
 
 @triton.jit
-def _take_along_axis_complex_vjp_scatter_2(
+def _take_along_axis_complex_grad_x_imag_scatter(
     idx_ptr,
     grad_y_ptr,
     grad_x_imag_ptr,
@@ -474,20 +488,27 @@ def _take_along_axis_complex_vjp_scatter_2(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_imag = grad_y[1].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
 
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = mask & (t2 >= 0) & (t2 < N)
-    tl.atomic_add(grad_x_imag_ptr + row * N + t2, grad_y_imag, mask_2, sem="relaxed")
+    grad_x_imag_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_imag_choice_below_zero = grad_x_imag_choice < 0
+    offset = grad_x_imag_choice + N
+    grad_x_imag_choice_2 = tl.where(grad_x_imag_choice_below_zero, offset, grad_x_imag_choice)
+    grad_x_imag_maximum = tl.maximum(grad_x_imag_choice_2, 0)
+    grad_x_imag_minimum = tl.minimum(grad_x_imag_maximum, tl.cast(N, tl.int64) - 1)
+    grad_x_imag_mask = inside & (grad_x_imag_minimum >= 0) & (grad_x_imag_minimum < N)
+    grad_x_imag_offset = row * N + grad_x_imag_minimum
+    tl.atomic_add(
+        grad_x_imag_ptr + grad_x_imag_offset, grad_y_imag, grad_x_imag_mask, sem="relaxed"
+    )
 
 
 @triton.jit
@@ -512,13 +533,14 @@ def _take_along_axis_complex_vjp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = _within(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
-    position = row * N + col
-    mask = row_inside & col_inside
-    grad_x_real = _load(grad_x_real_ptr, position, mask, span)
-    grad_x_imag = _load(grad_x_imag_ptr, position, mask, span)
+    offset = row * N + col
+    inside = row_inside & col_inside
+    grad_x_real = _load(grad_x_real_ptr, offset, inside, span)
+    grad_x_imag = _load(grad_x_imag_ptr, offset, inside, span)
 
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    _store_pair(grad_x_ptr, grad_x_row + col * grad_x_strides[1], (grad_x_real, grad_x_imag), mask)
+    grad_x_offset = grad_x_row + col * grad_x_strides[1]
+    _store_pair(grad_x_ptr, grad_x_offset, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit
@@ -549,23 +571,25 @@ def _take_along_axis_complex_jvp(
     col_inside = _within(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    mask = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     idx_2 = idx.to(tl.int64)
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    t1 = tl.where(is_huge, 9223372036854775807, idx_2)
-    t2 = tl.minimum(tl.maximum(tl.where(t1 < 0, t1 + N, t1), 0), tl.cast(N, tl.int64) - 1)
-    mask_2 = (t2 >= 0) & (t2 < N) & row_inside & col_inside
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + t2 * tangent_x_strides[1], mask_2)
+    tangent_x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_x_choice_2 = tl.where(tangent_x_choice < 0, tangent_x_choice + N, tangent_x_choice)
+    tangent_x_minimum = tl.minimum(tl.maximum(tangent_x_choice_2, 0), tl.cast(N, tl.int64) - 1)
+    tangent_x_mask = (tangent_x_minimum >= 0) & (tangent_x_minimum < N) & row_inside & col_inside
+    tangent_x_offset = tangent_x_row + tangent_x_minimum * tangent_x_strides[1]
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, tangent_x_mask)
 
-    tangent_y_real = tangent_x[0].to(COMPUTE)
-    tangent_y_imag = tangent_x[1].to(COMPUTE)
+    tangent_x_real = tangent_x[0].to(COMPUTE)
+    tangent_x_imag = tangent_x[1].to(COMPUTE)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
-    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_y_real, tangent_y_imag), mask)
+    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_x_real, tangent_x_imag), inside)
 
 
 def _prepare(inputs, axis):
@@ -607,7 +631,6 @@ def _forward_bool(call, save, x, idx):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -636,7 +659,6 @@ def _forward_int(call, save, x, idx):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -669,7 +691,6 @@ def _forward(call, save, x, idx):
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -703,7 +724,6 @@ def _vjp(call, wanted, idx, grad_y):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, grad_x_2, grad_x)
@@ -721,7 +741,6 @@ def _vjp(call, wanted, idx, grad_y):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None
@@ -756,7 +775,6 @@ def _jvp(call, x, idx, tangent_x, tangent_idx):
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -786,7 +804,6 @@ def _forward_complex(call, save, x, idx):
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -807,7 +824,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
     ragged = call.is_ragged(batch, M, idx)
     grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
     call.launch(
-        _take_along_axis_complex_vjp_scatter_1,
+        _take_along_axis_complex_grad_x_real_scatter,
         grid,
         idx,
         call.do(_parts, grad_y),
@@ -821,13 +838,12 @@ def _vjp_complex(call, wanted, idx, grad_y):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
     grid, tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
     call.launch(
-        _take_along_axis_complex_vjp_scatter_2,
+        _take_along_axis_complex_grad_x_imag_scatter,
         grid,
         idx,
         call.do(_parts, grad_y),
@@ -841,7 +857,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
         COMPUTE=call.tl_dtype["real"],
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, grad_x_real, grad_x_imag)
@@ -860,7 +875,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
         batch,
         N,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None
@@ -892,7 +906,6 @@ def _jvp_complex(call, x, idx, tangent_x, tangent_idx):
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1014,7 +1027,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1916,9 +1930,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1938,13 +1955,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

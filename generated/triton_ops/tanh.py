@@ -217,11 +217,11 @@ def _tanh_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     y = _tanh(x)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -250,14 +250,14 @@ def _tanh_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     lower = _sigmoid(-tl.abs(2.0 * x), PRECISE)
     grad_x = grad_y * (4.0 * (lower - lower * lower))
-    _store(grad_x_ptr, row * cols + col, grad_x, mask, span)
+    _store(grad_x_ptr, row * cols + col, grad_x, inside, span)
 
 
 @triton.jit
@@ -286,15 +286,15 @@ def _tanh_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-    tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+    tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
     lower = _sigmoid(-tl.abs(2.0 * x), PRECISE)
     tangent_y = tangent_x * (4.0 * (lower - lower * lower))
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -316,21 +316,21 @@ def _tanh_complex_forward(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
-    t1 = -2.0 * tl.abs(x_real)
-    expm1_t1 = _expm1(t1)
-    decay = _exp(t1, PRECISE)
-    rest = -expm1_t1
+    y_real_term = -2.0 * tl.abs(x_real)
+    expm1_y_real_term = _expm1(y_real_term)
+    decay = _exp(y_real_term, PRECISE)
+    rest = -expm1_y_real_term
     x_imag = x[1].to(COMPUTE)
     cos_x_imag = tl.cos(x_imag)
     across = 4.0 * decay * cos_x_imag
     norm = rest * rest + across * cos_x_imag
-    y_real = _copysign(-(expm1_t1 * (1.0 + decay)), x_real) / norm
+    y_real = _copysign(-(expm1_y_real_term * (1.0 + decay)), x_real) / norm
     y_imag = across * tl.sin(x_imag) / norm
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -354,43 +354,44 @@ def _tanh_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    inside = row_inside & col_inside
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
     x_real = x[0].to(COMPUTE)
-    holds = x_real < 0.0
-    falling_real = tl.where(holds, x_real, -x_real)
+    x_real_below_zero = x_real < 0.0
+    falling_real = tl.where(x_real_below_zero, x_real, -x_real)
     half = _exp(0.5 * (falling_real * 2.0), PRECISE)
     x_imag = x[1].to(COMPUTE)
-    falling_imag = tl.where(holds, x_imag, -x_imag)
-    t1 = falling_imag * 2.0
-    t2 = 1.0 + half * tl.cos(t1) * half
-    across = tl.where(t1 == 0.0, t1, half * tl.sin(t1) * half)
-    is_wide = tl.abs(t2) >= tl.abs(across)
+    falling_imag = tl.where(x_real_below_zero, x_imag, -x_imag)
+    is_wide_term = falling_imag * 2.0
+    is_wide_sum = 1.0 + half * tl.cos(is_wide_term) * half
+    across = tl.where(is_wide_term == 0.0, is_wide_term, half * tl.sin(is_wide_term) * half)
+    is_wide = tl.abs(is_wide_sum) >= tl.abs(across)
     half_2 = _exp(0.5 * falling_real, PRECISE)
-    t3 = half_2 * tl.cos(falling_imag) * half_2 * 2.0
-    t4 = half_2 * tl.sin(falling_imag) * half_2
-    across_2 = tl.where(falling_imag == 0.0, falling_imag, t4)
-    t5 = across_2 * 2.0
-    larger = tl.where(is_wide, t2, across)
-    smaller = tl.where(is_wide, across, t2)
+    along_term = half_2 * tl.cos(falling_imag) * half_2 * 2.0
+    across_term = half_2 * tl.sin(falling_imag) * half_2
+    across_2 = tl.where(falling_imag == 0.0, falling_imag, across_term)
+    along_term_2 = across_2 * 2.0
+    larger = tl.where(is_wide, is_wide_sum, across)
+    smaller = tl.where(is_wide, across, is_wide_sum)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
-    t6 = t5 * ratio
-    t7 = t3 * ratio
-    along = tl.where(is_wide, t3 + t6, t7 + t5)
+    along_term_3 = along_term_2 * ratio
+    along_term_4 = along_term * ratio
+    along = tl.where(is_wide, along_term + along_term_3, along_term_4 + along_term_2)
     norm = larger + smaller * ratio
-    t8 = along / norm
-    across_3 = tl.where(is_wide, t5 - t7, t6 - t3)
-    t9 = across_3 / norm
-    t10 = (t8 - t9) * (t8 + t9)
+    grad_x_real_ratio = along / norm
+    across_3 = tl.where(is_wide, along_term_2 - along_term_4, along_term_3 - along_term)
+    grad_x_real_ratio_2 = across_3 / norm
+    grad_x_real_difference = grad_x_real_ratio - grad_x_real_ratio_2
+    grad_x_real_term = grad_x_real_difference * (grad_x_real_ratio + grad_x_real_ratio_2)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    t11 = 2.0 * t8 * t9
-    grad_x_real = grad_y_real * t10 + grad_y_imag * t11
-    grad_x_imag = grad_y_imag * t10 - grad_y_real * t11
-    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), mask)
+    grad_x_real_term_2 = 2.0 * grad_x_real_ratio * grad_x_real_ratio_2
+    grad_x_real = grad_y_real * grad_x_real_term + grad_y_imag * grad_x_real_term_2
+    grad_x_imag = grad_y_imag * grad_x_real_term - grad_y_real * grad_x_real_term_2
+    _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit
@@ -414,43 +415,45 @@ def _tanh_complex_jvp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
-    mask = row_inside & col_inside
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
+    inside = row_inside & col_inside
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
     x_row = _offset(row, outer_axes, x_strides[0])
-    x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
+    x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     tangent_x_real = tangent_x[0].to(COMPUTE)
     x_real = x[0].to(COMPUTE)
-    holds = x_real < 0.0
-    falling_real = tl.where(holds, x_real, -x_real)
+    x_real_below_zero = x_real < 0.0
+    falling_real = tl.where(x_real_below_zero, x_real, -x_real)
     half = _exp(0.5 * (falling_real * 2.0), PRECISE)
     x_imag = x[1].to(COMPUTE)
-    falling_imag = tl.where(holds, x_imag, -x_imag)
-    t1 = falling_imag * 2.0
-    t2 = 1.0 + half * tl.cos(t1) * half
-    across = tl.where(t1 == 0.0, t1, half * tl.sin(t1) * half)
-    is_wide = tl.abs(t2) >= tl.abs(across)
+    falling_imag = tl.where(x_real_below_zero, x_imag, -x_imag)
+    is_wide_term = falling_imag * 2.0
+    is_wide_sum = 1.0 + half * tl.cos(is_wide_term) * half
+    across = tl.where(is_wide_term == 0.0, is_wide_term, half * tl.sin(is_wide_term) * half)
+    is_wide = tl.abs(is_wide_sum) >= tl.abs(across)
     half_2 = _exp(0.5 * falling_real, PRECISE)
-    t3 = half_2 * tl.cos(falling_imag) * half_2 * 2.0
-    t4 = half_2 * tl.sin(falling_imag) * half_2
-    across_2 = tl.where(falling_imag == 0.0, falling_imag, t4)
-    t5 = across_2 * 2.0
-    larger = tl.where(is_wide, t2, across)
-    smaller = tl.where(is_wide, across, t2)
+    along_term = half_2 * tl.cos(falling_imag) * half_2 * 2.0
+    across_term = half_2 * tl.sin(falling_imag) * half_2
+    across_2 = tl.where(falling_imag == 0.0, falling_imag, across_term)
+    along_term_2 = across_2 * 2.0
+    larger = tl.where(is_wide, is_wide_sum, across)
+    smaller = tl.where(is_wide, across, is_wide_sum)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
-    t6 = t5 * ratio
-    t7 = t3 * ratio
-    along = tl.where(is_wide, t3 + t6, t7 + t5)
+    along_term_3 = along_term_2 * ratio
+    along_term_4 = along_term * ratio
+    along = tl.where(is_wide, along_term + along_term_3, along_term_4 + along_term_2)
     norm = larger + smaller * ratio
-    t8 = along / norm
-    across_3 = tl.where(is_wide, t5 - t7, t6 - t3)
-    t9 = across_3 / norm
-    t10 = (t8 - t9) * (t8 + t9)
+    tangent_y_real_ratio = along / norm
+    across_3 = tl.where(is_wide, along_term_2 - along_term_4, along_term_3 - along_term)
+    tangent_y_real_ratio_2 = across_3 / norm
+    tangent_y_real_difference = tangent_y_real_ratio - tangent_y_real_ratio_2
+    tangent_y_real_sum = tangent_y_real_ratio + tangent_y_real_ratio_2
+    tangent_y_real_term = tangent_y_real_difference * tangent_y_real_sum
     tangent_x_imag = tangent_x[1].to(COMPUTE)
-    t11 = 2.0 * t8 * t9
-    tangent_y_real = tangent_x_real * t10 - tangent_x_imag * t11
-    tangent_y_imag = tangent_x_real * t11 + tangent_x_imag * t10
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), mask)
+    tangent_y_real_term_2 = 2.0 * tangent_y_real_ratio * tangent_y_real_ratio_2
+    tangent_y_real = tangent_x_real * tangent_y_real_term - tangent_x_imag * tangent_y_real_term_2
+    tangent_y_imag = tangent_x_real * tangent_y_real_term_2 + tangent_x_imag * tangent_y_real_term
+    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs):
@@ -480,7 +483,6 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -514,7 +516,6 @@ def _vjp(call, wanted, x, grad_y):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -546,7 +547,6 @@ def _jvp(call, x, tangent_x):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -570,7 +570,6 @@ def _forward_complex(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -600,7 +599,6 @@ def _vjp_complex(call, wanted, x, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -628,7 +626,6 @@ def _jvp_complex(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -708,7 +705,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1520,9 +1518,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1546,7 +1547,7 @@ def _by_torch(name, *operands):
 
     function = getattr(torch, name, None) or getattr(torch.special, name, None)
     if function is None:
-        raise NotImplementedError(f"libdevice.{name} needs a GPU, or `nuvecgen.codegen.load`")
+        raise NotImplementedError(f"libdevice.{name} cannot be interpreted. Run this op on a GPU.")
     like = functools.reduce(lambda a, b: a + b, operands)
     arrays = (torch.tensor(x.handle.data if hasattr(x, "handle") else x) for x in operands)
     result = function(*(x.double() for x in arrays)).numpy().astype(like.handle.data.dtype)
@@ -1555,17 +1556,35 @@ def _by_torch(name, *operands):
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
-            stack.callback(setattr, libdevice, "expm1", libdevice.expm1)
-            libdevice.expm1 = functools.partial(_by_torch, "expm1")
-            stack.callback(setattr, libdevice, "tanh", libdevice.tanh)
-            libdevice.tanh = functools.partial(_by_torch, "tanh")
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
+            swap(libdevice, "expm1", functools.partial(_by_torch, "expm1"))
+            swap(libdevice, "tanh", functools.partial(_by_torch, "tanh"))
         kernel[grid](*arguments, **options)
 
 

@@ -148,8 +148,8 @@ def _transpose_vjp(
     grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
 
     grad_x_offset = _offset(col, a_axes, grad_x_strides[0])
-    mask = row_inside & col_inside
-    tl.store(tl.broadcast_to(grad_x_ptr + grad_x_offset, (ROWS, COLS)), grad_x, mask)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(grad_x_ptr + grad_x_offset, (ROWS, COLS)), grad_x, inside)
 
 
 @triton.jit
@@ -269,16 +269,7 @@ def _forward_bool(call, save, x):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
     call.launch(
-        _transpose_bool_forward,
-        grid,
-        x,
-        y,
-        call.stride["x"],
-        call.merged["A"],
-        1,
-        A,
-        enable_fp_fusion=True,
-        **tiling,
+        _transpose_bool_forward, grid, x, y, call.stride["x"], call.merged["A"], 1, A, **tiling
     )
     return (y,)
 
@@ -289,16 +280,7 @@ def _forward_int(call, save, x):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
     call.launch(
-        _transpose_int_forward,
-        grid,
-        x,
-        y,
-        call.stride["x"],
-        call.merged["A"],
-        1,
-        A,
-        enable_fp_fusion=True,
-        **tiling,
+        _transpose_int_forward, grid, x, y, call.stride["x"], call.merged["A"], 1, A, **tiling
     )
     return (y,)
 
@@ -319,7 +301,6 @@ def _forward(call, save, x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -346,7 +327,6 @@ def _vjp(call, wanted, grad_y):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -370,7 +350,6 @@ def _jvp(call, x, tangent_x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -391,7 +370,6 @@ def _forward_complex(call, save, x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -417,7 +395,6 @@ def _vjp_complex(call, wanted, grad_y):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -440,7 +417,6 @@ def _jvp_complex(call, x, tangent_x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -545,7 +521,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1512,9 +1489,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1534,13 +1514,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

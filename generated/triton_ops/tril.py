@@ -139,13 +139,13 @@ def _tril_bool_forward(
     batch = row // M
     x_row = _offset(batch, batch_axes, x_strides[0])
     m = row % M
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + m * x_strides[1] + col * x_strides[2], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + m * x_strides[1] + col * x_strides[2], inside, span)
 
     y = tl.where(col - m <= k, tl.where(x, 1, 0), 0)
     y_row = _offset(batch, batch_axes, y_strides[0])
     y_offset = y_row + m * y_strides[1] + col * y_strides[2]
-    _store(y_ptr, y_offset, tl.cast(y, tl.int64) != 0, mask, span)
+    _store(y_ptr, y_offset, tl.cast(y, tl.int64) != 0, inside, span)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -175,12 +175,12 @@ def _tril_int_forward(
     batch = row // M
     x_row = _offset(batch, batch_axes, x_strides[0])
     m = row % M
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + m * x_strides[1] + col * x_strides[2], mask, span)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + m * x_strides[1] + col * x_strides[2], inside, span)
 
     y = tl.where(col - m <= k, x, 0)
     y_row = _offset(batch, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + m * y_strides[1] + col * y_strides[2], y, mask, span)
+    _store(y_ptr, y_row + m * y_strides[1] + col * y_strides[2], y, inside, span)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -211,13 +211,13 @@ def _tril_forward(
     batch = row // M
     x_row = _offset(batch, batch_axes, x_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     x_offset = x_row + m * x_strides[1] + col * x_strides[2]
-    x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
+    x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
 
     y = tl.where(col - m <= k, x, 0.0)
     y_row = _offset(batch, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + m * y_strides[1] + col * y_strides[2], y, mask, span)
+    _store(y_ptr, y_row + m * y_strides[1] + col * y_strides[2], y, inside, span)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -248,14 +248,14 @@ def _tril_vjp(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+    grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
 
     grad_x = tl.where(col - m <= k, grad_y, 0.0)
     grad_x_row = _offset(batch, batch_axes, grad_x_strides[0])
     grad_x_offset = grad_x_row + m * grad_x_strides[1] + col * grad_x_strides[2]
-    _store(grad_x_ptr, grad_x_offset, grad_x, mask, span)
+    _store(grad_x_ptr, grad_x_offset, grad_x, inside, span)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -286,14 +286,14 @@ def _tril_jvp(
     batch = row // M
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + m * tangent_x_strides[1] + col * tangent_x_strides[2]
-    tangent_y = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+    tangent_y = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
 
     tangent_y_2 = tl.where(col - m <= k, tangent_y, 0.0)
     tangent_y_row = _offset(batch, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + m * tangent_y_strides[1] + col * tangent_y_strides[2]
-    _store(tangent_y_ptr, tangent_y_offset, tangent_y_2, mask, span)
+    _store(tangent_y_ptr, tangent_y_offset, tangent_y_2, inside, span)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -319,16 +319,16 @@ def _tril_complex_forward(
     batch = row // M
     x_row = _offset(batch, batch_axes, x_strides[0])
     m = row % M
-    mask = row_inside & col_inside
-    x = _load_pair(x_ptr, x_row + m * x_strides[1] + col * x_strides[2], mask)
+    inside = row_inside & col_inside
+    x = _load_pair(x_ptr, x_row + m * x_strides[1] + col * x_strides[2], inside)
 
-    holds = col - m <= k
+    y_real_test = col - m <= k
     x_real = x[0].to(COMPUTE)
-    y_real = tl.where(holds, x_real, 0.0)
+    y_real = tl.where(y_real_test, x_real, 0.0)
     x_imag = x[1].to(COMPUTE)
-    y_imag = tl.where(holds, x_imag, 0.0)
+    y_imag = tl.where(y_real_test, x_imag, 0.0)
     y_row = _offset(batch, batch_axes, y_strides[0])
-    _store_pair(y_ptr, y_row + m * y_strides[1] + col * y_strides[2], (y_real, y_imag), mask)
+    _store_pair(y_ptr, y_row + m * y_strides[1] + col * y_strides[2], (y_real, y_imag), inside)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -354,18 +354,18 @@ def _tril_complex_vjp(
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, mask)
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, inside)
 
-    holds = col - m <= k
+    grad_x_real_test = col - m <= k
     grad_y_real = grad_y[0].to(COMPUTE)
-    grad_x_real = tl.where(holds, grad_y_real, 0.0)
+    grad_x_real = tl.where(grad_x_real_test, grad_y_real, 0.0)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    grad_x_imag = tl.where(holds, grad_y_imag, 0.0)
+    grad_x_imag = tl.where(grad_x_real_test, grad_y_imag, 0.0)
     grad_x_row = _offset(batch, batch_axes, grad_x_strides[0])
     grad_x_offset = grad_x_row + m * grad_x_strides[1] + col * grad_x_strides[2]
-    _store_pair(grad_x_ptr, grad_x_offset, (grad_x_real, grad_x_imag), mask)
+    _store_pair(grad_x_ptr, grad_x_offset, (grad_x_real, grad_x_imag), inside)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -391,18 +391,18 @@ def _tril_complex_jvp(
     batch = row // M
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row + m * tangent_x_strides[1] + col * tangent_x_strides[2]
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, mask)
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, inside)
 
-    holds = col - m <= k
+    tangent_y_real_test = col - m <= k
     tangent_x_real = tangent_x[0].to(COMPUTE)
-    tangent_y_real = tl.where(holds, tangent_x_real, 0.0)
+    tangent_y_real = tl.where(tangent_y_real_test, tangent_x_real, 0.0)
     tangent_x_imag = tangent_x[1].to(COMPUTE)
-    tangent_y_imag = tl.where(holds, tangent_x_imag, 0.0)
+    tangent_y_imag = tl.where(tangent_y_real_test, tangent_x_imag, 0.0)
     tangent_y_row = _offset(batch, batch_axes, tangent_y_strides[0])
     tangent_y_offset = tangent_y_row + m * tangent_y_strides[1] + col * tangent_y_strides[2]
-    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_y_real, tangent_y_imag), mask)
+    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_y_real, tangent_y_imag), inside)
 
 
 def _prepare(inputs, k, axes):
@@ -438,7 +438,6 @@ def _forward_bool(call, save, x):
         M,
         k,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -466,7 +465,6 @@ def _forward_int(call, save, x):
         M,
         k,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -498,7 +496,6 @@ def _forward(call, save, x):
         k,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -534,7 +531,6 @@ def _vjp(call, wanted, grad_y):
         k,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -568,7 +564,6 @@ def _jvp(call, x, tangent_x):
         k,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -595,7 +590,6 @@ def _forward_complex(call, save, x):
         M,
         k,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -626,7 +620,6 @@ def _vjp_complex(call, wanted, grad_y):
         M,
         k,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -655,7 +648,6 @@ def _jvp_complex(call, x, tangent_x):
         M,
         k,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -763,7 +755,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1660,9 +1653,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1682,13 +1678,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

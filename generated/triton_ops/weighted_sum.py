@@ -112,10 +112,10 @@ def _weighted_sum_forward(
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         x_offset = x_row + d * x_strides[2] + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        w = tl.load(w_ptr + w_row + col * w_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        w = tl.load(w_ptr + w_row + col * w_strides[1], inside).to(COMPUTE)
         lane_y += tl.where(col_inside, x * w, 0.0)
         first_col += COLS
 
@@ -157,10 +157,10 @@ def _weighted_sum_forward_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         x_offset = x_row + d * x_strides[2] + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
-        w = tl.load(w_ptr + w_row + col * w_strides[1], mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
+        w = tl.load(w_ptr + w_row + col * w_strides[1], inside).to(COMPUTE)
         lane_y += tl.where(col_inside, x * w, 0.0)
         first_col += COLS
 
@@ -214,8 +214,8 @@ def _weighted_sum_vjp(
     row_inside, col_inside = row < rows, col < D
     batch = row // K
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    mask = row_inside & col_inside
-    grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], inside).to(COMPUTE)
     if grad_x_ptr is not None:
         w_row = _offset(batch, batch_axes, w_strides[0])
     k = row % K
@@ -224,11 +224,11 @@ def _weighted_sum_vjp(
     if grad_w_ptr is not None:
         x_row = _offset(batch, batch_axes, x_strides[0])
         x_offset = x_row + k * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
 
     if grad_x_ptr is not None:
         grad_x = grad_y * w
-        tl.store(grad_x_ptr + row * D + col, grad_x, mask)
+        tl.store(grad_x_ptr + row * D + col, grad_x, inside)
     if grad_w_ptr is not None:
         grad_w = tl.sum(tl.where(col_inside, grad_y * x, 0.0), 1, keep_dims=True)
         tl.store(grad_w_ptr + row, grad_w, row_inside)
@@ -272,14 +272,15 @@ def _weighted_sum_vjp_wide(
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, D, COLS, RAGGED)
         span = (first_col, D) if RAGGED else None
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         if grad_w_ptr is not None:
             x_offset = x_row + k * x_strides[1] + col * x_strides[2]
-            x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
+            x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
         if grad_x_ptr is not None:
             grad_x = grad_y * w
-            _store(grad_x_ptr, row * D + col, grad_x, mask, span)
+            _store(grad_x_ptr, row * D + col, grad_x, inside, span)
         if grad_w_ptr is not None:
             lane_grad_w += tl.where(col_inside, grad_y * x, 0.0)
         first_col += COLS
@@ -323,10 +324,11 @@ def _weighted_sum_vjp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
         x_offset = x_row + k * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
+        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
         lane_grad_w += tl.where(col_inside, grad_y * x, 0.0)
         first_col += COLS
 
@@ -365,8 +367,8 @@ def _weighted_sum_vjp_join(
         while first_col < pieces:
             col = first_col + tl.arange(0, COLS)[None, :]
             col_inside = _within(first_col, pieces, COLS)
-            mask = row_inside & col_inside
-            grad_w_pieces = tl.load(grad_w_pieces_ptr + row * pieces + col, mask)
+            inside = row_inside & col_inside
+            grad_w_pieces = tl.load(grad_w_pieces_ptr + row * pieces + col, inside)
             lane_grad_w += tl.where(col_inside, grad_w_pieces, 0.0)
             first_col += COLS
 
@@ -382,11 +384,11 @@ def _weighted_sum_vjp_join(
         while first_col < piece_end:
             col = first_col + tl.arange(0, COLS)[None, :]
             col_inside = _within(first_col, piece_end, COLS)
-            mask = row_inside & col_inside
+            inside = row_inside & col_inside
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
+            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
             grad_x = grad_y * w
-            tl.store(grad_x_ptr + row * D + col, grad_x, mask)
+            tl.store(grad_x_ptr + row * D + col, grad_x, inside)
             first_col += COLS
 
     if grad_w_ptr is not None:
@@ -432,19 +434,20 @@ def _weighted_sum_jvp(
     while first_col < K:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, K, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + d * tangent_x_strides[2] + col * tangent_x_strides[1]
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-            w = tl.load(w_ptr + w_row + col * w_strides[1], mask).to(COMPUTE)
+            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+            w = tl.load(w_ptr + w_row + col * w_strides[1], inside).to(COMPUTE)
         if tangent_w_ptr is not None:
             x_offset = x_row + d * x_strides[2] + col * x_strides[1]
-            x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
+            x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
             tangent_w_offset = tangent_w_row + col * tangent_w_strides[1]
-            tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, mask).to(COMPUTE)
-        t1 = tangent_x * w if tangent_x_ptr is not None else 0.0
-        t2 = x * tangent_w if tangent_w_ptr is not None else 0.0
-        lane_tangent_y += tl.where(col_inside, tl.cast(t1, COMPUTE) + t2, 0.0)
+            tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, inside).to(COMPUTE)
+        tangent_y_choice = tangent_x * w if tangent_x_ptr is not None else 0.0
+        tangent_y_choice_2 = x * tangent_w if tangent_w_ptr is not None else 0.0
+        tangent_y_sum = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2
+        lane_tangent_y += tl.where(col_inside, tangent_y_sum, 0.0)
         first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
@@ -494,19 +497,20 @@ def _weighted_sum_jvp_pieces(
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, piece_end, COLS)
-        mask = row_inside & col_inside
+        inside = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + d * tangent_x_strides[2] + col * tangent_x_strides[1]
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
-            w = tl.load(w_ptr + w_row + col * w_strides[1], mask).to(COMPUTE)
+            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
+            w = tl.load(w_ptr + w_row + col * w_strides[1], inside).to(COMPUTE)
         if tangent_w_ptr is not None:
             x_offset = x_row + d * x_strides[2] + col * x_strides[1]
-            x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
+            x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
             tangent_w_offset = tangent_w_row + col * tangent_w_strides[1]
-            tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, mask).to(COMPUTE)
-        t1 = tangent_x * w if tangent_x_ptr is not None else 0.0
-        t2 = x * tangent_w if tangent_w_ptr is not None else 0.0
-        lane_tangent_y += tl.where(col_inside, tl.cast(t1, COMPUTE) + t2, 0.0)
+            tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, inside).to(COMPUTE)
+        tangent_y_choice = tangent_x * w if tangent_x_ptr is not None else 0.0
+        tangent_y_choice_2 = x * tangent_w if tangent_w_ptr is not None else 0.0
+        tangent_y_sum = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2
+        lane_tangent_y += tl.where(col_inside, tangent_y_sum, 0.0)
         first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
@@ -533,8 +537,8 @@ def _weighted_sum_jvp_join(
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS)
-        mask = row_inside & col_inside
-        tangent_y_pieces = tl.load(tangent_y_pieces_ptr + row * cols + col, mask)
+        inside = row_inside & col_inside
+        tangent_y_pieces = tl.load(tangent_y_pieces_ptr + row * cols + col, inside)
         lane_tangent_y += tl.where(col_inside, tangent_y_pieces, 0.0)
         first_col += COLS
 
@@ -572,7 +576,6 @@ def _forward(call, save, x, w):
             K,
             D,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * D <= 16384:
@@ -592,7 +595,6 @@ def _forward(call, save, x, w):
             width,
             D,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * D, pieces)
@@ -604,7 +606,6 @@ def _forward(call, save, x, w):
             batch * D,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -647,7 +648,6 @@ def _vjp(call, wanted, x, w, grad_y):
             D,
             K,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if D > 8192 and not (D >= 65536 and batch * K <= 127):
@@ -671,7 +671,6 @@ def _vjp(call, wanted, x, w, grad_y):
             K,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     if D >= 65536 and batch * K <= 127 and grad_w is not None:
@@ -691,7 +690,6 @@ def _vjp(call, wanted, x, w, grad_y):
             width,
             K,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if D >= 65536 and batch * K <= 127:
@@ -713,7 +711,6 @@ def _vjp(call, wanted, x, w, grad_y):
             width,
             K,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("x", grad_x), call.unstretch("w", grad_w)
@@ -751,7 +748,6 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             K,
             D,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * D <= 16384:
@@ -775,7 +771,6 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             width,
             D,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * D, pieces)
@@ -787,7 +782,6 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             batch * D,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -857,7 +851,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1701,9 +1696,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1723,13 +1721,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

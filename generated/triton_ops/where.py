@@ -138,15 +138,15 @@ def _where_bool_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
-    mask = row_inside & col_inside
-    c = _load(c_ptr, c_row + col * c_strides[1], mask, span)
+    inside = row_inside & col_inside
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = (c & a) | (~c & b)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -175,15 +175,15 @@ def _where_int_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
-    mask = row_inside & col_inside
-    c = _load(c_ptr, c_row + col * c_strides[1], mask, span)
+    inside = row_inside & col_inside
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = tl.where(c, a, b)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -213,15 +213,15 @@ def _where_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
-    mask = row_inside & col_inside
-    c = _load(c_ptr, c_row + col * c_strides[1], mask, span)
+    inside = row_inside & col_inside
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
 
     y = tl.where(c, a, b)
-    _store(y_ptr, row * cols + col, y, mask, span)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -250,18 +250,18 @@ def _where_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
-    mask = row_inside & col_inside
-    c = _load(c_ptr, c_row + col * c_strides[1], mask, span)
+    inside = row_inside & col_inside
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
+    grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
-    position = row * cols + col
+    offset = row * cols + col
     if grad_a_ptr is not None:
         grad_a = tl.where(c, grad_y, 0.0)
-        _store(grad_a_ptr, position, grad_a, mask, span)
+        _store(grad_a_ptr, offset, grad_a, inside, span)
     if grad_b_ptr is not None:
         grad_b = tl.where(c, 0.0, grad_y)
-        _store(grad_b_ptr, position, grad_b, mask, span)
+        _store(grad_b_ptr, offset, grad_b, inside, span)
 
 
 @triton.jit
@@ -291,25 +291,25 @@ def _where_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
-    mask = row_inside & col_inside
-    c = _load(c_ptr, c_row + col * c_strides[1], mask, span)
+    inside = row_inside & col_inside
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
     if tangent_a_ptr is not None:
-        tangent_a = _load(tangent_a_ptr, tangent_a_offset, mask, span).to(COMPUTE)
+        tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
     else:
         tangent_a = 0.0
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
         tangent_b_offset = tangent_b_row + col * tangent_b_strides[1]
     if tangent_b_ptr is not None:
-        tangent_b = _load(tangent_b_ptr, tangent_b_offset, mask, span).to(COMPUTE)
+        tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
     else:
         tangent_b = 0.0
 
     tangent_y = tl.where(c, tangent_a, tangent_b)
-    _store(tangent_y_ptr, row * cols + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -339,12 +339,12 @@ def _where_complex_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
-    mask = row_inside & col_inside
-    c = _load(c_ptr, c_row + col * c_strides[1], mask, span)
+    inside = row_inside & col_inside
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
     a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load_pair(a_ptr, a_row + col * a_strides[1], mask)
+    a = _load_pair(a_ptr, a_row + col * a_strides[1], inside)
     b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load_pair(b_ptr, b_row + col * b_strides[1], mask)
+    b = _load_pair(b_ptr, b_row + col * b_strides[1], inside)
 
     a_real = a[0].to(COMPUTE)
     b_real = b[0].to(COMPUTE)
@@ -352,7 +352,7 @@ def _where_complex_forward(
     a_imag = a[1].to(COMPUTE)
     b_imag = b[1].to(COMPUTE)
     y_imag = tl.where(c, a_imag, b_imag)
-    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), mask)
+    _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
 @triton.jit
@@ -381,22 +381,22 @@ def _where_complex_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
-    mask = row_inside & col_inside
-    c = _load(c_ptr, c_row + col * c_strides[1], mask, span)
+    inside = row_inside & col_inside
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
+    grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside)
 
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    position = row * cols + col
+    offset = row * cols + col
     if grad_a_ptr is not None:
         grad_a_real = tl.where(c, grad_y_real, 0.0)
         grad_a_imag = tl.where(c, grad_y_imag, 0.0)
-        _store_pair(grad_a_ptr, position, (grad_a_real, grad_a_imag), mask)
+        _store_pair(grad_a_ptr, offset, (grad_a_real, grad_a_imag), inside)
     if grad_b_ptr is not None:
         grad_b_real = tl.where(c, 0.0, grad_y_real)
         grad_b_imag = tl.where(c, 0.0, grad_y_imag)
-        _store_pair(grad_b_ptr, position, (grad_b_real, grad_b_imag), mask)
+        _store_pair(grad_b_ptr, offset, (grad_b_real, grad_b_imag), inside)
 
 
 @triton.jit
@@ -426,29 +426,31 @@ def _where_complex_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
-    mask = row_inside & col_inside
-    c = _load(c_ptr, c_row + col * c_strides[1], mask, span)
+    inside = row_inside & col_inside
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
-        tangent_a = _load_pair(tangent_a_ptr, tangent_a_row + col * tangent_a_strides[1], mask)
+        tangent_a = _load_pair(tangent_a_ptr, tangent_a_row + col * tangent_a_strides[1], inside)
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
-        tangent_b = _load_pair(tangent_b_ptr, tangent_b_row + col * tangent_b_strides[1], mask)
+        tangent_b = _load_pair(tangent_b_ptr, tangent_b_row + col * tangent_b_strides[1], inside)
 
     if tangent_a_ptr is not None:
         tangent_a_real = tangent_a[0].to(COMPUTE)
     if tangent_b_ptr is not None:
         tangent_b_real = tangent_b[0].to(COMPUTE)
-    t1 = tangent_a_real if tangent_a_ptr is not None else 0.0
-    tangent_y_real = tl.where(c, t1, tangent_b_real if tangent_b_ptr is not None else 0.0)
+    tangent_a_real_masked = tangent_a_real if tangent_a_ptr is not None else 0.0
+    tangent_b_real_masked = tangent_b_real if tangent_b_ptr is not None else 0.0
+    tangent_y_real = tl.where(c, tangent_a_real_masked, tangent_b_real_masked)
     if tangent_a_ptr is not None:
         tangent_a_imag = tangent_a[1].to(COMPUTE)
     if tangent_b_ptr is not None:
         tangent_b_imag = tangent_b[1].to(COMPUTE)
-    t2 = tangent_a_imag if tangent_a_ptr is not None else 0.0
-    tangent_y_imag = tl.where(c, t2, tangent_b_imag if tangent_b_ptr is not None else 0.0)
-    t3 = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
-    _store_pair(tangent_y_ptr, row * cols + col, t3, mask)
+    tangent_a_imag_masked = tangent_a_imag if tangent_a_ptr is not None else 0.0
+    tangent_b_imag_masked = tangent_b_imag if tangent_b_ptr is not None else 0.0
+    tangent_y_imag = tl.where(c, tangent_a_imag_masked, tangent_b_imag_masked)
+    tangent_y_pair = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
+    _store_pair(tangent_y_ptr, row * cols + col, tangent_y_pair, inside)
 
 
 def _prepare(inputs):
@@ -478,7 +480,6 @@ def _forward_bool(call, save, c, a, b):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -505,7 +506,6 @@ def _forward_int(call, save, c, a, b):
         outer,
         inner,
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -536,7 +536,6 @@ def _forward(call, save, c, a, b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -571,7 +570,6 @@ def _vjp(call, wanted, c, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return None, call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -604,7 +602,6 @@ def _jvp(call, c, a, b, tangent_c, tangent_a, tangent_b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -632,7 +629,6 @@ def _forward_complex(call, save, c, a, b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -664,7 +660,6 @@ def _vjp_complex(call, wanted, c, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return None, call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -694,7 +689,6 @@ def _jvp_complex(call, c, a, b, tangent_c, tangent_a, tangent_b):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -804,7 +798,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1645,9 +1640,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1667,13 +1665,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

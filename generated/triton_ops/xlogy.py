@@ -115,13 +115,13 @@ def _xlogy_forward(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
     y_row = _offset(row, outer_axes, y_strides[0])
-    y = _load(y_ptr, y_row + col * y_strides[1], mask, span).to(COMPUTE)
+    y = _load(y_ptr, y_row + col * y_strides[1], inside, span).to(COMPUTE)
 
     out = tl.where((x == 0.0) & ~_isnan(y), 0.0, x * tl.log(y))
-    _store(out_ptr, row * cols + col, out, mask, span)
+    _store(out_ptr, row * cols + col, out, inside, span)
 
 
 @triton.jit
@@ -152,22 +152,22 @@ def _xlogy_vjp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
     y_row = _offset(row, outer_axes, y_strides[0])
-    y = _load(y_ptr, y_row + col * y_strides[1], mask, span).to(COMPUTE)
+    y = _load(y_ptr, y_row + col * y_strides[1], inside, span).to(COMPUTE)
     grad_out_row = _offset(row, outer_axes, grad_out_strides[0])
     grad_out_offset = grad_out_row + col * grad_out_strides[1]
-    grad_out = _load(grad_out_ptr, grad_out_offset, mask, span).to(COMPUTE)
+    grad_out = _load(grad_out_ptr, grad_out_offset, inside, span).to(COMPUTE)
 
     flat = (x == 0.0) & (y <= 0.0)
-    position = row * cols + col
+    offset = row * cols + col
     if grad_x_ptr is not None:
         grad_x = tl.where(flat, 0.0, grad_out * tl.log(y))
-        _store(grad_x_ptr, position, grad_x, mask, span)
+        _store(grad_x_ptr, offset, grad_x, inside, span)
     if grad_y_ptr is not None:
         grad_y = tl.where(flat, 0.0, grad_out * (x / y))
-        _store(grad_y_ptr, position, grad_y, mask, span)
+        _store(grad_y_ptr, offset, grad_y, inside, span)
 
 
 @triton.jit
@@ -199,25 +199,25 @@ def _xlogy_jvp(
     col_inside = _within(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
-    mask = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
     y_row = _offset(row, outer_axes, y_strides[0])
-    y = _load(y_ptr, y_row + col * y_strides[1], mask, span).to(COMPUTE)
+    y = _load(y_ptr, y_row + col * y_strides[1], inside, span).to(COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
+        tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
     if tangent_y_ptr is not None:
         tangent_y_row = _offset(row, outer_axes, tangent_y_strides[0])
         tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
-        tangent_y = _load(tangent_y_ptr, tangent_y_offset, mask, span).to(COMPUTE)
+        tangent_y = _load(tangent_y_ptr, tangent_y_offset, inside, span).to(COMPUTE)
 
     flat = (x == 0.0) & (y <= 0.0)
-    t1 = tangent_x * tl.log(y) if tangent_x_ptr is not None else 0.0
-    t2 = tangent_y * (x / y) if tangent_y_ptr is not None else 0.0
-    tangent_out = tl.cast(t1, COMPUTE) + t2
+    tangent_out_choice = tangent_x * tl.log(y) if tangent_x_ptr is not None else 0.0
+    tangent_out_choice_2 = tangent_y * (x / y) if tangent_y_ptr is not None else 0.0
+    tangent_out = tl.cast(tangent_out_choice, COMPUTE) + tangent_out_choice_2
     tangent_out_2 = tl.where(flat, 0.0, tangent_out)
-    _store(tangent_out_ptr, row * cols + col, tangent_out_2, mask, span)
+    _store(tangent_out_ptr, row * cols + col, tangent_out_2, inside, span)
 
 
 def _prepare(inputs):
@@ -249,7 +249,6 @@ def _forward(call, save, x, y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (out,)
@@ -286,7 +285,6 @@ def _vjp(call, wanted, x, y, grad_out):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("x", grad_x), call.unstretch("y", grad_y)
@@ -323,7 +321,6 @@ def _jvp(call, x, y, tangent_x, tangent_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_out,)
@@ -390,7 +387,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1227,9 +1225,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1249,13 +1250,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 
