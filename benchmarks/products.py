@@ -104,7 +104,7 @@ def print_counts(names: Sequence[str], targets: Sequence[str]) -> None:
             print_row([name, target, len(kernels), *cells])
 
 
-def main(arguments: Sequence[str]) -> int:
+def main(arguments: Sequence[str], gpu: Gpu) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="OP", help=", ".join(PRODUCTS))
     parser.add_argument(
@@ -116,10 +116,10 @@ def main(arguments: Sequence[str]) -> int:
     if unknown := {*options.names} - {*PRODUCTS}:
         parser.error(f"no benchmark is named {min(unknown)}")
     names = options.names or list(PRODUCTS)
-    if options.gpu or not torch.cuda.is_available():
+    if options.gpu or (gpu.device == "cuda" and not torch.cuda.is_available()):
         print_counts(names, options.gpu or ["sm_90"])
         return 0
-    gpu, contenders = Gpu(), [OURS, RIVAL]
+    contenders = [OURS, RIVAL]
     races = [ProductRace.at(name, options.size) for name in names]
     rivals = "; ".join(f"{name}: {PRODUCTS[name].rival_name}" for name in names)
     print(f"{RIVAL} stands for the best that it offers. {rivals}.")
@@ -128,4 +128,4 @@ def main(arguments: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1:], Gpu()))

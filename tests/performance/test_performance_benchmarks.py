@@ -10,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import gpu
+import products
 import pytest
 import smoke
 import torch
@@ -53,6 +54,7 @@ def test_every_contender_computes_the_same_op(name, clock):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.triton
 def test_a_run_leaves_a_table_and_a_plot(clock, tmp_path, capsys):
     assert (
         gpu.main(["softmax", "--rows", "2", "--width", "768", "--out", str(tmp_path)], clock) == 0
@@ -60,6 +62,16 @@ def test_a_run_leaves_a_table_and_a_plot(clock, tmp_path, capsys):
     assert "| softmax | 2 | 768 | 10 / 10 (5 / 5), 1 |" in capsys.readouterr().out
     assert len(json.loads((tmp_path / "rows.json").read_text())["results"]) == 1
     assert len(ElementTree.parse(tmp_path / "rows.svg").findall("{*}rect")) == 4
+
+
+@pytest.mark.exhaustive
+@pytest.mark.triton
+def test_products_are_timed_beside_pytorch(clock, tmp_path):
+    assert (
+        products.main(["matmul", "4bit_matvec", "--size", "64", "--out", str(tmp_path)], clock) == 0
+    )
+    assert len(json.loads((tmp_path / "products.json").read_text())["results"]) == 2
+    assert clock.timed == 16
 
 
 class Faulty(gpu.RowRace):
@@ -112,6 +124,7 @@ def test_a_script_that_needs_no_gpu_prints_its_table(arguments, row):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.triton
 def test_the_smoke_test_finds_every_op_right(clock, tmp_path):
     assert smoke.main(["--size", "64", "--out", str(tmp_path)], clock) == 0
     assert (tmp_path / "smoke.txt").read_text().count(": right") == len(CASES) + len(PRODUCTS)
