@@ -19,6 +19,7 @@ from nuvecgen.codegen.schedule.products import is_inner, with_products
 from nuvecgen.codegen.schedule.saving import save_for_vjp
 from nuvecgen.codegen.schedule.scans import without_reads_back
 from nuvecgen.codegen.schedule.scatters import with_simple_atomics
+from nuvecgen.codegen.schedule.sharing import with_shared_buffers
 from nuvecgen.codegen.schedule.stages import cut
 
 _LARGEST_UNROLLED = 4
@@ -35,6 +36,7 @@ def schedule(signature: Signature, programs: Programs) -> Plans:
         _plan(signature, programs.overload, program, order, UniqueNames(buffer_names.taken))
         for program in (forward, vjp, programs.jvp, *programs.second)
     ]
+    plans = list(map(with_shared_buffers, plans))
 
     if not programs.second:
         plans[1] = replace(plans[1], twins=_twins(vjp, plans[1]))
