@@ -78,6 +78,7 @@ def _axes(signature):
     }
 
 
+@functools.cache
 def _inspected(launch):
     ptx = launch.kernel.asm["ptx"]
     Kernel(ptx)  # The runner must know every instruction.
