@@ -18,6 +18,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Most objects are those of torch, JAX and the tests' parameters, and never become garbage.
 gc.set_threshold(50_000)
 
+_NOT_FOR_THE_PTX_RUNNER = {
+    "test_meta_tensors_give_shapes_and_launch_nothing": "a stand-in driver gets meta tensors too",
+    "test_device": "a stand-in driver gets meta tensors too",
+    "test_the_first_screen": "it launches in another process",
+}
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -39,6 +45,11 @@ def pytest_configure(config):
         config.option.markexpr = f"triton and ({chosen})" if chosen else "triton"
     elif not torch.cuda.is_available():
         os.environ.setdefault("TRITON_INTERPRET", "1")
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("ptx") and item.originalname in _NOT_FOR_THE_PTX_RUNNER:
+        pytest.skip(_NOT_FOR_THE_PTX_RUNNER[item.originalname])
 
 
 def pytest_terminal_summary(terminalreporter, config):
