@@ -1,4 +1,4 @@
-"""The reference, with a rounding error in each term of each sum.
+"""The reference, with a rounding error in each term of each sum, and in each result of a scan.
 
 It shows how far a right kernel may stray where sums cancel one another. Shaking the inputs does
 not, since such sums then move together.
@@ -39,7 +39,20 @@ class _Rounding(Evaluator):
     def _reduce(self, node: Node, operand: Array) -> Any:
         if node.name == "sum" and node.type.kind in INEXACT:
             is_product = as_products(node.args[0], node.over) is not None
-            epsilon = self._epsilon if is_product else float(np.finfo(operand.dtype).eps)
+            epsilon = self._epsilon if is_product else _epsilon(operand)
             error = epsilon / 2 * self._random.uniform(-1, 1, operand.shape)
             operand = operand * (1 + error)
         return super()._reduce(node, operand)
+
+    def _scan(self, node: Node, values: list[Array], axis: int) -> Array:
+        """A kernel groups the steps in its own way. A step that only selects rounds nothing."""
+        found = super()._scan(node, values, axis)
+        if node.type.kind not in INEXACT:
+            return found
+        is_selected = np.isin(found, values[node.value[1]])
+        error = _epsilon(found) * self._random.choice([-1, 1], found.shape)
+        return np.where(is_selected, found, found * (1 + error))
+
+
+def _epsilon(array: Array) -> float:
+    return float(np.finfo(array.dtype).eps)

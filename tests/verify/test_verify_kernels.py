@@ -115,6 +115,14 @@ def test_right_kernels_pass_and_faulty_ones_fail(write_spec, monkeypatch, fault)
     assert words in finding.detail
 
 
+@pytest.mark.triton
+def test_the_rounding_of_a_long_scan_is_no_fault(write_spec):
+    """The chance reaches 1, after which its gradient is nothing but rounding."""
+    chance = "reduce(sigmoid(x), N, lambda a, b: a + b - a * b, identity=0)"
+    spec = read(write_spec(f"y = softmax({chance}, M)", inputs="x: T[M, N]", outputs="y: T[M]"))
+    assert kernel_findings(spec, "triton")["triton"].status == "passed"
+
+
 MASKED = {**ROWS, "inputs": "x: T[M, N]; keep: bool[M]"}
 
 
