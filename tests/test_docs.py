@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from stages import stages
 
 from nuvecgen.cli import main
 
@@ -39,6 +40,18 @@ def test_a_guide(page, tmp_path, monkeypatch):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(block, encoding="utf-8")
     assert outputs
+
+
+def test_the_architecture_page_shows_real_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    spec, *outputs = re.findall(r"```\w+\n(.*?)```", text, re.DOTALL)
+    Path("energy.yaml").write_text(spec, encoding="utf-8")
+    run(["nuvecgen", "build", "energy.yaml"])
+    files = (path.read_text(encoding="utf-8") for path in Path("generated").glob("*/energy.*"))
+    made = "\n".join([stages(Path("energy.yaml")), *files])
+    assert len(outputs) == 7
+    assert [block for block in outputs if block not in made] == []
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -80,7 +80,9 @@ def save_for_vjp(
             for term in need[node]
             if term in settled_by_forward or build.negation(term) in settled_by_forward
         )
-        name = labels[node] = buffer_names.new(labels.get(node) or f"{purpose[node]}_input")
+        label = labels.setdefault(node, f"{purpose[node]}_input")
+        is_output = any(label == result.buffer.name for result in forward.results)
+        name = buffer_names.new(f"{label}_unrounded" if is_output else label)
         dims = tuple(sorted(node.dims, key=order.index))
         buffers[node] = Buffer(name, node.type.name, dims, when=when)
 
