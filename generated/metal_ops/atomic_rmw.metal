@@ -1480,11 +1480,11 @@ inline void forward_y_put_3_scatter(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void forward_y_put_2_put_copy(
+inline void forward_y_put_put_copy(
     PPtr p_ptr,
     Ints ints,
     Floats floats,
-    device float* y_put_2_put_ptr,
+    device float* y_put_put_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -1499,7 +1499,7 @@ inline void forward_y_put_2_put_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
-  float y_put_2_put_items[ITEMS];
+  float y_put_put_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
@@ -1513,21 +1513,21 @@ inline void forward_y_put_2_put_copy(
     const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
     const float negative_p = -p;
-    y_put_2_put_items[i] = negative_p != negative_p ? NAN : negative_p;
+    y_put_put_items[i] = negative_p != negative_p ? NAN : negative_p;
   }
-  store_items(y_put_2_put_items, y_put_2_put_ptr, 0, 1, span, row_inside);
+  store_items(y_put_put_items, y_put_put_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
-inline void forward_y_put_2_put_scatter(
+inline void forward_y_put_put_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
     Ints ints,
     Floats floats,
-    device float* y_put_2_put_ptr,
+    device float* y_put_put_ptr,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
@@ -1579,8 +1579,8 @@ inline void forward_y_put_2_put_scatter(
     const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_2_put_ptr +
-        place, -v);
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_put_ptr + place,
+        -v);
   }
 }
 
@@ -1690,12 +1690,12 @@ inline void forward_y_put_4_scatter(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename PPtr, typename YScatterPtr,
-    typename YPut3Ptr, typename YPut2PutPtr, typename YPut4Ptr, typename Ints, typename Floats>
+    typename YPut3Ptr, typename YPutPutPtr, typename YPut4Ptr, typename Ints, typename Floats>
 inline void forward(
     PPtr p_ptr,
     YScatterPtr y_scatter_ptr,
     YPut3Ptr y_put_3_ptr,
-    YPut2PutPtr y_put_2_put_ptr,
+    YPutPutPtr y_put_put_ptr,
     YPut4Ptr y_put_4_ptr,
     Ints ints,
     Floats floats,
@@ -1712,7 +1712,7 @@ inline void forward(
   const bool kind_is_max = ints[5];
   const bool has_y_put_3 = ints[6];
   const bool kind_is_min = ints[7];
-  const bool has_y_put_2_put = ints[8];
+  const bool has_y_put_put = ints[8];
   const bool kind_is_exchange = ints[9];
   const bool has_y_put = ints[10];
   const bool has_y_put_2 = ints[11];
@@ -1735,8 +1735,8 @@ inline void forward(
   if (kind_is_add) load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
   float y_put_3_items[ITEMS];
   if (has_y_put_3) load_items(y_put_3_items, y_put_3_ptr, 0, 1, span, true);
-  float y_put_2_put_items[ITEMS];
-  if (has_y_put_2_put) load_items(y_put_2_put_items, y_put_2_put_ptr, 0, 1, span, true);
+  float y_put_put_items[ITEMS];
+  if (has_y_put_put) load_items(y_put_put_items, y_put_put_ptr, 0, 1, span, true);
   float y_put_4_items[ITEMS];
   if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
     load_items(y_put_4_items, y_put_4_ptr, 0, 1, span, true);
@@ -1749,18 +1749,18 @@ inline void forward(
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
     const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float y_put = has_y_put_3 ? y_put_3_items[i] : 0.0f;
-    const float y_put_2_put = has_y_put_2_put ? y_put_2_put_items[i] : 0.0f;
+    const float y_put_put = has_y_put_put ? y_put_put_items[i] : 0.0f;
     const float y_scatter = kind_is_add ? y_scatter_items[i] : 0.0f;
     const float y_put_2 = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
         y_put_4_items[i] : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
-    const float y_put_2_2 = -y_put_2_put;
+    const float y_put_3 = -y_put_put;
     const float y_choice = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? y_put_2_2 : (kind_is_exchange ? y_put_2 : p)) : 0.0f;
+        (kind_is_min ? y_put_3 : (kind_is_exchange ? y_put_2 : p)) : 0.0f;
     const float y = kind_is_add ? p + y_scatter : (kind_is_max ? y_put : y_choice);
     y_items[i] = y;
     if (has_y_put) y_put_items[i] = y_put;
-    if (has_y_put_2) y_put_2_items[i] = y_put_2_2;
+    if (has_y_put_2) y_put_2_items[i] = y_put_3;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
   if (has_y_put) store_items(y_put_items, y_put_ptr, 0, 1, span, row_inside);
@@ -3414,28 +3414,28 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_y_put_2_put_copy_entry(
+[[kernel]] void forward_y_put_put_copy_entry(
     device const T* p_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* y_put_2_put_ptr [[buffer(3)]],
+    device float* y_put_put_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_y_put_2_put_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_2_put_ptr, group, thread_index);
+  forward_y_put_put_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_put_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_y_put_2_put_scatter_entry(
+[[kernel]] void forward_y_put_put_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* v_ptr [[buffer(1)]],
     device const bool* mask_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
-    device float* y_put_2_put_ptr [[buffer(5)]],
+    device float* y_put_put_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_y_put_2_put_scatter<ITEMS, T,
-      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_2_put_ptr, group, thread_index);
+  forward_y_put_put_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -3468,7 +3468,7 @@ template <int ITEMS, typename T, typename I>
     device const T* p_ptr [[buffer(0)]],
     device const float* y_scatter_ptr [[buffer(1)]],
     device const float* y_put_3_ptr [[buffer(2)]],
-    device const float* y_put_2_put_ptr [[buffer(3)]],
+    device const float* y_put_put_ptr [[buffer(3)]],
     device const float* y_put_4_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
@@ -3477,8 +3477,8 @@ template <int ITEMS, typename T, typename I>
     device float* y_put_2_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  forward<ITEMS, T, I>(p_ptr, y_scatter_ptr, y_put_3_ptr, y_put_2_put_ptr, y_put_4_ptr, ints,
-      floats, y_ptr, y_put_ptr, y_put_2_ptr, group, thread_index);
+  forward<ITEMS, T, I>(p_ptr, y_scatter_ptr, y_put_3_ptr, y_put_put_ptr, y_put_4_ptr, ints, floats,
+      y_ptr, y_put_ptr, y_put_2_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -3847,8 +3847,8 @@ INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
   INSTANTIATE_ENTRY("forward_y_scatter_8" dtypes, forward_y_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_y_put_3_copy_8" dtypes, forward_y_put_3_copy_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_y_put_3_scatter_8" dtypes, forward_y_put_3_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_y_put_2_put_copy_8" dtypes, forward_y_put_2_put_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_y_put_2_put_scatter_8" dtypes, forward_y_put_2_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_put_copy_8" dtypes, forward_y_put_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_put_scatter_8" dtypes, forward_y_put_put_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_y_put_4_copy_8" dtypes, forward_y_put_4_copy_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_y_put_4_scatter_8" dtypes, forward_y_put_4_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \

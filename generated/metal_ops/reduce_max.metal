@@ -586,14 +586,14 @@ inline void forward(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    device float* y_2_ptr,
+    device float* y_unrounded_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const bool has_y_2 = ints[3];
+  const bool has_y_unrounded = ints[3];
   const Ints batch_axes = ints + ints[4];
   const Ints n_axes = ints + ints[5];
   const Ints x_batch_strides = ints + ints[6];
@@ -605,7 +605,7 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  float lane_y_2 = -INFINITY;
+  float lane_y = -INFINITY;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
@@ -620,15 +620,15 @@ inline void forward(
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
-    if (col_inside) lane_y_2 = maximum(lane_y_2, x);
+    if (col_inside) lane_y = maximum(lane_y, x);
   }
 
-  const float y_2 = team_reduce<Max>(lane_y_2, team, shared);
+  const float y = team_reduce<Max>(lane_y, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y_2);
-  if (has_y_2) {
-    if (y_mask) y_2_ptr[row] = y_2;
+  if (y_mask) y_ptr[y_row] = T(y);
+  if (has_y_unrounded) {
+    if (y_mask) y_unrounded_ptr[row] = y;
   }
 }
 
@@ -639,14 +639,14 @@ inline void forward_wide(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    device float* y_2_ptr,
+    device float* y_unrounded_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const bool has_y_2 = ints[3];
+  const bool has_y_unrounded = ints[3];
   const Ints batch_axes = ints + ints[4];
   const Ints n_axes = ints + ints[5];
   const Ints x_batch_strides = ints + ints[6];
@@ -657,7 +657,7 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_y_2 = -INFINITY;
+  float lane_y = -INFINITY;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
@@ -675,16 +675,16 @@ inline void forward_wide(
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      if (col_inside) lane_y_2 = maximum(lane_y_2, x);
+      if (col_inside) lane_y = maximum(lane_y, x);
     }
   }
 
-  const float y_2 = team_reduce<Max>(lane_y_2, team, shared);
+  const float y = team_reduce<Max>(lane_y, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y_2);
-  if (has_y_2) {
-    if (y_mask) y_2_ptr[row] = y_2;
+  if (y_mask) y_ptr[y_row] = T(y);
+  if (has_y_unrounded) {
+    if (y_mask) y_unrounded_ptr[row] = y;
   }
 }
 
@@ -694,7 +694,7 @@ inline void forward_pieces(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
-    device float* y_2_pieces_ptr,
+    device float* y_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -713,7 +713,7 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  float lane_y_2 = -INFINITY;
+  float lane_y = -INFINITY;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
@@ -733,29 +733,29 @@ inline void forward_pieces(
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      if (col_inside) lane_y_2 = maximum(lane_y_2, x);
+      if (col_inside) lane_y = maximum(lane_y, x);
     }
   }
 
-  const float y_2 = team_reduce<Max>(lane_y_2, team, shared);
-  if (row_inside && team.lane == 0) y_2_pieces_ptr[row * pieces + piece] = y_2;
+  const float y = team_reduce<Max>(lane_y, team, shared);
+  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename Y2PiecesPtr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename YPiecesPtr, typename Ints, typename Floats>
 inline void forward_join(
-    Y2PiecesPtr y_2_pieces_ptr,
+    YPiecesPtr y_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    device float* y_2_ptr,
+    device float* y_unrounded_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const bool has_y_2 = ints[3];
+  const bool has_y_unrounded = ints[3];
   const Ints batch_axes = ints + ints[4];
   const Ints y_batch_strides = ints + ints[5];
 
@@ -763,36 +763,36 @@ inline void forward_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_y_2 = -INFINITY;
+  float lane_y = -INFINITY;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float y_2_pieces_items[ITEMS];
-    load_items(y_2_pieces_items, y_2_pieces_ptr, row * cols, 1, span, row_inside);
+    float y_pieces_items[ITEMS];
+    load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float y_2_pieces = y_2_pieces_items[i];
-      if (col_inside) lane_y_2 = maximum(lane_y_2, y_2_pieces);
+      const float y_pieces = y_pieces_items[i];
+      if (col_inside) lane_y = maximum(lane_y, y_pieces);
     }
   }
 
-  const float y_2 = team_reduce<Max>(lane_y_2, team, shared);
+  const float y = team_reduce<Max>(lane_y, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y_2);
-  if (has_y_2) {
-    if (y_mask) y_2_ptr[row] = y_2;
+  if (y_mask) y_ptr[y_row] = T(y);
+  if (has_y_unrounded) {
+    if (y_mask) y_unrounded_ptr[row] = y;
   }
 }
 
 // Whole rows, held in registers.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Y2Ptr, typename Ints,
-    typename Floats>
+template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YUnroundedPtr,
+    typename Ints, typename Floats>
 inline void vjp(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
-    Y2Ptr y_2_ptr,
+    YUnroundedPtr y_unrounded_ptr,
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
@@ -821,7 +821,7 @@ inline void vjp(
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
   const bool not_x_is_packed = !x_is_packed;
-  const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
+  const float y = row_inside ? float(y_unrounded_ptr[row]) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -856,12 +856,12 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Y2Ptr, typename Ints,
-    typename Floats>
+template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YUnroundedPtr,
+    typename Ints, typename Floats>
 inline void vjp_wide(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
-    Y2Ptr y_2_ptr,
+    YUnroundedPtr y_unrounded_ptr,
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
@@ -888,7 +888,7 @@ inline void vjp_wide(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
+  const float y = row_inside ? float(y_unrounded_ptr[row]) : 0.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
@@ -933,10 +933,11 @@ inline void vjp_wide(
 }
 
 // Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Y2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename XPtr, typename YUnroundedPtr, typename Ints,
+    typename Floats>
 inline void vjp_pieces(
     XPtr x_ptr,
-    Y2Ptr y_2_ptr,
+    YUnroundedPtr y_unrounded_ptr,
     Ints ints,
     Floats floats,
     device float* ties_sum_pieces_ptr,
@@ -965,7 +966,7 @@ inline void vjp_pieces(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
+  const float y = row_inside ? float(y_unrounded_ptr[row]) : 0.0f;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
@@ -988,12 +989,12 @@ inline void vjp_pieces(
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Y2Ptr,
+template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YUnroundedPtr,
     typename TiesSumPiecesPtr, typename Ints, typename Floats>
 inline void vjp_join(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
-    Y2Ptr y_2_ptr,
+    YUnroundedPtr y_unrounded_ptr,
     TiesSumPiecesPtr ties_sum_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1039,7 +1040,7 @@ inline void vjp_join(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
+  const float y = row_inside ? float(y_unrounded_ptr[row]) : 0.0f;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
@@ -1358,11 +1359,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
-    device float* y_2_ptr [[buffer(4)]],
+    device float* y_unrounded_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_2_ptr, shared, group, thread_index);
+  forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_unrounded_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1371,11 +1372,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
-    device float* y_2_ptr [[buffer(4)]],
+    device float* y_unrounded_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_2_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_unrounded_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1383,66 +1384,68 @@ template <int ITEMS, typename T>
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
-    device float* y_2_pieces_ptr [[buffer(3)]],
+    device float* y_pieces_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_2_pieces_ptr, shared, group, thread_index);
+  forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_join_entry(
-    device const float* y_2_pieces_ptr [[buffer(0)]],
+    device const float* y_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
-    device float* y_2_ptr [[buffer(4)]],
+    device float* y_unrounded_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_join<ITEMS, T>(y_2_pieces_ptr, ints, floats, y_ptr, y_2_ptr, shared, group, thread_index);
+  forward_join<ITEMS, T>(y_pieces_ptr, ints, floats, y_ptr, y_unrounded_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void vjp_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
-    device const float* y_2_ptr [[buffer(2)]],
+    device const float* y_unrounded_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device T* grad_x_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp<ITEMS, T>(x_ptr, grad_y_ptr, y_2_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
+  vjp<ITEMS, T>(x_ptr, grad_y_ptr, y_unrounded_ptr, ints, floats, grad_x_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void vjp_wide_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
-    device const float* y_2_ptr [[buffer(2)]],
+    device const float* y_unrounded_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device T* grad_x_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, y_2_ptr, ints, floats, grad_x_ptr, shared, group,
+  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, y_unrounded_ptr, ints, floats, grad_x_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void vjp_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
-    device const float* y_2_ptr [[buffer(1)]],
+    device const float* y_unrounded_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device float* ties_sum_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_pieces<ITEMS, T>(x_ptr, y_2_ptr, ints, floats, ties_sum_pieces_ptr, shared, group,
+  vjp_pieces<ITEMS, T>(x_ptr, y_unrounded_ptr, ints, floats, ties_sum_pieces_ptr, shared, group,
       thread_index);
 }
 
@@ -1450,7 +1453,7 @@ template <int ITEMS, typename T>
 [[kernel]] void vjp_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
-    device const float* y_2_ptr [[buffer(2)]],
+    device const float* y_unrounded_ptr [[buffer(2)]],
     device const float* ties_sum_pieces_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
@@ -1458,8 +1461,8 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join<ITEMS, T>(x_ptr, grad_y_ptr, y_2_ptr, ties_sum_pieces_ptr, ints, floats, grad_x_ptr,
-      shared, group, thread_index);
+  vjp_join<ITEMS, T>(x_ptr, grad_y_ptr, y_unrounded_ptr, ties_sum_pieces_ptr, ints, floats,
+      grad_x_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>

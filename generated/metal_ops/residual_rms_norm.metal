@@ -258,8 +258,8 @@ inline void forward(
   float h_items[ITEMS];
   load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square_2 = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square_2);
+  const float mean_square = mean_square_sum / float(N) + eps;
+  const float rstd = precise::rsqrt(mean_square);
   float w_items[ITEMS];
   load_items(w_items, w_ptr, 0, w_n_stride, span, true);
   const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
@@ -278,8 +278,8 @@ inline void forward(
   float s_items[ITEMS];
   float y_items[ITEMS];
   const float mean_square_sum_2 = team_reduce<Sum>(lane_mean_square_sum_2, team, shared);
-  const float mean_square = mean_square_sum_2 / float(N) + eps2;
-  const float rstd_2 = precise::rsqrt(mean_square);
+  const float mean_square_2 = mean_square_sum_2 / float(N) + eps2;
+  const float rstd_2 = precise::rsqrt(mean_square_2);
   float w2_items[ITEMS];
   if (has_w2) load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
   #pragma unroll
@@ -299,10 +299,10 @@ inline void forward(
 
   const bool mean_square_mask = row_inside && team.lane == 0;
   if (has_mean_square) {
-    if (mean_square_mask) mean_square_ptr[row] = mean_square;
+    if (mean_square_mask) mean_square_ptr[row] = mean_square_2;
   }
   if (has_mean_square_2) {
-    if (mean_square_mask) mean_square_2_ptr[row] = mean_square_2;
+    if (mean_square_mask) mean_square_2_ptr[row] = mean_square;
   }
 }
 
@@ -363,8 +363,8 @@ inline void forward_wide(
   float lane_mean_square_sum_2 = 0.0f;
   const long h_row = strided_offset(row, batch_axes, h_batch_strides);
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square_2 = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square_2);
+  const float mean_square = mean_square_sum / float(N) + eps;
+  const float rstd = precise::rsqrt(mean_square);
   const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
@@ -388,8 +388,8 @@ inline void forward_wide(
   }
 
   const float mean_square_sum_2 = team_reduce<Sum>(lane_mean_square_sum_2, team, shared);
-  const float mean_square = mean_square_sum_2 / float(N) + eps2;
-  const float rstd_2 = precise::rsqrt(mean_square);
+  const float mean_square_2 = mean_square_sum_2 / float(N) + eps2;
+  const float rstd_2 = precise::rsqrt(mean_square_2);
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float s_items[ITEMS];
@@ -420,10 +420,10 @@ inline void forward_wide(
 
   const bool mean_square_mask = row_inside && team.lane == 0;
   if (has_mean_square) {
-    if (mean_square_mask) mean_square_ptr[row] = mean_square;
+    if (mean_square_mask) mean_square_ptr[row] = mean_square_2;
   }
   if (has_mean_square_2) {
-    if (mean_square_mask) mean_square_2_ptr[row] = mean_square_2;
+    if (mean_square_mask) mean_square_2_ptr[row] = mean_square;
   }
 }
 

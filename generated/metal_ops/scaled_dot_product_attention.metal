@@ -334,7 +334,6 @@ inline void bool_forward_is_seen_sum(
     Ints ints,
     Floats floats,
     device float* is_seen_sum_ptr,
-    device float* is_seen_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -349,13 +348,11 @@ inline void bool_forward_is_seen_sum(
   const bool has_mask = ints[8];
   const bool causal = ints[9];
   const bool use_window = ints[10];
-  const bool has_is_seen_sum = ints[11];
-  const bool has_is_seen_sum_2 = ints[12];
-  const long mask_g_stride = ints[13];
-  const long mask_q_stride = ints[14];
-  const long mask_b_stride = ints[15];
-  const long mask_h_stride = ints[16];
-  const long mask_k_stride = ints[17];
+  const long mask_g_stride = ints[11];
+  const long mask_q_stride = ints[12];
+  const long mask_b_stride = ints[13];
+  const long mask_h_stride = ints[14];
+  const long mask_k_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -403,13 +400,7 @@ inline void bool_forward_is_seen_sum(
   }
 
   const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
-  const bool is_seen_sum_mask = row_inside && team.lane == 0;
-  if (has_is_seen_sum) {
-    if (is_seen_sum_mask) is_seen_sum_ptr[row] = is_seen_sum;
-  }
-  if (has_is_seen_sum_2) {
-    if (is_seen_sum_mask) is_seen_sum_2_ptr[row] = is_seen_sum;
-  }
+  if (row_inside && team.lane == 0) is_seen_sum_ptr[row] = is_seen_sum;
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -502,15 +493,12 @@ inline void bool_forward_join(
     Ints ints,
     Floats floats,
     device float* is_seen_sum_ptr,
-    device float* is_seen_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const bool has_is_seen_sum = ints[3];
-  const bool has_is_seen_sum_2 = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -531,18 +519,12 @@ inline void bool_forward_join(
   }
 
   const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
-  const bool is_seen_sum_mask = row_inside && team.lane == 0;
-  if (has_is_seen_sum) {
-    if (is_seen_sum_mask) is_seen_sum_ptr[row] = is_seen_sum;
-  }
-  if (has_is_seen_sum_2) {
-    if (is_seen_sum_mask) is_seen_sum_2_ptr[row] = is_seen_sum;
-  }
+  if (row_inside && team.lane == 0) is_seen_sum_ptr[row] = is_seen_sum;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename IsSeenSum2Ptr, typename Ints,
+    typename VPtr, typename MaskPtr, typename SinksPtr, typename IsSeenSumPtr, typename Ints,
     typename Floats>
 inline void bool_forward_out(
     QPtr q_ptr,
@@ -550,7 +532,7 @@ inline void bool_forward_out(
     VPtr v_ptr,
     MaskPtr mask_ptr,
     SinksPtr sinks_ptr,
-    IsSeenSum2Ptr is_seen_sum_2_ptr,
+    IsSeenSumPtr is_seen_sum_ptr,
     Ints ints,
     Floats floats,
     device T* out_ptr,
@@ -728,7 +710,7 @@ inline void bool_forward_out(
       const bool depth_t_inside = depth_t < K;
       const long depth_t_offset = has_mask ? (b * H + h) * K + depth_t : 0;
       const float is_seen_sum = has_mask ?
-          (depth_t_inside ? float(is_seen_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+          (depth_t_inside ? float(is_seen_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
       const bool is_in_reach = !has_mask ? (use_window ? depth_t > is_in_reach_difference : true) :
           false;
       const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
@@ -877,7 +859,6 @@ inline void bool_vjp_statistics(
     Ints ints,
     Floats floats,
     device float* grad_total_sum_ptr,
-    device float* grad_total_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -888,14 +869,13 @@ inline void bool_vjp_statistics(
   const long G = ints[4];
   const long H = ints[5];
   const bool has_sinks = ints[6];
-  const bool has_grad_total_sum_2 = ints[7];
-  const long grad_out_b_stride = ints[8];
-  const long grad_out_h_stride = ints[9];
-  const long grad_out_g_stride = ints[10];
-  const long grad_out_q_stride = ints[11];
-  const long grad_out_e_stride = ints[12];
-  const long sinks_h_stride = ints[13];
-  const long sinks_g_stride = ints[14];
+  const long grad_out_b_stride = ints[7];
+  const long grad_out_h_stride = ints[8];
+  const long grad_out_g_stride = ints[9];
+  const long grad_out_q_stride = ints[10];
+  const long grad_out_e_stride = ints[11];
+  const long sinks_h_stride = ints[12];
+  const long sinks_g_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -936,11 +916,7 @@ inline void bool_vjp_statistics(
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  const bool grad_total_sum_mask = row_inside && team.lane == 0;
-  if (grad_total_sum_mask) grad_total_sum_ptr[row] = grad_total_sum;
-  if (has_grad_total_sum_2) {
-    if (grad_total_sum_mask) grad_total_sum_2_ptr[row] = grad_total_sum;
-  }
+  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -1029,14 +1005,12 @@ inline void bool_grad_total_sum_join(
     Ints ints,
     Floats floats,
     device float* grad_total_sum_ptr,
-    device float* grad_total_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const bool has_grad_total_sum_2 = ints[3];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -1058,21 +1032,17 @@ inline void bool_grad_total_sum_join(
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  const bool grad_total_sum_mask = row_inside && team.lane == 0;
-  if (grad_total_sum_mask) grad_total_sum_ptr[row] = grad_total_sum;
-  if (has_grad_total_sum_2) {
-    if (grad_total_sum_mask) grad_total_sum_2_ptr[row] = grad_total_sum;
-  }
+  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
 }
 
 // One tile per team. Each team also sums over a strip of rows.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSum2Ptr, typename Ints, typename Floats>
+    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
 inline void bool_grad_sinks_sum_partial_wide(
     SinksPtr sinks_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
-    GradTotalSum2Ptr grad_total_sum_2_ptr,
+    GradTotalSumPtr grad_total_sum_ptr,
     Ints ints,
     Floats floats,
     device float* grad_sinks_sum_partial_ptr,
@@ -1117,7 +1087,7 @@ inline void bool_grad_sinks_sum_partial_wide(
     const float shift = top == -INFINITY ? 0.0f : top;
     const float total_exp = precise::exp(sinks - shift);
     const float total = has_sinks ? mass + total_exp : mass;
-    const float grad_total_sum = row_inside ? float(grad_total_sum_2_ptr[row_offset]) : 0.0f;
+    const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
     const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -3315,7 +3285,6 @@ inline void vjp_statistics(
     Ints ints,
     Floats floats,
     device float* grad_total_sum_ptr,
-    device float* grad_total_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -3326,14 +3295,13 @@ inline void vjp_statistics(
   const long G = ints[4];
   const long H = ints[5];
   const bool has_sinks = ints[6];
-  const bool has_grad_total_sum_2 = ints[7];
-  const long grad_out_b_stride = ints[8];
-  const long grad_out_h_stride = ints[9];
-  const long grad_out_g_stride = ints[10];
-  const long grad_out_q_stride = ints[11];
-  const long grad_out_e_stride = ints[12];
-  const long sinks_h_stride = ints[13];
-  const long sinks_g_stride = ints[14];
+  const long grad_out_b_stride = ints[7];
+  const long grad_out_h_stride = ints[8];
+  const long grad_out_g_stride = ints[9];
+  const long grad_out_q_stride = ints[10];
+  const long grad_out_e_stride = ints[11];
+  const long sinks_h_stride = ints[12];
+  const long sinks_g_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -3374,11 +3342,7 @@ inline void vjp_statistics(
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  const bool grad_total_sum_mask = row_inside && team.lane == 0;
-  if (grad_total_sum_mask) grad_total_sum_ptr[row] = grad_total_sum;
-  if (has_grad_total_sum_2) {
-    if (grad_total_sum_mask) grad_total_sum_2_ptr[row] = grad_total_sum;
-  }
+  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -3467,14 +3431,12 @@ inline void grad_total_sum_join(
     Ints ints,
     Floats floats,
     device float* grad_total_sum_ptr,
-    device float* grad_total_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const bool has_grad_total_sum_2 = ints[3];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -3496,21 +3458,17 @@ inline void grad_total_sum_join(
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  const bool grad_total_sum_mask = row_inside && team.lane == 0;
-  if (grad_total_sum_mask) grad_total_sum_ptr[row] = grad_total_sum;
-  if (has_grad_total_sum_2) {
-    if (grad_total_sum_mask) grad_total_sum_2_ptr[row] = grad_total_sum;
-  }
+  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
 }
 
 // One tile per team. Each team also sums over a strip of rows.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSum2Ptr, typename Ints, typename Floats>
+    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
 inline void vjp_wide(
     SinksPtr sinks_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
-    GradTotalSum2Ptr grad_total_sum_2_ptr,
+    GradTotalSumPtr grad_total_sum_ptr,
     Ints ints,
     Floats floats,
     device float* grad_sinks_sum_partial_ptr,
@@ -3555,7 +3513,7 @@ inline void vjp_wide(
     const float shift = top == -INFINITY ? 0.0f : top;
     const float total_exp = precise::exp(sinks - shift);
     const float total = has_sinks ? mass + total_exp : mass;
-    const float grad_total_sum = row_inside ? float(grad_total_sum_2_ptr[row_offset]) : 0.0f;
+    const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
     const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -5287,12 +5245,11 @@ template <int ITEMS, typename T, typename M, typename S>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* is_seen_sum_ptr [[buffer(3)]],
-    device float* is_seen_sum_2_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   bool_forward_is_seen_sum<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, is_seen_sum_ptr, is_seen_sum_2_ptr, shared, group, thread_index);
+      S>(mask_ptr, ints, floats, is_seen_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5314,12 +5271,11 @@ template <int ITEMS, typename T, typename M, typename S>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* is_seen_sum_ptr [[buffer(3)]],
-    device float* is_seen_sum_2_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_forward_join<ITEMS, T, M, S>(is_seen_sum_pieces_ptr, ints, floats, is_seen_sum_ptr,
-      is_seen_sum_2_ptr, shared, group, thread_index);
+  bool_forward_join<ITEMS, T, M, S>(is_seen_sum_pieces_ptr, ints, floats, is_seen_sum_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5329,7 +5285,7 @@ template <int ITEMS, typename T, typename M, typename S>
     device const T* v_ptr [[buffer(2)]],
     device const M* mask_ptr [[buffer(3)]],
     device const S* sinks_ptr [[buffer(4)]],
-    device const float* is_seen_sum_2_ptr [[buffer(5)]],
+    device const float* is_seen_sum_ptr [[buffer(5)]],
     constant long* ints [[buffer(6)]],
     constant float* floats [[buffer(7)]],
     device T* out_ptr [[buffer(8)]],
@@ -5339,8 +5295,8 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  bool_forward_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, is_seen_sum_2_ptr,
-      ints, floats, out_ptr, mass_ptr, peak_ptr, out_product_ptr, shared, group, thread_index);
+  bool_forward_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, is_seen_sum_ptr, ints,
+      floats, out_ptr, mass_ptr, peak_ptr, out_product_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5372,13 +5328,12 @@ template <int ITEMS, typename T, typename M, typename S>
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device float* grad_total_sum_ptr [[buffer(7)]],
-    device float* grad_total_sum_2_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   bool_vjp_statistics<ITEMS, T, M,
       S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
-      grad_total_sum_ptr, grad_total_sum_2_ptr, shared, group, thread_index);
+      grad_total_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5405,13 +5360,11 @@ template <int ITEMS, typename T, typename M, typename S>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_total_sum_ptr [[buffer(3)]],
-    device float* grad_total_sum_2_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   bool_grad_total_sum_join<ITEMS, T, M,
-      S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr, grad_total_sum_2_ptr, shared,
-      group, thread_index);
+      S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5419,7 +5372,7 @@ template <int ITEMS, typename T, typename M, typename S>
     device const S* sinks_ptr [[buffer(0)]],
     device const float* mass_ptr [[buffer(1)]],
     device const float* peak_ptr [[buffer(2)]],
-    device const float* grad_total_sum_2_ptr [[buffer(3)]],
+    device const float* grad_total_sum_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device float* grad_sinks_sum_partial_ptr [[buffer(6)]],
@@ -5427,7 +5380,7 @@ template <int ITEMS, typename T, typename M, typename S>
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   bool_grad_sinks_sum_partial_wide<ITEMS, T, M,
-      S>(sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_2_ptr, ints, floats,
+      S>(sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_ptr, ints, floats,
       grad_sinks_sum_partial_ptr, shared, group, thread_index);
 }
 
@@ -5729,12 +5682,11 @@ template <int ITEMS, typename T, typename M, typename S>
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device float* grad_total_sum_ptr [[buffer(7)]],
-    device float* grad_total_sum_2_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   vjp_statistics<ITEMS, T, M, S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr,
-      ints, floats, grad_total_sum_ptr, grad_total_sum_2_ptr, shared, group, thread_index);
+      ints, floats, grad_total_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5761,13 +5713,11 @@ template <int ITEMS, typename T, typename M, typename S>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_total_sum_ptr [[buffer(3)]],
-    device float* grad_total_sum_2_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   grad_total_sum_join<ITEMS, T, M,
-      S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr, grad_total_sum_2_ptr, shared,
-      group, thread_index);
+      S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5775,14 +5725,14 @@ template <int ITEMS, typename T, typename M, typename S>
     device const S* sinks_ptr [[buffer(0)]],
     device const float* mass_ptr [[buffer(1)]],
     device const float* peak_ptr [[buffer(2)]],
-    device const float* grad_total_sum_2_ptr [[buffer(3)]],
+    device const float* grad_total_sum_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device float* grad_sinks_sum_partial_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_wide<ITEMS, T, M, S>(sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_2_ptr, ints, floats,
+  vjp_wide<ITEMS, T, M, S>(sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_ptr, ints, floats,
       grad_sinks_sum_partial_ptr, shared, group, thread_index);
 }
 

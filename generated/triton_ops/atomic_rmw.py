@@ -899,9 +899,9 @@ def _atomic_rmw_forward_y_put_3_scatter(
 
 
 @triton.jit
-def _atomic_rmw_forward_y_put_2_put_copy(
+def _atomic_rmw_forward_y_put_put_copy(
     p_ptr,
-    y_put_2_put_ptr,
+    y_put_put_ptr,
     p_strides,
     a_axes,
     rows,
@@ -919,17 +919,17 @@ def _atomic_rmw_forward_y_put_2_put_copy(
     p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
 
     negative_p = -p
-    y_put_2_put_choice = tl.where(negative_p != negative_p, float("nan"), negative_p)
+    y_put_put_choice = tl.where(negative_p != negative_p, float("nan"), negative_p)
     inside = row_inside & col_inside
-    tl.store(tl.broadcast_to(y_put_2_put_ptr + col, (ROWS, COLS)), y_put_2_put_choice, inside)
+    tl.store(tl.broadcast_to(y_put_put_ptr + col, (ROWS, COLS)), y_put_put_choice, inside)
 
 
 @triton.jit
-def _atomic_rmw_forward_y_put_2_put_scatter(
+def _atomic_rmw_forward_y_put_put_scatter(
     idx_ptr,
     v_ptr,
     mask_ptr,
-    y_put_2_put_ptr,
+    y_put_put_ptr,
     idx_strides,
     v_strides,
     mask_strides,
@@ -958,8 +958,8 @@ def _atomic_rmw_forward_y_put_2_put_scatter(
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
     place = tl.where(mask, idx, -1)
-    y_put_2_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
-    _atomic_maximum(tl.broadcast_to(y_put_2_put_ptr + place, (ROWS, COLS)), -v, y_put_2_put_mask)
+    y_put_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    _atomic_maximum(tl.broadcast_to(y_put_put_ptr + place, (ROWS, COLS)), -v, y_put_put_mask)
 
 
 @triton.jit
@@ -1028,7 +1028,7 @@ def _atomic_rmw_forward(
     p_ptr,
     y_scatter_ptr,
     y_put_3_ptr,
-    y_put_2_put_ptr,
+    y_put_put_ptr,
     y_put_4_ptr,
     y_ptr,
     y_put_ptr,
@@ -1053,22 +1053,22 @@ def _atomic_rmw_forward(
     p_offset = _offset(col, a_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
     y_put = tl.load(y_put_3_ptr + col, col_inside) if y_put_3_ptr is not None else 0.0
-    y_put_2_put = tl.load(y_put_2_put_ptr + col, col_inside) if y_put_2_put_ptr is not None else 0.0
+    y_put_put = tl.load(y_put_put_ptr + col, col_inside) if y_put_put_ptr is not None else 0.0
     if KIND_IS_ADD:
         y_scatter = tl.load(y_scatter_ptr + col, col_inside)
     if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and KIND_IS_EXCHANGE:
         y_put_2 = tl.load(y_put_4_ptr + col, col_inside)
 
-    y_put_2_2 = -tl.cast(y_put_2_put, COMPUTE)
+    y_put_3 = -tl.cast(y_put_put, COMPUTE)
     if not KIND_IS_ADD and not KIND_IS_MAX:
-        y_choice = y_put_2_2 if KIND_IS_MIN else (y_put_2 if KIND_IS_EXCHANGE else p)
+        y_choice = y_put_3 if KIND_IS_MIN else (y_put_2 if KIND_IS_EXCHANGE else p)
     y = p + y_scatter if KIND_IS_ADD else (y_put if KIND_IS_MAX else y_choice)
     inside = row_inside & col_inside
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, inside)
     if y_put_ptr is not None:
         tl.store(tl.broadcast_to(y_put_ptr + col, (ROWS, COLS)), y_put, inside)
     if y_put_2_ptr is not None:
-        tl.store(tl.broadcast_to(y_put_2_ptr + col, (ROWS, COLS)), y_put_2_2, inside)
+        tl.store(tl.broadcast_to(y_put_2_ptr + col, (ROWS, COLS)), y_put_3, inside)
 
 
 @triton.jit
@@ -2365,7 +2365,7 @@ def _forward(call, save, p, idx, v, mask):
     )
     y_scatter = call.scratch(A, allocate=torch.zeros) if kind == "add" else None
     y_put_3 = call.scratch(A) if kind != "add" and kind == "max" else None
-    y_put_2_put = call.scratch(A) if kind != "add" and kind != "max" and kind == "min" else None
+    y_put_put = call.scratch(A) if kind != "add" and kind != "max" and kind == "min" else None
     y_put_4 = (
         call.scratch(A)
         if kind != "add" and kind != "max" and kind != "min" and kind == "exchange"
@@ -2428,10 +2428,10 @@ def _forward(call, save, p, idx, v, mask):
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _atomic_rmw_forward_y_put_2_put_copy,
+            _atomic_rmw_forward_y_put_put_copy,
             grid,
             p,
-            y_put_2_put,
+            y_put_put,
             call.stride["p"],
             call.merged["A"],
             1,
@@ -2441,12 +2441,12 @@ def _forward(call, save, p, idx, v, mask):
         )
         grid, tiling = _pointwise_tiling(1, M)
         call.launch(
-            _atomic_rmw_forward_y_put_2_put_scatter,
+            _atomic_rmw_forward_y_put_put_scatter,
             grid,
             idx,
             v,
             mask,
-            y_put_2_put,
+            y_put_put,
             call.stride["idx"],
             call.stride["v"],
             call.stride["mask"],
@@ -2498,7 +2498,7 @@ def _forward(call, save, p, idx, v, mask):
         p,
         y_scatter,
         y_put_3,
-        y_put_2_put,
+        y_put_put,
         y_put_4,
         y,
         y_put,

@@ -363,7 +363,7 @@ def _reduce_min_int_forward_join(
 def _reduce_min_forward(
     x_ptr,
     y_ptr,
-    y_2_ptr,
+    y_unrounded_ptr,
     x_strides,
     y_strides,
     batch_axes,
@@ -383,18 +383,18 @@ def _reduce_min_forward(
     x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
 
     x_masked = tl.where(col_inside, x, float("inf"))
-    y_2 = tl.reduce(x_masked, 1, _min_of_floats, keep_dims=True)
+    y = tl.reduce(x_masked, 1, _min_of_floats, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y_2, row_inside)
-    if y_2_ptr is not None:
-        tl.store(y_2_ptr + row, y_2, row_inside)
+    tl.store(y_ptr + y_row, y, row_inside)
+    if y_unrounded_ptr is not None:
+        tl.store(y_unrounded_ptr + row, y, row_inside)
 
 
 @triton.jit
 def _reduce_min_forward_wide(
     x_ptr,
     y_ptr,
-    y_2_ptr,
+    y_unrounded_ptr,
     x_strides,
     y_strides,
     batch_axes,
@@ -410,7 +410,7 @@ def _reduce_min_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    lane_y_2 = tl.full((ROWS, COLS), float("inf"), COMPUTE)
+    lane_y = tl.full((ROWS, COLS), float("inf"), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < N:
@@ -418,21 +418,21 @@ def _reduce_min_forward_wide(
         col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        y_2_minimum = tl.minimum(lane_y_2, x, propagate_nan=tl.PropagateNan.ALL)
-        lane_y_2 = tl.where(col_inside, y_2_minimum, lane_y_2)
+        y_minimum = tl.minimum(lane_y, x, propagate_nan=tl.PropagateNan.ALL)
+        lane_y = tl.where(col_inside, y_minimum, lane_y)
         first_col += COLS
 
-    y_2 = tl.reduce(lane_y_2, 1, _min_of_floats, keep_dims=True)
+    y = tl.reduce(lane_y, 1, _min_of_floats, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y_2, row_inside)
-    if y_2_ptr is not None:
-        tl.store(y_2_ptr + row, y_2, row_inside)
+    tl.store(y_ptr + y_row, y, row_inside)
+    if y_unrounded_ptr is not None:
+        tl.store(y_unrounded_ptr + row, y, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
 def _reduce_min_forward_pieces(
     x_ptr,
-    y_2_pieces_ptr,
+    y_pieces_ptr,
     x_strides,
     batch_axes,
     n_axes,
@@ -450,7 +450,7 @@ def _reduce_min_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    lane_y_2 = tl.full((ROWS, COLS), float("inf"), COMPUTE)
+    lane_y = tl.full((ROWS, COLS), float("inf"), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
@@ -460,19 +460,19 @@ def _reduce_min_forward_pieces(
         col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        y_2_minimum = tl.minimum(lane_y_2, x, propagate_nan=tl.PropagateNan.ALL)
-        lane_y_2 = tl.where(col_inside, y_2_minimum, lane_y_2)
+        y_minimum = tl.minimum(lane_y, x, propagate_nan=tl.PropagateNan.ALL)
+        lane_y = tl.where(col_inside, y_minimum, lane_y)
         first_col += COLS
 
-    y_2 = tl.reduce(lane_y_2, 1, _min_of_floats, keep_dims=True)
-    tl.store(y_2_pieces_ptr + row * pieces + piece, y_2, row_inside)
+    y = tl.reduce(lane_y, 1, _min_of_floats, keep_dims=True)
+    tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
 
 
 @triton.jit
 def _reduce_min_forward_join(
-    y_2_pieces_ptr,
+    y_pieces_ptr,
     y_ptr,
-    y_2_ptr,
+    y_unrounded_ptr,
     y_strides,
     batch_axes,
     rows,
@@ -487,29 +487,29 @@ def _reduce_min_forward_join(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    lane_y_2 = tl.full((ROWS, COLS), float("inf"), COMPUTE)
+    lane_y = tl.full((ROWS, COLS), float("inf"), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
         col = first_col + tl.arange(0, COLS)[None, :]
         col_inside = _within(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
-        y_2_pieces = _load(y_2_pieces_ptr, row * cols + col, row_inside & col_inside, span)
-        y_2_minimum = tl.minimum(lane_y_2, y_2_pieces, propagate_nan=tl.PropagateNan.ALL)
-        lane_y_2 = tl.where(col_inside, y_2_minimum, lane_y_2)
+        y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
+        y_minimum = tl.minimum(lane_y, y_pieces, propagate_nan=tl.PropagateNan.ALL)
+        lane_y = tl.where(col_inside, y_minimum, lane_y)
         first_col += COLS
 
-    y_2 = tl.reduce(lane_y_2, 1, _min_of_floats, keep_dims=True)
+    y = tl.reduce(lane_y, 1, _min_of_floats, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y_2, row_inside)
-    if y_2_ptr is not None:
-        tl.store(y_2_ptr + row, y_2, row_inside)
+    tl.store(y_ptr + y_row, y, row_inside)
+    if y_unrounded_ptr is not None:
+        tl.store(y_unrounded_ptr + row, y, row_inside)
 
 
 @triton.jit
 def _reduce_min_vjp(
     x_ptr,
     grad_y_ptr,
-    y_2_ptr,
+    y_unrounded_ptr,
     grad_x_ptr,
     x_strides,
     grad_y_strides,
@@ -530,7 +530,7 @@ def _reduce_min_vjp(
     x_offset = _offset(col, n_axes, x_strides[1])
     inside = row_inside & col_inside
     x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
-    y = tl.load(y_2_ptr + row, row_inside)
+    y = tl.load(y_unrounded_ptr + row, row_inside)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
 
@@ -547,7 +547,7 @@ def _reduce_min_vjp(
 def _reduce_min_vjp_wide(
     x_ptr,
     grad_y_ptr,
-    y_2_ptr,
+    y_unrounded_ptr,
     grad_x_ptr,
     x_strides,
     grad_y_strides,
@@ -567,7 +567,7 @@ def _reduce_min_vjp_wide(
 
     lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    y = tl.load(y_2_ptr + row, row_inside)
+    y = tl.load(y_unrounded_ptr + row, row_inside)
     first_col = tl.zeros((), tl.int64)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
@@ -600,7 +600,7 @@ def _reduce_min_vjp_wide(
 @triton.jit(do_not_specialize=["pieces"])
 def _reduce_min_vjp_pieces(
     x_ptr,
-    y_2_ptr,
+    y_unrounded_ptr,
     ties_sum_pieces_ptr,
     x_strides,
     batch_axes,
@@ -623,7 +623,7 @@ def _reduce_min_vjp_pieces(
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
-    y = tl.load(y_2_ptr + row, row_inside)
+    y = tl.load(y_unrounded_ptr + row, row_inside)
     first_col = piece_start
     while first_col < piece_end:
         col = first_col + tl.arange(0, COLS)[None, :]
@@ -641,7 +641,7 @@ def _reduce_min_vjp_pieces(
 def _reduce_min_vjp_join(
     x_ptr,
     grad_y_ptr,
-    y_2_ptr,
+    y_unrounded_ptr,
     ties_sum_pieces_ptr,
     grad_x_ptr,
     x_strides,
@@ -676,7 +676,7 @@ def _reduce_min_vjp_join(
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
-    y = tl.load(y_2_ptr + row, row_inside)
+    y = tl.load(y_unrounded_ptr + row, row_inside)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
     ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
@@ -1003,8 +1003,8 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    y_2 = call.scratch(batch) if save else None
-    y_2_pieces = (
+    y_unrounded = call.scratch(batch) if save else None
+    y_pieces = (
         call.scratch(batch * pieces)
         if (1024 if call.is_crossed else 65536) <= N
         and batch <= (16384 if call.is_crossed else 127)
@@ -1018,7 +1018,7 @@ def _forward(call, save, x):
             grid,
             x,
             y,
-            y_2,
+            y_unrounded,
             call.stride["x"],
             call.stride["y"],
             call.merged["..."],
@@ -1040,7 +1040,7 @@ def _forward(call, save, x):
             grid,
             x,
             y,
-            y_2,
+            y_unrounded,
             call.stride["x"],
             call.stride["y"],
             call.merged["..."],
@@ -1056,7 +1056,7 @@ def _forward(call, save, x):
             _reduce_min_forward_pieces,
             grid,
             x,
-            y_2_pieces,
+            y_pieces,
             call.stride["x"],
             call.merged["..."],
             call.merged["N"],
@@ -1067,7 +1067,7 @@ def _forward(call, save, x):
             COMPUTE=call.tl_dtype["real"],
             **tiling,
         )
-        ragged = call.is_ragged(batch, pieces, y_2_pieces)
+        ragged = call.is_ragged(batch, pieces, y_pieces)
         precise = True
         grid, tiling = _loop_tiling(
             batch, pieces, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
@@ -1075,9 +1075,9 @@ def _forward(call, save, x):
         call.launch(
             _reduce_min_forward_join,
             grid,
-            y_2_pieces,
+            y_pieces,
             y,
-            y_2,
+            y_unrounded,
             call.stride["y"],
             call.merged["..."],
             batch,
@@ -1086,10 +1086,10 @@ def _forward(call, save, x):
             RAGGED=ragged,
             **tiling,
         )
-    return y, y_2
+    return y, y_unrounded
 
 
-def _vjp(call, wanted, x, y_2, grad_y):
+def _vjp(call, wanted, x, y_unrounded, grad_y):
     if grad_y is None:
         return (None,)
     if "x" not in wanted:
@@ -1116,7 +1116,7 @@ def _vjp(call, wanted, x, y_2, grad_y):
             grid,
             x,
             grad_y,
-            y_2,
+            y_unrounded,
             grad_x,
             call.stride["x"],
             call.stride["grad_y"],
@@ -1140,7 +1140,7 @@ def _vjp(call, wanted, x, y_2, grad_y):
             grid,
             x,
             grad_y,
-            y_2,
+            y_unrounded,
             grad_x,
             call.stride["x"],
             call.stride["grad_y"],
@@ -1158,7 +1158,7 @@ def _vjp(call, wanted, x, y_2, grad_y):
             _reduce_min_vjp_pieces,
             grid,
             x,
-            y_2,
+            y_unrounded,
             ties_sum_pieces,
             call.stride["x"],
             call.merged["..."],
@@ -1176,7 +1176,7 @@ def _vjp(call, wanted, x, y_2, grad_y):
             grid,
             x,
             grad_y,
-            y_2,
+            y_unrounded,
             ties_sum_pieces,
             grad_x,
             call.stride["x"],
@@ -1299,10 +1299,10 @@ _OVERLOADS = {
         forward=_forward,
         vjp=_vjp,
         jvp=_jvp,
-        results=("y", "y_2"),
-        saved=("x", "y_2"),
+        results=("y", "y_unrounded"),
+        saved=("x", "y_unrounded"),
         constant=(),
-        statistics={"y_2": ("real", "...")},
+        statistics={"y_unrounded": ("real", "...")},
     ),
 }
 

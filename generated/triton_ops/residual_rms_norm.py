@@ -147,21 +147,21 @@ def _residual_rms_norm_forward(
         w2 = 1.0
 
     mean_square_sum = tl.sum(tl.where(col_inside, x * x, 0.0), 1, keep_dims=True)
-    mean_square_2 = mean_square_sum / N + eps
-    rstd = _rsqrt(mean_square_2)
+    mean_square = mean_square_sum / N + eps
+    rstd = _rsqrt(mean_square)
     rms_norm_out = x * rstd * w
     s = ((h + rms_norm_out) * scale).to(T).to(COMPUTE)
     offset = row * N + col
     tl.store(s_ptr + offset, s, inside)
     mean_square_sum_2 = tl.sum(tl.where(col_inside, s * s, 0.0), 1, keep_dims=True)
-    mean_square = mean_square_sum_2 / N + eps2
-    rstd_2 = _rsqrt(mean_square)
+    mean_square_2 = mean_square_sum_2 / N + eps2
+    rstd_2 = _rsqrt(mean_square_2)
     y = s * rstd_2 * w2
     tl.store(y_ptr + offset, y, inside)
     if mean_square_ptr is not None:
-        tl.store(mean_square_ptr + row, mean_square, row_inside)
+        tl.store(mean_square_ptr + row, mean_square_2, row_inside)
     if mean_square_2_ptr is not None:
-        tl.store(mean_square_2_ptr + row, mean_square_2, row_inside)
+        tl.store(mean_square_2_ptr + row, mean_square, row_inside)
 
 
 @triton.jit
@@ -212,8 +212,8 @@ def _residual_rms_norm_forward_wide(
     lane_mean_square_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
     h_row = _offset(row, batch_axes, h_strides[0])
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    mean_square_2 = mean_square_sum / N + eps
-    rstd = _rsqrt(mean_square_2)
+    mean_square = mean_square_sum / N + eps
+    rstd = _rsqrt(mean_square)
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
@@ -230,8 +230,8 @@ def _residual_rms_norm_forward_wide(
         first_col += COLS
 
     mean_square_sum_2 = tl.sum(lane_mean_square_sum_2, 1, keep_dims=True)
-    mean_square = mean_square_sum_2 / N + eps2
-    rstd_2 = _rsqrt(mean_square)
+    mean_square_2 = mean_square_sum_2 / N + eps2
+    rstd_2 = _rsqrt(mean_square_2)
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
         col = first_col + tl.arange(0, COLS)[None, :]
@@ -254,9 +254,9 @@ def _residual_rms_norm_forward_wide(
         first_col += COLS
 
     if mean_square_ptr is not None:
-        tl.store(mean_square_ptr + row, mean_square, row_inside)
+        tl.store(mean_square_ptr + row, mean_square_2, row_inside)
     if mean_square_2_ptr is not None:
-        tl.store(mean_square_2_ptr + row, mean_square_2, row_inside)
+        tl.store(mean_square_2_ptr + row, mean_square, row_inside)
 
 
 @triton.jit(do_not_specialize=["strips"])

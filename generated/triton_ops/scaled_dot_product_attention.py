@@ -166,7 +166,6 @@ def _max_of_floats(a, b):
 def _scaled_dot_product_attention_bool_forward_is_seen_sum(
     mask_ptr,
     is_seen_sum_ptr,
-    is_seen_sum_2_ptr,
     mask_strides,
     rows,
     cols,
@@ -216,10 +215,7 @@ def _scaled_dot_product_attention_bool_forward_is_seen_sum(
         first_col += COLS
 
     is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
-    if is_seen_sum_ptr is not None:
-        tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
-    if is_seen_sum_2_ptr is not None:
-        tl.store(is_seen_sum_2_ptr + row, is_seen_sum, row_inside)
+    tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["window", "pieces"])
@@ -287,7 +283,6 @@ def _scaled_dot_product_attention_bool_forward_pieces(
 def _scaled_dot_product_attention_bool_forward_join(
     is_seen_sum_pieces_ptr,
     is_seen_sum_ptr,
-    is_seen_sum_2_ptr,
     rows,
     cols,
     COMPUTE: tl.constexpr,
@@ -310,10 +305,7 @@ def _scaled_dot_product_attention_bool_forward_join(
         first_col += COLS
 
     is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
-    if is_seen_sum_ptr is not None:
-        tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
-    if is_seen_sum_2_ptr is not None:
-        tl.store(is_seen_sum_2_ptr + row, is_seen_sum, row_inside)
+    tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -323,7 +315,7 @@ def _scaled_dot_product_attention_bool_forward_out(
     v_ptr,
     mask_ptr,
     sinks_ptr,
-    is_seen_sum_2_ptr,
+    is_seen_sum_ptr,
     out_ptr,
     mass_ptr,
     peak_ptr,
@@ -397,7 +389,7 @@ def _scaled_dot_product_attention_bool_forward_out(
             is_allowed = tl.full((), True, tl.int1)
         depth_t_inside = depth_t < K
         if mask_ptr is not None:
-            is_seen_sum = tl.load(is_seen_sum_2_ptr + (b * H + h) * K + depth_t, depth_t_inside)
+            is_seen_sum = tl.load(is_seen_sum_ptr + (b * H + h) * K + depth_t, depth_t_inside)
         if mask_ptr is None and USE_WINDOW:
             is_in_reach_test = depth_t > is_in_reach_difference
         if mask_ptr is None:
@@ -553,7 +545,6 @@ def _scaled_dot_product_attention_bool_vjp_statistics(
     peak_ptr,
     out_product_ptr,
     grad_total_sum_ptr,
-    grad_total_sum_2_ptr,
     sinks_strides,
     grad_out_strides,
     rows,
@@ -610,8 +601,6 @@ def _scaled_dot_product_attention_bool_vjp_statistics(
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
     tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
-    if grad_total_sum_2_ptr is not None:
-        tl.store(grad_total_sum_2_ptr + row, grad_total_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -687,7 +676,6 @@ def _scaled_dot_product_attention_bool_grad_total_sum_pieces(
 def _scaled_dot_product_attention_bool_grad_total_sum_join(
     grad_total_sum_pieces_ptr,
     grad_total_sum_ptr,
-    grad_total_sum_2_ptr,
     rows,
     cols,
     COMPUTE: tl.constexpr,
@@ -713,8 +701,6 @@ def _scaled_dot_product_attention_bool_grad_total_sum_join(
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
     tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
-    if grad_total_sum_2_ptr is not None:
-        tl.store(grad_total_sum_2_ptr + row, grad_total_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -722,7 +708,7 @@ def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
     sinks_ptr,
     mass_ptr,
     peak_ptr,
-    grad_total_sum_2_ptr,
+    grad_total_sum_ptr,
     grad_sinks_sum_partial_ptr,
     sinks_strides,
     rows,
@@ -762,7 +748,7 @@ def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
         row_offset = (b * kept_rows + kept) * Q + q
         mass = tl.load(mass_ptr + row_offset, row_inside)
         peak = tl.load(peak_ptr + row_offset, row_inside)
-        grad_total_sum = tl.load(grad_total_sum_2_ptr + row_offset, row_inside)
+        grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
         if sinks_ptr is not None:
             top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
         top = top_maximum if sinks_ptr is not None else peak
@@ -2429,7 +2415,6 @@ def _scaled_dot_product_attention_vjp_statistics(
     peak_ptr,
     out_product_ptr,
     grad_total_sum_ptr,
-    grad_total_sum_2_ptr,
     sinks_strides,
     grad_out_strides,
     rows,
@@ -2486,8 +2471,6 @@ def _scaled_dot_product_attention_vjp_statistics(
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
     tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
-    if grad_total_sum_2_ptr is not None:
-        tl.store(grad_total_sum_2_ptr + row, grad_total_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -2563,7 +2546,6 @@ def _scaled_dot_product_attention_grad_total_sum_pieces(
 def _scaled_dot_product_attention_grad_total_sum_join(
     grad_total_sum_pieces_ptr,
     grad_total_sum_ptr,
-    grad_total_sum_2_ptr,
     rows,
     cols,
     COMPUTE: tl.constexpr,
@@ -2589,8 +2571,6 @@ def _scaled_dot_product_attention_grad_total_sum_join(
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
     tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
-    if grad_total_sum_2_ptr is not None:
-        tl.store(grad_total_sum_2_ptr + row, grad_total_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -2598,7 +2578,7 @@ def _scaled_dot_product_attention_vjp_wide(
     sinks_ptr,
     mass_ptr,
     peak_ptr,
-    grad_total_sum_2_ptr,
+    grad_total_sum_ptr,
     grad_sinks_sum_partial_ptr,
     sinks_strides,
     rows,
@@ -2638,7 +2618,7 @@ def _scaled_dot_product_attention_vjp_wide(
         row_offset = (b * kept_rows + kept) * Q + q
         mass = tl.load(mass_ptr + row_offset, row_inside)
         peak = tl.load(peak_ptr + row_offset, row_inside)
-        grad_total_sum = tl.load(grad_total_sum_2_ptr + row_offset, row_inside)
+        grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
         if sinks_ptr is not None:
             top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
         top = top_maximum if sinks_ptr is not None else peak
@@ -4013,8 +3993,7 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
     peak = call.scratch(B * H * G * Q) if save else None
     E = call.size["E"]
     out_product = call.scratch(B * H * G * Q * E) if save else None
-    is_seen_sum = call.scratch(B * H * K) if save and mask is not None else None
-    is_seen_sum_2 = call.scratch(B * H * K) if mask is not None else None
+    is_seen_sum = call.scratch(B * H * K) if mask is not None else None
     is_seen_sum_pieces = (
         call.scratch(B * H * K * pieces) if G * Q >= 1024 and B * H * K <= 16384 else None
     )
@@ -4030,7 +4009,6 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
             grid,
             mask,
             is_seen_sum,
-            is_seen_sum_2,
             call.stride["mask"],
             B * H * K,
             G * Q,
@@ -4073,7 +4051,6 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
             grid,
             is_seen_sum_pieces,
             is_seen_sum,
-            is_seen_sum_2,
             B * H * K,
             pieces,
             COMPUTE=call.tl_dtype["real"],
@@ -4093,7 +4070,7 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
         v,
         mask,
         sinks,
-        is_seen_sum_2,
+        is_seen_sum,
         out,
         mass,
         peak,
@@ -4150,9 +4127,6 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
         call.scratch(strips * H * G * tiles) if grad_sinks is not None else None
     )
     grad_total_sum = call.scratch(B * H * G * Q)
-    grad_total_sum_2 = (
-        call.scratch(B * H * G * Q) if E > 8192 and grad_sinks_sum_partial is not None else None
-    )
     grad_total_sum_pieces = (
         call.scratch(B * H * G * Q * pieces) if E >= 65536 and B * H * G * Q <= 127 else None
     )
@@ -4207,7 +4181,6 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
             peak,
             out_product,
             grad_total_sum,
-            grad_total_sum_2,
             call.stride["sinks"],
             call.stride["grad_out"],
             B * H * G * Q,
@@ -4257,7 +4230,6 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
             grid,
             grad_total_sum_pieces,
             grad_total_sum,
-            grad_total_sum_2,
             B * H * G * Q,
             pieces,
             COMPUTE=call.tl_dtype["real"],
@@ -4274,7 +4246,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
             sinks,
             mass,
             peak,
-            grad_total_sum_2,
+            grad_total_sum,
             grad_sinks_sum_partial,
             call.stride["sinks"],
             B * Q,
@@ -4875,9 +4847,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         call.scratch(strips * H * G * tiles) if grad_sinks is not None else None
     )
     grad_total_sum = call.scratch(B * H * G * Q)
-    grad_total_sum_2 = (
-        call.scratch(B * H * G * Q) if E > 8192 and grad_sinks_sum_partial is not None else None
-    )
     grad_total_sum_pieces = (
         call.scratch(B * H * G * Q * pieces) if E >= 65536 and B * H * G * Q <= 127 else None
     )
@@ -4940,7 +4909,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             peak,
             out_product,
             grad_total_sum,
-            grad_total_sum_2,
             call.stride["sinks"],
             call.stride["grad_out"],
             B * H * G * Q,
@@ -4990,7 +4958,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             grid,
             grad_total_sum_pieces,
             grad_total_sum,
-            grad_total_sum_2,
             B * H * G * Q,
             pieces,
             COMPUTE=call.tl_dtype["real"],
@@ -5007,7 +4974,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             sinks,
             mass,
             peak,
-            grad_total_sum_2,
+            grad_total_sum,
             grad_sinks_sum_partial,
             call.stride["sinks"],
             B * Q,
