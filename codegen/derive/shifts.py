@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from nuvecgen.codegen.graph import build
@@ -62,15 +62,42 @@ def _is_a_peak(shift: Node) -> bool:
 
 
 def _is_idle(shift: Node, nodes: Iterable[Node], outputs: Iterable[Node]) -> bool:
-    found = {shift: _Response(False, frozenset({(frozenset(), 1)}))}
+    found: dict[Node, _Response | None] = {shift: _Response(False, frozenset({(frozenset(), 1)}))}
     for node in nodes:
-        operands = [found.get(arg, _STILL) for arg in node.args]
-        if any(own != _STILL for own in operands):
-            response = None if shift.dims & {*node.over} else _respond(node, operands)
-            if response is None:
-                return False
-            found[node] = response
+        responses = [found.get(arg, _STILL) for arg in _operands(node)]
+        if any(own != _STILL for own in responses):
+            known = [own for own in responses if own]
+            is_known = known == responses and shift.dims.isdisjoint(node.over)
+            found[node] = _respond(node, known) if is_known else None
     return all(found.get(output, _STILL) == _STILL for output in outputs)
+
+
+def _operands(node: Node) -> Sequence[Node]:
+    """In `sum(w * v) / where(total == 0, 1, total)`, the 1 only ever divides a zero."""
+    if node.op != "divide" or node.args[1].op != "where":
+        return node.args
+    test, chosen, other = node.args[1].args
+    total, spare = (other, chosen) if test.op == "equal" else (chosen, other)
+    is_guard = test.op in ("equal", "not_equal", "greater") and test.args == (total, build.ZERO)
+    if not is_guard or spare.op != "const" or (total.op, total.name) != ("reduce", "sum"):
+        return node.args
+    weight = total.args[0]
+    is_positive = any(factor.op in _LOGARITHMS.values() for factor in _factors(weight, ("where",)))
+    has_weight = weight in _factors(node.args[0], ("where", "multiply", "reduce"))
+    return (node.args[0], total) if is_positive and has_weight else node.args
+
+
+def _factors(root: Node, through: Collection[str]) -> list[Node]:
+    """Values of which each, if it is zero throughout, makes `root` zero."""
+
+    def operands(node: Node) -> Sequence[Node]:
+        if node.op not in through or (node.op == "reduce" and node.name != "sum"):
+            return ()
+        if node.op == "where":
+            return node.args[1:2] if build.is_const(node.args[2], 0) else ()
+        return node.args
+
+    return walk([root], operands)
 
 
 def _respond(node: Node, operands: list[_Response]) -> _Response | None:
@@ -102,31 +129,12 @@ def _respond(node: Node, operands: list[_Response]) -> _Response | None:
         case "steadied":
             return first
         case "where" if first == _STILL:
-            return _selected(node, operands[1], operands[2])
+            return _common(node.args[1:], operands[1:])
         case "isinf" | "isnan":
             return _STILL
     if node.op in build.COMPARISONS:
         return _STILL if _common(node.args, operands) else None
     return None
-
-
-def _selected(select: Node, chosen: _Response, other: _Response) -> _Response | None:
-    test, *sides = select.args
-    for side, response, spare in zip(sides, (chosen, other), sides[::-1], strict=True):
-        # In `where(total == 0, 1, total)`, the constant stands in only for a row with no terms.
-        is_divisor = test.op in build.COMPARISONS and {*test.args} == {side, build.ZERO}
-        if is_divisor and spare.op == "const" and _is_mass(side):
-            return response
-    return _common(sides, (chosen, other))
-
-
-def _is_mass(node: Node) -> bool:
-    if (node.op, node.name) != ("reduce", "sum"):
-        return False
-    term = node.args[0]
-    while term.op == "where" and build.is_const(term.args[2], 0):
-        term = term.args[1]
-    return term.op in _LOGARITHMS.values()
 
 
 def _common(nodes: Sequence[Node], responses: Sequence[_Response]) -> _Response | None:

@@ -39,7 +39,7 @@ def somewhere(condition: Node, over: Collection[str], *, at_any_cost: bool = Fal
         gated, margin = build.where(when, test, build.TRUE), margin_of(test)
         if test.dims.isdisjoint(dims):
             fixed.append(gated)
-        elif margin and None not in map(margin.slope, dims) and len(orderings) < _MOST_ORDERINGS:
+        elif margin and _is_unit(margin, dims) and len(orderings) < _MOST_ORDERINGS:
             orderings.append((when, margin))
             searched.append(gated)
         elif at_any_cost or _is_worth_a_search(test):
@@ -59,6 +59,11 @@ def _tests(condition: Node, when: Node) -> Iterator[tuple[Node, Node]]:
             yield from _tests(other, build.all_of([when, build.negation(choice)]))
         else:
             yield when, term
+
+
+def _is_unit(margin: Margin, over: Sequence[str]) -> bool:
+    """With longer steps, two bounds can have room between them and yet no whole position."""
+    return all(margin.slope(dim) in (-1, 0, 1) for dim in over)
 
 
 def _solved(orderings: Sequence[_Gated], over: Sequence[str]) -> Node:

@@ -111,18 +111,23 @@ def _is_worth_reading(output: Result, named: Collection[str], vjp: Program) -> b
     if (value.op, value.name) == ("round", buffer.dtype):
         return sum(node.op == "input" and node.dims == value.dims for node in nodes) > 1
     saves_a_pass = buffer.name in named and any(node.op in BARRIERS for node in nodes)
-    return saves_a_pass and _is_only_a_factor(value, vjp)
+    is_large = all({*own.dims} - {PART} <= value.dims for own in vjp.inputs)
+    return saves_a_pass and is_large and _is_only_a_factor(value, vjp)
 
 
 def _is_only_a_factor(output: Node, vjp: Program) -> bool:
-    """Whether nothing magnifies its rounding, as a comparison, a difference or a divisor would."""
+    """Whether nothing magnifies its rounding, as a comparison, a difference, a divisor or another
+    tensor could. The VJP then needs no input either, which is what makes reading it worthwhile."""
     seeds = {buffer.name for buffer in vjp.inputs if buffer.name != buffer.like}
     factors, gradients = {output}, set[Node]()
-    for node in walk(result.value for result in vjp.results):
+    roots = (result.value for result in vjp.results)
+    for node in walk(roots, lambda node: () if node is output else node.args):
+        if node.op == "input" and node.type == REAL and node.name not in seeds:
+            return False
         if (node.op == "input" and node.name in seeds) or not gradients.isdisjoint(node.args):
             gradients.add(node)
-        uses = [at for at, arg in enumerate(node.args) if arg in factors]
-        if not {*uses} <= _SCALING_OPERANDS.get(node.op, set()):
+        uses = {at for at, arg in enumerate(node.args) if arg in factors}
+        if not uses <= _SCALING_OPERANDS.get(node.op, set()):
             return False
         if uses and node not in gradients:
             factors.add(node)

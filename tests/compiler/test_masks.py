@@ -277,3 +277,11 @@ def test_left_padding_under_a_causal_mask(make, is_real):
     clean = (*(floats(2, Q, D, seed=seed) for seed in range(3)), start, keep)
     dropped = dict.fromkeys(range(3), ~keep[..., None])
     assert_unharmed(op, lambda q, k, v, *_: ((q @ k.mT).tanh() * is_seen) @ v, clean, dropped)
+
+
+def test_a_key_that_falls_between_the_steps_of_a_band(make):
+    band = "(index(K) >= 3 * index(Q)) & (index(K) <= 3 * index(Q) + 1)"
+    op = make(product_spec(f"sum(where({band}, p * v, 0), K)"))
+    is_kept = np.isin(np.arange(K) - 3 * np.arange(Q)[:, None], (0, 1))
+    clean, dropped = (floats(Q, K), floats(K, D), KEEP), {1: ~is_kept.any(0)[:, None]}
+    assert_unharmed(op, lambda p, v, _: (p * torch.tensor(is_kept)) @ v, clean, dropped)

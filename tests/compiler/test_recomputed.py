@@ -11,6 +11,7 @@ from nuvecgen.codegen.run.triton_cpu.approximation import approximate
 from nuvecgen.codegen.spec.library import find
 
 Q, K, D = 70, 67, 16
+KEEP = torch.tensor([[1, 0, 1, 0], [0, 0, 0, 0], [1, 1, 1, 1]]).bool()
 
 
 def chain(*lines):
@@ -193,6 +194,7 @@ def test_attention_with_huge_scores(target, dtype):
         ("x**2 * w", 300, 0.001, 360),
         ("w * exp(x)", 12, 0.001, 4 * np.exp(12) / 1000),
         ("x * x * w", 2.0**-13, 2.0**15, 2.0**-9),
+        ("sigmoid(x) * w", -18, 1e4, 4e4 / (1 + np.exp(18))),
         ("x * (1 / w)", 2.0**-10, 2.0**-20, 2.0**12),
     ],
 )
@@ -208,3 +210,47 @@ def test_a_computed_operand_may_leave_the_range_of_float16(make, term, x, w, exp
     """)
     found = op(np.full((3, 4), x, np.float16), np.full((3, 4), w, np.float16))
     np.testing.assert_allclose(found, expected, rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("result", "reference"),
+    [
+        ("m + log(where(t == 0, 1, t))", lambda m, e, t: m + t.where(t != 0, 1).log() + 0 * e),
+        ("e / where(t > 0, t, 1)", lambda m, e, t: e / t.where(t > 0, 1)),
+        ("where(keep, e, 0) / where(t > 0, 1, t + 1)", lambda m, e, t: e * KEEP),
+    ],
+)
+def test_a_shift_that_cancels_only_in_rows_that_keep_something(make, result, reference):
+    op = make(f"""
+        op: guarded
+        inputs:
+          x: T[M, N]
+          keep: bool[M, N]
+        outputs:
+          y: T[M, N]
+        forward: |
+          m = max(x, N)
+          e = exp(x - m)
+          t = sum(where(keep, e, 0), N)
+          y = {result}
+    """)
+
+    def expected(x, keep):
+        m = x.amax(-1, True)
+        return reference(m, (x - m).exp(), ((x - m).exp() * keep).sum(-1, True))
+
+    assert_matches(op, expected, (floats(3, 4), KEEP.numpy()))
+
+
+def test_a_rule_whose_output_underflows(make):
+    op = make("""
+        op: tiny_product
+        inputs:
+          x: T[M, N]
+        outputs:
+          y: T[M]
+        forward: y = prod(x, N)
+        vjp: grad_x = grad_y * y / x
+    """)
+    x = np.float16([[1e-4, 2e-4]])
+    np.testing.assert_allclose(op.vjp([x], [np.ones(1, np.float16)])[0], x[:, ::-1], rtol=2e-3)
