@@ -6,13 +6,16 @@ from collections.abc import Collection, Iterator, Sequence
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.cost import is_operation
+from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.margins import Margin, margin_of
-from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
+from nuvecgen.codegen.graph.node import Node, walk
 
 # A random mask takes more, and no one can rely on it to drop a whole row.
-_MOST_OPERATIONS = 16
+_MOST_OPERATIONS = 40
 # Each dimension that is eliminated can square their number.
 _MOST_ORDERINGS = 6
+
+_SUM = ("reduce", "sum")
 
 _Gated = tuple[Node, Margin]
 """A static condition, and an ordering that must hold under it."""
@@ -85,5 +88,7 @@ def _is_worth_a_search(test: Node) -> bool:
     """One that is worked out from a product, as a relu's is, has read the values it could hide."""
     nodes = walk([test], lambda node: node.args if node.dims >= test.dims else ())
     wide = [node for node in nodes if node.dims >= test.dims]
-    is_given = not any(node.op in BARRIERS for node in wide)
+    sums = (node for node in wide if node.op == "product" or (node.op, node.name) == _SUM)
+    terms = walk(sums, lambda node: [arg for arg in node.args if arg.type == REAL])
+    is_given = not any(node.op == "input" for node in terms)
     return is_given and sum(map(is_operation, wide)) <= _MOST_OPERATIONS

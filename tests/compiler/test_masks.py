@@ -285,3 +285,26 @@ def test_a_key_that_falls_between_the_steps_of_a_band(make):
     is_kept = np.isin(np.arange(K) - 3 * np.arange(Q)[:, None], (0, 1))
     clean, dropped = (floats(Q, K), floats(K, D), KEEP), {1: ~is_kept.any(0)[:, None]}
     assert_unharmed(op, lambda p, v, _: (p * torch.tensor(is_kept)) @ v, clean, dropped)
+
+
+@pytest.mark.parametrize(
+    ("step", "reference"),
+    [
+        ("cumsum(s, D)", lambda s: s.cumsum(1)),
+        ("take(s, D=index(D) // 2)", lambda s: s[:, [0, 0, 1, 1, 2]]),
+    ],
+)
+def test_a_dropped_row_of_a_product_behind_another_step(make, step, reference):
+    formula = f"|\n          s = sum(p * v, K)\n          y = where(keep, {step}, 0)"
+    op = make(product_spec("", "bool[Q, D]").replace("y = \n", f"{formula}\n"))
+    keep = BOTH[:, :D]
+    clean, dropped = (floats(Q, K), floats(K, D), keep), {0: ~keep.any(1)[:, None]}
+    assert_unharmed(op, lambda p, v, keep: reference(p @ v) * keep, clean, dropped)
+
+
+def test_a_mask_that_takes_a_scan_to_find(make):
+    mask = "cumsum(where(keep, 0, 1), K) == 0"
+    op = make(product_spec(f"sum(where({mask}, p * v, 0), K)", "bool[Q, K]"))
+    keep = np.arange(K) != np.arange(Q)[:, None]
+    clean, dropped = (floats(Q, K), floats(K, D), keep), {1: (np.arange(K) >= Q)[:, None]}
+    assert_unharmed(op, lambda p, v, _: p.tril(-1) @ v, clean, dropped)
