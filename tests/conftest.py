@@ -20,7 +20,6 @@ gc.set_threshold(50_000)
 
 _NOT_FOR_THE_PTX_RUNNER = {
     "test_meta_tensors_give_shapes_and_launch_nothing": "a stand-in driver gets meta tensors too",
-    "test_device": "a stand-in driver gets meta tensors too",
     "test_the_first_screen": "it launches in another process",
 }
 

@@ -58,24 +58,24 @@ class _Launcher(CudaLauncher):
 
     def __call__(self, *arguments):
         names, kinds = self._signature, self._signature.values()
-        _current.extents = [
-            extent
-            for named in zip(names, kinds, arguments[-len(names) :], strict=True)
-            for extent in _extents(*named)
-        ]
+        named = zip(names, kinds, arguments[-len(names) :], strict=True)
+        regions = [region for argument in named for region in _regions(*argument)]
+        # A generated module passes these to any driver but Triton's, to have its kernels compiled.
+        if any(region.tensor.is_meta for region in regions):
+            return
+        _current.extents = [(region.name, region.span) for region in regions]
         _current.error = None
         super().__call__(*arguments)
         if _current.error:
             raise _current.error
 
 
-def _extents(name, kind, value):
+def _regions(name, kind, value):
     if isinstance(kind, tuple):
         for position, part in enumerate(zip(kind, value, strict=True)):
-            yield from _extents(f"{name}[{position}]", *part)
+            yield from _regions(f"{name}[{position}]", *part)
     elif kind.startswith("*"):
-        tensor = value if torch.is_tensor(value) else value.base
-        yield name, Region(name, tensor).span if tensor.data_ptr() else 0
+        yield Region(name, value if torch.is_tensor(value) else value.base)
 
 
 def _on_load(module, function, name, files, key):
