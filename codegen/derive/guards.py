@@ -157,6 +157,9 @@ def _select(condition: Node, a: Guarded, b: Guarded) -> Guarded:
     statics = [_static_part(rest) for rest in rests]
     exists = build.where(condition, *statics) if condition.is_static else build.any_of(statics)
     reached = build.where(condition, *rests)
+    if a.value is b.value and condition.is_static:
+        # The sides differ only in their selects, so those can wait as well.
+        return _merged(shared, a.value, exists).under(reached)
     return _merged(shared, build.where(condition, *values), exists, reached)
 
 
@@ -210,12 +213,17 @@ def _sum(term: Guarded, over: tuple[str, ...]) -> Guarded:
         return replace(total, value=build.negative(total.value))
     kept, varying = _partition(term, over)
     terms = term.settled(lambda condition: condition in varying)
-    value = build.reduce("sum", terms, over)
     if not varying:
-        return _merged(kept, value)
+        return _merged(kept, build.reduce("sum", terms, over))
+    is_row = as_products(terms, over) is None
+    if not is_row and any(condition in varying for condition in term.pending):
+        # Which keys a product may drop depends on which of its rows are dropped too.
+        due = [c for c in term.pending if not c.is_static and c.dims <= terms.dims]
+        terms = build.where(build.all_of(due), term.value, build.ZERO)
+        kept = replace(kept, pending=tuple(c for c in kept.pending if c not in due))
     # A row's own pass can count its live terms on the way. A product has no such pass.
-    search = somewhere if as_products(terms, over) else build.anywhere
-    return _merged(kept, value, search(build.all_of(varying), over))
+    reached = somewhere(build.all_of(varying), over, at_any_cost=is_row)
+    return _merged(kept, build.reduce("sum", terms, over), reached)
 
 
 def _scatter(updates: Guarded, node: Node) -> Guarded:

@@ -323,15 +323,15 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  float lane_product = 0.0f;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  float lane_product = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     float b_items[ITEMS];
@@ -348,8 +348,8 @@ inline void forward_vectors(
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
   const long c_row = strided_offset(batch, batch_axes, c_batch_strides);
-  const long c_offset = c_row + m * c_m_stride + n * c_n_stride;
-  const float c = row_inside ? float(c_ptr[c_offset]) : 0.0f;
+  const long c_row_2 = c_row + m * c_m_stride + n * c_n_stride;
+  const float c = row_inside ? float(c_ptr[c_row_2]) : 0.0f;
   const float y = alpha * product + beta * c;
   if (row_inside && team.lane == 0) y_ptr[row] = T(y);
 }
@@ -391,45 +391,45 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float product_items[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
-  const long c_row = strided_offset(matrix, batch_axes, c_batch_strides);
+
+  const long c_base = strided_offset(matrix, batch_axes, c_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask = row_inside && col_inside;
-    const long c_offset = c_row + row * c_m_stride + col * c_n_stride;
-    const float c = mask ? float(c_ptr[c_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long c_offset = c_base + row * c_m_stride + col * c_n_stride;
+    const float c = inside ? float(c_ptr[c_offset]) : 0.0f;
     const float y = alpha * product_items[i] + beta * c;
-    if (mask) y_ptr[(matrix * rows + row) * N + col] = T(y);
+    if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y);
   }
 }
 
@@ -448,8 +448,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -468,36 +468,37 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float product_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -536,8 +537,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float product_pieces_items[ITEMS];
     load_items(product_pieces_items, product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -550,20 +551,20 @@ inline void forward_join(
   }
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long c_row = strided_offset(batch, batch_axes, c_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long c_offset = c_row + m * c_m_stride + n * c_n_stride;
-  const float c = row_inside ? float(c_ptr[c_offset]) : 0.0f;
+  const long c_row_2 = c_row + m * c_m_stride + n * c_n_stride;
+  const float c = row_inside ? float(c_ptr[c_row_2]) : 0.0f;
   const float y = alpha * product + beta * c;
   if (row_inside && team.lane == 0) y_ptr[row] = T(y);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -593,42 +594,42 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> grad_a_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  float grad_a_product_items[ITEMS];
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(grad_a_product_so_far, team, shared);
   }
-
-  float grad_a_product_items[ITEMS];
   spill(grad_a_product_items, grad_a_product_so_far, team, shared);
-  const bool holds = N > 0;
+
+  const bool N_above_zero = N > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const float grad_a = holds ? grad_a_product_items[i] * alpha : 0.0f;
+    const float grad_a = N_above_zero ? grad_a_product_items[i] * alpha : 0.0f;
     if (a_is_stretched) {
       if (row_inside && col_inside) reinterpret_cast<device float*>(grad_a_ptr)[(matrix * rows +
           row) * K + col] = grad_a;
@@ -640,7 +641,7 @@ inline void vjp_1(
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_a_product_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -653,8 +654,8 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -673,37 +674,38 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> grad_a_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  float grad_a_product_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(grad_a_product_so_far, team, shared);
   }
-
-  float grad_a_product_items[ITEMS];
   spill(grad_a_product_items, grad_a_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -715,7 +717,7 @@ inline void vjp_pieces_1(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradAProductPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_a_join(
     GradAProductPiecesPtr grad_a_product_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -735,8 +737,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_a_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_product_pieces_items[ITEMS];
     load_items(grad_a_product_pieces_items, grad_a_product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -759,7 +761,7 @@ inline void vjp_join_1(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -789,42 +791,42 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_b_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  float grad_b_product_items[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_product_so_far, team, shared);
   }
-
-  float grad_b_product_items[ITEMS];
   spill(grad_b_product_items, grad_b_product_so_far, team, shared);
-  const bool holds = M > 0;
+
+  const bool M_above_zero = M > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float grad_b = holds ? grad_b_product_items[i] * alpha : 0.0f;
+    const float grad_b = M_above_zero ? grad_b_product_items[i] * alpha : 0.0f;
     if (b_is_stretched) {
       if (row_inside && col_inside) reinterpret_cast<device float*>(grad_b_ptr)[(matrix * rows +
           row) * N + col] = grad_b;
@@ -836,7 +838,7 @@ inline void vjp_2(
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_b_product_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -849,8 +851,8 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -869,37 +871,38 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_b_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  float grad_b_product_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_product_so_far, team, shared);
   }
-
-  float grad_b_product_items[ITEMS];
   spill(grad_b_product_items, grad_b_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -911,7 +914,7 @@ inline void vjp_pieces_2(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradBProductPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_b_join(
     GradBProductPiecesPtr grad_b_product_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -931,8 +934,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_b_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_product_pieces_items[ITEMS];
     load_items(grad_b_product_pieces_items, grad_b_product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -955,7 +958,7 @@ inline void vjp_join_2(
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_3(
+inline void grad_c(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -980,13 +983,13 @@ inline void vjp_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_c_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_c_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
@@ -1020,8 +1023,8 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const bool has_tangent_c = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -1049,37 +1052,39 @@ inline void jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_product_items[ITEMS];
   Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float tangent_product_product_items_2[ITEMS];
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_n_stride;
-        const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_n_stride;
+        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
       }
       multiply_add(tangent_product_product_so_far, team, shared);
@@ -1088,53 +1093,52 @@ inline void jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_k_stride;
-        const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = tangent_a_row + depth * tangent_a_k_stride;
+        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_product_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_product_product_items[ITEMS];
   spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
-  float tangent_product_product_items_2[ITEMS];
   spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
-  const long tangent_c_row = has_tangent_c ?
+
+  const long tangent_c_base = has_tangent_c ?
       strided_offset(matrix, batch_axes, tangent_c_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a || has_tangent_b ?
-        (has_tangent_a ? tangent_product_product_items_2[i] : 0.0f) : 0.0f;
-    const float t2 = has_tangent_a || has_tangent_b ?
-        (has_tangent_b ? tangent_product_product_items[i] : 0.0f) : 0.0f;
-    const float tangent_product = has_tangent_a || has_tangent_b ? t1 + t2 : 0.0f;
-    const long tangent_c_offset = has_tangent_c ? tangent_c_row + row * tangent_c_m_stride : 0;
-    const bool mask_3 = row_inside && col_inside;
-    const long tangent_c_offset_2 = has_tangent_c ? tangent_c_offset + col * tangent_c_n_stride : 0;
+    const bool inside = row_inside && col_inside;
+    const long tangent_c_row = has_tangent_c ? tangent_c_base + row * tangent_c_m_stride : 0;
+    const long tangent_c_offset = has_tangent_c ? tangent_c_row + col * tangent_c_n_stride : 0;
     const float tangent_c = has_tangent_c ?
-        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
-    const float t3 = has_tangent_a || has_tangent_b ? alpha * tangent_product : 0.0f;
-    const float tangent_y = t3 + (has_tangent_c ? beta * tangent_c : 0.0f);
-    if (mask_3) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
+        (inside ? float(tangent_c_ptr[tangent_c_offset]) : 0.0f) : 0.0f;
+    const float tangent_product_choice = has_tangent_a || has_tangent_b ?
+        (has_tangent_a ? tangent_product_product_items_2[i] : 0.0f) : 0.0f;
+    const float tangent_product_choice_2 = has_tangent_a || has_tangent_b ?
+        (has_tangent_b ? tangent_product_product_items[i] : 0.0f) : 0.0f;
+    const float tangent_product = has_tangent_a || has_tangent_b ? tangent_product_choice +
+        tangent_product_choice_2 : 0.0f;
+    const float tangent_y_choice = has_tangent_a || has_tangent_b ? alpha * tangent_product : 0.0f;
+    const float tangent_y = tangent_y_choice + (has_tangent_c ? beta * tangent_c : 0.0f);
+    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
   }
 }
 
@@ -1157,13 +1161,13 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_product_product_pieces_2 = ints[9];
-  const bool has_tangent_product_product_pieces = ints[10];
+  const bool has_tangent_product_product_pieces_2 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_product_product_pieces = ints[9];
+  const bool has_tangent_a = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints a_batch_strides = ints + ints[12];
   const long a_m_stride = ints[13];
@@ -1187,41 +1191,44 @@ inline void jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_product_items[ITEMS];
   Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float tangent_product_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_product_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
+        const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col *
             tangent_b_n_stride : 0;
         const float tangent_b = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
         set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
       }
       multiply_add(tangent_product_product_so_far, team, shared);
@@ -1230,49 +1237,45 @@ inline void jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
-            tangent_a_k_stride : 0;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_k_stride :
+            0;
         const float tangent_a = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
         set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_product_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_product_product_items[ITEMS];
   spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
-  float tangent_product_product_items_2[ITEMS];
   spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_product_product_pieces) {
-      if (mask_3) tangent_product_product_pieces_ptr[position_2] =
-          tangent_product_product_items_2[i];
+      if (inside) tangent_product_product_pieces_ptr[offset] = tangent_product_product_items_2[i];
     }
     if (has_tangent_product_product_pieces_2) {
-      if (mask_3) tangent_product_product_pieces_2_ptr[position_2] =
-          tangent_product_product_items[i];
+      if (inside) tangent_product_product_pieces_2_ptr[offset] = tangent_product_product_items[i];
     }
   }
 }
@@ -1295,8 +1298,8 @@ inline void jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_a = ints[5];
-  const bool has_tangent_b = ints[6];
+  const bool has_tangent_b = ints[5];
+  const bool has_tangent_a = ints[6];
   const bool has_tangent_c = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints tangent_c_batch_strides = ints + ints[9];
@@ -1311,8 +1314,8 @@ inline void jvp_join(
 
   float lane_tangent_product_product = 0.0f;
   float lane_tangent_product_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_product_product_pieces_2_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_product_product_pieces_2_items, tangent_product_product_pieces_2_ptr, row,
@@ -1327,12 +1330,14 @@ inline void jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_product_product_pieces_2 = has_tangent_b ?
+          tangent_product_product_pieces_2_items[i] : 0.0f;
+      const float tangent_product_product_pieces = has_tangent_a ?
+          tangent_product_product_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        const float tangent_product_product_pieces_2 = tangent_product_product_pieces_2_items[i];
         lane_tangent_product_product += col_inside ? tangent_product_product_pieces_2 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_product_product_pieces = tangent_product_product_pieces_items[i];
         lane_tangent_product_product_2 += col_inside ? tangent_product_product_pieces : 0.0f;
       }
     }
@@ -1342,22 +1347,24 @@ inline void jvp_join(
       team_reduce<Sum>(lane_tangent_product_product_2, team, shared) : 0.0f;
   const float tangent_product_product_2 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_a || has_tangent_b ?
+  const float tangent_product_product_2_masked = has_tangent_a || has_tangent_b ?
       (has_tangent_b ? tangent_product_product_2 : 0.0f) : 0.0f;
-  const float tangent_product = has_tangent_a || has_tangent_b ?
-      (has_tangent_a ? tangent_product_product : 0.0f) + t1 : 0.0f;
-  const long t2 = has_tangent_c ? index_quotient(row, N) : 0;
-  const long batch = has_tangent_c ? index_quotient(t2, M) : 0;
+  const float tangent_product_product_masked = has_tangent_a || has_tangent_b ?
+      (has_tangent_a ? tangent_product_product : 0.0f) : 0.0f;
+  const float tangent_product = has_tangent_a || has_tangent_b ? tangent_product_product_masked +
+      tangent_product_product_2_masked : 0.0f;
+  const long batch_quotient = has_tangent_c ? index_quotient(row, N) : 0;
+  const long batch = has_tangent_c ? index_quotient(batch_quotient, M) : 0;
   const long tangent_c_row = has_tangent_c ?
       strided_offset(batch, batch_axes, tangent_c_batch_strides) : 0;
-  const long m = has_tangent_c ? index_remainder(t2, M) : 0;
+  const long m = has_tangent_c ? index_remainder(batch_quotient, M) : 0;
   const long n = has_tangent_c ? index_remainder(row, N) : 0;
-  const long tangent_c_offset = has_tangent_c ? tangent_c_row + m * tangent_c_m_stride + n *
+  const long tangent_c_row_2 = has_tangent_c ? tangent_c_row + m * tangent_c_m_stride + n *
       tangent_c_n_stride : 0;
   const float tangent_c = has_tangent_c ?
-      (row_inside ? float(tangent_c_ptr[tangent_c_offset]) : 0.0f) : 0.0f;
-  const float t3 = has_tangent_a || has_tangent_b ? alpha * tangent_product : 0.0f;
-  const float tangent_y = t3 + (has_tangent_c ? beta * tangent_c : 0.0f);
+      (row_inside ? float(tangent_c_ptr[tangent_c_row_2]) : 0.0f) : 0.0f;
+  const float tangent_y_choice = has_tangent_a || has_tangent_b ? alpha * tangent_product : 0.0f;
+  const float tangent_y = tangent_y_choice + (has_tangent_c ? beta * tangent_c : 0.0f);
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
@@ -1396,39 +1403,39 @@ inline void complex_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long n = index_remainder(row, N);
   float lane_product_imag_product = 0.0f;
   float lane_product_imag_product_2 = 0.0f;
   float lane_product_real_product = 0.0f;
   float lane_product_real_product_2 = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
-    const long a_offset = (a_row + m * a_m_stride) * 2;
-    const long a_offset_2 = a_k_stride * 2;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
+  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
+  const long m = index_remainder(batch_quotient, M);
+  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
+  const long n = index_remainder(row, N);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
+    const long a_row_2 = (a_row + m * a_m_stride) * 2;
+    const long a_base = a_k_stride * 2;
     float a_items[ITEMS];
-    load_items(a_items, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
-    const long b_offset = (b_row + n * b_n_stride) * 2;
-    const long b_offset_2 = b_k_stride * 2;
+    load_items(a_items, a_ptr, a_row_2 + 1, a_base, span, row_inside);
+    const long b_row_2 = (b_row + n * b_n_stride) * 2;
+    const long b_base = b_k_stride * 2;
     float b_items[ITEMS];
-    load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+    load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
     float a_items_2[ITEMS];
-    load_items(a_items_2, a_ptr, a_offset, a_offset_2, span, row_inside);
+    load_items(a_items_2, a_ptr, a_row_2, a_base, span, row_inside);
     float b_items_2[ITEMS];
-    load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+    load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
       const float a_imag = a_items[i];
       const float b_real = b_items[i];
-      lane_product_imag_product += col_inside ? a_imag * b_real : 0.0f;
       const float a_real = a_items_2[i];
       const float b_imag = b_items_2[i];
+      lane_product_imag_product += col_inside ? a_imag * b_real : 0.0f;
       lane_product_imag_product_2 += col_inside ? a_real * b_imag : 0.0f;
       lane_product_real_product += col_inside ? a_imag * b_imag : 0.0f;
       lane_product_real_product_2 += col_inside ? a_real * b_real : 0.0f;
@@ -1439,17 +1446,18 @@ inline void complex_forward_vectors(
   const float product_real_product_2 = team_reduce<Sum>(lane_product_real_product, team, shared);
   const float product_real = product_real_product - product_real_product_2;
   const long c_row = strided_offset(batch, batch_axes, c_batch_strides);
-  const long c_offset = (c_row + m * c_m_stride + n * c_n_stride) * 2;
-  const float c_real = row_inside ? float(c_ptr[c_offset]) : 0.0f;
+  const long c_row_2 = (c_row + m * c_m_stride + n * c_n_stride) * 2;
+  const float c_real = row_inside ? float(c_ptr[c_row_2]) : 0.0f;
   const float y_real = product_real * alpha + c_real * beta;
-  const long position = row * 2;
-  if (row_inside && team.lane == 0) y_ptr[position] = T(y_real);
+  const long row_offset = row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[row_offset] = T(y_real);
   const float product_imag_product = team_reduce<Sum>(lane_product_imag_product_2, team, shared);
   const float product_imag_product_2 = team_reduce<Sum>(lane_product_imag_product, team, shared);
   const float product_imag = product_imag_product + product_imag_product_2;
-  const float c_imag = row_inside ? float(c_ptr[c_offset + 1]) : 0.0f;
+  const float c_imag = row_inside ? float(c_ptr[c_row_2 + 1]) : 0.0f;
   const float y_imag = product_imag * alpha + c_imag * beta;
-  if (row_inside && team.lane == 0) y_ptr[position + 1] = T(y_imag);
+  if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1489,131 +1497,131 @@ inline void complex_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> product_imag_product_so_far = zero_tile<ITEMS>();
+  float product_imag_product_items[ITEMS];
   Tile<ITEMS> product_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float product_imag_product_items_2[ITEMS];
   Tile<ITEMS> product_real_product_so_far = zero_tile<ITEMS>();
+  float product_real_product_items[ITEMS];
   Tile<ITEMS> product_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float product_real_product_items_2[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(product_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(product_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(product_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(product_real_product_so_far_2, team, shared);
   }
-
-  float product_imag_product_items[ITEMS];
   spill(product_imag_product_items, product_imag_product_so_far, team, shared);
-  float product_imag_product_items_2[ITEMS];
   spill(product_imag_product_items_2, product_imag_product_so_far_2, team, shared);
-  float product_real_product_items[ITEMS];
   spill(product_real_product_items, product_real_product_so_far, team, shared);
-  float product_real_product_items_2[ITEMS];
   spill(product_real_product_items_2, product_real_product_so_far_2, team, shared);
-  const long c_row = strided_offset(matrix, batch_axes, c_batch_strides);
+
+  const long c_base = strided_offset(matrix, batch_axes, c_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
+    const long c_offset = (c_base + row * c_m_stride + col * c_n_stride) * 2;
+    const bool inside = row_inside && col_inside;
+    const float c_real = inside ? float(c_ptr[c_offset]) : 0.0f;
+    const float c_imag = inside ? float(c_ptr[c_offset + 1]) : 0.0f;
     const float product_real = product_real_product_items_2[i] - product_real_product_items[i];
-    const long c_offset = (c_row + row * c_m_stride + col * c_n_stride) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    const float c_real = mask_3 ? float(c_ptr[c_offset]) : 0.0f;
     const float y_real = product_real * alpha + c_real * beta;
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    if (mask_3) y_ptr[position] = T(y_real);
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    if (inside) y_ptr[offset] = T(y_real);
     const float product_imag = product_imag_product_items_2[i] + product_imag_product_items[i];
-    const float c_imag = mask_3 ? float(c_ptr[c_offset + 1]) : 0.0f;
     const float y_imag = product_imag * alpha + c_imag * beta;
-    if (mask_3) y_ptr[position + 1] = T(y_imag);
+    if (inside) y_ptr[offset + 1] = T(y_imag);
   }
 }
 
@@ -1635,8 +1643,8 @@ inline void complex_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -1655,126 +1663,127 @@ inline void complex_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> product_imag_product_so_far = zero_tile<ITEMS>();
+  float product_imag_product_items[ITEMS];
   Tile<ITEMS> product_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float product_imag_product_items_2[ITEMS];
   Tile<ITEMS> product_real_product_so_far = zero_tile<ITEMS>();
+  float product_real_product_items[ITEMS];
   Tile<ITEMS> product_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float product_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(product_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(product_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(product_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(product_real_product_so_far_2, team, shared);
   }
-
-  float product_imag_product_items[ITEMS];
   spill(product_imag_product_items, product_imag_product_so_far, team, shared);
-  float product_imag_product_items_2[ITEMS];
   spill(product_imag_product_items_2, product_imag_product_so_far_2, team, shared);
-  float product_real_product_items[ITEMS];
   spill(product_real_product_items, product_real_product_so_far, team, shared);
-  float product_real_product_items_2[ITEMS];
   spill(product_real_product_items_2, product_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) product_real_product_pieces_ptr[position_2] = product_real_product_items_2[i];
-    if (mask_3) product_real_product_pieces_2_ptr[position_2] = product_real_product_items[i];
-    if (mask_3) product_imag_product_pieces_ptr[position_2] = product_imag_product_items_2[i];
-    if (mask_3) product_imag_product_pieces_2_ptr[position_2] = product_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) product_real_product_pieces_ptr[offset] = product_real_product_items_2[i];
+    if (inside) product_real_product_pieces_2_ptr[offset] = product_real_product_items[i];
+    if (inside) product_imag_product_pieces_ptr[offset] = product_imag_product_items_2[i];
+    if (inside) product_imag_product_pieces_2_ptr[offset] = product_imag_product_items[i];
   }
 }
 
@@ -1814,8 +1823,8 @@ inline void complex_forward_join(
   float lane_product_imag_product_2 = 0.0f;
   float lane_product_real_product = 0.0f;
   float lane_product_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float product_imag_product_pieces_2_items[ITEMS];
     load_items(product_imag_product_pieces_2_items, product_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -1833,12 +1842,12 @@ inline void complex_forward_join(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float product_imag_product_pieces_2 = product_imag_product_pieces_2_items[i];
-      lane_product_imag_product += col_inside ? product_imag_product_pieces_2 : 0.0f;
       const float product_imag_product_pieces = product_imag_product_pieces_items[i];
-      lane_product_imag_product_2 += col_inside ? product_imag_product_pieces : 0.0f;
       const float product_real_product_pieces_2 = product_real_product_pieces_2_items[i];
-      lane_product_real_product += col_inside ? product_real_product_pieces_2 : 0.0f;
       const float product_real_product_pieces = product_real_product_pieces_items[i];
+      lane_product_imag_product += col_inside ? product_imag_product_pieces_2 : 0.0f;
+      lane_product_imag_product_2 += col_inside ? product_imag_product_pieces : 0.0f;
+      lane_product_real_product += col_inside ? product_real_product_pieces_2 : 0.0f;
       lane_product_real_product_2 += col_inside ? product_real_product_pieces : 0.0f;
     }
   }
@@ -1846,27 +1855,28 @@ inline void complex_forward_join(
   const float product_real_product = team_reduce<Sum>(lane_product_real_product_2, team, shared);
   const float product_real_product_2 = team_reduce<Sum>(lane_product_real_product, team, shared);
   const float product_real = product_real_product - product_real_product_2;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long c_row = strided_offset(batch, batch_axes, c_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long c_offset = (c_row + m * c_m_stride + n * c_n_stride) * 2;
-  const float c_real = row_inside ? float(c_ptr[c_offset]) : 0.0f;
+  const long c_row_2 = (c_row + m * c_m_stride + n * c_n_stride) * 2;
+  const float c_real = row_inside ? float(c_ptr[c_row_2]) : 0.0f;
   const float y_real = product_real * alpha + c_real * beta;
-  const long position = row * 2;
-  if (row_inside && team.lane == 0) y_ptr[position] = T(y_real);
+  const long row_offset = row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[row_offset] = T(y_real);
   const float product_imag_product = team_reduce<Sum>(lane_product_imag_product_2, team, shared);
   const float product_imag_product_2 = team_reduce<Sum>(lane_product_imag_product, team, shared);
   const float product_imag = product_imag_product + product_imag_product_2;
-  const float c_imag = row_inside ? float(c_ptr[c_offset + 1]) : 0.0f;
+  const float c_imag = row_inside ? float(c_ptr[c_row_2 + 1]) : 0.0f;
   const float y_imag = product_imag * alpha + c_imag * beta;
-  if (row_inside && team.lane == 0) y_ptr[position + 1] = T(y_imag);
+  if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1896,146 +1906,148 @@ inline void complex_vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
   Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  float grad_a_real_product_items_2[ITEMS];
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
-  const bool holds = N > 0;
+
+  const bool N_above_zero = N > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const float t1 = holds ? grad_a_real_product_items_2[i] * alpha : 0.0f;
-    const float grad_a_real = t1 + (holds ? grad_a_real_product_items[i] * alpha : 0.0f);
-    const long position = ((matrix * rows + row) * K + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
+    const float grad_a_real_choice = N_above_zero ? grad_a_real_product_items_2[i] * alpha : 0.0f;
+    const float grad_a_real_choice_2 = N_above_zero ? grad_a_real_product_items[i] * alpha : 0.0f;
+    const float grad_a_real = grad_a_real_choice + grad_a_real_choice_2;
+    const long offset = ((matrix * rows + row) * K + col) * 2;
+    const bool inside = row_inside && col_inside;
     if (a_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_a_ptr)[position] = grad_a_real;
+      if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset] = grad_a_real;
     } else {
-      if (mask_3) grad_a_ptr[position] = T(grad_a_real);
+      if (inside) grad_a_ptr[offset] = T(grad_a_real);
     }
-    const float t2 = holds ? grad_a_imag_product_items_2[i] * alpha : 0.0f;
-    const float grad_a_imag = t2 - (holds ? grad_a_imag_product_items[i] * alpha : 0.0f);
+    const float grad_a_imag_choice = N_above_zero ? grad_a_imag_product_items_2[i] * alpha : 0.0f;
+    const float grad_a_imag_choice_2 = N_above_zero ? grad_a_imag_product_items[i] * alpha : 0.0f;
+    const float grad_a_imag = grad_a_imag_choice - grad_a_imag_choice_2;
     if (a_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] = grad_a_imag;
+      if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset + 1] = grad_a_imag;
     } else {
-      if (mask_3) grad_a_ptr[position + 1] = T(grad_a_imag);
+      if (inside) grad_a_ptr[offset + 1] = T(grad_a_imag);
     }
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_1(
+inline void complex_grad_a_real_product_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2051,8 +2063,8 @@ inline void complex_vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -2071,130 +2083,131 @@ inline void complex_vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
   Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  float grad_a_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * K + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_real_product_pieces_ptr[position_2] = grad_a_real_product_items_2[i];
-    if (mask_3) grad_a_real_product_pieces_2_ptr[position_2] = grad_a_real_product_items[i];
-    if (mask_3) grad_a_imag_product_pieces_ptr[position_2] = grad_a_imag_product_items_2[i];
-    if (mask_3) grad_a_imag_product_pieces_2_ptr[position_2] = grad_a_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * K + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_a_real_product_pieces_ptr[offset] = grad_a_real_product_items_2[i];
+    if (inside) grad_a_real_product_pieces_2_ptr[offset] = grad_a_real_product_items[i];
+    if (inside) grad_a_imag_product_pieces_ptr[offset] = grad_a_imag_product_items_2[i];
+    if (inside) grad_a_imag_product_pieces_2_ptr[offset] = grad_a_imag_product_items[i];
   }
 }
 
@@ -2202,7 +2215,7 @@ inline void complex_vjp_pieces_1(
 template <int ITEMS, typename T, typename GradARealProductPiecesPtr,
     typename GradARealProductPieces2Ptr, typename GradAImagProductPiecesPtr,
     typename GradAImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_1(
+inline void complex_grad_a_join(
     GradARealProductPiecesPtr grad_a_real_product_pieces_ptr,
     GradARealProductPieces2Ptr grad_a_real_product_pieces_2_ptr,
     GradAImagProductPiecesPtr grad_a_imag_product_pieces_ptr,
@@ -2228,8 +2241,8 @@ inline void complex_vjp_join_1(
   float lane_grad_a_imag_product_2 = 0.0f;
   float lane_grad_a_real_product = 0.0f;
   float lane_grad_a_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_imag_product_pieces_2_items[ITEMS];
     load_items(grad_a_imag_product_pieces_2_items, grad_a_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2247,43 +2260,44 @@ inline void complex_vjp_join_1(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_a_imag_product_pieces_2 = grad_a_imag_product_pieces_2_items[i];
-      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
       const float grad_a_imag_product_pieces = grad_a_imag_product_pieces_items[i];
-      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
       const float grad_a_real_product_pieces_2 = grad_a_real_product_pieces_2_items[i];
-      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       const float grad_a_real_product_pieces = grad_a_real_product_pieces_items[i];
+      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
+      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
+      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       lane_grad_a_real_product_2 += col_inside ? grad_a_real_product_pieces : 0.0f;
     }
   }
 
-  const bool holds = N > 0;
+  const bool N_above_zero = N > 0;
   const float grad_a_real_product = team_reduce<Sum>(lane_grad_a_real_product_2, team, shared);
   const float grad_a_real_product_2 = team_reduce<Sum>(lane_grad_a_real_product, team, shared);
-  const float t1 = holds ? grad_a_real_product_2 * alpha : 0.0f;
-  const float grad_a_real = (holds ? grad_a_real_product * alpha : 0.0f) + t1;
-  const long position = row * 2;
+  const float grad_a_real_choice = N_above_zero ? grad_a_real_product_2 * alpha : 0.0f;
+  const float grad_a_real_choice_2 = N_above_zero ? grad_a_real_product * alpha : 0.0f;
+  const float grad_a_real = grad_a_real_choice_2 + grad_a_real_choice;
+  const long row_offset = row * 2;
+  const bool grad_a_mask = row_inside && team.lane == 0;
   if (a_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_a_ptr)[position] =
-        grad_a_real;
+    if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset] = grad_a_real;
   } else {
-    if (row_inside && team.lane == 0) grad_a_ptr[position] = T(grad_a_real);
+    if (grad_a_mask) grad_a_ptr[row_offset] = T(grad_a_real);
   }
   const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
   const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
-  const float t2 = holds ? grad_a_imag_product_2 * alpha : 0.0f;
-  const float grad_a_imag = (holds ? grad_a_imag_product * alpha : 0.0f) - t2;
+  const float grad_a_imag_choice = N_above_zero ? grad_a_imag_product_2 * alpha : 0.0f;
+  const float grad_a_imag_choice_2 = N_above_zero ? grad_a_imag_product * alpha : 0.0f;
+  const float grad_a_imag = grad_a_imag_choice_2 - grad_a_imag_choice;
   if (a_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] =
-        grad_a_imag;
+    if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset + 1] = grad_a_imag;
   } else {
-    if (row_inside && team.lane == 0) grad_a_ptr[position + 1] = T(grad_a_imag);
+    if (grad_a_mask) grad_a_ptr[row_offset + 1] = T(grad_a_imag);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2313,146 +2327,148 @@ inline void complex_vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
   Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  float grad_b_real_product_items_2[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
-  const bool holds = M > 0;
+
+  const bool M_above_zero = M > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = holds ? grad_b_real_product_items_2[i] * alpha : 0.0f;
-    const float grad_b_real = t1 + (holds ? grad_b_real_product_items[i] * alpha : 0.0f);
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
+    const float grad_b_real_choice = M_above_zero ? grad_b_real_product_items_2[i] * alpha : 0.0f;
+    const float grad_b_real_choice_2 = M_above_zero ? grad_b_real_product_items[i] * alpha : 0.0f;
+    const float grad_b_real = grad_b_real_choice + grad_b_real_choice_2;
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    const bool inside = row_inside && col_inside;
     if (b_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_b_ptr)[position] = grad_b_real;
+      if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset] = grad_b_real;
     } else {
-      if (mask_3) grad_b_ptr[position] = T(grad_b_real);
+      if (inside) grad_b_ptr[offset] = T(grad_b_real);
     }
-    const float t2 = holds ? grad_b_imag_product_items_2[i] * alpha : 0.0f;
-    const float grad_b_imag = t2 - (holds ? grad_b_imag_product_items[i] * alpha : 0.0f);
+    const float grad_b_imag_choice = M_above_zero ? grad_b_imag_product_items_2[i] * alpha : 0.0f;
+    const float grad_b_imag_choice_2 = M_above_zero ? grad_b_imag_product_items[i] * alpha : 0.0f;
+    const float grad_b_imag = grad_b_imag_choice - grad_b_imag_choice_2;
     if (b_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] = grad_b_imag;
+      if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset + 1] = grad_b_imag;
     } else {
-      if (mask_3) grad_b_ptr[position + 1] = T(grad_b_imag);
+      if (inside) grad_b_ptr[offset + 1] = T(grad_b_imag);
     }
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_2(
+inline void complex_grad_b_real_product_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2468,8 +2484,8 @@ inline void complex_vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -2488,130 +2504,131 @@ inline void complex_vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
   Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  float grad_b_real_product_items_2[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_real_product_pieces_ptr[position_2] = grad_b_real_product_items_2[i];
-    if (mask_3) grad_b_real_product_pieces_2_ptr[position_2] = grad_b_real_product_items[i];
-    if (mask_3) grad_b_imag_product_pieces_ptr[position_2] = grad_b_imag_product_items_2[i];
-    if (mask_3) grad_b_imag_product_pieces_2_ptr[position_2] = grad_b_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_b_real_product_pieces_ptr[offset] = grad_b_real_product_items_2[i];
+    if (inside) grad_b_real_product_pieces_2_ptr[offset] = grad_b_real_product_items[i];
+    if (inside) grad_b_imag_product_pieces_ptr[offset] = grad_b_imag_product_items_2[i];
+    if (inside) grad_b_imag_product_pieces_2_ptr[offset] = grad_b_imag_product_items[i];
   }
 }
 
@@ -2619,7 +2636,7 @@ inline void complex_vjp_pieces_2(
 template <int ITEMS, typename T, typename GradBRealProductPiecesPtr,
     typename GradBRealProductPieces2Ptr, typename GradBImagProductPiecesPtr,
     typename GradBImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_2(
+inline void complex_grad_b_join(
     GradBRealProductPiecesPtr grad_b_real_product_pieces_ptr,
     GradBRealProductPieces2Ptr grad_b_real_product_pieces_2_ptr,
     GradBImagProductPiecesPtr grad_b_imag_product_pieces_ptr,
@@ -2645,8 +2662,8 @@ inline void complex_vjp_join_2(
   float lane_grad_b_imag_product_2 = 0.0f;
   float lane_grad_b_real_product = 0.0f;
   float lane_grad_b_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_imag_product_pieces_2_items[ITEMS];
     load_items(grad_b_imag_product_pieces_2_items, grad_b_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2664,43 +2681,44 @@ inline void complex_vjp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_b_imag_product_pieces_2 = grad_b_imag_product_pieces_2_items[i];
-      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
       const float grad_b_imag_product_pieces = grad_b_imag_product_pieces_items[i];
-      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
       const float grad_b_real_product_pieces_2 = grad_b_real_product_pieces_2_items[i];
-      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       const float grad_b_real_product_pieces = grad_b_real_product_pieces_items[i];
+      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
+      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
+      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       lane_grad_b_real_product_2 += col_inside ? grad_b_real_product_pieces : 0.0f;
     }
   }
 
-  const bool holds = M > 0;
+  const bool M_above_zero = M > 0;
   const float grad_b_real_product = team_reduce<Sum>(lane_grad_b_real_product_2, team, shared);
   const float grad_b_real_product_2 = team_reduce<Sum>(lane_grad_b_real_product, team, shared);
-  const float t1 = holds ? grad_b_real_product_2 * alpha : 0.0f;
-  const float grad_b_real = (holds ? grad_b_real_product * alpha : 0.0f) + t1;
-  const long position = row * 2;
+  const float grad_b_real_choice = M_above_zero ? grad_b_real_product_2 * alpha : 0.0f;
+  const float grad_b_real_choice_2 = M_above_zero ? grad_b_real_product * alpha : 0.0f;
+  const float grad_b_real = grad_b_real_choice_2 + grad_b_real_choice;
+  const long row_offset = row * 2;
+  const bool grad_b_mask = row_inside && team.lane == 0;
   if (b_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_b_ptr)[position] =
-        grad_b_real;
+    if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset] = grad_b_real;
   } else {
-    if (row_inside && team.lane == 0) grad_b_ptr[position] = T(grad_b_real);
+    if (grad_b_mask) grad_b_ptr[row_offset] = T(grad_b_real);
   }
   const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
   const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
-  const float t2 = holds ? grad_b_imag_product_2 * alpha : 0.0f;
-  const float grad_b_imag = (holds ? grad_b_imag_product * alpha : 0.0f) - t2;
+  const float grad_b_imag_choice = M_above_zero ? grad_b_imag_product_2 * alpha : 0.0f;
+  const float grad_b_imag_choice_2 = M_above_zero ? grad_b_imag_product * alpha : 0.0f;
+  const float grad_b_imag = grad_b_imag_choice_2 - grad_b_imag_choice;
   if (b_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] =
-        grad_b_imag;
+    if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset + 1] = grad_b_imag;
   } else {
-    if (row_inside && team.lane == 0) grad_b_ptr[position + 1] = T(grad_b_imag);
+    if (grad_b_mask) grad_b_ptr[row_offset + 1] = T(grad_b_imag);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_3(
+inline void complex_grad_c(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -2725,38 +2743,39 @@ inline void complex_vjp_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_c_items[ITEMS];
+  float grad_c_items_2[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
-  const long position = row * N * 2;
-  const long grad_y_offset = (grad_y_row + m * grad_y_m_stride) * 2;
-  const long grad_y_offset_2 = grad_y_n_stride * 2;
+  const long grad_y_row_2 = (grad_y_row + m * grad_y_m_stride) * 2;
+  const long grad_y_base = grad_y_n_stride * 2;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
   float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_c_items[ITEMS];
-  float grad_c_items_2[ITEMS];
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
+    const float grad_y_imag = grad_y_items_2[i];
     const float grad_c_real = grad_y_real * beta;
     grad_c_items[i] = grad_c_real;
-    const float grad_y_imag = grad_y_items_2[i];
     const float grad_c_imag = grad_y_imag * beta;
     grad_c_items_2[i] = grad_c_imag;
   }
+
+  const long row_offset = row * N * 2;
   if (c_is_stretched) {
-    store_items(grad_c_items, reinterpret_cast<device float*>(grad_c_ptr), position, 2, span,
+    store_items(grad_c_items, reinterpret_cast<device float*>(grad_c_ptr), row_offset, 2, span,
         row_inside);
   } else {
-    store_items(grad_c_items, grad_c_ptr, position, 2, span, row_inside);
+    store_items(grad_c_items, grad_c_ptr, row_offset, 2, span, row_inside);
   }
   if (c_is_stretched) {
-    store_items(grad_c_items_2, reinterpret_cast<device float*>(grad_c_ptr), position + 1, 2, span,
-        row_inside);
+    store_items(grad_c_items_2, reinterpret_cast<device float*>(grad_c_ptr), row_offset + 1, 2,
+        span, row_inside);
   } else {
-    store_items(grad_c_items_2, grad_c_ptr, position + 1, 2, span, row_inside);
+    store_items(grad_c_items_2, grad_c_ptr, row_offset + 1, 2, span, row_inside);
   }
 }
 
@@ -2779,8 +2798,8 @@ inline void complex_jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const bool has_tangent_c = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -2808,67 +2827,77 @@ inline void complex_jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   Tile<ITEMS> tangent_product_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items[ITEMS];
   Tile<ITEMS> tangent_product_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_2[ITEMS];
   Tile<ITEMS> tangent_product_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_3[ITEMS];
   Tile<ITEMS> tangent_product_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_4[ITEMS];
   Tile<ITEMS> tangent_product_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_real_product_items[ITEMS];
   Tile<ITEMS> tangent_product_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_real_product_items_2[ITEMS];
   Tile<ITEMS> tangent_product_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_product_real_product_items_3[ITEMS];
   Tile<ITEMS> tangent_product_real_product_so_far_4 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float tangent_product_real_product_items_4[ITEMS];
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_product_imag_product_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = tangent_b_offset + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_product_imag_product_so_far_2, team, shared);
@@ -2877,48 +2906,48 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_product_imag_product_so_far_3, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_product_imag_product_so_far_4, team, shared);
@@ -2927,48 +2956,50 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = tangent_b_offset + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_product_real_product_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_product_real_product_so_far_2, team, shared);
@@ -2977,105 +3008,111 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_product_real_product_so_far_3, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_product_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_product_imag_product_items[ITEMS];
   spill(tangent_product_imag_product_items, tangent_product_imag_product_so_far, team, shared);
-  float tangent_product_imag_product_items_2[ITEMS];
   spill(tangent_product_imag_product_items_2, tangent_product_imag_product_so_far_2, team, shared);
-  float tangent_product_imag_product_items_3[ITEMS];
   spill(tangent_product_imag_product_items_3, tangent_product_imag_product_so_far_3, team, shared);
-  float tangent_product_imag_product_items_4[ITEMS];
   spill(tangent_product_imag_product_items_4, tangent_product_imag_product_so_far_4, team, shared);
-  float tangent_product_real_product_items[ITEMS];
   spill(tangent_product_real_product_items, tangent_product_real_product_so_far, team, shared);
-  float tangent_product_real_product_items_2[ITEMS];
   spill(tangent_product_real_product_items_2, tangent_product_real_product_so_far_2, team, shared);
-  float tangent_product_real_product_items_3[ITEMS];
   spill(tangent_product_real_product_items_3, tangent_product_real_product_so_far_3, team, shared);
-  float tangent_product_real_product_items_4[ITEMS];
   spill(tangent_product_real_product_items_4, tangent_product_real_product_so_far_4, team, shared);
-  const long tangent_c_row = has_tangent_c ?
+
+  const long tangent_c_base = has_tangent_c ?
       strided_offset(matrix, batch_axes, tangent_c_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_product_real_product_items_4[i] -
-        tangent_product_real_product_items_3[i] : 0.0f;
-    const float t2 = has_tangent_b ? tangent_product_real_product_items_2[i] -
-        tangent_product_real_product_items[i] : 0.0f;
-    const float t3 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t1 : 0.0f) : 0.0f;
-    const float tangent_product_real = has_tangent_a || has_tangent_b ? t3 +
-        (has_tangent_b ? t2 : 0.0f) : 0.0f;
-    const long tangent_c_offset = has_tangent_c ? tangent_c_row + row * tangent_c_m_stride : 0;
-    const long tangent_c_offset_2 = has_tangent_c ? (tangent_c_offset + col * tangent_c_n_stride) *
-        2 : 0;
-    const bool mask_3 = row_inside && col_inside;
+    const long tangent_c_row = has_tangent_c ? tangent_c_base + row * tangent_c_m_stride : 0;
+    const long tangent_c_offset = has_tangent_c ? (tangent_c_row + col * tangent_c_n_stride) * 2 :
+        0;
+    const bool inside = row_inside && col_inside;
     const float tangent_c_real = has_tangent_c ?
-        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
-    const float t4 = has_tangent_a || has_tangent_b ? tangent_product_real * alpha : 0.0f;
-    const float tangent_y_real = t4 + (has_tangent_c ? tangent_c_real * beta : 0.0f);
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    if (mask_3) tangent_y_ptr[position] = T(tangent_y_real);
-    const float t5 = has_tangent_a ? tangent_product_imag_product_items_4[i] +
-        tangent_product_imag_product_items_3[i] : 0.0f;
-    const float t6 = has_tangent_b ? tangent_product_imag_product_items_2[i] +
-        tangent_product_imag_product_items[i] : 0.0f;
-    const float t7 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t5 : 0.0f) : 0.0f;
-    const float tangent_product_imag = has_tangent_a || has_tangent_b ? t7 +
-        (has_tangent_b ? t6 : 0.0f) : 0.0f;
+        (inside ? float(tangent_c_ptr[tangent_c_offset]) : 0.0f) : 0.0f;
     const float tangent_c_imag = has_tangent_c ?
-        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2 + 1]) : 0.0f) : 0.0f;
-    const float t8 = has_tangent_a || has_tangent_b ? tangent_product_imag * alpha : 0.0f;
-    const float tangent_y_imag = t8 + (has_tangent_c ? tangent_c_imag * beta : 0.0f);
-    if (mask_3) tangent_y_ptr[position + 1] = T(tangent_y_imag);
+        (inside ? float(tangent_c_ptr[tangent_c_offset + 1]) : 0.0f) : 0.0f;
+    const float tangent_product_real_difference = has_tangent_a ?
+        tangent_product_real_product_items_4[i] - tangent_product_real_product_items_3[i] : 0.0f;
+    const float tangent_product_real_difference_2 = has_tangent_b ?
+        tangent_product_real_product_items_2[i] - tangent_product_real_product_items[i] : 0.0f;
+    const float tangent_product_real_choice = has_tangent_a || has_tangent_b ?
+        (has_tangent_b ? tangent_product_real_difference_2 : 0.0f) : 0.0f;
+    const float tangent_product_real_choice_2 = has_tangent_a || has_tangent_b ?
+        (has_tangent_a ? tangent_product_real_difference : 0.0f) : 0.0f;
+    const float tangent_product_real = has_tangent_a || has_tangent_b ?
+        tangent_product_real_choice_2 + tangent_product_real_choice : 0.0f;
+    const float tangent_y_real_term = has_tangent_a || has_tangent_b ? tangent_product_real *
+        alpha : 0.0f;
+    const float tangent_y_real_term_masked = has_tangent_a || has_tangent_b ? tangent_y_real_term :
+        0.0f;
+    const float tangent_y_real_choice = has_tangent_c ? tangent_c_real * beta : 0.0f;
+    const float tangent_y_real = tangent_y_real_term_masked + tangent_y_real_choice;
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    if (inside) tangent_y_ptr[offset] = T(tangent_y_real);
+    const float tangent_product_imag_sum = has_tangent_a ?
+        tangent_product_imag_product_items_4[i] + tangent_product_imag_product_items_3[i] : 0.0f;
+    const float tangent_product_imag_sum_2 = has_tangent_b ?
+        tangent_product_imag_product_items_2[i] + tangent_product_imag_product_items[i] : 0.0f;
+    const float tangent_product_imag_choice = has_tangent_a || has_tangent_b ?
+        (has_tangent_b ? tangent_product_imag_sum_2 : 0.0f) : 0.0f;
+    const float tangent_product_imag_sum_masked = has_tangent_a || has_tangent_b ?
+        (has_tangent_a ? tangent_product_imag_sum : 0.0f) : 0.0f;
+    const float tangent_product_imag = has_tangent_a || has_tangent_b ?
+        tangent_product_imag_sum_masked + tangent_product_imag_choice : 0.0f;
+    const float tangent_y_imag_term = has_tangent_a || has_tangent_b ? tangent_product_imag *
+        alpha : 0.0f;
+    const float tangent_y_imag_term_masked = has_tangent_a || has_tangent_b ? tangent_y_imag_term :
+        0.0f;
+    const float tangent_y_imag_choice = has_tangent_c ? tangent_c_imag * beta : 0.0f;
+    const float tangent_y_imag = tangent_y_imag_term_masked + tangent_y_imag_choice;
+    if (inside) tangent_y_ptr[offset + 1] = T(tangent_y_imag);
   }
 }
 
@@ -3104,14 +3141,14 @@ inline void complex_jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_product_imag_product_pieces_4 = ints[9];
-  const bool has_tangent_product_imag_product_pieces_3 = ints[10];
-  const bool has_tangent_product_imag_product_pieces_2 = ints[11];
+  const bool has_tangent_product_imag_product_pieces_4 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_product_imag_product_pieces_3 = ints[9];
+  const bool has_tangent_product_imag_product_pieces_2 = ints[10];
+  const bool has_tangent_a = ints[11];
   const bool has_tangent_product_imag_product_pieces = ints[12];
   const bool has_tangent_product_real_product_pieces_4 = ints[13];
   const bool has_tangent_product_real_product_pieces_3 = ints[14];
@@ -3140,49 +3177,58 @@ inline void complex_jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> tangent_product_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items[ITEMS];
   Tile<ITEMS> tangent_product_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_2[ITEMS];
   Tile<ITEMS> tangent_product_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_3[ITEMS];
   Tile<ITEMS> tangent_product_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_4[ITEMS];
   Tile<ITEMS> tangent_product_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_real_product_items[ITEMS];
   Tile<ITEMS> tangent_product_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_real_product_items_2[ITEMS];
   Tile<ITEMS> tangent_product_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_product_real_product_items_3[ITEMS];
   Tile<ITEMS> tangent_product_real_product_so_far_4 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float tangent_product_real_product_items_4[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_product_imag_product_pieces_4) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_product_imag_product_so_far, team, shared);
     }
@@ -3190,30 +3236,30 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ? tangent_b_offset + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_product_imag_product_so_far_2, team, shared);
     }
@@ -3221,27 +3267,27 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_product_imag_product_so_far_3, team, shared);
@@ -3250,27 +3296,27 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_product_imag_product_so_far_4, team, shared);
@@ -3279,30 +3325,30 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ? tangent_b_offset + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_product_real_product_so_far, team, shared);
     }
@@ -3310,29 +3356,29 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_product_real_product_so_far_2, team, shared);
     }
@@ -3340,27 +3386,27 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_product_real_product_so_far_3, team, shared);
@@ -3369,85 +3415,77 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_product_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_product_imag_product_items[ITEMS];
   spill(tangent_product_imag_product_items, tangent_product_imag_product_so_far, team, shared);
-  float tangent_product_imag_product_items_2[ITEMS];
   spill(tangent_product_imag_product_items_2, tangent_product_imag_product_so_far_2, team, shared);
-  float tangent_product_imag_product_items_3[ITEMS];
   spill(tangent_product_imag_product_items_3, tangent_product_imag_product_so_far_3, team, shared);
-  float tangent_product_imag_product_items_4[ITEMS];
   spill(tangent_product_imag_product_items_4, tangent_product_imag_product_so_far_4, team, shared);
-  float tangent_product_real_product_items[ITEMS];
   spill(tangent_product_real_product_items, tangent_product_real_product_so_far, team, shared);
-  float tangent_product_real_product_items_2[ITEMS];
   spill(tangent_product_real_product_items_2, tangent_product_real_product_so_far_2, team, shared);
-  float tangent_product_real_product_items_3[ITEMS];
   spill(tangent_product_real_product_items_3, tangent_product_real_product_so_far_3, team, shared);
-  float tangent_product_real_product_items_4[ITEMS];
   spill(tangent_product_real_product_items_4, tangent_product_real_product_so_far_4, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_product_real_product_pieces) {
-      if (mask_3) tangent_product_real_product_pieces_ptr[position_2] =
+      if (inside) tangent_product_real_product_pieces_ptr[offset] =
           tangent_product_real_product_items_4[i];
     }
     if (has_tangent_product_real_product_pieces_2) {
-      if (mask_3) tangent_product_real_product_pieces_2_ptr[position_2] =
+      if (inside) tangent_product_real_product_pieces_2_ptr[offset] =
           tangent_product_real_product_items_3[i];
     }
     if (has_tangent_product_real_product_pieces_3) {
-      if (mask_3) tangent_product_real_product_pieces_3_ptr[position_2] =
+      if (inside) tangent_product_real_product_pieces_3_ptr[offset] =
           tangent_product_real_product_items_2[i];
     }
     if (has_tangent_product_real_product_pieces_4) {
-      if (mask_3) tangent_product_real_product_pieces_4_ptr[position_2] =
+      if (inside) tangent_product_real_product_pieces_4_ptr[offset] =
           tangent_product_real_product_items[i];
     }
     if (has_tangent_product_imag_product_pieces) {
-      if (mask_3) tangent_product_imag_product_pieces_ptr[position_2] =
+      if (inside) tangent_product_imag_product_pieces_ptr[offset] =
           tangent_product_imag_product_items_4[i];
     }
     if (has_tangent_product_imag_product_pieces_2) {
-      if (mask_3) tangent_product_imag_product_pieces_2_ptr[position_2] =
+      if (inside) tangent_product_imag_product_pieces_2_ptr[offset] =
           tangent_product_imag_product_items_3[i];
     }
     if (has_tangent_product_imag_product_pieces_3) {
-      if (mask_3) tangent_product_imag_product_pieces_3_ptr[position_2] =
+      if (inside) tangent_product_imag_product_pieces_3_ptr[offset] =
           tangent_product_imag_product_items_2[i];
     }
     if (has_tangent_product_imag_product_pieces_4) {
-      if (mask_3) tangent_product_imag_product_pieces_4_ptr[position_2] =
+      if (inside) tangent_product_imag_product_pieces_4_ptr[offset] =
           tangent_product_imag_product_items[i];
     }
   }
@@ -3480,8 +3518,8 @@ inline void complex_jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_a = ints[5];
-  const bool has_tangent_b = ints[6];
+  const bool has_tangent_b = ints[5];
+  const bool has_tangent_a = ints[6];
   const bool has_tangent_c = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints tangent_c_batch_strides = ints + ints[9];
@@ -3502,8 +3540,8 @@ inline void complex_jvp_join(
   float lane_tangent_product_real_product_2 = 0.0f;
   float lane_tangent_product_real_product_3 = 0.0f;
   float lane_tangent_product_real_product_4 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_product_imag_product_pieces_4_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_product_imag_product_pieces_4_items,
@@ -3548,43 +3586,43 @@ inline void complex_jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_product_imag_product_pieces_4 = has_tangent_b ?
+          tangent_product_imag_product_pieces_4_items[i] : 0.0f;
+      const float tangent_product_imag_product_pieces_3 = has_tangent_b ?
+          tangent_product_imag_product_pieces_3_items[i] : 0.0f;
+      const float tangent_product_imag_product_pieces_2 = has_tangent_a ?
+          tangent_product_imag_product_pieces_2_items[i] : 0.0f;
+      const float tangent_product_imag_product_pieces = has_tangent_a ?
+          tangent_product_imag_product_pieces_items[i] : 0.0f;
+      const float tangent_product_real_product_pieces_4 = has_tangent_b ?
+          tangent_product_real_product_pieces_4_items[i] : 0.0f;
+      const float tangent_product_real_product_pieces_3 = has_tangent_b ?
+          tangent_product_real_product_pieces_3_items[i] : 0.0f;
+      const float tangent_product_real_product_pieces_2 = has_tangent_a ?
+          tangent_product_real_product_pieces_2_items[i] : 0.0f;
+      const float tangent_product_real_product_pieces = has_tangent_a ?
+          tangent_product_real_product_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        const float tangent_product_imag_product_pieces_4 =
-            tangent_product_imag_product_pieces_4_items[i];
         lane_tangent_product_imag_product += col_inside ? tangent_product_imag_product_pieces_4 :
             0.0f;
-        const float tangent_product_imag_product_pieces_3 =
-            tangent_product_imag_product_pieces_3_items[i];
         lane_tangent_product_imag_product_2 += col_inside ? tangent_product_imag_product_pieces_3 :
             0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_product_imag_product_pieces_2 =
-            tangent_product_imag_product_pieces_2_items[i];
         lane_tangent_product_imag_product_3 += col_inside ? tangent_product_imag_product_pieces_2 :
             0.0f;
-        const float tangent_product_imag_product_pieces =
-            tangent_product_imag_product_pieces_items[i];
         lane_tangent_product_imag_product_4 += col_inside ? tangent_product_imag_product_pieces :
             0.0f;
       }
       if (has_tangent_b) {
-        const float tangent_product_real_product_pieces_4 =
-            tangent_product_real_product_pieces_4_items[i];
         lane_tangent_product_real_product += col_inside ? tangent_product_real_product_pieces_4 :
             0.0f;
-        const float tangent_product_real_product_pieces_3 =
-            tangent_product_real_product_pieces_3_items[i];
         lane_tangent_product_real_product_2 += col_inside ? tangent_product_real_product_pieces_3 :
             0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_product_real_product_pieces_2 =
-            tangent_product_real_product_pieces_2_items[i];
         lane_tangent_product_real_product_3 += col_inside ? tangent_product_real_product_pieces_2 :
             0.0f;
-        const float tangent_product_real_product_pieces =
-            tangent_product_real_product_pieces_items[i];
         lane_tangent_product_real_product_4 += col_inside ? tangent_product_real_product_pieces :
             0.0f;
       }
@@ -3595,53 +3633,66 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_product_real_product_4, team, shared) : 0.0f;
   const float tangent_product_real_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_product_real_product_3, team, shared) : 0.0f;
-  const float t1 = has_tangent_a ? tangent_product_real_product - tangent_product_real_product_2 :
-      0.0f;
   const float tangent_product_real_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_real_product_2, team, shared) : 0.0f;
   const float tangent_product_real_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_real_product, team, shared) : 0.0f;
-  const float t2 = has_tangent_b ? tangent_product_real_product_3 -
+  const float tangent_product_real_difference = has_tangent_a ? tangent_product_real_product -
+      tangent_product_real_product_2 : 0.0f;
+  const float tangent_product_real_difference_2 = has_tangent_b ? tangent_product_real_product_3 -
       tangent_product_real_product_4 : 0.0f;
-  const float t3 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t1 : 0.0f) : 0.0f;
-  const float tangent_product_real = has_tangent_a || has_tangent_b ? t3 +
-      (has_tangent_b ? t2 : 0.0f) : 0.0f;
-  const long t4 = has_tangent_c ? index_quotient(row, N) : 0;
-  const long batch = has_tangent_c ? index_quotient(t4, M) : 0;
+  const float tangent_product_real_choice = has_tangent_a || has_tangent_b ?
+      (has_tangent_b ? tangent_product_real_difference_2 : 0.0f) : 0.0f;
+  const float tangent_product_real_choice_2 = has_tangent_a || has_tangent_b ?
+      (has_tangent_a ? tangent_product_real_difference : 0.0f) : 0.0f;
+  const float tangent_product_real = has_tangent_a || has_tangent_b ?
+      tangent_product_real_choice_2 + tangent_product_real_choice : 0.0f;
+  const long batch_quotient = has_tangent_c ? index_quotient(row, N) : 0;
+  const long batch = has_tangent_c ? index_quotient(batch_quotient, M) : 0;
   const long tangent_c_row = has_tangent_c ?
       strided_offset(batch, batch_axes, tangent_c_batch_strides) : 0;
-  const long m = has_tangent_c ? index_remainder(t4, M) : 0;
+  const long m = has_tangent_c ? index_remainder(batch_quotient, M) : 0;
   const long n = has_tangent_c ? index_remainder(row, N) : 0;
-  const long tangent_c_offset = has_tangent_c ? tangent_c_row + m * tangent_c_m_stride + n *
-      tangent_c_n_stride : 0;
-  const long tangent_c_offset_2 = has_tangent_c ? tangent_c_offset * 2 : 0;
+  const long tangent_c_row_2 = has_tangent_c ?
+      (tangent_c_row + m * tangent_c_m_stride + n * tangent_c_n_stride) * 2 : 0;
   const float tangent_c_real = has_tangent_c ?
-      (row_inside ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
-  const float t5 = has_tangent_a || has_tangent_b ? tangent_product_real * alpha : 0.0f;
-  const float tangent_y_real = t5 + (has_tangent_c ? tangent_c_real * beta : 0.0f);
-  const long position = row * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[position] = T(tangent_y_real);
+      (row_inside ? float(tangent_c_ptr[tangent_c_row_2]) : 0.0f) : 0.0f;
+  const float tangent_y_real_term = has_tangent_a || has_tangent_b ? tangent_product_real * alpha :
+      0.0f;
+  const float tangent_y_real_term_masked = has_tangent_a || has_tangent_b ? tangent_y_real_term :
+      0.0f;
+  const float tangent_y_real_choice = has_tangent_c ? tangent_c_real * beta : 0.0f;
+  const float tangent_y_real = tangent_y_real_term_masked + tangent_y_real_choice;
+  const long row_offset = row * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[row_offset] = T(tangent_y_real);
   const float tangent_product_imag_product = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_product_imag_product_4, team, shared) : 0.0f;
   const float tangent_product_imag_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_product_imag_product_3, team, shared) : 0.0f;
-  const float t6 = has_tangent_a ? tangent_product_imag_product + tangent_product_imag_product_2 :
-      0.0f;
   const float tangent_product_imag_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_imag_product_2, team, shared) : 0.0f;
   const float tangent_product_imag_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_imag_product, team, shared) : 0.0f;
-  const float t7 = has_tangent_b ? tangent_product_imag_product_3 +
+  const float tangent_product_imag_sum = has_tangent_a ? tangent_product_imag_product +
+      tangent_product_imag_product_2 : 0.0f;
+  const float tangent_product_imag_sum_2 = has_tangent_b ? tangent_product_imag_product_3 +
       tangent_product_imag_product_4 : 0.0f;
-  const float t8 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t6 : 0.0f) : 0.0f;
-  const float tangent_product_imag = has_tangent_a || has_tangent_b ? t8 +
-      (has_tangent_b ? t7 : 0.0f) : 0.0f;
-  const long tangent_c_offset_3 = has_tangent_c ? tangent_c_offset_2 + 1 : 0;
+  const float tangent_product_imag_choice = has_tangent_a || has_tangent_b ?
+      (has_tangent_b ? tangent_product_imag_sum_2 : 0.0f) : 0.0f;
+  const float tangent_product_imag_sum_masked = has_tangent_a || has_tangent_b ?
+      (has_tangent_a ? tangent_product_imag_sum : 0.0f) : 0.0f;
+  const float tangent_product_imag = has_tangent_a || has_tangent_b ?
+      tangent_product_imag_sum_masked + tangent_product_imag_choice : 0.0f;
   const float tangent_c_imag = has_tangent_c ?
-      (row_inside ? float(tangent_c_ptr[tangent_c_offset_3]) : 0.0f) : 0.0f;
-  const float t9 = has_tangent_a || has_tangent_b ? tangent_product_imag * alpha : 0.0f;
-  const float tangent_y_imag = t9 + (has_tangent_c ? tangent_c_imag * beta : 0.0f);
-  if (row_inside && team.lane == 0) tangent_y_ptr[position + 1] = T(tangent_y_imag);
+      (row_inside ? float(tangent_c_ptr[tangent_c_row_2 + 1]) : 0.0f) : 0.0f;
+  const float tangent_y_imag_term = has_tangent_a || has_tangent_b ? tangent_product_imag * alpha :
+      0.0f;
+  const float tangent_y_imag_term_masked = has_tangent_a || has_tangent_b ? tangent_y_imag_term :
+      0.0f;
+  const float tangent_y_imag_choice = has_tangent_c ? tangent_c_imag * beta : 0.0f;
+  const float tangent_y_imag = tangent_y_imag_term_masked + tangent_y_imag_choice;
+  if (tangent_y_mask) tangent_y_ptr[row_offset + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
@@ -3704,7 +3755,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3713,11 +3764,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_a_product_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3726,12 +3777,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_product_pieces_ptr, shared, group,
-      thread_index);
+  grad_a_product_pieces<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_product_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_a_join_entry(
     device const float* grad_a_product_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3739,12 +3790,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T>(grad_a_product_pieces_ptr, ints, floats, grad_a_ptr, shared, group,
+  grad_a_join<ITEMS, T>(grad_a_product_pieces_ptr, ints, floats, grad_a_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3753,11 +3804,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_b_product_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3766,12 +3817,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_product_pieces_ptr, shared, group,
-      thread_index);
+  grad_b_product_pieces<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_product_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_b_join_entry(
     device const float* grad_b_product_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3779,19 +3830,19 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T>(grad_b_product_pieces_ptr, ints, floats, grad_b_ptr, shared, group,
+  grad_b_join<ITEMS, T>(grad_b_product_pieces_ptr, ints, floats, grad_b_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_3_entry(
+[[kernel]] void grad_c_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_c_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_3<ITEMS, T>(grad_y_ptr, ints, floats, grad_c_ptr, group, thread_index);
+  grad_c<ITEMS, T>(grad_y_ptr, ints, floats, grad_c_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3911,7 +3962,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3920,11 +3971,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_1_entry(
+[[kernel]] void complex_grad_a_real_product_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3936,13 +3988,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
+  complex_grad_a_real_product_pieces<ITEMS,
+      T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
       grad_a_real_product_pieces_2_ptr, grad_a_imag_product_pieces_ptr,
       grad_a_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_1_entry(
+[[kernel]] void complex_grad_a_join_entry(
     device const float* grad_a_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_a_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_a_imag_product_pieces_ptr [[buffer(2)]],
@@ -3953,13 +4006,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_1<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
+  complex_grad_a_join<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
       grad_a_imag_product_pieces_ptr, grad_a_imag_product_pieces_2_ptr, ints, floats, grad_a_ptr,
       shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3968,11 +4021,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_2_entry(
+[[kernel]] void complex_grad_b_real_product_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3984,13 +4038,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
+  complex_grad_b_real_product_pieces<ITEMS,
+      T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
       grad_b_real_product_pieces_2_ptr, grad_b_imag_product_pieces_ptr,
       grad_b_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_2_entry(
+[[kernel]] void complex_grad_b_join_entry(
     device const float* grad_b_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_b_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_b_imag_product_pieces_ptr [[buffer(2)]],
@@ -4001,20 +4056,20 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_2<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
+  complex_grad_b_join<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
       grad_b_imag_product_pieces_ptr, grad_b_imag_product_pieces_2_ptr, ints, floats, grad_b_ptr,
       shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_3_entry(
+[[kernel]] void complex_grad_c_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_c_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_3<ITEMS, T>(grad_y_ptr, ints, floats, grad_c_ptr, group, thread_index);
+  complex_grad_c<ITEMS, T>(grad_y_ptr, ints, floats, grad_c_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -4097,17 +4152,17 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_3_8" dtypes, vjp_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_product_pieces_8" dtypes, grad_a_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_product_pieces_16" dtypes, grad_a_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_product_pieces_8" dtypes, grad_b_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_product_pieces_16" dtypes, grad_b_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_c_8" dtypes, grad_c_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
@@ -4126,17 +4181,17 @@ INSTANTIATE("_float32", float)
   INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_pieces_16" dtypes, complex_forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_16" dtypes, complex_vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_8" dtypes, complex_vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_16" dtypes, complex_vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_1_8" dtypes, complex_vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_16" dtypes, complex_vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_8" dtypes, complex_vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_16" dtypes, complex_vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_2_8" dtypes, complex_vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_3_8" dtypes, complex_vjp_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_8" dtypes, complex_grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_16" dtypes, complex_grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_8" dtypes, complex_grad_a_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_16" dtypes, complex_grad_a_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_join_8" dtypes, complex_grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_8" dtypes, complex_grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_16" dtypes, complex_grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_8" dtypes, complex_grad_b_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_16" dtypes, complex_grad_b_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_join_8" dtypes, complex_grad_b_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_c_8" dtypes, complex_grad_c_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_pieces_8" dtypes, complex_jvp_pieces_entry, 8, __VA_ARGS__) \

@@ -240,30 +240,21 @@ inline void bool_forward_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  long keys_items[ITEMS];
+  long order_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = numeric_limits<long>::max();
-  const long position = row * N;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  long order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const bool x = x_items[i];
-    order_items[i] = col_inside ? (x ? 1 : 0) : t1;
+    keys_items[i] = col_inside ? (x ? 1 : 0) : numeric_limits<long>::max();
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  long y_keys_items[ITEMS];
-  long y_2_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_y_keys) y_keys_items[i] = order_items[i];
-    y_2_items[i] = order_items_2[i];
-  }
-  if (has_y_keys) store_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
-  store_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_y_keys) store_items(keys_items, y_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, y_2_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -290,31 +281,32 @@ inline void bool_forward_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   long y_keys_items[ITEMS];
-  load_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
+  load_items(y_keys_items, y_keys_ptr, row_offset, 1, span, row_inside);
   long y_2_items[ITEMS];
-  load_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  load_items(y_2_items, y_2_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long y_keys = y_keys_items[i];
+    const long y = y_2_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(y_keys_ptr, position_2, t1, y_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(y_keys_ptr, offset, other_length_masked, y_keys, is_second,
+        run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) y_merged_keys_ptr[position_3] = y_keys;
-    const long y = y_2_items[i];
-    if (mask_2) y_merged_ptr[position_3] = y;
+    const long y_merged_keys_offset = row_offset + place;
+    const bool y_merged_keys_mask = inside && place >= 0 && place < N;
+    if (y_merged_keys_mask) y_merged_keys_ptr[y_merged_keys_offset] = y_keys;
+    if (y_merged_keys_mask) y_merged_ptr[y_merged_keys_offset] = y;
   }
 }
 
@@ -341,15 +333,16 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  I y_items[ITEMS];
   long y_2_items[ITEMS];
   load_items(y_2_items, y_2_ptr, row * N, 1, span, row_inside);
-  I y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const I y = I(y_2_items[i]);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -379,30 +372,21 @@ inline void int_forward_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  T keys_items[ITEMS];
+  long order_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const T t1 = numeric_limits<T>::max();
-  const long position = row * N;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  T order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x = x_items[i];
-    order_items[i] = col_inside ? x : t1;
+    keys_items[i] = col_inside ? x : numeric_limits<T>::max();
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  T y_keys_items[ITEMS];
-  long y_2_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_y_keys) y_keys_items[i] = order_items[i];
-    y_2_items[i] = order_items_2[i];
-  }
-  if (has_y_keys) store_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
-  store_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_y_keys) store_items(keys_items, y_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, y_2_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -429,31 +413,32 @@ inline void int_forward_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   T y_keys_items[ITEMS];
-  load_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
+  load_items(y_keys_items, y_keys_ptr, row_offset, 1, span, row_inside);
   long y_2_items[ITEMS];
-  load_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  load_items(y_2_items, y_2_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T y_keys = y_keys_items[i];
+    const long y = y_2_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(y_keys_ptr, position_2, t1, y_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(y_keys_ptr, offset, other_length_masked, y_keys, is_second,
+        run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) y_merged_keys_ptr[position_3] = y_keys;
-    const long y = y_2_items[i];
-    if (mask_2) y_merged_ptr[position_3] = y;
+    const long y_merged_keys_offset = row_offset + place;
+    const bool y_merged_keys_mask = inside && place >= 0 && place < N;
+    if (y_merged_keys_mask) y_merged_keys_ptr[y_merged_keys_offset] = y_keys;
+    if (y_merged_keys_mask) y_merged_ptr[y_merged_keys_offset] = y;
   }
 }
 
@@ -480,15 +465,16 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  I y_items[ITEMS];
   long y_2_items[ITEMS];
   load_items(y_2_items, y_2_ptr, row * N, 1, span, row_inside);
-  I y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const I y = I(y_2_items[i]);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -518,29 +504,21 @@ inline void forward_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float keys_items[ITEMS];
+  long order_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long position = row * N;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  float order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x = x_items[i];
-    order_items[i] = col_inside ? x : NAN;
+    keys_items[i] = col_inside ? x : NAN;
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  float y_keys_items[ITEMS];
-  long y_2_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_y_keys) y_keys_items[i] = order_items[i];
-    y_2_items[i] = order_items_2[i];
-  }
-  if (has_y_keys) store_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
-  store_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_y_keys) store_items(keys_items, y_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, y_2_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -567,31 +545,32 @@ inline void forward_merge(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
+  const long row_offset = row * N;
   float y_keys_items[ITEMS];
-  load_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
+  load_items(y_keys_items, y_keys_ptr, row_offset, 1, span, row_inside);
   long y_2_items[ITEMS];
-  load_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  load_items(y_2_items, y_2_ptr, row_offset, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float y_keys = y_keys_items[i];
+    const long y = y_2_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
     const long other_start = is_second ? pair_start : pair_start + run;
-    const bool mask = row_inside && col_inside;
+    const bool inside = row_inside && col_inside;
     const long other_length = min(run, N - other_start);
-    const long t1 = mask ? other_length : 0;
-    const long position_2 = position + other_start;
-    const long before = count_before(y_keys_ptr, position_2, t1, y_keys, is_second, run);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(y_keys_ptr, offset, other_length_masked, y_keys, is_second,
+        run);
     const long place = (is_second ? col - run : col) + before;
-    const long position_3 = position + place;
-    const bool mask_2 = mask && place >= 0 && place < N;
-    if (mask_2) y_merged_keys_ptr[position_3] = y_keys;
-    const long y = y_2_items[i];
-    if (mask_2) y_merged_ptr[position_3] = y;
+    const long y_merged_keys_offset = row_offset + place;
+    const bool y_merged_keys_mask = inside && place >= 0 && place < N;
+    if (y_merged_keys_mask) y_merged_keys_ptr[y_merged_keys_offset] = y_keys;
+    if (y_merged_keys_mask) y_merged_ptr[y_merged_keys_offset] = y;
   }
 }
 
@@ -618,15 +597,16 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  I y_items[ITEMS];
   long y_2_items[ITEMS];
   load_items(y_2_items, y_2_ptr, row * N, 1, span, row_inside);
-  I y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const I y = I(y_2_items[i]);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 

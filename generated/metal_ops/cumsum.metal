@@ -325,26 +325,26 @@ inline void int_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfT<T> y_scan_so_far = {T(0)};
-  AddExclusiveOfT<T> y_scan_so_far_2 = {T(0), T(0)};
 
+  AddOfT<T> y_scan_so_far = AddOfT<T>{T(0)};
+  AddExclusiveOfT<T> y_scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    AddOfT<T> y_scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfT<T> y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const T x = x_items[i];
-        const T t2 = col_inside ? x : T(0);
-        y_scan_items[i] = AddOfT<T>{t2};
+        const T x_masked = col_inside ? x : T(0);
+        y_scan_items[i] = AddOfT<T>{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -355,8 +355,8 @@ inline void int_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const T x = x_items[i];
-        const T t2 = col_inside ? x : T(0);
-        y_scan_items_2[i] = AddExclusiveOfT<T>{t2, T(0)};
+        const T x_masked = col_inside ? x : T(0);
+        y_scan_items_2[i] = AddExclusiveOfT<T>{x_masked, T(0)};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -364,10 +364,10 @@ inline void int_forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const T t3 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : T(0)) :
+      const long offset = !inclusive ? col + one_masked : 0;
+      const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(0)) :
           T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t3;
+      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -403,26 +403,26 @@ inline void int_forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfT<T> scan_so_far = {T(0)};
-  AddExclusiveOfT<T> scan_so_far_2 = {T(0), T(0)};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  AddOfT<T> scan_so_far = AddOfT<T>{T(0)};
+  AddExclusiveOfT<T> scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfT<T> scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfT<T> scan_items[ITEMS];
     if (has_y_scan_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t1 = col_inside ? x : T(0);
-        scan_items[i] = AddOfT<T>{t1};
+        const T x_masked = col_inside ? x : T(0);
+        scan_items[i] = AddOfT<T>{x_masked};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -432,21 +432,22 @@ inline void int_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x = x_items[i];
-      const T t1 = col_inside ? x : T(0);
-      scan_items_2[i] = AddExclusiveOfT<T>{t1, T(0)};
+      const T x_masked = col_inside ? x : T(0);
+      scan_items_2[i] = AddExclusiveOfT<T>{x_masked, T(0)};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
+  const long row_offset = row * pieces + piece;
+  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -481,72 +482,66 @@ inline void int_forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfT<T> y_scan_so_far = {T(0)};
-  AddExclusiveOfT<T> y_scan_so_far_2 = {T(0), T(0)};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    T y_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
-    }
+  AddOfT<T> y_scan_so_far = AddOfT<T>{T(0)};
+  AddExclusiveOfT<T> y_scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddOfT<T> y_scan_past_items[ITEMS];
     if (inclusive) {
+      T y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const T y_scan_pieces = y_scan_pieces_items[i];
         y_scan_past_items[i] = AddOfT<T>{col_inside ? y_scan_pieces : T(0)};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
-    T y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
-    T y_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, position, 1, span, row_inside);
-    }
     AddExclusiveOfT<T> y_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      T y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+      T y_scan_pieces_3_items[ITEMS];
+      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        y_scan_past_items_2[i] = AddExclusiveOfT<T>{col_inside ? y_scan_pieces_2 : T(0),
-            col_inside ? y_scan_pieces_3 : T(0)};
+        const T y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : T(0);
+        const T y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : T(0);
+        y_scan_past_items_2[i] = AddExclusiveOfT<T>{y_scan_pieces_2_masked, y_scan_pieces_3_masked};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfT<T> y_scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfT<T> y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t4 = col_inside ? x : T(0);
-        y_scan_items[i] = AddOfT<T>{t4};
+        const T x_masked = col_inside ? x : T(0);
+        y_scan_items[i] = AddOfT<T>{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -557,8 +552,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t4 = col_inside ? x : T(0);
-        y_scan_items_2[i] = AddExclusiveOfT<T>{t4, T(0)};
+        const T x_masked = col_inside ? x : T(0);
+        y_scan_items_2[i] = AddExclusiveOfT<T>{x_masked, T(0)};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -566,10 +561,10 @@ inline void int_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const T t5 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : T(0)) : T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t5;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(0)) :
+          T(0);
+      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -600,26 +595,26 @@ inline void forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat y_scan_so_far = {0.0f};
-  AddExclusiveOfFloat y_scan_so_far_2 = {0.0f, 0.0f};
 
+  AddOfFloat y_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat y_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    AddOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfFloat y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const float t2 = col_inside ? x : 0.0f;
-        y_scan_items[i] = AddOfFloat{t2};
+        const float x_masked = col_inside ? x : 0.0f;
+        y_scan_items[i] = AddOfFloat{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -630,8 +625,8 @@ inline void forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const float t2 = col_inside ? x : 0.0f;
-        y_scan_items_2[i] = AddExclusiveOfFloat{t2, 0.0f};
+        const float x_masked = col_inside ? x : 0.0f;
+        y_scan_items_2[i] = AddExclusiveOfFloat{x_masked, 0.0f};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -639,10 +634,10 @@ inline void forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const float t3 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : 0.0f) :
-          0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t3;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 0.0f) : 0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -678,26 +673,26 @@ inline void forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfFloat scan_items[ITEMS];
     if (has_y_scan_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t1 = col_inside ? x : 0.0f;
-        scan_items[i] = AddOfFloat{t1};
+        const float x_masked = col_inside ? x : 0.0f;
+        scan_items[i] = AddOfFloat{x_masked};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -707,21 +702,22 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = col_inside ? x : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t1, 0.0f};
+      const float x_masked = col_inside ? x : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{x_masked, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
+  const long row_offset = row * pieces + piece;
+  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -756,72 +752,67 @@ inline void forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat y_scan_so_far = {0.0f};
-  AddExclusiveOfFloat y_scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float y_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
-    }
+  AddOfFloat y_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat y_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddOfFloat y_scan_past_items[ITEMS];
     if (inclusive) {
+      float y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_scan_pieces = y_scan_pieces_items[i];
         y_scan_past_items[i] = AddOfFloat{col_inside ? y_scan_pieces : 0.0f};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
-    float y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
-    float y_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, position, 1, span, row_inside);
-    }
     AddExclusiveOfFloat y_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      float y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+      float y_scan_pieces_3_items[ITEMS];
+      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        y_scan_past_items_2[i] = AddExclusiveOfFloat{col_inside ? y_scan_pieces_2 : 0.0f,
-            col_inside ? y_scan_pieces_3 : 0.0f};
+        const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : 0.0f;
+        const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : 0.0f;
+        y_scan_past_items_2[i] = AddExclusiveOfFloat{y_scan_pieces_2_masked,
+            y_scan_pieces_3_masked};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfFloat y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t4 = col_inside ? x : 0.0f;
-        y_scan_items[i] = AddOfFloat{t4};
+        const float x_masked = col_inside ? x : 0.0f;
+        y_scan_items[i] = AddOfFloat{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -832,8 +823,8 @@ inline void forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t4 = col_inside ? x : 0.0f;
-        y_scan_items_2[i] = AddExclusiveOfFloat{t4, 0.0f};
+        const float x_masked = col_inside ? x : 0.0f;
+        y_scan_items_2[i] = AddExclusiveOfFloat{x_masked, 0.0f};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -841,10 +832,10 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t5 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : 0.0f) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t5;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 0.0f) : 0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -875,26 +866,26 @@ inline void vjp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat total_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far = {0.0f, 0.0f};
 
+  AddOfFloat total_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t1 = !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_choice = !inclusive ? (reverse ? -1 : 1) : 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
+    AddOfFloat total_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    AddOfFloat total_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float grad_y = grad_y_items[i];
-        const float t2 = col_inside ? grad_y : 0.0f;
-        total_items[i] = AddOfFloat{t2};
+        const float grad_y_masked = col_inside ? grad_y : 0.0f;
+        total_items[i] = AddOfFloat{grad_y_masked};
       }
       team_scan(total_items, total_so_far, !reverse, team, shared);
     }
@@ -905,8 +896,8 @@ inline void vjp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float grad_y = grad_y_items[i];
-        const float t2 = col_inside ? grad_y : 0.0f;
-        grad_x_scan_items[i] = AddExclusiveOfFloat{t2, 0.0f};
+        const float grad_y_masked = col_inside ? grad_y : 0.0f;
+        grad_x_scan_items[i] = AddExclusiveOfFloat{grad_y_masked, 0.0f};
       }
       team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     }
@@ -914,10 +905,10 @@ inline void vjp_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const float t3 = !inclusive ?
-          (position >= 0 && position < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float grad_x = inclusive ? total_items[i].v0 : t3;
+      const long offset = !inclusive ? col + grad_x_choice : 0;
+      const float grad_x_choice_2 = !inclusive ?
+          (offset >= 0 && offset < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
+      const float grad_x = inclusive ? total_items[i].v0 : grad_x_choice_2;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -953,26 +944,26 @@ inline void vjp_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat scan_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    AddOfFloat scan_items[ITEMS];
     if (has_total_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y = grad_y_items[i];
-        const float t1 = col_inside ? grad_y : 0.0f;
-        scan_items[i] = AddOfFloat{t1};
+        const float grad_y_masked = col_inside ? grad_y : 0.0f;
+        scan_items[i] = AddOfFloat{grad_y_masked};
       }
       team_scan(scan_items, scan_so_far, !reverse, team, shared);
     }
@@ -982,21 +973,22 @@ inline void vjp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y = grad_y_items[i];
-      const float t1 = col_inside ? grad_y : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t1, 0.0f};
+      const float grad_y_masked = col_inside ? grad_y : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{grad_y_masked, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
+  const long row_offset = row * pieces + piece;
+  const bool total_pieces_mask = row_inside && team.lane == 0;
   if (has_total_pieces) {
-    if (row_inside && team.lane == 0) total_pieces_ptr[position] = scan_so_far.v0;
+    if (total_pieces_mask) total_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_grad_x_scan_pieces) {
-    if (row_inside && team.lane == 0) grad_x_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (total_pieces_mask) grad_x_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_grad_x_scan_pieces_2) {
-    if (row_inside && team.lane == 0) grad_x_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (total_pieces_mask) grad_x_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -1031,74 +1023,69 @@ inline void vjp_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat total_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float total_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
-    }
+  AddOfFloat total_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddOfFloat total_past_items[ITEMS];
     if (inclusive) {
+      float total_pieces_items[ITEMS];
+      load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float total_pieces = total_pieces_items[i];
         total_past_items[i] = AddOfFloat{col_inside ? total_pieces : 0.0f};
       }
       team_scan(total_past_items, total_so_far, !reverse, team, shared);
     }
-    float grad_x_scan_pieces_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, position, 1, span, row_inside);
-    }
-    float grad_x_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, position, 1, span,
-          row_inside);
-    }
     AddExclusiveOfFloat grad_x_scan_past_items[ITEMS];
     if (!inclusive) {
+      float grad_x_scan_pieces_items[ITEMS];
+      load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, row * pieces, 1, span,
+          row_inside);
+      float grad_x_scan_pieces_2_items[ITEMS];
+      load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
         const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
+        const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+        const float grad_x_scan_pieces_masked = col_inside ? grad_x_scan_pieces : 0.0f;
         grad_x_scan_past_items[i] =
-            AddExclusiveOfFloat{col_inside ? grad_x_scan_pieces : 0.0f, col_inside ?
-            grad_x_scan_pieces_2 : 0.0f};
+            AddExclusiveOfFloat{grad_x_scan_pieces_masked, grad_x_scan_pieces_2_masked};
       }
       team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
     }
   }
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t3 = !inclusive ? (reverse ? -1 : 1) : 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long grad_x_choice = !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat total_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    AddOfFloat total_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y = grad_y_items[i];
-        const float t4 = col_inside ? grad_y : 0.0f;
-        total_items[i] = AddOfFloat{t4};
+        const float grad_y_masked = col_inside ? grad_y : 0.0f;
+        total_items[i] = AddOfFloat{grad_y_masked};
       }
       team_scan(total_items, total_so_far, !reverse, team, shared);
     }
@@ -1109,8 +1096,8 @@ inline void vjp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y = grad_y_items[i];
-        const float t4 = col_inside ? grad_y : 0.0f;
-        grad_x_scan_items[i] = AddExclusiveOfFloat{t4, 0.0f};
+        const float grad_y_masked = col_inside ? grad_y : 0.0f;
+        grad_x_scan_items[i] = AddExclusiveOfFloat{grad_y_masked, 0.0f};
       }
       team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     }
@@ -1118,10 +1105,10 @@ inline void vjp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t5 = !inclusive ? (in_range ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float grad_x = inclusive ? total_items[i].v0 : t5;
+      const long offset = !inclusive ? col + grad_x_choice : 0;
+      const float grad_x_choice_2 = !inclusive ?
+          (offset >= 0 && offset < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
+      const float grad_x = inclusive ? total_items[i].v0 : grad_x_choice_2;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -1152,26 +1139,26 @@ inline void jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat total_so_far = {0.0f};
-  AddExclusiveOfFloat tangent_y_scan_so_far = {0.0f, 0.0f};
 
+  AddOfFloat total_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat tangent_y_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    AddOfFloat total_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    AddOfFloat total_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float tangent_x = tangent_x_items[i];
-        const float t2 = col_inside ? tangent_x : 0.0f;
-        total_items[i] = AddOfFloat{t2};
+        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+        total_items[i] = AddOfFloat{tangent_x_masked};
       }
       team_scan(total_items, total_so_far, reverse, team, shared);
     }
@@ -1182,8 +1169,8 @@ inline void jvp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float tangent_x = tangent_x_items[i];
-        const float t2 = col_inside ? tangent_x : 0.0f;
-        tangent_y_scan_items[i] = AddExclusiveOfFloat{t2, 0.0f};
+        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+        tangent_y_scan_items[i] = AddExclusiveOfFloat{tangent_x_masked, 0.0f};
       }
       team_scan(tangent_y_scan_items, tangent_y_scan_so_far, reverse, team, shared);
     }
@@ -1191,10 +1178,10 @@ inline void jvp_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t3 = !inclusive ? (in_range ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float tangent_y = inclusive ? total_items[i].v0 : t3;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float tangent_y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
+      const float tangent_y = inclusive ? total_items[i].v0 : tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
@@ -1231,26 +1218,26 @@ inline void jvp_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat scan_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    AddOfFloat scan_items[ITEMS];
     if (has_total_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float tangent_x = tangent_x_items[i];
-        const float t1 = col_inside ? tangent_x : 0.0f;
-        scan_items[i] = AddOfFloat{t1};
+        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+        scan_items[i] = AddOfFloat{tangent_x_masked};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -1260,21 +1247,22 @@ inline void jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x = tangent_x_items[i];
-      const float t1 = col_inside ? tangent_x : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t1, 0.0f};
+      const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{tangent_x_masked, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
+  const long row_offset = row * pieces + piece;
+  const bool total_pieces_mask = row_inside && team.lane == 0;
   if (has_total_pieces) {
-    if (row_inside && team.lane == 0) total_pieces_ptr[position] = scan_so_far.v0;
+    if (total_pieces_mask) total_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_tangent_y_scan_pieces) {
-    if (row_inside && team.lane == 0) tangent_y_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (total_pieces_mask) tangent_y_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_tangent_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) tangent_y_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (total_pieces_mask) tangent_y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -1309,75 +1297,69 @@ inline void jvp_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat total_so_far = {0.0f};
-  AddExclusiveOfFloat tangent_y_scan_so_far = {0.0f, 0.0f};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float total_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
-    }
+  AddOfFloat total_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat tangent_y_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddOfFloat total_past_items[ITEMS];
     if (inclusive) {
+      float total_pieces_items[ITEMS];
+      load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float total_pieces = total_pieces_items[i];
         total_past_items[i] = AddOfFloat{col_inside ? total_pieces : 0.0f};
       }
       team_scan(total_past_items, total_so_far, reverse, team, shared);
     }
-    float tangent_y_scan_pieces_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_scan_pieces_items, tangent_y_scan_pieces_ptr, position, 1, span,
-          row_inside);
-    }
-    float tangent_y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_scan_pieces_2_items, tangent_y_scan_pieces_2_ptr, position, 1, span,
-          row_inside);
-    }
     AddExclusiveOfFloat tangent_y_scan_past_items[ITEMS];
     if (!inclusive) {
+      float tangent_y_scan_pieces_items[ITEMS];
+      load_items(tangent_y_scan_pieces_items, tangent_y_scan_pieces_ptr, row * pieces, 1, span,
+          row_inside);
+      float tangent_y_scan_pieces_2_items[ITEMS];
+      load_items(tangent_y_scan_pieces_2_items, tangent_y_scan_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float tangent_y_scan_pieces = tangent_y_scan_pieces_items[i];
         const float tangent_y_scan_pieces_2 = tangent_y_scan_pieces_2_items[i];
+        const float tangent_y_scan_pieces_2_masked = col_inside ? tangent_y_scan_pieces_2 : 0.0f;
+        const float tangent_y_scan_pieces_masked = col_inside ? tangent_y_scan_pieces : 0.0f;
         tangent_y_scan_past_items[i] =
-            AddExclusiveOfFloat{col_inside ? tangent_y_scan_pieces : 0.0f, col_inside ?
-            tangent_y_scan_pieces_2 : 0.0f};
+            AddExclusiveOfFloat{tangent_y_scan_pieces_masked, tangent_y_scan_pieces_2_masked};
       }
       team_scan(tangent_y_scan_past_items, tangent_y_scan_so_far, reverse, team, shared);
     }
   }
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat total_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    AddOfFloat total_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float tangent_x = tangent_x_items[i];
-        const float t4 = col_inside ? tangent_x : 0.0f;
-        total_items[i] = AddOfFloat{t4};
+        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+        total_items[i] = AddOfFloat{tangent_x_masked};
       }
       team_scan(total_items, total_so_far, reverse, team, shared);
     }
@@ -1388,8 +1370,8 @@ inline void jvp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float tangent_x = tangent_x_items[i];
-        const float t4 = col_inside ? tangent_x : 0.0f;
-        tangent_y_scan_items[i] = AddExclusiveOfFloat{t4, 0.0f};
+        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
+        tangent_y_scan_items[i] = AddExclusiveOfFloat{tangent_x_masked, 0.0f};
       }
       team_scan(tangent_y_scan_items, tangent_y_scan_so_far, reverse, team, shared);
     }
@@ -1397,10 +1379,10 @@ inline void jvp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t5 = !inclusive ? (in_range ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float tangent_y = inclusive ? total_items[i].v0 : t5;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float tangent_y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
+      const float tangent_y = inclusive ? total_items[i].v0 : tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
@@ -1432,34 +1414,33 @@ inline void complex_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddComplexOfFloat y_real_scan_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat y_real_scan_so_far_2 = {0.0f, 0.0f, 0.0f, 0.0f};
 
+  AddComplexOfFloat y_real_scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat y_real_scan_so_far_2 =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
-    const long x_offset = x_row * 2;
-    const long x_offset_2 = x_n_stride * 2;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
-    float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
     AddComplexOfFloat y_real_scan_items[ITEMS];
+    const long x_row_2 = x_row * 2;
+    const long x_base = x_n_stride * 2;
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
+    float x_items_2[ITEMS];
+    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x_real = x_items[i];
-        const float t2 = col_inside ? x_real : 0.0f;
         const float x_imag = x_items_2[i];
-        const float t3 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items[i] = AddComplexOfFloat{t2, t3};
+        const float x_real_masked = col_inside ? x_real : 0.0f;
+        const float x_imag_masked = col_inside ? x_imag : 0.0f;
+        y_real_scan_items[i] = AddComplexOfFloat{x_real_masked, x_imag_masked};
       }
       team_scan(y_real_scan_items, y_real_scan_so_far, reverse, team, shared);
     }
@@ -1470,10 +1451,11 @@ inline void complex_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x_real = x_items[i];
-        const float t2 = col_inside ? x_real : 0.0f;
         const float x_imag = x_items_2[i];
-        const float t3 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{t2, t3, 0.0f, 0.0f};
+        const float x_real_masked = col_inside ? x_real : 0.0f;
+        const float x_imag_masked = col_inside ? x_imag : 0.0f;
+        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 0.0f,
+            0.0f};
       }
       team_scan(y_real_scan_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -1482,17 +1464,19 @@ inline void complex_forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t4 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : t4;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
+      const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
       y_items[i] = y_real;
-      const float t5 = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : t5;
+      const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
+      const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
       y_items_2[i] = y_imag;
     }
-    store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-    store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+    const long y_row_2 = y_row * 2;
+    const long y_base = y_n_stride * 2;
+    store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+    store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
   }
 }
 
@@ -1531,31 +1515,31 @@ inline void complex_forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat scan_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  AddComplexOfFloat scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat scan_so_far_2 = AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
-    const long x_offset = x_row * 2;
-    const long x_offset_2 = x_n_stride * 2;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
-    float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat scan_items[ITEMS];
+    const long x_row_2 = x_row * 2;
+    const long x_base = x_n_stride * 2;
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
+    float x_items_2[ITEMS];
+    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
-      const float t1 = col_inside ? x_real : 0.0f;
       const float x_imag = x_items_2[i];
-      const float t2 = col_inside ? x_imag : 0.0f;
-      scan_items[i] = AddComplexOfFloat{t1, t2};
+      const float x_real_masked = col_inside ? x_real : 0.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
+      scan_items[i] = AddComplexOfFloat{x_real_masked, x_imag_masked};
     }
     team_scan(scan_items, scan_so_far, reverse, team, shared);
     AddComplexExclusiveOfFloat scan_items_2[ITEMS];
@@ -1564,32 +1548,33 @@ inline void complex_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
-      const float t1 = col_inside ? x_real : 0.0f;
       const float x_imag = x_items_2[i];
-      const float t2 = col_inside ? x_imag : 0.0f;
-      scan_items_2[i] = AddComplexExclusiveOfFloat{t1, t2, 0.0f, 0.0f};
+      const float x_real_masked = col_inside ? x_real : 0.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
+      scan_items_2[i] = AddComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 0.0f, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
+  const long row_offset = row * pieces + piece;
+  const bool y_real_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_real_scan_pieces) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_real_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_2_ptr[position] = scan_so_far.v1;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
   }
   if (has_y_real_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v0;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_real_scan_pieces_4) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v1;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v1;
   }
   if (has_y_real_scan_pieces_5) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_5_ptr[position] = scan_so_far_2.v2;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_5_ptr[row_offset] = scan_so_far_2.v2;
   }
   if (has_y_real_scan_pieces_6) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_6_ptr[position] = scan_so_far_2.v3;
+    if (y_real_scan_pieces_mask) y_real_scan_pieces_6_ptr[row_offset] = scan_so_far_2.v3;
   }
 }
 
@@ -1628,104 +1613,95 @@ inline void complex_forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat y_real_scan_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat y_real_scan_so_far_2 = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float y_real_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_real_scan_pieces_items, y_real_scan_pieces_ptr, position, 1, span, row_inside);
-    }
-    float y_real_scan_pieces_2_items[ITEMS];
-    if (inclusive) {
-      load_items(y_real_scan_pieces_2_items, y_real_scan_pieces_2_ptr, position, 1, span,
-          row_inside);
-    }
+  AddComplexOfFloat y_real_scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat y_real_scan_so_far_2 =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddComplexOfFloat y_real_scan_past_items[ITEMS];
     if (inclusive) {
+      float y_real_scan_pieces_items[ITEMS];
+      load_items(y_real_scan_pieces_items, y_real_scan_pieces_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_2_items[ITEMS];
+      load_items(y_real_scan_pieces_2_items, y_real_scan_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_real_scan_pieces = y_real_scan_pieces_items[i];
         const float y_real_scan_pieces_2 = y_real_scan_pieces_2_items[i];
+        const float y_real_scan_pieces_2_masked = col_inside ? y_real_scan_pieces_2 : 0.0f;
+        const float y_real_scan_pieces_masked = col_inside ? y_real_scan_pieces : 0.0f;
         y_real_scan_past_items[i] =
-            AddComplexOfFloat{col_inside ? y_real_scan_pieces : 0.0f, col_inside ?
-            y_real_scan_pieces_2 : 0.0f};
+            AddComplexOfFloat{y_real_scan_pieces_masked, y_real_scan_pieces_2_masked};
       }
       team_scan(y_real_scan_past_items, y_real_scan_so_far, reverse, team, shared);
     }
-    float y_real_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_3_items, y_real_scan_pieces_3_ptr, position, 1, span,
-          row_inside);
-    }
-    float y_real_scan_pieces_4_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_4_items, y_real_scan_pieces_4_ptr, position, 1, span,
-          row_inside);
-    }
-    float y_real_scan_pieces_5_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_5_items, y_real_scan_pieces_5_ptr, position, 1, span,
-          row_inside);
-    }
-    float y_real_scan_pieces_6_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_6_items, y_real_scan_pieces_6_ptr, position, 1, span,
-          row_inside);
-    }
     AddComplexExclusiveOfFloat y_real_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      float y_real_scan_pieces_3_items[ITEMS];
+      load_items(y_real_scan_pieces_3_items, y_real_scan_pieces_3_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_4_items[ITEMS];
+      load_items(y_real_scan_pieces_4_items, y_real_scan_pieces_4_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_5_items[ITEMS];
+      load_items(y_real_scan_pieces_5_items, y_real_scan_pieces_5_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_6_items[ITEMS];
+      load_items(y_real_scan_pieces_6_items, y_real_scan_pieces_6_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_real_scan_pieces_3 = y_real_scan_pieces_3_items[i];
         const float y_real_scan_pieces_4 = y_real_scan_pieces_4_items[i];
         const float y_real_scan_pieces_5 = y_real_scan_pieces_5_items[i];
         const float y_real_scan_pieces_6 = y_real_scan_pieces_6_items[i];
+        const float y_real_scan_pieces_3_masked = col_inside ? y_real_scan_pieces_3 : 0.0f;
+        const float y_real_scan_pieces_4_masked = col_inside ? y_real_scan_pieces_4 : 0.0f;
+        const float y_real_scan_pieces_5_masked = col_inside ? y_real_scan_pieces_5 : 0.0f;
+        const float y_real_scan_pieces_6_masked = col_inside ? y_real_scan_pieces_6 : 0.0f;
         y_real_scan_past_items_2[i] =
-            AddComplexExclusiveOfFloat{col_inside ? y_real_scan_pieces_3 : 0.0f, col_inside ?
-            y_real_scan_pieces_4 : 0.0f, col_inside ? y_real_scan_pieces_5 : 0.0f, col_inside ?
-            y_real_scan_pieces_6 : 0.0f};
+            AddComplexExclusiveOfFloat{y_real_scan_pieces_3_masked, y_real_scan_pieces_4_masked,
+            y_real_scan_pieces_5_masked, y_real_scan_pieces_6_masked};
       }
       team_scan(y_real_scan_past_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
-    const long x_offset = x_row * 2;
-    const long x_offset_2 = x_n_stride * 2;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
-    float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat y_real_scan_items[ITEMS];
+    const long x_row_2 = x_row * 2;
+    const long x_base = x_n_stride * 2;
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
+    float x_items_2[ITEMS];
+    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x_real = x_items[i];
-        const float t4 = col_inside ? x_real : 0.0f;
         const float x_imag = x_items_2[i];
-        const float t5 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items[i] = AddComplexOfFloat{t4, t5};
+        const float x_real_masked = col_inside ? x_real : 0.0f;
+        const float x_imag_masked = col_inside ? x_imag : 0.0f;
+        y_real_scan_items[i] = AddComplexOfFloat{x_real_masked, x_imag_masked};
       }
       team_scan(y_real_scan_items, y_real_scan_so_far, reverse, team, shared);
     }
@@ -1736,10 +1712,11 @@ inline void complex_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x_real = x_items[i];
-        const float t4 = col_inside ? x_real : 0.0f;
         const float x_imag = x_items_2[i];
-        const float t5 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{t4, t5, 0.0f, 0.0f};
+        const float x_real_masked = col_inside ? x_real : 0.0f;
+        const float x_imag_masked = col_inside ? x_imag : 0.0f;
+        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 0.0f,
+            0.0f};
       }
       team_scan(y_real_scan_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -1748,17 +1725,19 @@ inline void complex_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t6 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : t6;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
+      const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
       y_items[i] = y_real;
-      const float t7 = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : t7;
+      const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
+      const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
       y_items_2[i] = y_imag;
     }
-    store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-    store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+    const long y_row_2 = y_row * 2;
+    const long y_base = y_n_stride * 2;
+    store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+    store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
   }
 }
 
@@ -1786,34 +1765,33 @@ inline void complex_vjp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddComplexOfFloat total_real_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat grad_x_real_scan_so_far = {0.0f, 0.0f, 0.0f, 0.0f};
 
+  AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat grad_x_real_scan_so_far =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t1 = !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_real_choice = !inclusive ? (reverse ? -1 : 1) : 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
-    const long grad_y_offset = grad_y_row * 2;
-    const long grad_y_offset_2 = grad_y_n_stride * 2;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
-    float grad_y_items_2[ITEMS];
-    load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
     AddComplexOfFloat total_real_items[ITEMS];
+    const long grad_y_row_2 = grad_y_row * 2;
+    const long grad_y_base = grad_y_n_stride * 2;
+    float grad_y_items[ITEMS];
+    load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
+    float grad_y_items_2[ITEMS];
+    load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float grad_y_real = grad_y_items[i];
-        const float t2 = col_inside ? grad_y_real : 0.0f;
         const float grad_y_imag = grad_y_items_2[i];
-        const float t3 = col_inside ? grad_y_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{t2, t3};
+        const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+        const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+        total_real_items[i] = AddComplexOfFloat{grad_y_real_masked, grad_y_imag_masked};
       }
       team_scan(total_real_items, total_real_so_far, !reverse, team, shared);
     }
@@ -1824,10 +1802,11 @@ inline void complex_vjp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float grad_y_real = grad_y_items[i];
-        const float t2 = col_inside ? grad_y_real : 0.0f;
         const float grad_y_imag = grad_y_items_2[i];
-        const float t3 = col_inside ? grad_y_imag : 0.0f;
-        grad_x_real_scan_items[i] = AddComplexExclusiveOfFloat{t2, t3, 0.0f, 0.0f};
+        const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+        const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+        grad_x_real_scan_items[i] =
+            AddComplexExclusiveOfFloat{grad_y_real_masked, grad_y_imag_masked, 0.0f, 0.0f};
       }
       team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
     }
@@ -1836,17 +1815,21 @@ inline void complex_vjp_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t4 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float grad_x_real = inclusive ? total_real_items[i].v0 : t4;
+      const long offset = !inclusive ? col + grad_x_real_choice : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float grad_x_real_choice_2 = !inclusive ?
+          (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
+      const float grad_x_real = inclusive ? total_real_items[i].v0 : grad_x_real_choice_2;
       grad_x_items[i] = grad_x_real;
-      const float t5 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float grad_x_imag = inclusive ? total_real_items[i].v1 : t5;
+      const float grad_x_imag_choice = !inclusive ?
+          (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
+      const float grad_x_imag = inclusive ? total_real_items[i].v1 : grad_x_imag_choice;
       grad_x_items_2[i] = grad_x_imag;
     }
-    store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+    const long grad_x_row_2 = grad_x_row * 2;
+    const long grad_x_base = grad_x_n_stride * 2;
+    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
   }
 }
 
@@ -1885,31 +1868,31 @@ inline void complex_vjp_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat scan_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  AddComplexOfFloat scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat scan_so_far_2 = AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
-    const long grad_y_offset = grad_y_row * 2;
-    const long grad_y_offset_2 = grad_y_n_stride * 2;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
-    float grad_y_items_2[ITEMS];
-    load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat scan_items[ITEMS];
+    const long grad_y_row_2 = grad_y_row * 2;
+    const long grad_y_base = grad_y_n_stride * 2;
+    float grad_y_items[ITEMS];
+    load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
+    float grad_y_items_2[ITEMS];
+    load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y_real = grad_y_items[i];
-      const float t1 = col_inside ? grad_y_real : 0.0f;
       const float grad_y_imag = grad_y_items_2[i];
-      const float t2 = col_inside ? grad_y_imag : 0.0f;
-      scan_items[i] = AddComplexOfFloat{t1, t2};
+      const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+      const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+      scan_items[i] = AddComplexOfFloat{grad_y_real_masked, grad_y_imag_masked};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
     AddComplexExclusiveOfFloat scan_items_2[ITEMS];
@@ -1918,32 +1901,34 @@ inline void complex_vjp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y_real = grad_y_items[i];
-      const float t1 = col_inside ? grad_y_real : 0.0f;
       const float grad_y_imag = grad_y_items_2[i];
-      const float t2 = col_inside ? grad_y_imag : 0.0f;
-      scan_items_2[i] = AddComplexExclusiveOfFloat{t1, t2, 0.0f, 0.0f};
+      const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+      const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+      scan_items_2[i] = AddComplexExclusiveOfFloat{grad_y_real_masked, grad_y_imag_masked, 0.0f,
+          0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
+  const long row_offset = row * pieces + piece;
+  const bool total_real_pieces_mask = row_inside && team.lane == 0;
   if (has_total_real_pieces) {
-    if (row_inside && team.lane == 0) total_real_pieces_ptr[position] = scan_so_far.v0;
+    if (total_real_pieces_mask) total_real_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_total_real_pieces_2) {
-    if (row_inside && team.lane == 0) total_real_pieces_2_ptr[position] = scan_so_far.v1;
+    if (total_real_pieces_mask) total_real_pieces_2_ptr[row_offset] = scan_so_far.v1;
   }
   if (has_grad_x_real_scan_pieces) {
-    if (row_inside && team.lane == 0) grad_x_real_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (total_real_pieces_mask) grad_x_real_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_grad_x_real_scan_pieces_2) {
-    if (row_inside && team.lane == 0) grad_x_real_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (total_real_pieces_mask) grad_x_real_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
   }
   if (has_grad_x_real_scan_pieces_3) {
-    if (row_inside && team.lane == 0) grad_x_real_scan_pieces_3_ptr[position] = scan_so_far_2.v2;
+    if (total_real_pieces_mask) grad_x_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v2;
   }
   if (has_grad_x_real_scan_pieces_4) {
-    if (row_inside && team.lane == 0) grad_x_real_scan_pieces_4_ptr[position] = scan_so_far_2.v3;
+    if (total_real_pieces_mask) grad_x_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v3;
   }
 }
 
@@ -1983,103 +1968,98 @@ inline void complex_vjp_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat total_real_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat grad_x_real_scan_so_far = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float total_real_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(total_real_pieces_items, total_real_pieces_ptr, position, 1, span, row_inside);
-    }
-    float total_real_pieces_2_items[ITEMS];
-    if (inclusive) {
-      load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, position, 1, span, row_inside);
-    }
+  AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat grad_x_real_scan_so_far =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddComplexOfFloat total_real_past_items[ITEMS];
     if (inclusive) {
+      float total_real_pieces_items[ITEMS];
+      load_items(total_real_pieces_items, total_real_pieces_ptr, row * pieces, 1, span, row_inside);
+      float total_real_pieces_2_items[ITEMS];
+      load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float total_real_pieces = total_real_pieces_items[i];
         const float total_real_pieces_2 = total_real_pieces_2_items[i];
+        const float total_real_pieces_2_masked = col_inside ? total_real_pieces_2 : 0.0f;
+        const float total_real_pieces_masked = col_inside ? total_real_pieces : 0.0f;
         total_real_past_items[i] =
-            AddComplexOfFloat{col_inside ? total_real_pieces : 0.0f, col_inside ?
-            total_real_pieces_2 : 0.0f};
+            AddComplexOfFloat{total_real_pieces_masked, total_real_pieces_2_masked};
       }
       team_scan(total_real_past_items, total_real_so_far, !reverse, team, shared);
     }
-    float grad_x_real_scan_pieces_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, position, 1, span,
-          row_inside);
-    }
-    float grad_x_real_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, position, 1, span,
-          row_inside);
-    }
-    float grad_x_real_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, position, 1, span,
-          row_inside);
-    }
-    float grad_x_real_scan_pieces_4_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, position, 1, span,
-          row_inside);
-    }
     AddComplexExclusiveOfFloat grad_x_real_scan_past_items[ITEMS];
     if (!inclusive) {
+      float grad_x_real_scan_pieces_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, row * pieces, 1, span,
+          row_inside);
+      float grad_x_real_scan_pieces_2_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, row * pieces, 1,
+          span, row_inside);
+      float grad_x_real_scan_pieces_3_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, row * pieces, 1,
+          span, row_inside);
+      float grad_x_real_scan_pieces_4_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row * pieces, 1,
+          span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float grad_x_real_scan_pieces = grad_x_real_scan_pieces_items[i];
         const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
         const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
         const float grad_x_real_scan_pieces_4 = grad_x_real_scan_pieces_4_items[i];
+        const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 :
+            0.0f;
+        const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 :
+            0.0f;
+        const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 :
+            0.0f;
+        const float grad_x_real_scan_pieces_masked = col_inside ? grad_x_real_scan_pieces : 0.0f;
         grad_x_real_scan_past_items[i] =
-            AddComplexExclusiveOfFloat{col_inside ? grad_x_real_scan_pieces : 0.0f, col_inside ?
-            grad_x_real_scan_pieces_2 : 0.0f, col_inside ? grad_x_real_scan_pieces_3 : 0.0f,
-            col_inside ? grad_x_real_scan_pieces_4 : 0.0f};
+            AddComplexExclusiveOfFloat{grad_x_real_scan_pieces_masked,
+            grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked,
+            grad_x_real_scan_pieces_4_masked};
       }
       team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
     }
   }
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t3 = !inclusive ? (reverse ? -1 : 1) : 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
-    const long grad_y_offset = grad_y_row * 2;
-    const long grad_y_offset_2 = grad_y_n_stride * 2;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
-    float grad_y_items_2[ITEMS];
-    load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long grad_x_real_choice = !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat total_real_items[ITEMS];
+    const long grad_y_row_2 = grad_y_row * 2;
+    const long grad_y_base = grad_y_n_stride * 2;
+    float grad_y_items[ITEMS];
+    load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
+    float grad_y_items_2[ITEMS];
+    load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y_real = grad_y_items[i];
-        const float t4 = col_inside ? grad_y_real : 0.0f;
         const float grad_y_imag = grad_y_items_2[i];
-        const float t5 = col_inside ? grad_y_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{t4, t5};
+        const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+        const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+        total_real_items[i] = AddComplexOfFloat{grad_y_real_masked, grad_y_imag_masked};
       }
       team_scan(total_real_items, total_real_so_far, !reverse, team, shared);
     }
@@ -2090,10 +2070,11 @@ inline void complex_vjp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y_real = grad_y_items[i];
-        const float t4 = col_inside ? grad_y_real : 0.0f;
         const float grad_y_imag = grad_y_items_2[i];
-        const float t5 = col_inside ? grad_y_imag : 0.0f;
-        grad_x_real_scan_items[i] = AddComplexExclusiveOfFloat{t4, t5, 0.0f, 0.0f};
+        const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
+        const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
+        grad_x_real_scan_items[i] =
+            AddComplexExclusiveOfFloat{grad_y_real_masked, grad_y_imag_masked, 0.0f, 0.0f};
       }
       team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
     }
@@ -2102,17 +2083,21 @@ inline void complex_vjp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t6 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float grad_x_real = inclusive ? total_real_items[i].v0 : t6;
+      const long offset = !inclusive ? col + grad_x_real_choice : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float grad_x_real_choice_2 = !inclusive ?
+          (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
+      const float grad_x_real = inclusive ? total_real_items[i].v0 : grad_x_real_choice_2;
       grad_x_items[i] = grad_x_real;
-      const float t7 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float grad_x_imag = inclusive ? total_real_items[i].v1 : t7;
+      const float grad_x_imag_choice = !inclusive ?
+          (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
+      const float grad_x_imag = inclusive ? total_real_items[i].v1 : grad_x_imag_choice;
       grad_x_items_2[i] = grad_x_imag;
     }
-    store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+    const long grad_x_row_2 = grad_x_row * 2;
+    const long grad_x_base = grad_x_n_stride * 2;
+    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
   }
 }
 
@@ -2140,36 +2125,34 @@ inline void complex_jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddComplexOfFloat total_real_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat tangent_y_real_scan_so_far = {0.0f, 0.0f, 0.0f, 0.0f};
 
+  AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat tangent_y_real_scan_so_far =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
-    const long tangent_x_offset = tangent_x_row * 2;
-    const long tangent_x_offset_2 = tangent_x_n_stride * 2;
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-        row_inside);
-    float tangent_x_items_2[ITEMS];
-    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
-        row_inside);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
     AddComplexOfFloat total_real_items[ITEMS];
+    const long tangent_x_row_2 = tangent_x_row * 2;
+    const long tangent_x_base = tangent_x_n_stride * 2;
+    float tangent_x_items[ITEMS];
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
+    float tangent_x_items_2[ITEMS];
+    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
+        row_inside);
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float tangent_x_real = tangent_x_items[i];
-        const float t2 = col_inside ? tangent_x_real : 0.0f;
         const float tangent_x_imag = tangent_x_items_2[i];
-        const float t3 = col_inside ? tangent_x_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{t2, t3};
+        const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+        const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+        total_real_items[i] = AddComplexOfFloat{tangent_x_real_masked, tangent_x_imag_masked};
       }
       team_scan(total_real_items, total_real_so_far, reverse, team, shared);
     }
@@ -2180,10 +2163,11 @@ inline void complex_jvp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float tangent_x_real = tangent_x_items[i];
-        const float t2 = col_inside ? tangent_x_real : 0.0f;
         const float tangent_x_imag = tangent_x_items_2[i];
-        const float t3 = col_inside ? tangent_x_imag : 0.0f;
-        tangent_y_real_scan_items[i] = AddComplexExclusiveOfFloat{t2, t3, 0.0f, 0.0f};
+        const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+        const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+        tangent_y_real_scan_items[i] =
+            AddComplexExclusiveOfFloat{tangent_x_real_masked, tangent_x_imag_masked, 0.0f, 0.0f};
       }
       team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, reverse, team, shared);
     }
@@ -2192,18 +2176,21 @@ inline void complex_jvp_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t4 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float tangent_y_real = inclusive ? total_real_items[i].v0 : t4;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float tangent_y_real_choice = !inclusive ?
+          (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
+      const float tangent_y_real = inclusive ? total_real_items[i].v0 : tangent_y_real_choice;
       tangent_y_items[i] = tangent_y_real;
-      const float t5 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : t5;
+      const float tangent_y_imag_choice = !inclusive ?
+          (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
+      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : tangent_y_imag_choice;
       tangent_y_items_2[i] = tangent_y_imag;
     }
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-        row_inside);
-    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+    const long tangent_y_row_2 = tangent_y_row * 2;
+    const long tangent_y_base = tangent_y_n_stride * 2;
+    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
         row_inside);
   }
 }
@@ -2243,33 +2230,32 @@ inline void complex_jvp_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat scan_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  AddComplexOfFloat scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat scan_so_far_2 = AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
-    const long tangent_x_offset = tangent_x_row * 2;
-    const long tangent_x_offset_2 = tangent_x_n_stride * 2;
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-        row_inside);
-    float tangent_x_items_2[ITEMS];
-    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
-        row_inside);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat scan_items[ITEMS];
+    const long tangent_x_row_2 = tangent_x_row * 2;
+    const long tangent_x_base = tangent_x_n_stride * 2;
+    float tangent_x_items[ITEMS];
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
+    float tangent_x_items_2[ITEMS];
+    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x_real = tangent_x_items[i];
-      const float t1 = col_inside ? tangent_x_real : 0.0f;
       const float tangent_x_imag = tangent_x_items_2[i];
-      const float t2 = col_inside ? tangent_x_imag : 0.0f;
-      scan_items[i] = AddComplexOfFloat{t1, t2};
+      const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+      const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+      scan_items[i] = AddComplexOfFloat{tangent_x_real_masked, tangent_x_imag_masked};
     }
     team_scan(scan_items, scan_so_far, reverse, team, shared);
     AddComplexExclusiveOfFloat scan_items_2[ITEMS];
@@ -2278,32 +2264,34 @@ inline void complex_jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x_real = tangent_x_items[i];
-      const float t1 = col_inside ? tangent_x_real : 0.0f;
       const float tangent_x_imag = tangent_x_items_2[i];
-      const float t2 = col_inside ? tangent_x_imag : 0.0f;
-      scan_items_2[i] = AddComplexExclusiveOfFloat{t1, t2, 0.0f, 0.0f};
+      const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+      const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+      scan_items_2[i] = AddComplexExclusiveOfFloat{tangent_x_real_masked, tangent_x_imag_masked,
+          0.0f, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
+  const long row_offset = row * pieces + piece;
+  const bool total_real_pieces_mask = row_inside && team.lane == 0;
   if (has_total_real_pieces) {
-    if (row_inside && team.lane == 0) total_real_pieces_ptr[position] = scan_so_far.v0;
+    if (total_real_pieces_mask) total_real_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_total_real_pieces_2) {
-    if (row_inside && team.lane == 0) total_real_pieces_2_ptr[position] = scan_so_far.v1;
+    if (total_real_pieces_mask) total_real_pieces_2_ptr[row_offset] = scan_so_far.v1;
   }
   if (has_tangent_y_real_scan_pieces) {
-    if (row_inside && team.lane == 0) tangent_y_real_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (total_real_pieces_mask) tangent_y_real_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_tangent_y_real_scan_pieces_2) {
-    if (row_inside && team.lane == 0) tangent_y_real_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (total_real_pieces_mask) tangent_y_real_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
   }
   if (has_tangent_y_real_scan_pieces_3) {
-    if (row_inside && team.lane == 0) tangent_y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v2;
+    if (total_real_pieces_mask) tangent_y_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v2;
   }
   if (has_tangent_y_real_scan_pieces_4) {
-    if (row_inside && team.lane == 0) tangent_y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v3;
+    if (total_real_pieces_mask) tangent_y_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v3;
   }
 }
 
@@ -2343,105 +2331,95 @@ inline void complex_jvp_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat total_real_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat tangent_y_real_scan_so_far = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float total_real_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(total_real_pieces_items, total_real_pieces_ptr, position, 1, span, row_inside);
-    }
-    float total_real_pieces_2_items[ITEMS];
-    if (inclusive) {
-      load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, position, 1, span, row_inside);
-    }
+  AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat tangent_y_real_scan_so_far =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddComplexOfFloat total_real_past_items[ITEMS];
     if (inclusive) {
+      float total_real_pieces_items[ITEMS];
+      load_items(total_real_pieces_items, total_real_pieces_ptr, row * pieces, 1, span, row_inside);
+      float total_real_pieces_2_items[ITEMS];
+      load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float total_real_pieces = total_real_pieces_items[i];
         const float total_real_pieces_2 = total_real_pieces_2_items[i];
+        const float total_real_pieces_2_masked = col_inside ? total_real_pieces_2 : 0.0f;
+        const float total_real_pieces_masked = col_inside ? total_real_pieces : 0.0f;
         total_real_past_items[i] =
-            AddComplexOfFloat{col_inside ? total_real_pieces : 0.0f, col_inside ?
-            total_real_pieces_2 : 0.0f};
+            AddComplexOfFloat{total_real_pieces_masked, total_real_pieces_2_masked};
       }
       team_scan(total_real_past_items, total_real_so_far, reverse, team, shared);
     }
-    float tangent_y_real_scan_pieces_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_real_scan_pieces_items, tangent_y_real_scan_pieces_ptr, position, 1,
-          span, row_inside);
-    }
-    float tangent_y_real_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_real_scan_pieces_2_items, tangent_y_real_scan_pieces_2_ptr, position, 1,
-          span, row_inside);
-    }
-    float tangent_y_real_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_real_scan_pieces_3_items, tangent_y_real_scan_pieces_3_ptr, position, 1,
-          span, row_inside);
-    }
-    float tangent_y_real_scan_pieces_4_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_real_scan_pieces_4_items, tangent_y_real_scan_pieces_4_ptr, position, 1,
-          span, row_inside);
-    }
     AddComplexExclusiveOfFloat tangent_y_real_scan_past_items[ITEMS];
     if (!inclusive) {
+      float tangent_y_real_scan_pieces_items[ITEMS];
+      load_items(tangent_y_real_scan_pieces_items, tangent_y_real_scan_pieces_ptr, row * pieces, 1,
+          span, row_inside);
+      float tangent_y_real_scan_pieces_2_items[ITEMS];
+      load_items(tangent_y_real_scan_pieces_2_items, tangent_y_real_scan_pieces_2_ptr, row *
+          pieces, 1, span, row_inside);
+      float tangent_y_real_scan_pieces_3_items[ITEMS];
+      load_items(tangent_y_real_scan_pieces_3_items, tangent_y_real_scan_pieces_3_ptr, row *
+          pieces, 1, span, row_inside);
+      float tangent_y_real_scan_pieces_4_items[ITEMS];
+      load_items(tangent_y_real_scan_pieces_4_items, tangent_y_real_scan_pieces_4_ptr, row *
+          pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float tangent_y_real_scan_pieces = tangent_y_real_scan_pieces_items[i];
         const float tangent_y_real_scan_pieces_2 = tangent_y_real_scan_pieces_2_items[i];
         const float tangent_y_real_scan_pieces_3 = tangent_y_real_scan_pieces_3_items[i];
         const float tangent_y_real_scan_pieces_4 = tangent_y_real_scan_pieces_4_items[i];
+        const float total_choice = col_inside ? tangent_y_real_scan_pieces_2 : 0.0f;
+        const float total_choice_2 = col_inside ? tangent_y_real_scan_pieces_3 : 0.0f;
+        const float total_choice_3 = col_inside ? tangent_y_real_scan_pieces_4 : 0.0f;
+        const float total_choice_4 = col_inside ? tangent_y_real_scan_pieces : 0.0f;
         tangent_y_real_scan_past_items[i] =
-            AddComplexExclusiveOfFloat{col_inside ? tangent_y_real_scan_pieces : 0.0f, col_inside ?
-            tangent_y_real_scan_pieces_2 : 0.0f, col_inside ? tangent_y_real_scan_pieces_3 : 0.0f,
-            col_inside ? tangent_y_real_scan_pieces_4 : 0.0f};
+            AddComplexExclusiveOfFloat{total_choice_4, total_choice, total_choice_2,
+            total_choice_3};
       }
       team_scan(tangent_y_real_scan_past_items, tangent_y_real_scan_so_far, reverse, team, shared);
     }
   }
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
-    const long tangent_x_offset = tangent_x_row * 2;
-    const long tangent_x_offset_2 = tangent_x_n_stride * 2;
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-        row_inside);
-    float tangent_x_items_2[ITEMS];
-    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
-        row_inside);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddComplexOfFloat total_real_items[ITEMS];
+    const long tangent_x_row_2 = tangent_x_row * 2;
+    const long tangent_x_base = tangent_x_n_stride * 2;
+    float tangent_x_items[ITEMS];
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
+    float tangent_x_items_2[ITEMS];
+    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
+        row_inside);
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float tangent_x_real = tangent_x_items[i];
-        const float t4 = col_inside ? tangent_x_real : 0.0f;
         const float tangent_x_imag = tangent_x_items_2[i];
-        const float t5 = col_inside ? tangent_x_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{t4, t5};
+        const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+        const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+        total_real_items[i] = AddComplexOfFloat{tangent_x_real_masked, tangent_x_imag_masked};
       }
       team_scan(total_real_items, total_real_so_far, reverse, team, shared);
     }
@@ -2452,10 +2430,11 @@ inline void complex_jvp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float tangent_x_real = tangent_x_items[i];
-        const float t4 = col_inside ? tangent_x_real : 0.0f;
         const float tangent_x_imag = tangent_x_items_2[i];
-        const float t5 = col_inside ? tangent_x_imag : 0.0f;
-        tangent_y_real_scan_items[i] = AddComplexExclusiveOfFloat{t4, t5, 0.0f, 0.0f};
+        const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
+        const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
+        tangent_y_real_scan_items[i] =
+            AddComplexExclusiveOfFloat{tangent_x_real_masked, tangent_x_imag_masked, 0.0f, 0.0f};
       }
       team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, reverse, team, shared);
     }
@@ -2464,18 +2443,21 @@ inline void complex_jvp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t6 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float tangent_y_real = inclusive ? total_real_items[i].v0 : t6;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+      const float tangent_y_real_choice = !inclusive ?
+          (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
+      const float tangent_y_real = inclusive ? total_real_items[i].v0 : tangent_y_real_choice;
       tangent_y_items[i] = tangent_y_real;
-      const float t7 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : t7;
+      const float tangent_y_imag_choice = !inclusive ?
+          (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
+      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : tangent_y_imag_choice;
       tangent_y_items_2[i] = tangent_y_imag;
     }
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-        row_inside);
-    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+    const long tangent_y_row_2 = tangent_y_row * 2;
+    const long tangent_y_base = tangent_y_n_stride * 2;
+    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
         row_inside);
   }
 }

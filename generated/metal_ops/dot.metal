@@ -390,15 +390,15 @@ inline void int_int_forward(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  long lane_product = 0;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  long lane_product = 0;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     T a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     T b_items[ITEMS];
@@ -415,8 +415,8 @@ inline void int_int_forward(
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const long acc = long(row_inside ? A(acc_ptr[acc_offset]) : A(0));
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const long acc = long(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
   const long y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -437,9 +437,9 @@ inline void int_int_forward_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long M = ints[5];
-  const long width = ints[6];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long M = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
   const long a_m_stride = ints[9];
@@ -453,17 +453,17 @@ inline void int_int_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long n = index_remainder(row, N);
   long lane_product = 0;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
+  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
+  const long m = index_remainder(batch_quotient, M);
+  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
+  const long n = index_remainder(row, N);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     T a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     T b_items[ITEMS];
@@ -509,8 +509,8 @@ inline void int_int_forward_join(
   const bool row_inside = row < rows;
 
   long lane_product = 0;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     long product_pieces_items[ITEMS];
     load_items(product_pieces_items, product_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -523,13 +523,13 @@ inline void int_int_forward_join(
   }
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const long acc = long(row_inside ? A(acc_ptr[acc_offset]) : A(0));
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const long acc = long(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
   const long y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -567,15 +567,15 @@ inline void int_float_forward(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  long lane_product = 0;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  long lane_product = 0;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     T a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     T b_items[ITEMS];
@@ -592,8 +592,8 @@ inline void int_float_forward(
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = float(product) + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -614,9 +614,9 @@ inline void int_float_forward_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long M = ints[5];
-  const long width = ints[6];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long M = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
   const long a_m_stride = ints[9];
@@ -630,17 +630,17 @@ inline void int_float_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long n = index_remainder(row, N);
   long lane_product = 0;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
+  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
+  const long m = index_remainder(batch_quotient, M);
+  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
+  const long n = index_remainder(row, N);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     T a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     T b_items[ITEMS];
@@ -686,8 +686,8 @@ inline void int_float_forward_join(
   const bool row_inside = row < rows;
 
   long lane_product = 0;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     long product_pieces_items[ITEMS];
     load_items(product_pieces_items, product_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -700,13 +700,13 @@ inline void int_float_forward_join(
   }
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = float(product) + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -737,13 +737,13 @@ inline void int_float_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_acc_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_acc_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_acc = grad_y_items[i];
@@ -782,13 +782,14 @@ inline void int_float_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long tangent_acc_row = strided_offset(batch, batch_axes, tangent_acc_batch_strides);
   const long m = index_remainder(row, M);
+  const long tangent_acc_row_2 = tangent_acc_row + m * tangent_acc_m_stride;
   float tangent_acc_items[ITEMS];
-  load_items(tangent_acc_items, tangent_acc_ptr, tangent_acc_row + m * tangent_acc_m_stride,
-      tangent_acc_n_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
+  load_items(tangent_acc_items, tangent_acc_ptr, tangent_acc_row_2, tangent_acc_n_stride, span,
+      row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_y = tangent_acc_items[i];
@@ -830,15 +831,15 @@ inline void float_int_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  float lane_product = 0.0f;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  float lane_product = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     float b_items[ITEMS];
@@ -855,8 +856,8 @@ inline void float_int_forward_vectors(
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = float(row_inside ? A(acc_ptr[acc_offset]) : A(0));
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = float(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
   const float y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = to_integer<A>(y);
 }
@@ -896,45 +897,45 @@ inline void float_int_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float product_items[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
-  const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
+
+  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask = row_inside && col_inside;
-    const long acc_offset = acc_row + row * acc_m_stride + col * acc_n_stride;
-    const float acc = float(mask ? A(acc_ptr[acc_offset]) : A(0));
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
+    const float acc = float(inside ? A(acc_ptr[acc_offset]) : A(0));
     const float y = product_items[i] + acc;
-    if (mask) y_ptr[(matrix * rows + row) * N + col] = to_integer<A>(y);
+    if (inside) y_ptr[(matrix * rows + row) * N + col] = to_integer<A>(y);
   }
 }
 
@@ -954,8 +955,8 @@ inline void float_int_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -974,36 +975,37 @@ inline void float_int_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float product_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1040,8 +1042,8 @@ inline void float_int_forward_join(
   const bool row_inside = row < rows;
 
   float lane_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float product_pieces_items[ITEMS];
     load_items(product_pieces_items, product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1054,13 +1056,13 @@ inline void float_int_forward_join(
   }
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = float(row_inside ? A(acc_ptr[acc_offset]) : A(0));
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = float(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
   const float y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = to_integer<A>(y);
 }
@@ -1098,15 +1100,15 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  float lane_product = 0.0f;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  float lane_product = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     float b_items[ITEMS];
@@ -1123,8 +1125,8 @@ inline void forward_vectors(
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -1164,45 +1166,45 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float product_items[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
-  const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
+
+  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool mask = row_inside && col_inside;
-    const long acc_offset = acc_row + row * acc_m_stride + col * acc_n_stride;
-    const float acc = mask ? float(acc_ptr[acc_offset]) : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
+    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
     const float y = product_items[i] + acc;
-    if (mask) y_ptr[(matrix * rows + row) * N + col] = A(y);
+    if (inside) y_ptr[(matrix * rows + row) * N + col] = A(y);
   }
 }
 
@@ -1222,8 +1224,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -1242,36 +1244,37 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float product_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1308,8 +1311,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float product_pieces_items[ITEMS];
     load_items(product_pieces_items, product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1322,13 +1325,13 @@ inline void forward_join(
   }
 
   const float product = team_reduce<Sum>(lane_product, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long n = index_remainder(row, N);
-  const long acc_offset = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_offset]) : 0.0f;
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
@@ -1336,7 +1339,7 @@ inline void forward_join(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename A, typename BPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_1(
+inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1365,36 +1368,36 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  float grad_a_items[ITEMS];
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_acc = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_acc);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1412,7 +1415,7 @@ inline void vjp_1(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename A, typename BPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_pieces_1(
+inline void grad_a_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1425,8 +1428,8 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -1445,37 +1448,38 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  float grad_a_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_acc = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_acc);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1488,7 +1492,7 @@ inline void vjp_pieces_1(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename A, typename GradAPiecesPtr, typename Ints,
     typename Floats>
-inline void vjp_join_1(
+inline void grad_a_join(
     GradAPiecesPtr grad_a_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1506,8 +1510,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_a = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_pieces_items[ITEMS];
     load_items(grad_a_pieces_items, grad_a_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1530,7 +1534,7 @@ inline void vjp_join_1(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename A, typename APtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_2(
+inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1559,36 +1563,36 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  float grad_b_items[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_acc = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1606,7 +1610,7 @@ inline void vjp_2(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename A, typename APtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_pieces_2(
+inline void grad_b_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1619,8 +1623,8 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -1639,37 +1643,38 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  float grad_b_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_acc = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_acc);
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1682,7 +1687,7 @@ inline void vjp_pieces_2(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename A, typename GradBPiecesPtr, typename Ints,
     typename Floats>
-inline void vjp_join_2(
+inline void grad_b_join(
     GradBPiecesPtr grad_b_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1700,8 +1705,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_b = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_pieces_items[ITEMS];
     load_items(grad_b_pieces_items, grad_b_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1723,7 +1728,7 @@ inline void vjp_join_2(
 
 // One tile per team.
 template <int ITEMS, typename T, typename A, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_3(
+inline void grad_acc(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -1747,13 +1752,13 @@ inline void vjp_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_acc_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_acc_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_acc = grad_y_items[i];
@@ -1786,9 +1791,9 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_acc = ints[4];
+  const bool has_tangent_b = ints[4];
   const bool has_tangent_a = ints[5];
-  const bool has_tangent_b = ints[6];
+  const bool has_tangent_acc = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
   const long a_m_stride = ints[9];
@@ -1813,37 +1818,39 @@ inline void jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_product_items[ITEMS];
   Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float tangent_product_product_items_2[ITEMS];
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_n_stride;
-        const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_n_stride;
+        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
       }
       multiply_add(tangent_product_product_so_far, team, shared);
@@ -1852,51 +1859,50 @@ inline void jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_k_stride;
-        const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = tangent_a_row + depth * tangent_a_k_stride;
+        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_product_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_product_product_items[ITEMS];
   spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
-  float tangent_product_product_items_2[ITEMS];
   spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
-  const long tangent_acc_row = has_tangent_acc ?
+
+  const long tangent_acc_base = has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_product_product_items_2[i] : 0.0f;
-    const float tangent_product = t1 + (has_tangent_b ? tangent_product_product_items[i] : 0.0f);
-    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
-        tangent_acc_m_stride : 0;
-    const bool mask_3 = row_inside && col_inside;
-    const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + col *
+    const bool inside = row_inside && col_inside;
+    const long tangent_acc_row = has_tangent_acc ? tangent_acc_base + row * tangent_acc_m_stride :
+        0;
+    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + col *
         tangent_acc_n_stride : 0;
     const float tangent_acc = has_tangent_acc ?
-        (mask_3 ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
+        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
+    const float tangent_product_choice = has_tangent_a ? tangent_product_product_items_2[i] : 0.0f;
+    const float tangent_product_choice_2 = has_tangent_b ? tangent_product_product_items[i] : 0.0f;
+    const float tangent_product = tangent_product_choice + tangent_product_choice_2;
     const float tangent_y = has_tangent_acc ? tangent_product + tangent_acc : tangent_product;
-    if (mask_3) tangent_y_ptr[(matrix * rows + row) * N + col] = A(tangent_y);
+    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = A(tangent_y);
   }
 }
 
@@ -1919,13 +1925,13 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_product_product_pieces_2 = ints[9];
-  const bool has_tangent_product_product_pieces = ints[10];
+  const bool has_tangent_product_product_pieces_2 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_product_product_pieces = ints[9];
+  const bool has_tangent_a = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints a_batch_strides = ints + ints[12];
   const long a_m_stride = ints[13];
@@ -1949,41 +1955,44 @@ inline void jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_product_items[ITEMS];
   Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float tangent_product_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_product_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
+        const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col *
             tangent_b_n_stride : 0;
         const float tangent_b = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
         set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
       }
       multiply_add(tangent_product_product_so_far, team, shared);
@@ -1992,49 +2001,45 @@ inline void jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
-            tangent_a_k_stride : 0;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_k_stride :
+            0;
         const float tangent_a = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
         set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_product_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_product_product_items[ITEMS];
   spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
-  float tangent_product_product_items_2[ITEMS];
   spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_product_product_pieces) {
-      if (mask_3) tangent_product_product_pieces_ptr[position_2] =
-          tangent_product_product_items_2[i];
+      if (inside) tangent_product_product_pieces_ptr[offset] = tangent_product_product_items_2[i];
     }
     if (has_tangent_product_product_pieces_2) {
-      if (mask_3) tangent_product_product_pieces_2_ptr[position_2] =
-          tangent_product_product_items[i];
+      if (inside) tangent_product_product_pieces_2_ptr[offset] = tangent_product_product_items[i];
     }
   }
 }
@@ -2058,9 +2063,9 @@ inline void jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_acc = ints[5];
+  const bool has_tangent_b = ints[5];
   const bool has_tangent_a = ints[6];
-  const bool has_tangent_b = ints[7];
+  const bool has_tangent_acc = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints tangent_acc_batch_strides = ints + ints[9];
   const long tangent_acc_m_stride = ints[10];
@@ -2072,8 +2077,8 @@ inline void jvp_join(
 
   float lane_tangent_product_product = 0.0f;
   float lane_tangent_product_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_product_product_pieces_2_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_product_product_pieces_2_items, tangent_product_product_pieces_2_ptr, row,
@@ -2088,12 +2093,14 @@ inline void jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_product_product_pieces_2 = has_tangent_b ?
+          tangent_product_product_pieces_2_items[i] : 0.0f;
+      const float tangent_product_product_pieces = has_tangent_a ?
+          tangent_product_product_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        const float tangent_product_product_pieces_2 = tangent_product_product_pieces_2_items[i];
         lane_tangent_product_product += col_inside ? tangent_product_product_pieces_2 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_product_product_pieces = tangent_product_product_pieces_items[i];
         lane_tangent_product_product_2 += col_inside ? tangent_product_product_pieces : 0.0f;
       }
     }
@@ -2103,19 +2110,19 @@ inline void jvp_join(
       team_reduce<Sum>(lane_tangent_product_product_2, team, shared) : 0.0f;
   const float tangent_product_product_2 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_b ? tangent_product_product_2 : 0.0f;
-  const float tangent_product = (has_tangent_a ? tangent_product_product : 0.0f) + t1;
-  const long t2 = has_tangent_acc ? index_quotient(row, N) : 0;
-  const long batch = has_tangent_acc ? index_quotient(t2, M) : 0;
+  const float tangent_product_product_2_masked = has_tangent_b ? tangent_product_product_2 : 0.0f;
+  const float tangent_product_product_masked = has_tangent_a ? tangent_product_product : 0.0f;
+  const float tangent_product = tangent_product_product_masked + tangent_product_product_2_masked;
+  const long batch_quotient = has_tangent_acc ? index_quotient(row, N) : 0;
+  const long batch = has_tangent_acc ? index_quotient(batch_quotient, M) : 0;
   const long tangent_acc_row = has_tangent_acc ?
       strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
-  const long m = has_tangent_acc ? index_remainder(t2, M) : 0;
+  const long m = has_tangent_acc ? index_remainder(batch_quotient, M) : 0;
   const long n = has_tangent_acc ? index_remainder(row, N) : 0;
-  const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride : 0;
-  const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + n *
+  const long tangent_acc_row_2 = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride + n *
       tangent_acc_n_stride : 0;
   const float tangent_acc = has_tangent_acc ?
-      (row_inside ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
+      (row_inside ? float(tangent_acc_ptr[tangent_acc_row_2]) : 0.0f) : 0.0f;
   const float tangent_y = has_tangent_acc ? tangent_product + tangent_acc : tangent_product;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = A(tangent_y);
 }
@@ -2347,7 +2354,7 @@ template <int ITEMS, typename T, typename A>
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const A* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2356,11 +2363,11 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_a_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const A* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2369,12 +2376,12 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
+  grad_a_pieces<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_a_join_entry(
     device const float* grad_a_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2382,11 +2389,12 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T, A>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a_join<ITEMS, T, A>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const A* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2395,11 +2403,11 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_b_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const A* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2408,12 +2416,12 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
+  grad_b_pieces<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_b_join_entry(
     device const float* grad_b_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2421,18 +2429,19 @@ template <int ITEMS, typename T, typename A>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T, A>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b_join<ITEMS, T, A>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
-[[kernel]] void vjp_3_entry(
+[[kernel]] void grad_acc_entry(
     device const A* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device A* grad_acc_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_3<ITEMS, T, A>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
+  grad_acc<ITEMS, T, A>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
@@ -2532,17 +2541,17 @@ INSTANTIATE_FLOAT_INT("_float32_int32", float, int)
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_3_8" dtypes, vjp_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_8" dtypes, grad_a_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_16" dtypes, grad_a_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_8" dtypes, grad_b_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_16" dtypes, grad_b_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \

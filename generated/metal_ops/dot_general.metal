@@ -312,42 +312,44 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const bool holds = K == 1;
-  const bool a_is_packed = sole_stride(a_k_strides) == 1 || holds;
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, M);
+  float lane_y = 0.0f;
+  const bool K_is_one = K == 1;
+  const bool a_is_packed = sole_stride(a_k_strides) == 1 || K_is_one;
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long a_row = strided_offset(b, b_axes, a_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long a_row_2 = strided_offset(m, m_axes, a_m_strides);
-  const bool mask = row_inside && a_is_packed;
-  const bool holds_2 = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_k_strides) == 1 || holds;
+  const bool a_mask = row_inside && a_is_packed;
+  const bool not_a_is_packed = !a_is_packed;
+  const bool b_is_packed = sole_stride(b_k_strides) == 1 || K_is_one;
   const long b_row = strided_offset(b, b_axes, b_b_strides);
   const long n = index_remainder(row, N);
   const long b_row_2 = strided_offset(n, n_axes, b_n_strides);
-  const bool mask_2 = row_inside && b_is_packed;
-  const bool holds_3 = !b_is_packed;
-  float lane_y = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
-    const long a_offset = a_row + a_row_2;
+  const bool b_mask = row_inside && b_is_packed;
+  const bool not_b_is_packed = !b_is_packed;
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
+    const long a_row_3 = a_row + a_row_2;
     float a_items[ITEMS];
-    load_items(a_items, a_ptr, a_offset, 1, span, mask);
-    const long b_offset = b_row + b_row_2;
+    load_items(a_items, a_ptr, a_row_3, 1, span, a_mask);
+    const long b_row_3 = b_row + b_row_2;
     float b_items[ITEMS];
-    load_items(b_items, b_ptr, b_offset, 1, span, mask_2);
+    load_items(b_items, b_ptr, b_row_3, 1, span, b_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
       const float a_packed = a_items[i];
-      const long a_offset_2 = strided_offset(col, k_axes, a_k_strides);
-      const bool mask_3 = row_inside && col_inside;
-      const float a_scattered = mask_3 && holds_2 ? float(a_ptr[a_offset + a_offset_2]) : 0.0f;
-      const float a = a_is_packed ? a_packed : a_scattered;
+      const long a_offset = strided_offset(col, k_axes, a_k_strides);
+      const bool inside = row_inside && col_inside;
+      const bool a_mask_2 = inside && not_a_is_packed;
+      const float a_scattered = a_mask_2 ? float(a_ptr[a_row_3 + a_offset]) : 0.0f;
       const float b_packed = b_items[i];
-      const long b_offset_2 = strided_offset(col, k_axes, b_k_strides);
-      const float b_scattered = mask_3 && holds_3 ? float(b_ptr[b_offset + b_offset_2]) : 0.0f;
+      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const bool b_mask_2 = inside && not_b_is_packed;
+      const float b_scattered = b_mask_2 ? float(b_ptr[b_row_3 + b_offset]) : 0.0f;
+      const float a = a_is_packed ? a_packed : a_scattered;
       const float b_2 = b_is_packed ? b_packed : b_scattered;
       lane_y += col_inside ? a * b_2 : 0.0f;
     }
@@ -396,47 +398,47 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float y_items[ITEMS];
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a = mask ? float(a_ptr[a_row + a_row_2 + a_row_3]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+      const long b_offset_t = b_base + b_depth_t + b_offset;
+      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
-  const long y_row = strided_offset(matrix, b_axes, y_b_strides);
-  const long y_row_2 = strided_offset(row, m_axes, y_m_strides);
+
+  const long y_base = strided_offset(matrix, b_axes, y_b_strides);
+  const long y_row = strided_offset(row, m_axes, y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const long y_offset = strided_offset(col, n_axes, y_n_strides);
-    if (row_inside && col_inside) y_ptr[y_row + y_row_2 + y_offset] = T(y_items[i]);
+    if (row_inside && col_inside) y_ptr[y_base + y_row + y_offset] = T(y_items[i]);
   }
 }
 
@@ -455,8 +457,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -478,40 +480,41 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float y_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a = mask ? float(a_ptr[a_row + a_row_2 + a_row_3]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+      const long b_offset_t = b_base + b_depth_t + b_offset;
+      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -548,8 +551,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -562,10 +565,10 @@ inline void forward_join(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, M);
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long y_row = strided_offset(b, b_axes, y_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
   const long n = index_remainder(row, N);
   const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
@@ -574,7 +577,7 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -608,55 +611,55 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  float grad_a_items[ITEMS];
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+      const long b_offset_t = b_base + b_depth_t + b_offset;
+      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
-  const long grad_a_row = strided_offset(matrix, b_axes, grad_a_b_strides);
-  const long grad_a_row_2 = strided_offset(row, m_axes, grad_a_m_strides);
+
+  const long grad_a_base = strided_offset(matrix, b_axes, grad_a_b_strides);
+  const long grad_a_row = strided_offset(row, m_axes, grad_a_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
     const long grad_a_offset = strided_offset(col, k_axes, grad_a_k_strides);
-    if (row_inside && col_inside) grad_a_ptr[grad_a_row + grad_a_row_2 + grad_a_offset] =
+    if (row_inside && col_inside) grad_a_ptr[grad_a_base + grad_a_row + grad_a_offset] =
         T(grad_a_items[i]);
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_a_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -669,8 +672,8 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -692,41 +695,42 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  float grad_a_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+      const long b_offset_t = b_base + b_depth_t + b_offset;
+      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -738,7 +742,7 @@ inline void vjp_pieces_1(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradAPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_a_join(
     GradAPiecesPtr grad_a_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -763,8 +767,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_a = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_pieces_items[ITEMS];
     load_items(grad_a_pieces_items, grad_a_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -777,10 +781,10 @@ inline void vjp_join_1(
   }
 
   const float grad_a = team_reduce<Sum>(lane_grad_a, team, shared);
-  const long t1 = index_quotient(row, K);
-  const long b = index_quotient(t1, M);
+  const long b_quotient = index_quotient(row, K);
+  const long b = index_quotient(b_quotient, M);
   const long grad_a_row = strided_offset(b, b_axes, grad_a_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long grad_a_row_2 = strided_offset(m, m_axes, grad_a_m_strides);
   const long k = index_remainder(row, K);
   const long grad_a_row_3 = strided_offset(k, k_axes, grad_a_k_strides);
@@ -790,7 +794,7 @@ inline void vjp_join_1(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -824,55 +828,55 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  float grad_b_items[ITEMS];
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, k_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a = mask ? float(a_ptr[a_row + a_row_3 + a_row_2]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a = a_mask ? float(a_ptr[a_base + a_depth + a_row]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset_2 = grad_y_row + grad_y_row_2 + grad_y_offset;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const long grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
-  const long grad_b_row = strided_offset(matrix, b_axes, grad_b_b_strides);
-  const long grad_b_row_2 = strided_offset(row, k_axes, grad_b_k_strides);
+
+  const long grad_b_base = strided_offset(matrix, b_axes, grad_b_b_strides);
+  const long grad_b_row = strided_offset(row, k_axes, grad_b_k_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const long grad_b_offset = strided_offset(col, n_axes, grad_b_n_strides);
-    if (row_inside && col_inside) grad_b_ptr[grad_b_row + grad_b_row_2 + grad_b_offset] =
+    if (row_inside && col_inside) grad_b_ptr[grad_b_base + grad_b_row + grad_b_offset] =
         T(grad_b_items[i]);
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_b_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -885,8 +889,8 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -908,41 +912,42 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  float grad_b_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, k_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a = mask ? float(a_ptr[a_row + a_row_3 + a_row_2]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a = a_mask ? float(a_ptr[a_base + a_depth + a_row]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset_2 = grad_y_row + grad_y_row_2 + grad_y_offset;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const long grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -954,7 +959,7 @@ inline void vjp_pieces_2(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradBPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_b_join(
     GradBPiecesPtr grad_b_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -979,8 +984,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_b = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_pieces_items[ITEMS];
     load_items(grad_b_pieces_items, grad_b_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -993,10 +998,10 @@ inline void vjp_join_2(
   }
 
   const float grad_b = team_reduce<Sum>(lane_grad_b, team, shared);
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, K);
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, K);
   const long grad_b_row = strided_offset(b, b_axes, grad_b_b_strides);
-  const long k = index_remainder(t1, K);
+  const long k = index_remainder(b_quotient, K);
   const long grad_b_row_2 = strided_offset(k, k_axes, grad_b_k_strides);
   const long n = index_remainder(row, N);
   const long grad_b_row_3 = strided_offset(n, n_axes, grad_b_n_strides);
@@ -1022,8 +1027,8 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const Ints b_axes = ints + ints[6];
   const Ints m_axes = ints + ints[7];
   const Ints k_axes = ints + ints[8];
@@ -1051,40 +1056,42 @@ inline void jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
-  const long a_row_2 = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
-  const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
-      0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
-      0;
-  const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float tangent_y_product_items_2[ITEMS];
+  const long a_base = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
+  const long a_row = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+      0;
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+      0;
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a = mask ? float(a_ptr[a_row + a_row_2 + a_row_3]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
         const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = tangent_b_row + tangent_b_row_2 + tangent_b_offset;
-        const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = tangent_b_base + tangent_b_depth_t + tangent_b_offset;
+        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
       }
       multiply_add(tangent_y_product_so_far, team, shared);
@@ -1093,45 +1100,45 @@ inline void jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset = tangent_a_row + tangent_a_row_2 + tangent_a_row_3;
-        const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth;
+        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset_t = b_base + b_depth_t + b_offset;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
-  const long tangent_y_row = strided_offset(matrix, b_axes, tangent_y_b_strides);
-  const long tangent_y_row_2 = strided_offset(row, m_axes, tangent_y_m_strides);
+
+  const long tangent_y_base = strided_offset(matrix, b_axes, tangent_y_b_strides);
+  const long tangent_y_row = strided_offset(row, m_axes, tangent_y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
-    const float tangent_y = t1 + (has_tangent_b ? tangent_y_product_items[i] : 0.0f);
+    const float tangent_y_choice = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_b ? tangent_y_product_items[i] : 0.0f;
+    const float tangent_y = tangent_y_choice + tangent_y_choice_2;
     const long tangent_y_offset = strided_offset(col, n_axes, tangent_y_n_strides);
-    if (row_inside && col_inside) tangent_y_ptr[tangent_y_row + tangent_y_row_2 +
+    if (row_inside && col_inside) tangent_y_ptr[tangent_y_base + tangent_y_row +
         tangent_y_offset] = T(tangent_y);
   }
 }
@@ -1155,13 +1162,13 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long B = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_y_product_pieces_2 = ints[9];
-  const bool has_tangent_y_product_pieces = ints[10];
+  const bool has_tangent_y_product_pieces_2 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_y_product_pieces = ints[9];
+  const bool has_tangent_a = ints[10];
   const Ints b_axes = ints + ints[11];
   const Ints m_axes = ints + ints[12];
   const Ints k_axes = ints + ints[13];
@@ -1188,45 +1195,48 @@ inline void jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
-      0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
-      0;
-  const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float tangent_y_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+      0;
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+      0;
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a = mask ? float(a_ptr[a_row + a_row_2 + a_row_3]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_row_2 = has_tangent_b ?
+        const long tangent_b_depth_t = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_row + tangent_b_row_2 +
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ? tangent_b_base + tangent_b_depth_t +
             tangent_b_offset : 0;
         const float tangent_b = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
         set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
       }
       multiply_add(tangent_y_product_so_far, team, shared);
@@ -1235,49 +1245,48 @@ inline void jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long tangent_a_row_3 = has_tangent_a ?
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_depth = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + tangent_a_row_2 +
-            tangent_a_row_3 : 0;
+        const bool depth_inside = depth < K;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_base + tangent_a_row +
+            tangent_a_depth : 0;
         const float tangent_a = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
         set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b = mask_2 ? float(b_ptr[b_row + b_row_2 + b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset_t = b_base + b_depth_t + b_offset;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * B + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * B + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_y_product_pieces) {
-      if (mask_3) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
+      if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
     }
     if (has_tangent_y_product_pieces_2) {
-      if (mask_3) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
+      if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
     }
   }
 }
@@ -1299,8 +1308,8 @@ inline void jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_a = ints[5];
-  const bool has_tangent_b = ints[6];
+  const bool has_tangent_b = ints[5];
+  const bool has_tangent_a = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
   const Ints n_axes = ints + ints[9];
@@ -1314,8 +1323,8 @@ inline void jvp_join(
 
   float lane_tangent_y_product = 0.0f;
   float lane_tangent_y_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_product_pieces_2_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
@@ -1330,12 +1339,14 @@ inline void jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_y_product_pieces_2 = has_tangent_b ?
+          tangent_y_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_product_pieces = has_tangent_a ? tangent_y_product_pieces_items[i] :
+          0.0f;
       if (has_tangent_b) {
-        const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
         lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
         lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
       }
     }
@@ -1345,12 +1356,13 @@ inline void jvp_join(
       team_reduce<Sum>(lane_tangent_y_product_2, team, shared) : 0.0f;
   const float tangent_y_product_2 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_b ? tangent_y_product_2 : 0.0f;
-  const float tangent_y = (has_tangent_a ? tangent_y_product : 0.0f) + t1;
-  const long t2 = index_quotient(row, N);
-  const long b = index_quotient(t2, M);
+  const float tangent_y_product_2_masked = has_tangent_b ? tangent_y_product_2 : 0.0f;
+  const float tangent_y_product_masked = has_tangent_a ? tangent_y_product : 0.0f;
+  const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long tangent_y_row = strided_offset(b, b_axes, tangent_y_b_strides);
-  const long m = index_remainder(t2, M);
+  const long m = index_remainder(b_quotient, M);
   const long tangent_y_row_2 = strided_offset(m, m_axes, tangent_y_m_strides);
   const long n = index_remainder(row, N);
   const long tangent_y_row_3 = strided_offset(n, n_axes, tangent_y_n_strides);
@@ -1392,34 +1404,34 @@ inline void complex_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, M);
-  const long a_row = strided_offset(b, b_axes, a_b_strides);
-  const long m = index_remainder(t1, M);
-  const long a_row_2 = strided_offset(m, m_axes, a_m_strides);
-  const long b_row = strided_offset(b, b_axes, b_b_strides);
-  const long n = index_remainder(row, N);
-  const long b_row_2 = strided_offset(n, n_axes, b_n_strides);
   float lane_y_imag_product = 0.0f;
   float lane_y_imag_product_2 = 0.0f;
   float lane_y_real_product = 0.0f;
   float lane_y_real_product_2 = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
+  const long a_row = strided_offset(b, b_axes, a_b_strides);
+  const long m = index_remainder(b_quotient, M);
+  const long a_row_2 = strided_offset(m, m_axes, a_m_strides);
+  const long b_row = strided_offset(b, b_axes, b_b_strides);
+  const long n = index_remainder(row, N);
+  const long b_row_2 = strided_offset(n, n_axes, b_n_strides);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
       const long a_offset = strided_offset(col, k_axes, a_k_strides);
       const long a_offset_2 = (a_row + a_row_2 + a_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset_2 + 1]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float a_imag = inside ? float(a_ptr[a_offset_2 + 1]) : 0.0f;
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
       const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
-      const float b_real = mask ? float(b_ptr[b_offset_2]) : 0.0f;
+      const float b_real = inside ? float(b_ptr[b_offset_2]) : 0.0f;
+      const float a_real = inside ? float(a_ptr[a_offset_2]) : 0.0f;
+      const float b_imag = inside ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
       lane_y_imag_product += col_inside ? a_imag * b_real : 0.0f;
-      const float a_real = mask ? float(a_ptr[a_offset_2]) : 0.0f;
-      const float b_imag = mask ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
       lane_y_imag_product_2 += col_inside ? a_real * b_imag : 0.0f;
       lane_y_real_product += col_inside ? a_imag * b_imag : 0.0f;
       lane_y_real_product_2 += col_inside ? a_real * b_real : 0.0f;
@@ -1432,12 +1444,13 @@ inline void complex_forward_vectors(
   const long y_row = strided_offset(b, b_axes, y_b_strides);
   const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
   const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
-  const long y_offset = (y_row + y_row_2 + y_row_3) * 2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset] = T(y_real);
+  const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row_4] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset + 1] = T(y_imag);
+  if (y_mask) y_ptr[y_row_4 + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1476,141 +1489,141 @@ inline void complex_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
   Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
+  float y_imag_product_items[ITEMS];
   Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float y_imag_product_items_2[ITEMS];
   Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
+  float y_real_product_items[ITEMS];
   Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float y_real_product_items_2[ITEMS];
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_real_product_so_far_2, team, shared);
   }
-
-  float y_imag_product_items[ITEMS];
   spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  float y_imag_product_items_2[ITEMS];
   spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  float y_real_product_items[ITEMS];
   spill(y_real_product_items, y_real_product_so_far, team, shared);
-  float y_real_product_items_2[ITEMS];
   spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
-  const long y_row = strided_offset(matrix, b_axes, y_b_strides);
-  const long y_row_2 = strided_offset(row, m_axes, y_m_strides);
+
+  const long y_base = strided_offset(matrix, b_axes, y_b_strides);
+  const long y_row = strided_offset(row, m_axes, y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const float y_real = y_real_product_items_2[i] - y_real_product_items[i];
     const long y_offset = strided_offset(col, n_axes, y_n_strides);
-    const long y_offset_2 = (y_row + y_row_2 + y_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_ptr[y_offset_2] = T(y_real);
+    const long y_offset_2 = (y_base + y_row + y_offset) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) y_ptr[y_offset_2] = T(y_real);
     const float y_imag = y_imag_product_items_2[i] + y_imag_product_items[i];
-    if (mask_3) y_ptr[y_offset_2 + 1] = T(y_imag);
+    if (inside) y_ptr[y_offset_2 + 1] = T(y_imag);
   }
 }
 
@@ -1632,8 +1645,8 @@ inline void complex_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -1655,139 +1668,140 @@ inline void complex_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
   Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
+  float y_imag_product_items[ITEMS];
   Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float y_imag_product_items_2[ITEMS];
   Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
+  float y_real_product_items[ITEMS];
   Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float y_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-      const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
       const long b_offset = strided_offset(col, n_axes, b_n_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_real_product_so_far_2, team, shared);
   }
-
-  float y_imag_product_items[ITEMS];
   spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  float y_imag_product_items_2[ITEMS];
   spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  float y_real_product_items[ITEMS];
   spill(y_real_product_items, y_real_product_so_far, team, shared);
-  float y_real_product_items_2[ITEMS];
   spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * B + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_real_product_pieces_ptr[position_2] = y_real_product_items_2[i];
-    if (mask_3) y_real_product_pieces_2_ptr[position_2] = y_real_product_items[i];
-    if (mask_3) y_imag_product_pieces_ptr[position_2] = y_imag_product_items_2[i];
-    if (mask_3) y_imag_product_pieces_2_ptr[position_2] = y_imag_product_items[i];
+    const long offset = ((piece * B + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) y_real_product_pieces_ptr[offset] = y_real_product_items_2[i];
+    if (inside) y_real_product_pieces_2_ptr[offset] = y_real_product_items[i];
+    if (inside) y_imag_product_pieces_ptr[offset] = y_imag_product_items_2[i];
+    if (inside) y_imag_product_pieces_2_ptr[offset] = y_imag_product_items[i];
   }
 }
 
@@ -1825,8 +1839,8 @@ inline void complex_forward_join(
   float lane_y_imag_product_2 = 0.0f;
   float lane_y_real_product = 0.0f;
   float lane_y_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_imag_product_pieces_2_items[ITEMS];
     load_items(y_imag_product_pieces_2_items, y_imag_product_pieces_2_ptr, row, rows, span,
         row_inside);
@@ -1842,12 +1856,12 @@ inline void complex_forward_join(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float y_imag_product_pieces_2 = y_imag_product_pieces_2_items[i];
-      lane_y_imag_product += col_inside ? y_imag_product_pieces_2 : 0.0f;
       const float y_imag_product_pieces = y_imag_product_pieces_items[i];
-      lane_y_imag_product_2 += col_inside ? y_imag_product_pieces : 0.0f;
       const float y_real_product_pieces_2 = y_real_product_pieces_2_items[i];
-      lane_y_real_product += col_inside ? y_real_product_pieces_2 : 0.0f;
       const float y_real_product_pieces = y_real_product_pieces_items[i];
+      lane_y_imag_product += col_inside ? y_imag_product_pieces_2 : 0.0f;
+      lane_y_imag_product_2 += col_inside ? y_imag_product_pieces : 0.0f;
+      lane_y_real_product += col_inside ? y_real_product_pieces_2 : 0.0f;
       lane_y_real_product_2 += col_inside ? y_real_product_pieces : 0.0f;
     }
   }
@@ -1855,24 +1869,25 @@ inline void complex_forward_join(
   const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
   const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
   const float y_real = y_real_product - y_real_product_2;
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, M);
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long y_row = strided_offset(b, b_axes, y_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
   const long n = index_remainder(row, N);
   const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
-  const long y_offset = (y_row + y_row_2 + y_row_3) * 2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset] = T(y_real);
+  const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row_4] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset + 1] = T(y_imag);
+  if (y_mask) y_ptr[y_row_4 + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1906,147 +1921,147 @@ inline void complex_vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
   Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
   Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  float grad_a_real_product_items_2[ITEMS];
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
-  const long grad_a_row = strided_offset(matrix, b_axes, grad_a_b_strides);
-  const long grad_a_row_2 = strided_offset(row, m_axes, grad_a_m_strides);
+
+  const long grad_a_base = strided_offset(matrix, b_axes, grad_a_b_strides);
+  const long grad_a_row = strided_offset(row, m_axes, grad_a_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
     const float grad_a_real = grad_a_real_product_items_2[i] + grad_a_real_product_items[i];
     const long grad_a_offset = strided_offset(col, k_axes, grad_a_k_strides);
-    const long grad_a_offset_2 = (grad_a_row + grad_a_row_2 + grad_a_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_ptr[grad_a_offset_2] = T(grad_a_real);
+    const long grad_a_offset_2 = (grad_a_base + grad_a_row + grad_a_offset) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_a_ptr[grad_a_offset_2] = T(grad_a_real);
     const float grad_a_imag = grad_a_imag_product_items_2[i] - grad_a_imag_product_items[i];
-    if (mask_3) grad_a_ptr[grad_a_offset_2 + 1] = T(grad_a_imag);
+    if (inside) grad_a_ptr[grad_a_offset_2 + 1] = T(grad_a_imag);
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_1(
+inline void complex_grad_a_real_product_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2062,8 +2077,8 @@ inline void complex_vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -2085,139 +2100,140 @@ inline void complex_vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
   Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
   Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  float grad_a_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long position_2 = ((piece * B + matrix) * rows + row) * K + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_real_product_pieces_ptr[position_2] = grad_a_real_product_items_2[i];
-    if (mask_3) grad_a_real_product_pieces_2_ptr[position_2] = grad_a_real_product_items[i];
-    if (mask_3) grad_a_imag_product_pieces_ptr[position_2] = grad_a_imag_product_items_2[i];
-    if (mask_3) grad_a_imag_product_pieces_2_ptr[position_2] = grad_a_imag_product_items[i];
+    const long offset = ((piece * B + matrix) * rows + row) * K + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_a_real_product_pieces_ptr[offset] = grad_a_real_product_items_2[i];
+    if (inside) grad_a_real_product_pieces_2_ptr[offset] = grad_a_real_product_items[i];
+    if (inside) grad_a_imag_product_pieces_ptr[offset] = grad_a_imag_product_items_2[i];
+    if (inside) grad_a_imag_product_pieces_2_ptr[offset] = grad_a_imag_product_items[i];
   }
 }
 
@@ -2225,7 +2241,7 @@ inline void complex_vjp_pieces_1(
 template <int ITEMS, typename T, typename GradARealProductPiecesPtr,
     typename GradARealProductPieces2Ptr, typename GradAImagProductPiecesPtr,
     typename GradAImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_1(
+inline void complex_grad_a_join(
     GradARealProductPiecesPtr grad_a_real_product_pieces_ptr,
     GradARealProductPieces2Ptr grad_a_real_product_pieces_2_ptr,
     GradAImagProductPiecesPtr grad_a_imag_product_pieces_ptr,
@@ -2256,8 +2272,8 @@ inline void complex_vjp_join_1(
   float lane_grad_a_imag_product_2 = 0.0f;
   float lane_grad_a_real_product = 0.0f;
   float lane_grad_a_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_imag_product_pieces_2_items[ITEMS];
     load_items(grad_a_imag_product_pieces_2_items, grad_a_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2275,12 +2291,12 @@ inline void complex_vjp_join_1(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_a_imag_product_pieces_2 = grad_a_imag_product_pieces_2_items[i];
-      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
       const float grad_a_imag_product_pieces = grad_a_imag_product_pieces_items[i];
-      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
       const float grad_a_real_product_pieces_2 = grad_a_real_product_pieces_2_items[i];
-      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       const float grad_a_real_product_pieces = grad_a_real_product_pieces_items[i];
+      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
+      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
+      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       lane_grad_a_real_product_2 += col_inside ? grad_a_real_product_pieces : 0.0f;
     }
   }
@@ -2288,24 +2304,25 @@ inline void complex_vjp_join_1(
   const float grad_a_real_product = team_reduce<Sum>(lane_grad_a_real_product_2, team, shared);
   const float grad_a_real_product_2 = team_reduce<Sum>(lane_grad_a_real_product, team, shared);
   const float grad_a_real = grad_a_real_product + grad_a_real_product_2;
-  const long t1 = index_quotient(row, K);
-  const long b = index_quotient(t1, M);
+  const long b_quotient = index_quotient(row, K);
+  const long b = index_quotient(b_quotient, M);
   const long grad_a_row = strided_offset(b, b_axes, grad_a_b_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(b_quotient, M);
   const long grad_a_row_2 = strided_offset(m, m_axes, grad_a_m_strides);
   const long k = index_remainder(row, K);
   const long grad_a_row_3 = strided_offset(k, k_axes, grad_a_k_strides);
-  const long grad_a_offset = (grad_a_row + grad_a_row_2 + grad_a_row_3) * 2;
-  if (row_inside && team.lane == 0) grad_a_ptr[grad_a_offset] = T(grad_a_real);
+  const long grad_a_row_4 = (grad_a_row + grad_a_row_2 + grad_a_row_3) * 2;
+  const bool grad_a_mask = row_inside && team.lane == 0;
+  if (grad_a_mask) grad_a_ptr[grad_a_row_4] = T(grad_a_real);
   const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
   const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
   const float grad_a_imag = grad_a_imag_product - grad_a_imag_product_2;
-  if (row_inside && team.lane == 0) grad_a_ptr[grad_a_offset + 1] = T(grad_a_imag);
+  if (grad_a_mask) grad_a_ptr[grad_a_row_4 + 1] = T(grad_a_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2339,147 +2356,147 @@ inline void complex_vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
   Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
   Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  float grad_b_real_product_items_2[ITEMS];
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, k_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
-  const long grad_b_row = strided_offset(matrix, b_axes, grad_b_b_strides);
-  const long grad_b_row_2 = strided_offset(row, k_axes, grad_b_k_strides);
+
+  const long grad_b_base = strided_offset(matrix, b_axes, grad_b_b_strides);
+  const long grad_b_row = strided_offset(row, k_axes, grad_b_k_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const float grad_b_real = grad_b_real_product_items_2[i] + grad_b_real_product_items[i];
     const long grad_b_offset = strided_offset(col, n_axes, grad_b_n_strides);
-    const long grad_b_offset_2 = (grad_b_row + grad_b_row_2 + grad_b_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_ptr[grad_b_offset_2] = T(grad_b_real);
+    const long grad_b_offset_2 = (grad_b_base + grad_b_row + grad_b_offset) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_b_ptr[grad_b_offset_2] = T(grad_b_real);
     const float grad_b_imag = grad_b_imag_product_items_2[i] - grad_b_imag_product_items[i];
-    if (mask_3) grad_b_ptr[grad_b_offset_2 + 1] = T(grad_b_imag);
+    if (inside) grad_b_ptr[grad_b_offset_2 + 1] = T(grad_b_imag);
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_2(
+inline void complex_grad_b_real_product_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2495,8 +2512,8 @@ inline void complex_vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -2518,139 +2535,140 @@ inline void complex_vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
   Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
   Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  float grad_b_real_product_items_2[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, k_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
-      const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
       const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2;
+      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * B + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_real_product_pieces_ptr[position_2] = grad_b_real_product_items_2[i];
-    if (mask_3) grad_b_real_product_pieces_2_ptr[position_2] = grad_b_real_product_items[i];
-    if (mask_3) grad_b_imag_product_pieces_ptr[position_2] = grad_b_imag_product_items_2[i];
-    if (mask_3) grad_b_imag_product_pieces_2_ptr[position_2] = grad_b_imag_product_items[i];
+    const long offset = ((piece * B + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_b_real_product_pieces_ptr[offset] = grad_b_real_product_items_2[i];
+    if (inside) grad_b_real_product_pieces_2_ptr[offset] = grad_b_real_product_items[i];
+    if (inside) grad_b_imag_product_pieces_ptr[offset] = grad_b_imag_product_items_2[i];
+    if (inside) grad_b_imag_product_pieces_2_ptr[offset] = grad_b_imag_product_items[i];
   }
 }
 
@@ -2658,7 +2676,7 @@ inline void complex_vjp_pieces_2(
 template <int ITEMS, typename T, typename GradBRealProductPiecesPtr,
     typename GradBRealProductPieces2Ptr, typename GradBImagProductPiecesPtr,
     typename GradBImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_2(
+inline void complex_grad_b_join(
     GradBRealProductPiecesPtr grad_b_real_product_pieces_ptr,
     GradBRealProductPieces2Ptr grad_b_real_product_pieces_2_ptr,
     GradBImagProductPiecesPtr grad_b_imag_product_pieces_ptr,
@@ -2689,8 +2707,8 @@ inline void complex_vjp_join_2(
   float lane_grad_b_imag_product_2 = 0.0f;
   float lane_grad_b_real_product = 0.0f;
   float lane_grad_b_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_imag_product_pieces_2_items[ITEMS];
     load_items(grad_b_imag_product_pieces_2_items, grad_b_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2708,12 +2726,12 @@ inline void complex_vjp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_b_imag_product_pieces_2 = grad_b_imag_product_pieces_2_items[i];
-      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
       const float grad_b_imag_product_pieces = grad_b_imag_product_pieces_items[i];
-      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
       const float grad_b_real_product_pieces_2 = grad_b_real_product_pieces_2_items[i];
-      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       const float grad_b_real_product_pieces = grad_b_real_product_pieces_items[i];
+      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
+      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
+      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       lane_grad_b_real_product_2 += col_inside ? grad_b_real_product_pieces : 0.0f;
     }
   }
@@ -2721,19 +2739,20 @@ inline void complex_vjp_join_2(
   const float grad_b_real_product = team_reduce<Sum>(lane_grad_b_real_product_2, team, shared);
   const float grad_b_real_product_2 = team_reduce<Sum>(lane_grad_b_real_product, team, shared);
   const float grad_b_real = grad_b_real_product + grad_b_real_product_2;
-  const long t1 = index_quotient(row, N);
-  const long b = index_quotient(t1, K);
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, K);
   const long grad_b_row = strided_offset(b, b_axes, grad_b_b_strides);
-  const long k = index_remainder(t1, K);
+  const long k = index_remainder(b_quotient, K);
   const long grad_b_row_2 = strided_offset(k, k_axes, grad_b_k_strides);
   const long n = index_remainder(row, N);
   const long grad_b_row_3 = strided_offset(n, n_axes, grad_b_n_strides);
-  const long grad_b_offset = (grad_b_row + grad_b_row_2 + grad_b_row_3) * 2;
-  if (row_inside && team.lane == 0) grad_b_ptr[grad_b_offset] = T(grad_b_real);
+  const long grad_b_row_4 = (grad_b_row + grad_b_row_2 + grad_b_row_3) * 2;
+  const bool grad_b_mask = row_inside && team.lane == 0;
+  if (grad_b_mask) grad_b_ptr[grad_b_row_4] = T(grad_b_real);
   const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
   const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
   const float grad_b_imag = grad_b_imag_product - grad_b_imag_product_2;
-  if (row_inside && team.lane == 0) grad_b_ptr[grad_b_offset + 1] = T(grad_b_imag);
+  if (grad_b_mask) grad_b_ptr[grad_b_row_4 + 1] = T(grad_b_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -2754,8 +2773,8 @@ inline void complex_jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const Ints b_axes = ints + ints[6];
   const Ints m_axes = ints + ints[7];
   const Ints k_axes = ints + ints[8];
@@ -2783,73 +2802,84 @@ inline void complex_jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
-  const long a_row_2 = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
-  const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
-      0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
-      0;
-  const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
   Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_2[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_4[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_real_product_items[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_2[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float tangent_y_real_product_items_4[ITEMS];
+  const long a_base = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
+  const long a_row = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+      0;
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+      0;
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
         const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
-        const long tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2;
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_y_imag_product_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
         const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
-        const long tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2;
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_2 = tangent_b_offset_t + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_2, team, shared);
@@ -2858,52 +2888,52 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_imag_product_so_far_3, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_4, team, shared);
@@ -2912,52 +2942,55 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
         const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
-        const long tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2;
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_2 = tangent_b_offset_t + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_y_real_product_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
         const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
-        const long tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2;
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_y_real_product_so_far_2, team, shared);
@@ -2966,95 +2999,91 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_real_product_so_far_3, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_y_imag_product_items[ITEMS];
   spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  float tangent_y_imag_product_items_2[ITEMS];
   spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  float tangent_y_imag_product_items_3[ITEMS];
   spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  float tangent_y_imag_product_items_4[ITEMS];
   spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  float tangent_y_real_product_items[ITEMS];
   spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  float tangent_y_real_product_items_2[ITEMS];
   spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  float tangent_y_real_product_items_3[ITEMS];
   spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  float tangent_y_real_product_items_4[ITEMS];
   spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
-  const long tangent_y_row = strided_offset(matrix, b_axes, tangent_y_b_strides);
-  const long tangent_y_row_2 = strided_offset(row, m_axes, tangent_y_m_strides);
+
+  const long tangent_y_base = strided_offset(matrix, b_axes, tangent_y_b_strides);
+  const long tangent_y_row = strided_offset(row, m_axes, tangent_y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_y_real_product_items_4[i] -
+    const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product_items_4[i] -
         tangent_y_real_product_items_3[i] : 0.0f;
-    const float t2 = has_tangent_b ? tangent_y_real_product_items_2[i] -
+    const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_items_2[i] -
         tangent_y_real_product_items[i] : 0.0f;
-    const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
+    const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
+    const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
+    const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
     const long tangent_y_offset = strided_offset(col, n_axes, tangent_y_n_strides);
-    const long tangent_y_offset_2 = (tangent_y_row + tangent_y_row_2 + tangent_y_offset) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
-    const float t3 = has_tangent_a ? tangent_y_imag_product_items_4[i] +
+    const long tangent_y_offset_2 = (tangent_y_base + tangent_y_row + tangent_y_offset) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
+    const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product_items_4[i] +
         tangent_y_imag_product_items_3[i] : 0.0f;
-    const float t4 = has_tangent_b ? tangent_y_imag_product_items_2[i] +
+    const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_items_2[i] +
         tangent_y_imag_product_items[i] : 0.0f;
-    const float tangent_y_imag = (has_tangent_a ? t3 : 0.0f) + (has_tangent_b ? t4 : 0.0f);
-    if (mask_3) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag);
+    const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
+    const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
+    const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
+    if (inside) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag);
   }
 }
 
@@ -3083,14 +3112,14 @@ inline void complex_jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long B = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_y_imag_product_pieces_4 = ints[9];
-  const bool has_tangent_y_imag_product_pieces_3 = ints[10];
-  const bool has_tangent_y_imag_product_pieces_2 = ints[11];
+  const bool has_tangent_y_imag_product_pieces_4 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_y_imag_product_pieces_3 = ints[9];
+  const bool has_tangent_y_imag_product_pieces_2 = ints[10];
+  const bool has_tangent_a = ints[11];
   const bool has_tangent_y_imag_product_pieces = ints[12];
   const bool has_tangent_y_real_product_pieces_4 = ints[13];
   const bool has_tangent_y_real_product_pieces_3 = ints[14];
@@ -3122,54 +3151,63 @@ inline void complex_jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
-  const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
-      0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
-      0;
-  const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_row = strided_offset(matrix, b_axes, b_b_strides);
   Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_2[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_4[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_real_product_items[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_2[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float tangent_y_real_product_items_4[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
+  const long a_row = strided_offset(row, m_axes, a_m_strides);
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+      0;
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+      0;
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
+  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_imag_product_pieces_4) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_row_2 = has_tangent_b ?
+        const long tangent_b_depth_t = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ?
+            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_y_imag_product_so_far, team, shared);
     }
@@ -3177,33 +3215,33 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_row_2 = has_tangent_b ?
+        const long tangent_b_depth_t = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const long tangent_b_offset_t = has_tangent_b ?
+            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset_t + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_y_imag_product_so_far_2, team, shared);
     }
@@ -3211,30 +3249,30 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long tangent_a_row_3 = has_tangent_a ?
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_depth = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
+        const bool depth_inside = depth < K;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_imag_product_so_far_3, team, shared);
@@ -3243,30 +3281,30 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long tangent_a_row_3 = has_tangent_a ?
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_depth = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
+        const bool depth_inside = depth < K;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_4, team, shared);
@@ -3275,33 +3313,33 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_row_2 = has_tangent_b ?
+        const long tangent_b_depth_t = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const long tangent_b_offset_t = has_tangent_b ?
+            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset_t + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_y_real_product_so_far, team, shared);
     }
@@ -3309,32 +3347,32 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
-        const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_row_2 = has_tangent_b ?
+        const long tangent_b_depth_t = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ?
+            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_y_real_product_so_far_2, team, shared);
     }
@@ -3342,30 +3380,30 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long tangent_a_row_3 = has_tangent_a ?
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_depth = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
+        const bool depth_inside = depth < K;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_real_product_so_far_3, team, shared);
@@ -3374,85 +3412,73 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long tangent_a_row_3 = has_tangent_a ?
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_depth = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
+        const bool depth_inside = depth < K;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
+        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
         const long b_offset = strided_offset(col, n_axes, b_n_strides);
-        const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
+        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_y_imag_product_items[ITEMS];
   spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  float tangent_y_imag_product_items_2[ITEMS];
   spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  float tangent_y_imag_product_items_3[ITEMS];
   spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  float tangent_y_imag_product_items_4[ITEMS];
   spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  float tangent_y_real_product_items[ITEMS];
   spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  float tangent_y_real_product_items_2[ITEMS];
   spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  float tangent_y_real_product_items_3[ITEMS];
   spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  float tangent_y_real_product_items_4[ITEMS];
   spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * B + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * B + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_y_real_product_pieces) {
-      if (mask_3) tangent_y_real_product_pieces_ptr[position_2] = tangent_y_real_product_items_4[i];
+      if (inside) tangent_y_real_product_pieces_ptr[offset] = tangent_y_real_product_items_4[i];
     }
     if (has_tangent_y_real_product_pieces_2) {
-      if (mask_3) tangent_y_real_product_pieces_2_ptr[position_2] =
-          tangent_y_real_product_items_3[i];
+      if (inside) tangent_y_real_product_pieces_2_ptr[offset] = tangent_y_real_product_items_3[i];
     }
     if (has_tangent_y_real_product_pieces_3) {
-      if (mask_3) tangent_y_real_product_pieces_3_ptr[position_2] =
-          tangent_y_real_product_items_2[i];
+      if (inside) tangent_y_real_product_pieces_3_ptr[offset] = tangent_y_real_product_items_2[i];
     }
     if (has_tangent_y_real_product_pieces_4) {
-      if (mask_3) tangent_y_real_product_pieces_4_ptr[position_2] = tangent_y_real_product_items[i];
+      if (inside) tangent_y_real_product_pieces_4_ptr[offset] = tangent_y_real_product_items[i];
     }
     if (has_tangent_y_imag_product_pieces) {
-      if (mask_3) tangent_y_imag_product_pieces_ptr[position_2] = tangent_y_imag_product_items_4[i];
+      if (inside) tangent_y_imag_product_pieces_ptr[offset] = tangent_y_imag_product_items_4[i];
     }
     if (has_tangent_y_imag_product_pieces_2) {
-      if (mask_3) tangent_y_imag_product_pieces_2_ptr[position_2] =
-          tangent_y_imag_product_items_3[i];
+      if (inside) tangent_y_imag_product_pieces_2_ptr[offset] = tangent_y_imag_product_items_3[i];
     }
     if (has_tangent_y_imag_product_pieces_3) {
-      if (mask_3) tangent_y_imag_product_pieces_3_ptr[position_2] =
-          tangent_y_imag_product_items_2[i];
+      if (inside) tangent_y_imag_product_pieces_3_ptr[offset] = tangent_y_imag_product_items_2[i];
     }
     if (has_tangent_y_imag_product_pieces_4) {
-      if (mask_3) tangent_y_imag_product_pieces_4_ptr[position_2] = tangent_y_imag_product_items[i];
+      if (inside) tangent_y_imag_product_pieces_4_ptr[offset] = tangent_y_imag_product_items[i];
     }
   }
 }
@@ -3483,8 +3509,8 @@ inline void complex_jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_a = ints[5];
-  const bool has_tangent_b = ints[6];
+  const bool has_tangent_b = ints[5];
+  const bool has_tangent_a = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
   const Ints n_axes = ints + ints[9];
@@ -3504,8 +3530,8 @@ inline void complex_jvp_join(
   float lane_tangent_y_real_product_2 = 0.0f;
   float lane_tangent_y_real_product_3 = 0.0f;
   float lane_tangent_y_real_product_4 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_imag_product_pieces_4_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_y_imag_product_pieces_4_items, tangent_y_imag_product_pieces_4_ptr, row,
@@ -3550,28 +3576,36 @@ inline void complex_jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_y_imag_product_pieces_4 = has_tangent_b ?
+          tangent_y_imag_product_pieces_4_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces_3 = has_tangent_b ?
+          tangent_y_imag_product_pieces_3_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces_2 = has_tangent_a ?
+          tangent_y_imag_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces = has_tangent_a ?
+          tangent_y_imag_product_pieces_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_4 = has_tangent_b ?
+          tangent_y_real_product_pieces_4_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_3 = has_tangent_b ?
+          tangent_y_real_product_pieces_3_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_2 = has_tangent_a ?
+          tangent_y_real_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces = has_tangent_a ?
+          tangent_y_real_product_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        const float tangent_y_imag_product_pieces_4 = tangent_y_imag_product_pieces_4_items[i];
         lane_tangent_y_imag_product += col_inside ? tangent_y_imag_product_pieces_4 : 0.0f;
-        const float tangent_y_imag_product_pieces_3 = tangent_y_imag_product_pieces_3_items[i];
         lane_tangent_y_imag_product_2 += col_inside ? tangent_y_imag_product_pieces_3 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_imag_product_pieces_2 = tangent_y_imag_product_pieces_2_items[i];
         lane_tangent_y_imag_product_3 += col_inside ? tangent_y_imag_product_pieces_2 : 0.0f;
-        const float tangent_y_imag_product_pieces = tangent_y_imag_product_pieces_items[i];
         lane_tangent_y_imag_product_4 += col_inside ? tangent_y_imag_product_pieces : 0.0f;
       }
       if (has_tangent_b) {
-        const float tangent_y_real_product_pieces_4 = tangent_y_real_product_pieces_4_items[i];
         lane_tangent_y_real_product += col_inside ? tangent_y_real_product_pieces_4 : 0.0f;
-        const float tangent_y_real_product_pieces_3 = tangent_y_real_product_pieces_3_items[i];
         lane_tangent_y_real_product_2 += col_inside ? tangent_y_real_product_pieces_3 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_real_product_pieces_2 = tangent_y_real_product_pieces_2_items[i];
         lane_tangent_y_real_product_3 += col_inside ? tangent_y_real_product_pieces_2 : 0.0f;
-        const float tangent_y_real_product_pieces = tangent_y_real_product_pieces_items[i];
         lane_tangent_y_real_product_4 += col_inside ? tangent_y_real_product_pieces : 0.0f;
       }
     }
@@ -3581,34 +3615,43 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_y_real_product_4, team, shared) : 0.0f;
   const float tangent_y_real_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_real_product_3, team, shared) : 0.0f;
-  const float t1 = has_tangent_a ? tangent_y_real_product - tangent_y_real_product_2 : 0.0f;
   const float tangent_y_real_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_real_product_2, team, shared) : 0.0f;
   const float tangent_y_real_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_real_product, team, shared) : 0.0f;
-  const float t2 = has_tangent_b ? tangent_y_real_product_3 - tangent_y_real_product_4 : 0.0f;
-  const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
-  const long t3 = index_quotient(row, N);
-  const long b = index_quotient(t3, M);
+  const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product -
+      tangent_y_real_product_2 : 0.0f;
+  const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_3 -
+      tangent_y_real_product_4 : 0.0f;
+  const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
+  const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
+  const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
+  const long b_quotient = index_quotient(row, N);
+  const long b = index_quotient(b_quotient, M);
   const long tangent_y_row = strided_offset(b, b_axes, tangent_y_b_strides);
-  const long m = index_remainder(t3, M);
+  const long m = index_remainder(b_quotient, M);
   const long tangent_y_row_2 = strided_offset(m, m_axes, tangent_y_m_strides);
   const long n = index_remainder(row, N);
   const long tangent_y_row_3 = strided_offset(n, n_axes, tangent_y_n_strides);
-  const long tangent_y_offset = (tangent_y_row + tangent_y_row_2 + tangent_y_row_3) * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
+  const long tangent_y_row_4 = (tangent_y_row + tangent_y_row_2 + tangent_y_row_3) * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_4] = T(tangent_y_real);
   const float tangent_y_imag_product = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_imag_product_4, team, shared) : 0.0f;
   const float tangent_y_imag_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_imag_product_3, team, shared) : 0.0f;
-  const float t4 = has_tangent_a ? tangent_y_imag_product + tangent_y_imag_product_2 : 0.0f;
   const float tangent_y_imag_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_imag_product_2, team, shared) : 0.0f;
   const float tangent_y_imag_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_imag_product, team, shared) : 0.0f;
-  const float t5 = has_tangent_b ? tangent_y_imag_product_3 + tangent_y_imag_product_4 : 0.0f;
-  const float tangent_y_imag = (has_tangent_a ? t4 : 0.0f) + (has_tangent_b ? t5 : 0.0f);
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product +
+      tangent_y_imag_product_2 : 0.0f;
+  const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_3 +
+      tangent_y_imag_product_4 : 0.0f;
+  const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
+  const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
+  const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_4 + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
@@ -3666,7 +3709,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3675,11 +3718,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_a_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3688,12 +3731,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
+  grad_a_pieces<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_a_join_entry(
     device const float* grad_a_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3701,11 +3744,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a_join<ITEMS, T>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3714,11 +3757,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_b_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3727,12 +3770,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
+  grad_b_pieces<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_b_join_entry(
     device const float* grad_b_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3740,7 +3783,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b_join<ITEMS, T>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3852,7 +3895,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3861,11 +3904,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_1_entry(
+[[kernel]] void complex_grad_a_real_product_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3877,13 +3921,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
+  complex_grad_a_real_product_pieces<ITEMS,
+      T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
       grad_a_real_product_pieces_2_ptr, grad_a_imag_product_pieces_ptr,
       grad_a_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_1_entry(
+[[kernel]] void complex_grad_a_join_entry(
     device const float* grad_a_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_a_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_a_imag_product_pieces_ptr [[buffer(2)]],
@@ -3894,13 +3939,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_1<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
+  complex_grad_a_join<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
       grad_a_imag_product_pieces_ptr, grad_a_imag_product_pieces_2_ptr, ints, floats, grad_a_ptr,
       shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3909,11 +3954,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_2_entry(
+[[kernel]] void complex_grad_b_real_product_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3925,13 +3971,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
+  complex_grad_b_real_product_pieces<ITEMS,
+      T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
       grad_b_real_product_pieces_2_ptr, grad_b_imag_product_pieces_ptr,
       grad_b_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_2_entry(
+[[kernel]] void complex_grad_b_join_entry(
     device const float* grad_b_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_b_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_b_imag_product_pieces_ptr [[buffer(2)]],
@@ -3942,7 +3989,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_2<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
+  complex_grad_b_join<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
       grad_b_imag_product_pieces_ptr, grad_b_imag_product_pieces_2_ptr, ints, floats, grad_b_ptr,
       shared, group, thread_index);
 }
@@ -4025,16 +4072,16 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_8" dtypes, grad_a_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_16" dtypes, grad_a_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_8" dtypes, grad_b_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_16" dtypes, grad_b_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
@@ -4053,16 +4100,16 @@ INSTANTIATE("_float32", float)
   INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_pieces_16" dtypes, complex_forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_16" dtypes, complex_vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_8" dtypes, complex_vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_16" dtypes, complex_vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_1_8" dtypes, complex_vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_16" dtypes, complex_vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_8" dtypes, complex_vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_16" dtypes, complex_vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_2_8" dtypes, complex_vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_8" dtypes, complex_grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_16" dtypes, complex_grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_8" dtypes, complex_grad_a_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_16" dtypes, complex_grad_a_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_join_8" dtypes, complex_grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_8" dtypes, complex_grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_16" dtypes, complex_grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_8" dtypes, complex_grad_b_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_16" dtypes, complex_grad_b_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_join_8" dtypes, complex_grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_pieces_8" dtypes, complex_jvp_pieces_entry, 8, __VA_ARGS__) \

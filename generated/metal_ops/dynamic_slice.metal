@@ -138,21 +138,20 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -161,21 +160,22 @@ inline void bool_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -200,21 +200,20 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -223,21 +222,22 @@ inline void int_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -262,21 +262,20 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -285,21 +284,22 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -324,21 +324,20 @@ inline void vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints grad_y_b_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -347,21 +346,22 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t3 = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (t3 >= 0 && t3 < b_shape[1 + r]);
-      b += t3 * b_pitch[1 + r];
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long b_difference = index_remainder(b_quotient, a_shape[1 + r]) - start;
+      b += b_difference * b_pitch[1 + r];
+      b_inside = b_inside && (b_difference >= 0 && b_difference < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -386,21 +386,20 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints tangent_x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -409,25 +408,26 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
-    const bool mask = a_inside && col_inside;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
@@ -449,21 +449,20 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -473,30 +472,31 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float y_real = a_inside ? x_taken : 0.0f;
+    const bool x_mask = a_inside && col_inside;
+    const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float y_real = a_inside ? x_real : 0.0f;
     y_items[i] = y_real;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_imag = a_inside ? x_taken_2 : 0.0f;
+    const float y_imag = a_inside ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -518,21 +518,20 @@ inline void complex_vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints grad_y_b_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -542,31 +541,32 @@ inline void complex_vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t3 = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (t3 >= 0 && t3 < b_shape[1 + r]);
-      b += t3 * b_pitch[1 + r];
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long b_difference = index_remainder(b_quotient, a_shape[1 + r]) - start;
+      b += b_difference * b_pitch[1 + r];
+      b_inside = b_inside && (b_difference >= 0 && b_difference < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool mask = b_inside && col_inside;
-    const float grad_x_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_x_real_2 = b_inside ? grad_x_real : 0.0f;
-    grad_x_items[i] = grad_x_real_2;
-    const float grad_x_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_x_imag_2 = b_inside ? grad_x_imag : 0.0f;
-    grad_x_items_2[i] = grad_x_imag_2;
+    const bool grad_y_mask = b_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const float grad_x_real = b_inside ? grad_y_real : 0.0f;
+    grad_x_items[i] = grad_x_real;
+    const float grad_x_imag = b_inside ? grad_y_imag : 0.0f;
+    grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, 1, 2, span, row_inside);
@@ -587,21 +587,20 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints tangent_x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -611,31 +610,33 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float tangent_y_real_2 = a_inside ? tangent_y_real : 0.0f;
-    tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    const float tangent_y_imag_2 = a_inside ? tangent_y_imag : 0.0f;
-    tangent_y_items_2[i] = tangent_y_imag_2;
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
+    const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_y_real = a_inside ? tangent_x_real : 0.0f;
+    tangent_y_items[i] = tangent_y_real;
+    const float tangent_y_imag = a_inside ? tangent_x_imag : 0.0f;
+    tangent_y_items_2[i] = tangent_y_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, 1, 2, span, row_inside);

@@ -172,14 +172,14 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
@@ -188,41 +188,41 @@ inline void bool_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  bool y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  bool y_items[ITEMS];
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
     const bool x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const bool x_scattered = col_inside && holds ? bool(x_ptr[x_offset]) : false;
-    const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
+    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
+    const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     const bool y = (b_inside && u_taken) || ((b_inside ? b : -1) < 0 && x);
     y_items[i] = y;
   }
@@ -245,14 +245,14 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
@@ -261,40 +261,40 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  T y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  T y_items[ITEMS];
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const T x_scattered = col_inside && holds ? T(x_ptr[x_offset]) : T(0);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     const T y = b_inside ? u_taken : x;
     y_items[i] = y;
@@ -318,14 +318,14 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
@@ -334,40 +334,40 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  float y_items[ITEMS];
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const float x_scattered = col_inside && holds ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float y = b_inside ? u_taken : x;
     y_items[i] = y;
@@ -378,7 +378,7 @@ inline void forward(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_1(
+inline void grad_x(
     StartsPtr starts_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -390,52 +390,52 @@ inline void vjp_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const long starts_v_stride = ints[12];
   const Ints grad_y_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float grad_x_items[ITEMS];
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  float grad_x_items[ITEMS];
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool all_hold = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
-    }
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const bool mask = col_inside && holds;
-    const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    bool total_test = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
+    }
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    const float grad_x_2 = all_hold ? 0.0f : grad_x;
+    const float grad_x_2 = total_test ? 0.0f : grad_x;
     grad_x_items[i] = grad_x_2;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
@@ -444,7 +444,7 @@ inline void vjp_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void vjp_2(
+inline void grad_u(
     StartsPtr starts_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -456,21 +456,20 @@ inline void vjp_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints grad_y_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -479,21 +478,22 @@ inline void vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -519,14 +519,14 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const bool has_tangent_u = ints[12];
   const bool has_tangent_x = ints[13];
   const Ints b_axes = ints + ints[14];
@@ -537,66 +537,68 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_items[ITEMS];
   const bool tangent_x_is_packed = has_tangent_x ? sole_stride(tangent_x_a_strides) == 1 ||
       A == 1 : false;
-  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
   }
-  float tangent_y_items[ITEMS];
+  const bool not_tangent_x_is_packed = has_tangent_x ? !tangent_x_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
     long b = 0;
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
-        const long t1 = index_quotient(col, a_pitch[1 + r]);
         const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-        const long convert_t2 = long(t2);
-        const bool has_top_bit = convert_t2 < 0;
-        const bool is_natural = t2 >= I(0);
+        const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+        const long starts_taken_masked_cast = long(starts_taken_masked);
+        const bool has_top_bit = starts_taken_masked_cast < 0;
+        const bool is_natural = starts_taken_masked >= I(0);
         const bool is_huge = has_top_bit && is_natural;
-        const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-        const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-        const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
+        const long raised_maximum = max(starts_taken_masked_cast, long(0));
+        const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+        const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+        const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+        const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
         b += source * b_pitch[1 + r];
       }
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
         0;
-    const bool mask = has_tangent_u ? b_inside && col_inside : false;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_taken = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
         strided_offset(col, a_axes, tangent_x_a_strides) : 0;
-    const bool mask_2 = has_tangent_x ? col_inside && holds : false;
+    const bool tangent_x_mask = has_tangent_x ? col_inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
-        (mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
-    const float t3 = has_tangent_x ?
+        (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
+    const float tangent_y_choice = has_tangent_x ?
         (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
-    const float tangent_y = b_inside ? tangent_u_taken : (has_tangent_x ? t3 : 0.0f);
+    const float tangent_y_masked = has_tangent_x ? tangent_y_choice : 0.0f;
+    const float tangent_y = b_inside ? tangent_u_taken : tangent_y_masked;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
@@ -618,14 +620,14 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
@@ -634,7 +636,6 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -644,34 +645,35 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const long u_offset_2 = u_offset * 2;
-    const bool mask = b_inside && col_inside;
-    const float u_taken = mask ? float(u_ptr[u_offset_2]) : 0.0f;
+    const bool u_mask = b_inside && col_inside;
+    const float u_real = u_mask ? float(u_ptr[u_offset_2]) : 0.0f;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float y_real = b_inside ? u_taken : x_real;
-    y_items[i] = y_real;
-    const float u_taken_2 = mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
+    const float u_imag = u_mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_imag = b_inside ? u_taken_2 : x_imag;
+    const float y_real = b_inside ? u_real : x_real;
+    y_items[i] = y_real;
+    const float y_imag = b_inside ? u_imag : x_imag;
     y_items_2[i] = y_imag;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -681,7 +683,7 @@ inline void complex_forward(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_x(
     StartsPtr starts_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -693,20 +695,19 @@ inline void complex_vjp_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const long starts_v_stride = ints[12];
   const Ints grad_y_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -716,27 +717,28 @@ inline void complex_vjp_1(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool all_hold = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
-    }
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_x_real = all_hold ? 0.0f : grad_y_real;
-    grad_x_items[i] = grad_x_real;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_x_imag = all_hold ? 0.0f : grad_y_imag;
+    bool total_test = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const float grad_x_real = total_test ? 0.0f : grad_y_real;
+    grad_x_items[i] = grad_x_real;
+    const float grad_x_imag = total_test ? 0.0f : grad_y_imag;
     grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
@@ -746,7 +748,7 @@ inline void complex_vjp_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_u(
     StartsPtr starts_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -758,21 +760,20 @@ inline void complex_vjp_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints grad_y_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -782,31 +783,32 @@ inline void complex_vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-      a += position * a_pitch[1 + r];
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_u_real_2 = a_inside ? grad_u_real : 0.0f;
-    grad_u_items[i] = grad_u_real_2;
-    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_u_imag_2 = a_inside ? grad_u_imag : 0.0f;
-    grad_u_items_2[i] = grad_u_imag_2;
+    const bool grad_y_mask = a_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const float grad_u_real = a_inside ? grad_y_real : 0.0f;
+    grad_u_items[i] = grad_u_real;
+    const float grad_u_imag = a_inside ? grad_y_imag : 0.0f;
+    grad_u_items_2[i] = grad_u_imag;
   }
   store_items(grad_u_items, grad_u_ptr, 0, 2, span, row_inside);
   store_items(grad_u_items_2, grad_u_ptr, 1, 2, span, row_inside);
@@ -828,14 +830,14 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const bool has_tangent_u = ints[12];
   const bool has_tangent_x = ints[13];
   const Ints b_axes = ints + ints[14];
@@ -846,7 +848,6 @@ inline void complex_jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -856,55 +857,58 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
     long b = 0;
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
-        const long t1 = index_quotient(col, a_pitch[1 + r]);
         const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-        const long convert_t2 = long(t2);
-        const bool has_top_bit = convert_t2 < 0;
-        const bool is_natural = t2 >= I(0);
+        const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+        const long starts_taken_masked_cast = long(starts_taken_masked);
+        const bool has_top_bit = starts_taken_masked_cast < 0;
+        const bool is_natural = starts_taken_masked >= I(0);
         const bool is_huge = has_top_bit && is_natural;
-        const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-        const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-        const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
+        const long raised_maximum = max(starts_taken_masked_cast, long(0));
+        const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+        const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+        const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+        const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
         b += source * b_pitch[1 + r];
       }
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
         0;
     const long tangent_u_offset_2 = has_tangent_u ? tangent_u_offset * 2 : 0;
-    const bool mask = has_tangent_u ? b_inside && col_inside : false;
-    const float tangent_u_taken = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
+    const float tangent_u_real = has_tangent_u ?
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
         strided_offset(col, a_axes, tangent_x_a_strides) : 0;
     const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset * 2 : 0;
     const float tangent_x_real = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
-    const float tangent_y_real = b_inside ? tangent_u_taken : tangent_x_real;
-    tangent_y_items[i] = tangent_y_real;
-    const float tangent_u_taken_2 = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset_2 + 1]) : 0.0f) : 0.0f;
+    const long tangent_u_offset_3 = has_tangent_u ? tangent_u_offset_2 + 1 : 0;
+    const float tangent_u_imag = has_tangent_u ?
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset_3]) : 0.0f) : 0.0f;
     const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset_2 + 1 : 0;
     const float tangent_x_imag = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
-    const float tangent_y_imag = b_inside ? tangent_u_taken_2 : tangent_x_imag;
+    const float tangent_y_real = b_inside ? tangent_u_real : tangent_x_real;
+    tangent_y_items[i] = tangent_y_real;
+    const float tangent_y_imag = b_inside ? tangent_u_imag : tangent_x_imag;
     tangent_y_items_2[i] = tangent_y_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);
@@ -954,7 +958,7 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_x_entry(
     device const I* starts_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -962,11 +966,11 @@ template <int ITEMS, typename T, typename I>
     device T* grad_x_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_1<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  grad_x<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_u_entry(
     device const I* starts_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -974,7 +978,7 @@ template <int ITEMS, typename T, typename I>
     device T* grad_u_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_2<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  grad_u<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1005,7 +1009,7 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_x_entry(
     device const I* starts_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1013,11 +1017,12 @@ template <int ITEMS, typename T, typename I>
     device T* grad_x_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_1<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  complex_grad_x<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_x_ptr, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_u_entry(
     device const I* starts_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1025,7 +1030,8 @@ template <int ITEMS, typename T, typename I>
     device T* grad_u_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_2<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  complex_grad_u<ITEMS, T, I>(starts_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1130,8 +1136,8 @@ INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16_int8", half, char)
@@ -1162,8 +1168,8 @@ INSTANTIATE("_float32_uint64", float, ulong)
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_8" dtypes, complex_grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_u_8" dtypes, complex_grad_u_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64_int8", float, char)

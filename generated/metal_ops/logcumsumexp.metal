@@ -257,8 +257,8 @@ struct LogaddexpOfFloat {
   float v0;
 
   static LogaddexpOfFloat join(LogaddexpOfFloat a, LogaddexpOfFloat b) {
-    const float t1 = -precise::fabs(a.v0 == b.v0 && is_inf(a.v0) ? 0.0f : a.v0 - b.v0);
-    return LogaddexpOfFloat{maximum(a.v0, b.v0) + softplus(t1)};
+    const float value_negative = -precise::fabs(a.v0 == b.v0 && is_inf(a.v0) ? 0.0f : a.v0 - b.v0);
+    return LogaddexpOfFloat{maximum(a.v0, b.v0) + softplus(value_negative)};
   }
 
   static LogaddexpOfFloat exchanged(LogaddexpOfFloat a, uint distance) {
@@ -271,10 +271,11 @@ struct LogaddexpExclusiveOfFloat {
   float v1;
 
   static LogaddexpExclusiveOfFloat join(LogaddexpExclusiveOfFloat a, LogaddexpExclusiveOfFloat b) {
-    const bool holds = is_inf(a.v0);
-    const float t1 = softplus(-precise::fabs(a.v0 == b.v0 && holds ? 0.0f : a.v0 - b.v0));
-    const float t2 = softplus(-precise::fabs(a.v0 == b.v1 && holds ? 0.0f : a.v0 - b.v1));
-    return LogaddexpExclusiveOfFloat{maximum(a.v0, b.v0) + t1, maximum(a.v0, b.v1) + t2};
+    const bool value_test = is_inf(a.v0);
+    const float value_negative = -precise::fabs(a.v0 == b.v0 && value_test ? 0.0f : a.v0 - b.v0);
+    const float value_negative_2 = -precise::fabs(a.v0 == b.v1 && value_test ? 0.0f : a.v0 - b.v1);
+    return LogaddexpExclusiveOfFloat{maximum(a.v0, b.v0) + softplus(value_negative),
+        maximum(a.v0, b.v1) + softplus(value_negative_2)};
   }
 
   static LogaddexpExclusiveOfFloat exchanged(LogaddexpExclusiveOfFloat a, uint distance) {
@@ -352,9 +353,9 @@ struct AffineExclusiveOfFloat {
   float v3;
 
   static AffineExclusiveOfFloat join(AffineExclusiveOfFloat a, AffineExclusiveOfFloat b) {
-    const bool holds = a.v1 == 0.0f;
-    return AffineExclusiveOfFloat{a.v0 * b.v0, (holds && is_inf(b.v0) ? 0.0f : b.v0 * a.v1) + b.v1,
-        a.v0 * b.v2, (holds && is_inf(b.v2) ? 0.0f : b.v2 * a.v1) + b.v3};
+    const bool value_test = a.v1 == 0.0f;
+    return AffineExclusiveOfFloat{a.v0 * b.v0, (value_test && is_inf(b.v0) ? 0.0f : b.v0 * a.v1) +
+        b.v1, a.v0 * b.v2, (value_test && is_inf(b.v2) ? 0.0f : b.v2 * a.v1) + b.v3};
   }
 
   static AffineExclusiveOfFloat exchanged(AffineExclusiveOfFloat a, uint distance) {
@@ -387,26 +388,26 @@ inline void forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  LogaddexpOfFloat y_scan_so_far = {-INFINITY};
-  LogaddexpExclusiveOfFloat y_scan_so_far_2 = {-INFINITY, -INFINITY};
 
+  LogaddexpOfFloat y_scan_so_far = LogaddexpOfFloat{-INFINITY};
+  LogaddexpExclusiveOfFloat y_scan_so_far_2 = LogaddexpExclusiveOfFloat{-INFINITY, -INFINITY};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    LogaddexpOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    LogaddexpOfFloat y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const float t2 = col_inside ? x : -INFINITY;
-        y_scan_items[i] = LogaddexpOfFloat{t2};
+        const float x_masked = col_inside ? x : -INFINITY;
+        y_scan_items[i] = LogaddexpOfFloat{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -417,8 +418,8 @@ inline void forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const float t2 = col_inside ? x : -INFINITY;
-        y_scan_items_2[i] = LogaddexpExclusiveOfFloat{t2, -INFINITY};
+        const float x_masked = col_inside ? x : -INFINITY;
+        y_scan_items_2[i] = LogaddexpExclusiveOfFloat{x_masked, -INFINITY};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -426,10 +427,10 @@ inline void forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t3 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t3;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -465,26 +466,26 @@ inline void forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  LogaddexpOfFloat scan_so_far = {-INFINITY};
-  LogaddexpExclusiveOfFloat scan_so_far_2 = {-INFINITY, -INFINITY};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  LogaddexpOfFloat scan_so_far = LogaddexpOfFloat{-INFINITY};
+  LogaddexpExclusiveOfFloat scan_so_far_2 = LogaddexpExclusiveOfFloat{-INFINITY, -INFINITY};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    LogaddexpOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    LogaddexpOfFloat scan_items[ITEMS];
     if (has_y_scan_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t1 = col_inside ? x : -INFINITY;
-        scan_items[i] = LogaddexpOfFloat{t1};
+        const float x_masked = col_inside ? x : -INFINITY;
+        scan_items[i] = LogaddexpOfFloat{x_masked};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -494,21 +495,22 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      const float t1 = col_inside ? x : -INFINITY;
-      scan_items_2[i] = LogaddexpExclusiveOfFloat{t1, -INFINITY};
+      const float x_masked = col_inside ? x : -INFINITY;
+      scan_items_2[i] = LogaddexpExclusiveOfFloat{x_masked, -INFINITY};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long position = row * pieces + piece;
+  const long row_offset = row * pieces + piece;
+  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
   }
 }
 
@@ -543,72 +545,67 @@ inline void forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  LogaddexpOfFloat y_scan_so_far = {-INFINITY};
-  LogaddexpExclusiveOfFloat y_scan_so_far_2 = {-INFINITY, -INFINITY};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float y_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
-    }
+  LogaddexpOfFloat y_scan_so_far = LogaddexpOfFloat{-INFINITY};
+  LogaddexpExclusiveOfFloat y_scan_so_far_2 = LogaddexpExclusiveOfFloat{-INFINITY, -INFINITY};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     LogaddexpOfFloat y_scan_past_items[ITEMS];
     if (inclusive) {
+      float y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_scan_pieces = y_scan_pieces_items[i];
         y_scan_past_items[i] = LogaddexpOfFloat{col_inside ? y_scan_pieces : -INFINITY};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
-    float y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
-    float y_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, position, 1, span, row_inside);
-    }
     LogaddexpExclusiveOfFloat y_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      float y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+      float y_scan_pieces_3_items[ITEMS];
+      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        y_scan_past_items_2[i] = LogaddexpExclusiveOfFloat{col_inside ? y_scan_pieces_2 :
-            -INFINITY, col_inside ? y_scan_pieces_3 : -INFINITY};
+        const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : -INFINITY;
+        const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : -INFINITY;
+        y_scan_past_items_2[i] = LogaddexpExclusiveOfFloat{y_scan_pieces_2_masked,
+            y_scan_pieces_3_masked};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    LogaddexpOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    LogaddexpOfFloat y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t4 = col_inside ? x : -INFINITY;
-        y_scan_items[i] = LogaddexpOfFloat{t4};
+        const float x_masked = col_inside ? x : -INFINITY;
+        y_scan_items[i] = LogaddexpOfFloat{x_masked};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -619,8 +616,8 @@ inline void forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t4 = col_inside ? x : -INFINITY;
-        y_scan_items_2[i] = LogaddexpExclusiveOfFloat{t4, -INFINITY};
+        const float x_masked = col_inside ? x : -INFINITY;
+        y_scan_items_2[i] = LogaddexpExclusiveOfFloat{x_masked, -INFINITY};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -628,10 +625,10 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t5 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t5;
+      const long offset = !inclusive ? col + one_masked : 0;
+      const float y_choice = !inclusive ?
+          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -640,7 +637,7 @@ inline void forward_join(
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void vjp_scan_1(
+inline void grad_x_scan(
     Ints ints,
     Floats floats,
     device float* grad_x_scan_ptr,
@@ -651,29 +648,30 @@ inline void vjp_scan_1(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const bool inclusive = ints[3];
-  const bool reverse = ints[4];
+  const bool reverse = ints[3];
+  const bool inclusive = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat grad_x_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 1 : -1;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
     AddOfFloat grad_x_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{t3};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
@@ -681,11 +679,12 @@ inline void vjp_scan_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     float grad_x_scan_items_3[ITEMS];
@@ -702,7 +701,7 @@ inline void vjp_scan_1(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_x_scan_pieces(
     Ints ints,
     Floats floats,
     device float* grad_x_scan_pieces_ptr,
@@ -716,32 +715,32 @@ inline void vjp_pieces_1(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool inclusive = ints[5];
-  const bool reverse = ints[6];
+  const bool reverse = ints[5];
+  const bool inclusive = ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 1 : -1;
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
-      scan_items[i] = AddOfFloat{t3};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat scan_items_2[ITEMS];
@@ -749,24 +748,26 @@ inline void vjp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t2 = col - t1;
-      const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
+  const bool grad_x_scan_pieces_mask = row_inside && team.lane == 0;
+  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
+  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
+  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradXScanPiecesPtr, typename GradXScanPieces2Ptr,
     typename GradXScanPieces3Ptr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_x_scan_join(
     GradXScanPiecesPtr grad_x_scan_pieces_ptr,
     GradXScanPieces2Ptr grad_x_scan_pieces_2_ptr,
     GradXScanPieces3Ptr grad_x_scan_pieces_3_ptr,
@@ -787,61 +788,62 @@ inline void vjp_join_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat grad_x_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
+  AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
+    AddOfFloat grad_x_scan_past_items[ITEMS];
     float grad_x_scan_pieces_items[ITEMS];
     load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, 0, 1, span, true);
-    AddOfFloat grad_x_scan_past_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
       grad_x_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_scan_pieces : 0.0f};
     }
     team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
+    AddExclusiveOfFloat grad_x_scan_past_items_2[ITEMS];
     float grad_x_scan_pieces_2_items[ITEMS];
     load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, 0, 1, span, true);
     float grad_x_scan_pieces_3_items[ITEMS];
     load_items(grad_x_scan_pieces_3_items, grad_x_scan_pieces_3_ptr, 0, 1, span, true);
-    AddExclusiveOfFloat grad_x_scan_past_items_2[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
       const float grad_x_scan_pieces_3 = grad_x_scan_pieces_3_items[i];
+      const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+      const float grad_x_scan_pieces_3_masked = col_inside ? grad_x_scan_pieces_3 : 0.0f;
       grad_x_scan_past_items_2[i] =
-          AddExclusiveOfFloat{col_inside ? grad_x_scan_pieces_2 : 0.0f, col_inside ?
-          grad_x_scan_pieces_3 : 0.0f};
+          AddExclusiveOfFloat{grad_x_scan_pieces_2_masked, grad_x_scan_pieces_3_masked};
     }
     team_scan(grad_x_scan_past_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
   }
 
-  const long t3 = reverse ? 1 : -1;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat grad_x_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t4 = col - t3;
-      const long position = t4 + t3;
-      const bool in_range = position >= 0 && position < N && t4 >= 0 && t4 < N;
-      const float t5 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{t5};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
@@ -849,11 +851,12 @@ inline void vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t4 = col - t3;
-      const long position = t4 + t3;
-      const bool in_range = position >= 0 && position < N && t4 >= 0 && t4 < N;
-      const float t5 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{t5, 0.0f};
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const long offset = !inclusive ? total_difference + one_masked : 0;
+      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
+      const bool total_test = inclusive ? true : in_range && total_difference < N;
+      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     float grad_x_scan_items_3[ITEMS];
@@ -870,7 +873,7 @@ inline void vjp_join_1(
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_scan_2(
+inline void vjp_peak_scan(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -890,27 +893,26 @@ inline void vjp_scan_2(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MaximumOfFloat peak_so_far = {-INFINITY};
-  MaximumExclusiveOfFloat before_scan_so_far = {-INFINITY, -INFINITY};
-  AffineOfFloat mass_scan_so_far = {1.0f, 0.0f};
 
+  MaximumOfFloat peak_so_far = MaximumOfFloat{-INFINITY};
+  MaximumExclusiveOfFloat before_scan_so_far = MaximumExclusiveOfFloat{-INFINITY, -INFINITY};
+  AffineOfFloat mass_scan_so_far = AffineOfFloat{1.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = reverse ? N - 1 : 0;
-  const long t2 = reverse ? 1 : -1;
-  const long position = row * N;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  const long total_choice = reverse ? N - 1 : 0;
+  const long one_masked = reverse ? 1 : -1;
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MaximumOfFloat peak_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MaximumOfFloat peak_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t3 = col_inside ? x : -INFINITY;
-      peak_items[i] = MaximumOfFloat{t3};
+      const float x_masked = col_inside ? x : -INFINITY;
+      peak_items[i] = MaximumOfFloat{x_masked};
     }
     team_scan(peak_items, peak_so_far, reverse, team, shared);
     MaximumExclusiveOfFloat before_scan_items[ITEMS];
@@ -919,8 +921,8 @@ inline void vjp_scan_2(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t3 = col_inside ? x : -INFINITY;
-      before_scan_items[i] = MaximumExclusiveOfFloat{t3, -INFINITY};
+      const float x_masked = col_inside ? x : -INFINITY;
+      before_scan_items[i] = MaximumExclusiveOfFloat{x_masked, -INFINITY};
     }
     team_scan(before_scan_items, before_scan_so_far, reverse, team, shared);
     AffineOfFloat mass_scan_items[ITEMS];
@@ -928,15 +930,14 @@ inline void vjp_scan_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long position_2 = col + t2;
-      const bool in_range = position_2 >= 0 && position_2 < N;
-      const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-      const float t4 = precise::exp(before - peak_items[i].v0);
-      const float kept_2 = before == -INFINITY ? 0.0f : t4;
       const float x = x_items[i];
+      const long offset = col + one_masked;
+      const float before = offset >= 0 && offset < N ? before_scan_items[i].v1 : -INFINITY;
+      const float kept_exp = precise::exp(before - peak_items[i].v0);
+      const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
       const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-      mass_scan_items[i] = AffineOfFloat{col_inside ? (col == t1 ? 0.0f : kept_2) : 1.0f,
-          col_inside ? weight : 0.0f};
+      const float total_choice_2 = col_inside ? (col == total_choice ? 0.0f : kept_2) : 1.0f;
+      mass_scan_items[i] = AffineOfFloat{total_choice_2, col_inside ? weight : 0.0f};
     }
     team_scan(mass_scan_items, mass_scan_so_far, reverse, team, shared);
     float peak_items_2[ITEMS];
@@ -946,15 +947,15 @@ inline void vjp_scan_2(
       peak_items_2[i] = peak_items[i].v0;
       mass_scan_items_2[i] = mass_scan_items[i].v1;
     }
-    store_items(peak_items_2, peak_ptr, position, 1, span, row_inside);
-    store_items(mass_scan_items_2, mass_scan_ptr, position, 1, span, row_inside);
+    store_items(peak_items_2, peak_ptr, row * N, 1, span, row_inside);
+    store_items(mass_scan_items_2, mass_scan_ptr, row * N, 1, span, row_inside);
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXScanPtr,
     typename GradXScan2Ptr, typename PeakPtr, typename MassScanPtr, typename Ints, typename Floats>
-inline void vjp_scan_3(
+inline void grad_x_scan_2(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     GradXScanPtr grad_x_scan_ptr,
@@ -983,75 +984,83 @@ inline void vjp_scan_3(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AffineOfFloat grad_x_scan_so_far = {1.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : N - 1;
-  const long t2 = reverse ? -1 : 1;
-  const long t3 = reverse ? 1 : -1;
+  AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
+  const long one_masked = reverse ? 1 : -1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
+    AffineOfFloat grad_x_scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
     float grad_y_items[ITEMS];
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    const long position = row * N;
+    const long row_offset = row * N;
     float mass_scan_items[ITEMS];
-    load_items(mass_scan_items, mass_scan_ptr, position, 1, span, row_inside);
-    AffineOfFloat grad_x_scan_items[ITEMS];
+    load_items(mass_scan_items, mass_scan_ptr, row_offset, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long position_2 = col + t2;
-      const bool in_range = position_2 >= 0 && position_2 < N;
       const float grad_x_scan = grad_x_scan_2_items[i];
-      const long position_3 = position_2 + t3;
-      const bool in_range_2 = position_3 >= 0 && position_3 < N;
-      const bool mask = in_range_2 && row_inside && col_inside;
-      const float peak_taken = mask ? float(peak_ptr[position + position_3]) : 0.0f;
-      const float t4 = in_range_2 ? peak_taken : -INFINITY;
-      const bool mask_2 = in_range && row_inside && col_inside;
-      const float peak_taken_2 = mask_2 ? float(peak_ptr[position + position_2]) : 0.0f;
-      const float t5 = t4 == -INFINITY ? 0.0f : precise::exp(t4 - peak_taken_2);
-      const float t6 = in_range && grad_x_scan > 0.0f ? (in_range ? t5 : 0.0f) : 0.0f;
-      const long t7 = col - t3;
-      const long position_4 = t7 + t3;
-      const bool holds = t7 >= 0;
-      const bool holds_2 = t7 < N;
-      const bool in_range_3 = position_4 >= 0 && position_4 < N && holds && holds_2;
-      const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const bool mask_3 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t7 * grad_y_n_stride : 0;
-      const float grad_y_taken = !inclusive ? (mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
-          0.0f;
+      const long offset = col + total_choice_2;
+      const long peak_offset = offset + one_masked;
+      const bool in_range = peak_offset >= 0 && peak_offset < N;
+      const bool peak_mask = in_range && row_inside && col_inside;
+      const float peak_taken = peak_mask ? float(peak_ptr[row_offset + peak_offset]) : 0.0f;
+      const bool total_in_range = offset >= 0 && offset < N;
+      const bool peak_mask_2 = total_in_range && row_inside && col_inside;
+      const float peak_taken_2 = peak_mask_2 ? float(peak_ptr[row_offset + offset]) : 0.0f;
       const float mass_scan = mass_scan_items[i];
+      const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_taken = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
+      const float before = in_range ? peak_taken : -INFINITY;
+      const float kept_2 = before == -INFINITY ? 0.0f : precise::exp(before - peak_taken_2);
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_mask = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_mask && total_difference_at_least_zero : false;
+      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
       const float mass = maximum(mass_scan, 1.0f);
-      const float t8 = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      grad_x_scan_items[i] = AffineOfFloat{col_inside ? (col == t1 ? 0.0f : t6) : 1.0f,
-          col_inside ? (inclusive || in_range_3 ? t8 : 0.0f) : 0.0f};
+      const bool total_mask_2 = total_in_range && grad_x_scan > 0.0f;
+      const float total_choice_3 = total_mask_2 ? (total_in_range ? kept_2 : 0.0f) : 0.0f;
+      const float total_ratio = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
+      const float total_ratio_masked = (inclusive ? true : in_range_3) ? total_ratio : 0.0f;
+      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_ratio_masked_masked = col_inside ? total_ratio_masked : 0.0f;
+      grad_x_scan_items[i] = AffineOfFloat{total_choice_4, total_ratio_masked_masked};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+    float grad_x_items[ITEMS];
     float grad_x_scan_items_2[ITEMS];
     load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float peak_items[ITEMS];
-    load_items(peak_items, peak_ptr, position, 1, span, row_inside);
-    float grad_x_items[ITEMS];
+    load_items(peak_items, peak_ptr, row_offset, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
-      const float grad_x_scan_2 = grad_x_scan_items_2[i];
+      const float grad_x_scan = grad_x_scan_items_2[i];
       const float x = x_items[i];
       const float peak = peak_items[i];
       const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak);
-      const bool holds_3 = grad_x_scan_2 > 0.0f && x != -INFINITY;
-      const float grad_x = holds_3 ? grad_x_scan_items[i].v1 * weight : 0.0f;
+      const bool grad_x_mask = grad_x_scan > 0.0f && x != -INFINITY;
+      const float grad_x = grad_x_mask ? grad_x_scan_items[i].v1 * weight : 0.0f;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -1061,7 +1070,7 @@ inline void vjp_scan_3(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename GradYPtr, typename GradXScan2Ptr, typename PeakPtr,
     typename MassScanPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_x_scan_pieces_4_pieces(
     GradYPtr grad_y_ptr,
     GradXScan2Ptr grad_x_scan_2_ptr,
     PeakPtr peak_ptr,
@@ -1088,72 +1097,81 @@ inline void vjp_pieces_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineOfFloat scan_so_far = {1.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : N - 1;
-  const long t2 = reverse ? -1 : 1;
-  const long t3 = reverse ? 1 : -1;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  AffineOfFloat scan_so_far = AffineOfFloat{1.0f, 0.0f};
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
+  const long one_masked = reverse ? 1 : -1;
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineOfFloat scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
     float grad_y_items[ITEMS];
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    const long position = row * N;
+    const long row_offset = row * N;
     float mass_scan_items[ITEMS];
-    load_items(mass_scan_items, mass_scan_ptr, position, 1, span, row_inside);
-    AffineOfFloat scan_items[ITEMS];
+    load_items(mass_scan_items, mass_scan_ptr, row_offset, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position_2 = col + t2;
-      const bool in_range = position_2 >= 0 && position_2 < N;
       const float grad_x_scan = grad_x_scan_2_items[i];
-      const long position_3 = position_2 + t3;
-      const bool in_range_2 = position_3 >= 0 && position_3 < N;
-      const bool mask = in_range_2 && row_inside && col_inside;
-      const float peak_taken = mask ? float(peak_ptr[position + position_3]) : 0.0f;
-      const float t4 = in_range_2 ? peak_taken : -INFINITY;
-      const bool mask_2 = in_range && row_inside && col_inside;
-      const float peak_taken_2 = mask_2 ? float(peak_ptr[position + position_2]) : 0.0f;
-      const float t5 = t4 == -INFINITY ? 0.0f : precise::exp(t4 - peak_taken_2);
-      const float t6 = in_range && grad_x_scan > 0.0f ? (in_range ? t5 : 0.0f) : 0.0f;
-      const long t7 = col - t3;
-      const long position_4 = t7 + t3;
-      const bool holds = t7 >= 0;
-      const bool holds_2 = t7 < N;
-      const bool in_range_3 = position_4 >= 0 && position_4 < N && holds && holds_2;
-      const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const bool mask_3 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t7 * grad_y_n_stride : 0;
-      const float grad_y_taken = !inclusive ? (mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
-          0.0f;
+      const long offset = col + total_choice_2;
+      const long peak_offset = offset + one_masked;
+      const bool in_range = peak_offset >= 0 && peak_offset < N;
+      const bool peak_mask = in_range && row_inside && col_inside;
+      const float peak_taken = peak_mask ? float(peak_ptr[row_offset + peak_offset]) : 0.0f;
+      const bool total_in_range = offset >= 0 && offset < N;
+      const bool peak_mask_2 = total_in_range && row_inside && col_inside;
+      const float peak_taken_2 = peak_mask_2 ? float(peak_ptr[row_offset + offset]) : 0.0f;
       const float mass_scan = mass_scan_items[i];
+      const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_taken = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
+      const float before = in_range ? peak_taken : -INFINITY;
+      const float kept_2 = before == -INFINITY ? 0.0f : precise::exp(before - peak_taken_2);
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_mask = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_mask && total_difference_at_least_zero : false;
+      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
       const float mass = maximum(mass_scan, 1.0f);
-      const float t8 = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      scan_items[i] = AffineOfFloat{col_inside ? (col == t1 ? 0.0f : t6) : 1.0f, col_inside ?
-          (inclusive || in_range_3 ? t8 : 0.0f) : 0.0f};
+      const bool total_mask_2 = total_in_range && grad_x_scan > 0.0f;
+      const float total_choice_3 = total_mask_2 ? (total_in_range ? kept_2 : 0.0f) : 0.0f;
+      const float total_ratio = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
+      const float total_ratio_masked = (inclusive ? true : in_range_3) ? total_ratio : 0.0f;
+      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_ratio_masked_masked = col_inside ? total_ratio_masked : 0.0f;
+      scan_items[i] = AffineOfFloat{total_choice_4, total_ratio_masked_masked};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
   }
 
-  const long position_5 = row * pieces + piece;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_4_ptr[position_5] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_5_ptr[position_5] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool grad_x_scan_pieces_4_mask = row_inside && team.lane == 0;
+  if (grad_x_scan_pieces_4_mask) grad_x_scan_pieces_4_ptr[row_offset] = scan_so_far.v0;
+  if (grad_x_scan_pieces_4_mask) grad_x_scan_pieces_5_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXScanPtr,
     typename GradXScan2Ptr, typename PeakPtr, typename MassScanPtr, typename GradXScanPieces4Ptr,
     typename GradXScanPieces5Ptr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_x_join(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     GradXScanPtr grad_x_scan_ptr,
@@ -1187,101 +1205,111 @@ inline void vjp_join_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineOfFloat grad_x_scan_so_far = {1.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float grad_x_scan_pieces_4_items[ITEMS];
-    load_items(grad_x_scan_pieces_4_items, grad_x_scan_pieces_4_ptr, position, 1, span, row_inside);
-    float grad_x_scan_pieces_5_items[ITEMS];
-    load_items(grad_x_scan_pieces_5_items, grad_x_scan_pieces_5_ptr, position, 1, span, row_inside);
+  AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AffineOfFloat grad_x_scan_past_items[ITEMS];
+    float grad_x_scan_pieces_4_items[ITEMS];
+    load_items(grad_x_scan_pieces_4_items, grad_x_scan_pieces_4_ptr, row * pieces, 1, span,
+        row_inside);
+    float grad_x_scan_pieces_5_items[ITEMS];
+    load_items(grad_x_scan_pieces_5_items, grad_x_scan_pieces_5_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces_4 = grad_x_scan_pieces_4_items[i];
       const float grad_x_scan_pieces_5 = grad_x_scan_pieces_5_items[i];
+      const float grad_x_scan_pieces_4_masked = col_inside ? grad_x_scan_pieces_4 : 1.0f;
+      const float grad_x_scan_pieces_5_masked = col_inside ? grad_x_scan_pieces_5 : 0.0f;
       grad_x_scan_past_items[i] =
-          AffineOfFloat{col_inside ? grad_x_scan_pieces_4 : 1.0f, col_inside ?
-          grad_x_scan_pieces_5 : 0.0f};
+          AffineOfFloat{grad_x_scan_pieces_4_masked, grad_x_scan_pieces_5_masked};
     }
     team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
   }
 
-  const long t3 = reverse ? 0 : N - 1;
-  const long t4 = reverse ? -1 : 1;
-  const long t5 = reverse ? 1 : -1;
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
+  const long total_choice = reverse ? 0 : N - 1;
+  const long total_choice_2 = reverse ? -1 : 1;
+  const long one_masked = reverse ? 1 : -1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineOfFloat grad_x_scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
     float grad_y_items[ITEMS];
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    const long position_2 = row * N;
+    const long row_offset = row * N;
     float mass_scan_items[ITEMS];
-    load_items(mass_scan_items, mass_scan_ptr, position_2, 1, span, row_inside);
-    AffineOfFloat grad_x_scan_items[ITEMS];
+    load_items(mass_scan_items, mass_scan_ptr, row_offset, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position_3 = col + t4;
-      const bool in_range = position_3 >= 0 && position_3 < N;
       const float grad_x_scan = grad_x_scan_2_items[i];
-      const long position_4 = position_3 + t5;
-      const bool in_range_2 = position_4 >= 0 && position_4 < N;
-      const bool mask = in_range_2 && row_inside && col_inside;
-      const float peak_taken = mask ? float(peak_ptr[position_2 + position_4]) : 0.0f;
-      const float t6 = in_range_2 ? peak_taken : -INFINITY;
-      const bool mask_2 = in_range && row_inside && col_inside;
-      const float peak_taken_2 = mask_2 ? float(peak_ptr[position_2 + position_3]) : 0.0f;
-      const float t7 = t6 == -INFINITY ? 0.0f : precise::exp(t6 - peak_taken_2);
-      const float t8 = in_range && grad_x_scan > 0.0f ? (in_range ? t7 : 0.0f) : 0.0f;
-      const long t9 = col - t5;
-      const long position_5 = t9 + t5;
-      const bool holds = t9 >= 0;
-      const bool holds_2 = t9 < N;
-      const bool in_range_3 = position_5 >= 0 && position_5 < N && holds && holds_2;
-      const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const bool mask_3 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t9 * grad_y_n_stride : 0;
-      const float grad_y_taken = !inclusive ? (mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
-          0.0f;
+      const long offset = col + total_choice_2;
+      const long peak_offset = offset + one_masked;
+      const bool in_range = peak_offset >= 0 && peak_offset < N;
+      const bool peak_mask = in_range && row_inside && col_inside;
+      const float peak_taken = peak_mask ? float(peak_ptr[row_offset + peak_offset]) : 0.0f;
+      const bool total_in_range = offset >= 0 && offset < N;
+      const bool peak_mask_2 = total_in_range && row_inside && col_inside;
+      const float peak_taken_2 = peak_mask_2 ? float(peak_ptr[row_offset + offset]) : 0.0f;
       const float mass_scan = mass_scan_items[i];
+      const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
+      const long total_difference = !inclusive ? col - one_masked : 0;
+      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
+      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
+      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
+          total_difference_below_N : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
+      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
+      const float grad_y_taken = !inclusive ?
+          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
+      const float before = in_range ? peak_taken : -INFINITY;
+      const float kept_2 = before == -INFINITY ? 0.0f : precise::exp(before - peak_taken_2);
+      const long total_offset = !inclusive ? total_difference + one_masked : 0;
+      const bool total_mask = !inclusive ? total_offset >= 0 && total_offset < N : false;
+      const bool in_range_2 = !inclusive ? total_mask && total_difference_at_least_zero : false;
+      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
       const float mass = maximum(mass_scan, 1.0f);
-      const float t10 = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      grad_x_scan_items[i] = AffineOfFloat{col_inside ? (col == t3 ? 0.0f : t8) : 1.0f,
-          col_inside ? (inclusive || in_range_3 ? t10 : 0.0f) : 0.0f};
+      const bool total_mask_2 = total_in_range && grad_x_scan > 0.0f;
+      const float total_choice_3 = total_mask_2 ? (total_in_range ? kept_2 : 0.0f) : 0.0f;
+      const float total_ratio = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
+      const float total_ratio_masked = (inclusive ? true : in_range_3) ? total_ratio : 0.0f;
+      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
+          1.0f;
+      const float total_ratio_masked_masked = col_inside ? total_ratio_masked : 0.0f;
+      grad_x_scan_items[i] = AffineOfFloat{total_choice_4, total_ratio_masked_masked};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+    float grad_x_items[ITEMS];
     float grad_x_scan_items_2[ITEMS];
     load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float peak_items[ITEMS];
-    load_items(peak_items, peak_ptr, position_2, 1, span, row_inside);
-    float grad_x_items[ITEMS];
+    load_items(peak_items, peak_ptr, row_offset, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
-      const float grad_x_scan_2 = grad_x_scan_items_2[i];
+      const float grad_x_scan = grad_x_scan_items_2[i];
       const float x = x_items[i];
       const float peak = peak_items[i];
       const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak);
-      const bool holds_3 = grad_x_scan_2 > 0.0f && x != -INFINITY;
-      const float grad_x = holds_3 ? grad_x_scan_items[i].v1 * weight : 0.0f;
+      const bool grad_x_mask = grad_x_scan > 0.0f && x != -INFINITY;
+      const float grad_x = grad_x_mask ? grad_x_scan_items[i].v1 * weight : 0.0f;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -1316,35 +1344,37 @@ inline void jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat tangent_y_scan_so_far = {0.0f};
-  AddExclusiveOfFloat total_scan_so_far = {0.0f, 0.0f};
-  MaximumExclusiveOfFloat before_scan_so_far = {-INFINITY, -INFINITY};
-  MaximumOfFloat peak_so_far = {-INFINITY};
-  AffineOfFloat total_scan_so_far_2 = {1.0f, 0.0f};
-  AffineOfFloat mass_scan_so_far = {1.0f, 0.0f};
-  AffineExclusiveOfFloat tangent_y_scan_so_far_2 = {1.0f, 0.0f, 1.0f, 0.0f};
-  AffineExclusiveOfFloat tangent_y_scan_so_far_3 = {1.0f, 0.0f, 1.0f, 0.0f};
 
+  AddOfFloat tangent_y_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat total_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
+  MaximumExclusiveOfFloat before_scan_so_far = MaximumExclusiveOfFloat{-INFINITY, -INFINITY};
+  MaximumOfFloat peak_so_far = MaximumOfFloat{-INFINITY};
+  const AffineOfFloat value_tuple = AffineOfFloat{1.0f, 0.0f};
+  AffineOfFloat total_scan_so_far_2 = value_tuple;
+  AffineOfFloat mass_scan_so_far = value_tuple;
+  const AffineExclusiveOfFloat value_tuple_2 = AffineExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
+  AffineExclusiveOfFloat total_scan_so_far_3 = value_tuple_2;
+  AffineExclusiveOfFloat mass_scan_so_far_2 = value_tuple_2;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = reverse ? N - 1 : 0;
-  const long t2 = reverse ? 1 : -1;
+  const long total_choice = reverse ? N - 1 : 0;
+  const long one_masked = reverse ? 1 : -1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    AddOfFloat tangent_y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfFloat tangent_y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
-        const bool holds = x != -INFINITY;
-        const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-        tangent_y_scan_items[i] = AddOfFloat{t3};
+        const bool total_test = x != -INFINITY;
+        const float total_choice_2 = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        tangent_y_scan_items[i] = AddOfFloat{total_choice_2};
       }
       team_scan(tangent_y_scan_items, tangent_y_scan_so_far, reverse, team, shared);
     }
@@ -1354,9 +1384,9 @@ inline void jvp_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const bool holds = x != -INFINITY;
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      total_scan_items[i] = AddExclusiveOfFloat{t3, 0.0f};
+      const bool total_test = x != -INFINITY;
+      const float total_choice_2 = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+      total_scan_items[i] = AddExclusiveOfFloat{total_choice_2, 0.0f};
     }
     team_scan(total_scan_items, total_scan_so_far, reverse, team, shared);
     MaximumExclusiveOfFloat before_scan_items[ITEMS];
@@ -1365,8 +1395,8 @@ inline void jvp_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t4 = col_inside ? x : -INFINITY;
-      before_scan_items[i] = MaximumExclusiveOfFloat{t4, -INFINITY};
+      const float x_masked = col_inside ? x : -INFINITY;
+      before_scan_items[i] = MaximumExclusiveOfFloat{x_masked, -INFINITY};
     }
     team_scan(before_scan_items, before_scan_so_far, reverse, team, shared);
     MaximumOfFloat peak_items[ITEMS];
@@ -1375,35 +1405,36 @@ inline void jvp_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t4 = col_inside ? x : -INFINITY;
-      peak_items[i] = MaximumOfFloat{t4};
+      const float x_masked = col_inside ? x : -INFINITY;
+      peak_items[i] = MaximumOfFloat{x_masked};
     }
     team_scan(peak_items, peak_so_far, reverse, team, shared);
+    AffineOfFloat total_scan_items_2[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    AffineOfFloat total_scan_items_2[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
-        const bool holds_2 = col == t1;
-        const long position = col + t2;
-        const bool holds_3 = position >= 0;
-        const bool holds_4 = position < N;
-        const bool in_range = holds_3 && holds_4;
-        const bool holds_5 = total_scan_items[i].v1 > 0.0f;
-        const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t5 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t5;
-        const float t6 = holds_2 ? 0.0f : (in_range && holds_5 ? kept_2 : 0.0f);
-        const float t7 = col_inside ? t6 : 1.0f;
         const float x = x_items[i];
-        const bool holds = x != -INFINITY;
         const float tangent_x = tangent_x_items[i];
+        const bool col_is_total_choice = col == total_choice;
+        const long offset = col + one_masked;
+        const bool offset_at_least_zero = offset >= 0;
+        const bool offset_below_N = offset < N;
+        const bool in_range = offset_at_least_zero && offset_below_N;
+        const bool total_test = total_scan_items[i].v1 > 0.0f;
+        const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
+        const float kept_exp = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
+        const float kept_2_masked = in_range && total_test ? kept_2 : 0.0f;
+        const float total_choice_2 = col_is_total_choice ? 0.0f : kept_2_masked;
+        const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
+        const bool total_test_2 = x != -INFINITY;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t8 = col_inside ? (holds ? tangent_x * weight : 0.0f) : 0.0f;
-        total_scan_items_2[i] = AffineOfFloat{t7, t8};
+        const float total_choice_3 = col_inside ? (total_test_2 ? tangent_x * weight : 0.0f) : 0.0f;
+        total_scan_items_2[i] = AffineOfFloat{total_choice_2_masked, total_choice_3};
       }
       team_scan(total_scan_items_2, total_scan_so_far_2, reverse, team, shared);
     }
@@ -1413,69 +1444,71 @@ inline void jvp_scan(
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
-        const bool holds_2 = col == t1;
-        const long position = col + t2;
-        const bool holds_3 = position >= 0;
-        const bool holds_4 = position < N;
-        const bool in_range = holds_3 && holds_4;
-        const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t5 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t5;
-        const float t9 = col_inside ? (holds_2 ? 0.0f : kept_2) : 1.0f;
         const float x = x_items[i];
+        const bool col_is_total_choice = col == total_choice;
+        const long offset = col + one_masked;
+        const bool offset_at_least_zero = offset >= 0;
+        const bool offset_below_N = offset < N;
+        const bool in_range = offset_at_least_zero && offset_below_N;
+        const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
+        const float kept_exp = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
+        const float total_choice_2 = col_inside ? (col_is_total_choice ? 0.0f : kept_2) : 1.0f;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t10 = col_inside ? weight : 0.0f;
-        mass_scan_items[i] = AffineOfFloat{t9, t10};
+        const float weight_masked = col_inside ? weight : 0.0f;
+        mass_scan_items[i] = AffineOfFloat{total_choice_2, weight_masked};
       }
       team_scan(mass_scan_items, mass_scan_so_far, reverse, team, shared);
     }
-    AffineExclusiveOfFloat tangent_y_scan_items_2[ITEMS];
+    AffineExclusiveOfFloat total_scan_items_3[ITEMS];
     if (!inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
-        const bool holds_2 = col == t1;
-        const long position = col + t2;
-        const bool holds_3 = position >= 0;
-        const bool holds_4 = position < N;
-        const bool in_range = holds_3 && holds_4;
-        const bool holds_5 = total_scan_items[i].v1 > 0.0f;
-        const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t5 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t5;
-        const float t6 = holds_2 ? 0.0f : (in_range && holds_5 ? kept_2 : 0.0f);
-        const float t7 = col_inside ? t6 : 1.0f;
         const float x = x_items[i];
-        const bool holds = x != -INFINITY;
         const float tangent_x = tangent_x_items[i];
+        const bool col_is_total_choice = col == total_choice;
+        const long offset = col + one_masked;
+        const bool offset_at_least_zero = offset >= 0;
+        const bool offset_below_N = offset < N;
+        const bool in_range = offset_at_least_zero && offset_below_N;
+        const bool total_test = total_scan_items[i].v1 > 0.0f;
+        const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
+        const float kept_exp = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
+        const float kept_2_masked = in_range && total_test ? kept_2 : 0.0f;
+        const float total_choice_2 = col_is_total_choice ? 0.0f : kept_2_masked;
+        const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
+        const bool total_test_2 = x != -INFINITY;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t8 = col_inside ? (holds ? tangent_x * weight : 0.0f) : 0.0f;
-        tangent_y_scan_items_2[i] = AffineExclusiveOfFloat{t7, t8, 1.0f, 0.0f};
+        const float total_choice_3 = col_inside ? (total_test_2 ? tangent_x * weight : 0.0f) : 0.0f;
+        total_scan_items_3[i] = AffineExclusiveOfFloat{total_choice_2_masked, total_choice_3, 1.0f,
+            0.0f};
       }
-      team_scan(tangent_y_scan_items_2, tangent_y_scan_so_far_2, reverse, team, shared);
+      team_scan(total_scan_items_3, total_scan_so_far_3, reverse, team, shared);
     }
-    AffineExclusiveOfFloat tangent_y_scan_items_3[ITEMS];
+    AffineExclusiveOfFloat mass_scan_items_2[ITEMS];
     if (!inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
-        const bool holds_2 = col == t1;
-        const long position = col + t2;
-        const bool holds_3 = position >= 0;
-        const bool holds_4 = position < N;
-        const bool in_range = holds_3 && holds_4;
-        const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t5 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t5;
-        const float t9 = col_inside ? (holds_2 ? 0.0f : kept_2) : 1.0f;
         const float x = x_items[i];
+        const bool col_is_total_choice = col == total_choice;
+        const long offset = col + one_masked;
+        const bool offset_at_least_zero = offset >= 0;
+        const bool offset_below_N = offset < N;
+        const bool in_range = offset_at_least_zero && offset_below_N;
+        const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
+        const float kept_exp = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
+        const float total_choice_2 = col_inside ? (col_is_total_choice ? 0.0f : kept_2) : 1.0f;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t10 = col_inside ? weight : 0.0f;
-        tangent_y_scan_items_3[i] = AffineExclusiveOfFloat{t9, t10, 1.0f, 0.0f};
+        const float weight_masked = col_inside ? weight : 0.0f;
+        mass_scan_items_2[i] = AffineExclusiveOfFloat{total_choice_2, weight_masked, 1.0f, 0.0f};
       }
-      team_scan(tangent_y_scan_items_3, tangent_y_scan_so_far_3, reverse, team, shared);
+      team_scan(mass_scan_items_2, mass_scan_so_far_2, reverse, team, shared);
     }
     float tangent_y_items[ITEMS];
     #pragma unroll
@@ -1483,14 +1516,17 @@ inline void jvp_scan(
       const long col = column(span, i);
       const float mass = inclusive ? maximum(mass_scan_items[i].v1, 1.0f) : 0.0f;
       const float total = inclusive ? total_scan_items_2[i].v1 / mass : 0.0f;
-      const bool holds_5 = total_scan_items[i].v1 > 0.0f;
-      const long position = col + t2;
-      const bool holds_3 = position >= 0;
-      const bool holds_4 = position < N;
-      const float t11 = !inclusive ? maximum(tangent_y_scan_items_3[i].v3, 1.0f) : 0.0f;
-      const float t12 = !inclusive ? tangent_y_scan_items_2[i].v3 / t11 : 0.0f;
-      const float t13 = inclusive ? (tangent_y_scan_items[i].v0 > 0.0f ? total : 0.0f) : 0.0f;
-      const float tangent_y = inclusive ? t13 : (holds_5 && holds_3 && holds_4 ? t12 : 0.0f);
+      const bool total_test = total_scan_items[i].v1 > 0.0f;
+      const long offset = col + one_masked;
+      const bool offset_at_least_zero = offset >= 0;
+      const bool offset_below_N = offset < N;
+      const float mass_2 = !inclusive ? maximum(mass_scan_items_2[i].v3, 1.0f) : 0.0f;
+      const float total_2 = !inclusive ? total_scan_items_3[i].v3 / mass_2 : 0.0f;
+      const bool tangent_y_mask = !inclusive ? total_test && offset_at_least_zero &&
+          offset_below_N : false;
+      const float total_masked = inclusive ? (tangent_y_scan_items[i].v0 > 0.0f ? total : 0.0f) :
+          0.0f;
+      const float tangent_y = inclusive ? total_masked : (tangent_y_mask ? total_2 : 0.0f);
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
@@ -1545,7 +1581,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_1_entry(
+[[kernel]] void grad_x_scan_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_scan_ptr [[buffer(2)]],
@@ -1553,12 +1589,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_1<ITEMS, T>(ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
+  grad_x_scan<ITEMS, T>(ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_x_scan_pieces_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_scan_pieces_ptr [[buffer(2)]],
@@ -1567,12 +1603,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_pieces_1<ITEMS, T>(ints, floats, grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
+  grad_x_scan_pieces<ITEMS, T>(ints, floats, grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
       grad_x_scan_pieces_3_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_x_scan_join_entry(
     device const float* grad_x_scan_pieces_ptr [[buffer(0)]],
     device const float* grad_x_scan_pieces_2_ptr [[buffer(1)]],
     device const float* grad_x_scan_pieces_3_ptr [[buffer(2)]],
@@ -1583,12 +1619,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join_1<ITEMS, T>(grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr, grad_x_scan_pieces_3_ptr,
-      ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group, thread_index);
+  grad_x_scan_join<ITEMS, T>(grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
+      grad_x_scan_pieces_3_ptr, ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_2_entry(
+[[kernel]] void vjp_peak_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -1597,11 +1634,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_2<ITEMS, T>(x_ptr, ints, floats, peak_ptr, mass_scan_ptr, shared, group, thread_index);
+  vjp_peak_scan<ITEMS, T>(x_ptr, ints, floats, peak_ptr, mass_scan_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_3_entry(
+[[kernel]] void grad_x_scan_2_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* grad_x_scan_ptr [[buffer(2)]],
@@ -1614,12 +1652,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_3<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
+  grad_x_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
       mass_scan_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_x_scan_pieces_4_pieces_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     device const float* grad_x_scan_2_ptr [[buffer(1)]],
     device const float* peak_ptr [[buffer(2)]],
@@ -1631,12 +1669,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_pieces_2<ITEMS, T>(grad_y_ptr, grad_x_scan_2_ptr, peak_ptr, mass_scan_ptr, ints, floats,
+  grad_x_scan_pieces_4_pieces<ITEMS,
+      T>(grad_y_ptr, grad_x_scan_2_ptr, peak_ptr, mass_scan_ptr, ints, floats,
       grad_x_scan_pieces_4_ptr, grad_x_scan_pieces_5_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* grad_x_scan_ptr [[buffer(2)]],
@@ -1651,7 +1690,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join_2<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
+  grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
       mass_scan_ptr, grad_x_scan_pieces_4_ptr, grad_x_scan_pieces_5_ptr, ints, floats, grad_x_ptr,
       shared, group, thread_index);
 }
@@ -1678,13 +1717,13 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_1_8" dtypes, vjp_scan_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_2_8" dtypes, vjp_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_3_8" dtypes, vjp_scan_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_8" dtypes, grad_x_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_pieces_8" dtypes, grad_x_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_join_8" dtypes, grad_x_scan_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_peak_scan_8" dtypes, vjp_peak_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_2_8" dtypes, grad_x_scan_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_pieces_4_pieces_8" dtypes, grad_x_scan_pieces_4_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_scan_8" dtypes, jvp_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

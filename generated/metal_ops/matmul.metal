@@ -293,15 +293,15 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  float lane_y = 0.0f;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
+  const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  float lane_y = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     float b_items[ITEMS];
@@ -350,35 +350,35 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float y_items[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -402,8 +402,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -422,36 +422,37 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float y_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -480,8 +481,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -499,7 +500,7 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -528,36 +529,36 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  float grad_a_items[ITEMS];
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -574,7 +575,7 @@ inline void vjp_1(
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_a_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -587,8 +588,8 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -607,37 +608,38 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  float grad_a_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_row + depth_t * b_n_stride + col * b_k_stride;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b);
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -649,7 +651,7 @@ inline void vjp_pieces_1(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradAPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_a_join(
     GradAPiecesPtr grad_a_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -667,8 +669,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_a = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_pieces_items[ITEMS];
     load_items(grad_a_pieces_items, grad_a_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -690,7 +692,7 @@ inline void vjp_join_1(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -719,36 +721,36 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  float grad_b_items[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -765,7 +767,7 @@ inline void vjp_2(
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_b_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -778,8 +780,8 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -798,37 +800,38 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  float grad_b_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -840,7 +843,7 @@ inline void vjp_pieces_2(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradBPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_b_join(
     GradBPiecesPtr grad_b_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -858,8 +861,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_b = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_pieces_items[ITEMS];
     load_items(grad_b_pieces_items, grad_b_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -897,8 +900,8 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const Ints batch_axes = ints + ints[6];
   const Ints a_batch_strides = ints + ints[7];
   const long a_m_stride = ints[8];
@@ -920,37 +923,39 @@ inline void jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float tangent_y_product_items_2[ITEMS];
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_n_stride;
-        const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_n_stride;
+        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
       }
       multiply_add(tangent_y_product_so_far, team, shared);
@@ -959,40 +964,39 @@ inline void jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_k_stride;
-        const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = tangent_a_row + depth * tangent_a_k_stride;
+        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
-    const float tangent_y = t1 + (has_tangent_b ? tangent_y_product_items[i] : 0.0f);
+    const float tangent_y_choice = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_b ? tangent_y_product_items[i] : 0.0f;
+    const float tangent_y = tangent_y_choice + tangent_y_choice_2;
     if (row_inside && col_inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
   }
 }
@@ -1016,13 +1020,13 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_y_product_pieces_2 = ints[9];
-  const bool has_tangent_y_product_pieces = ints[10];
+  const bool has_tangent_y_product_pieces_2 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_y_product_pieces = ints[9];
+  const bool has_tangent_a = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints a_batch_strides = ints + ints[12];
   const long a_m_stride = ints[13];
@@ -1046,41 +1050,44 @@ inline void jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float tangent_y_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
-        const float a = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
+        const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col *
             tangent_b_n_stride : 0;
         const float tangent_b = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
         set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
       }
       multiply_add(tangent_y_product_so_far, team, shared);
@@ -1089,47 +1096,45 @@ inline void jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
-            tangent_a_k_stride : 0;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_k_stride :
+            0;
         const float tangent_a = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
         set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long b_offset = b_row + depth_t * b_k_stride + col * b_n_stride;
-        const float b = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_y_product_pieces) {
-      if (mask_3) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
+      if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
     }
     if (has_tangent_y_product_pieces_2) {
-      if (mask_3) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
+      if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
     }
   }
 }
@@ -1149,8 +1154,8 @@ inline void jvp_join(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const bool has_tangent_a = ints[3];
-  const bool has_tangent_b = ints[4];
+  const bool has_tangent_b = ints[3];
+  const bool has_tangent_a = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -1158,8 +1163,8 @@ inline void jvp_join(
 
   float lane_tangent_y_product = 0.0f;
   float lane_tangent_y_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_product_pieces_2_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
@@ -1174,12 +1179,14 @@ inline void jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_y_product_pieces_2 = has_tangent_b ?
+          tangent_y_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_product_pieces = has_tangent_a ? tangent_y_product_pieces_items[i] :
+          0.0f;
       if (has_tangent_b) {
-        const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
         lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
         lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
       }
     }
@@ -1189,8 +1196,9 @@ inline void jvp_join(
       team_reduce<Sum>(lane_tangent_y_product_2, team, shared) : 0.0f;
   const float tangent_y_product_2 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_b ? tangent_y_product_2 : 0.0f;
-  const float tangent_y = (has_tangent_a ? tangent_y_product : 0.0f) + t1;
+  const float tangent_y_product_2_masked = has_tangent_b ? tangent_y_product_2 : 0.0f;
+  const float tangent_y_product_masked = has_tangent_a ? tangent_y_product : 0.0f;
+  const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
@@ -1222,39 +1230,39 @@ inline void complex_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(t1, M);
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long n = index_remainder(row, N);
   float lane_y_imag_product = 0.0f;
   float lane_y_imag_product_2 = 0.0f;
   float lane_y_real_product = 0.0f;
   float lane_y_real_product_2 = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
-    const long a_offset = (a_row + m * a_m_stride) * 2;
-    const long a_offset_2 = a_k_stride * 2;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
+  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
+  const long m = index_remainder(batch_quotient, M);
+  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
+  const long n = index_remainder(row, N);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
+    const long a_row_2 = (a_row + m * a_m_stride) * 2;
+    const long a_base = a_k_stride * 2;
     float a_items[ITEMS];
-    load_items(a_items, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
-    const long b_offset = (b_row + n * b_n_stride) * 2;
-    const long b_offset_2 = b_k_stride * 2;
+    load_items(a_items, a_ptr, a_row_2 + 1, a_base, span, row_inside);
+    const long b_row_2 = (b_row + n * b_n_stride) * 2;
+    const long b_base = b_k_stride * 2;
     float b_items[ITEMS];
-    load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
+    load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
     float a_items_2[ITEMS];
-    load_items(a_items_2, a_ptr, a_offset, a_offset_2, span, row_inside);
+    load_items(a_items_2, a_ptr, a_row_2, a_base, span, row_inside);
     float b_items_2[ITEMS];
-    load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+    load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
       const float a_imag = a_items[i];
       const float b_real = b_items[i];
-      lane_y_imag_product += col_inside ? a_imag * b_real : 0.0f;
       const float a_real = a_items_2[i];
       const float b_imag = b_items_2[i];
+      lane_y_imag_product += col_inside ? a_imag * b_real : 0.0f;
       lane_y_imag_product_2 += col_inside ? a_real * b_imag : 0.0f;
       lane_y_real_product += col_inside ? a_imag * b_imag : 0.0f;
       lane_y_real_product_2 += col_inside ? a_real * b_real : 0.0f;
@@ -1264,12 +1272,13 @@ inline void complex_forward_vectors(
   const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
   const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
   const float y_real = y_real_product - y_real_product_2;
-  const long position = row * 2;
-  if (row_inside && team.lane == 0) y_ptr[position] = T(y_real);
+  const long row_offset = row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[row_offset] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (row_inside && team.lane == 0) y_ptr[position + 1] = T(y_imag);
+  if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1302,125 +1311,125 @@ inline void complex_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
+  float y_imag_product_items[ITEMS];
   Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float y_imag_product_items_2[ITEMS];
   Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
+  float y_real_product_items[ITEMS];
   Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float y_real_product_items_2[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_real_product_so_far_2, team, shared);
   }
-
-  float y_imag_product_items[ITEMS];
   spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  float y_imag_product_items_2[ITEMS];
   spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  float y_real_product_items[ITEMS];
   spill(y_real_product_items, y_real_product_so_far, team, shared);
-  float y_real_product_items_2[ITEMS];
   spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const float y_real = y_real_product_items_2[i] - y_real_product_items[i];
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_ptr[position] = T(y_real);
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) y_ptr[offset] = T(y_real);
     const float y_imag = y_imag_product_items_2[i] + y_imag_product_items[i];
-    if (mask_3) y_ptr[position + 1] = T(y_imag);
+    if (inside) y_ptr[offset + 1] = T(y_imag);
   }
 }
 
@@ -1442,8 +1451,8 @@ inline void complex_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -1462,126 +1471,127 @@ inline void complex_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
+  float y_imag_product_items[ITEMS];
   Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float y_imag_product_items_2[ITEMS];
   Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
+  float y_real_product_items[ITEMS];
   Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float y_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(y_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(y_real_product_so_far_2, team, shared);
   }
-
-  float y_imag_product_items[ITEMS];
   spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  float y_imag_product_items_2[ITEMS];
   spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  float y_real_product_items[ITEMS];
   spill(y_real_product_items, y_real_product_so_far, team, shared);
-  float y_real_product_items_2[ITEMS];
   spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_real_product_pieces_ptr[position_2] = y_real_product_items_2[i];
-    if (mask_3) y_real_product_pieces_2_ptr[position_2] = y_real_product_items[i];
-    if (mask_3) y_imag_product_pieces_ptr[position_2] = y_imag_product_items_2[i];
-    if (mask_3) y_imag_product_pieces_2_ptr[position_2] = y_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) y_real_product_pieces_ptr[offset] = y_real_product_items_2[i];
+    if (inside) y_real_product_pieces_2_ptr[offset] = y_real_product_items[i];
+    if (inside) y_imag_product_pieces_ptr[offset] = y_imag_product_items_2[i];
+    if (inside) y_imag_product_pieces_2_ptr[offset] = y_imag_product_items[i];
   }
 }
 
@@ -1611,8 +1621,8 @@ inline void complex_forward_join(
   float lane_y_imag_product_2 = 0.0f;
   float lane_y_real_product = 0.0f;
   float lane_y_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_imag_product_pieces_2_items[ITEMS];
     load_items(y_imag_product_pieces_2_items, y_imag_product_pieces_2_ptr, row, rows, span,
         row_inside);
@@ -1628,12 +1638,12 @@ inline void complex_forward_join(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float y_imag_product_pieces_2 = y_imag_product_pieces_2_items[i];
-      lane_y_imag_product += col_inside ? y_imag_product_pieces_2 : 0.0f;
       const float y_imag_product_pieces = y_imag_product_pieces_items[i];
-      lane_y_imag_product_2 += col_inside ? y_imag_product_pieces : 0.0f;
       const float y_real_product_pieces_2 = y_real_product_pieces_2_items[i];
-      lane_y_real_product += col_inside ? y_real_product_pieces_2 : 0.0f;
       const float y_real_product_pieces = y_real_product_pieces_items[i];
+      lane_y_imag_product += col_inside ? y_imag_product_pieces_2 : 0.0f;
+      lane_y_imag_product_2 += col_inside ? y_imag_product_pieces : 0.0f;
+      lane_y_real_product += col_inside ? y_real_product_pieces_2 : 0.0f;
       lane_y_real_product_2 += col_inside ? y_real_product_pieces : 0.0f;
     }
   }
@@ -1641,17 +1651,18 @@ inline void complex_forward_join(
   const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
   const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
   const float y_real = y_real_product - y_real_product_2;
-  const long position = row * 2;
-  if (row_inside && team.lane == 0) y_ptr[position] = T(y_real);
+  const long row_offset = row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[row_offset] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (row_inside && team.lane == 0) y_ptr[position + 1] = T(y_imag);
+  if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_a(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1680,143 +1691,143 @@ inline void complex_vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
   Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  float grad_a_real_product_items_2[ITEMS];
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
     const float grad_a_real = grad_a_real_product_items_2[i] + grad_a_real_product_items[i];
-    const long position = ((matrix * rows + row) * K + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((matrix * rows + row) * K + col) * 2;
+    const bool inside = row_inside && col_inside;
     if (a_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_a_ptr)[position] = grad_a_real;
+      if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset] = grad_a_real;
     } else {
-      if (mask_3) grad_a_ptr[position] = T(grad_a_real);
+      if (inside) grad_a_ptr[offset] = T(grad_a_real);
     }
     const float grad_a_imag = grad_a_imag_product_items_2[i] - grad_a_imag_product_items[i];
     if (a_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] = grad_a_imag;
+      if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset + 1] = grad_a_imag;
     } else {
-      if (mask_3) grad_a_ptr[position + 1] = T(grad_a_imag);
+      if (inside) grad_a_ptr[offset + 1] = T(grad_a_imag);
     }
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_1(
+inline void complex_grad_a_real_product_pieces(
     BPtr b_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1832,8 +1843,8 @@ inline void complex_vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -1852,130 +1863,131 @@ inline void complex_vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
   Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  float grad_a_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_left(shared, team, i, grad_y_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
     multiply_add(grad_a_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
+          2;
       const bool depth_inside = depth < N;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
+      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
       const bool depth_t_inside = depth_t < N;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+      const bool b_mask = col_inside && depth_t_inside;
+      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * K + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_real_product_pieces_ptr[position_2] = grad_a_real_product_items_2[i];
-    if (mask_3) grad_a_real_product_pieces_2_ptr[position_2] = grad_a_real_product_items[i];
-    if (mask_3) grad_a_imag_product_pieces_ptr[position_2] = grad_a_imag_product_items_2[i];
-    if (mask_3) grad_a_imag_product_pieces_2_ptr[position_2] = grad_a_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * K + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_a_real_product_pieces_ptr[offset] = grad_a_real_product_items_2[i];
+    if (inside) grad_a_real_product_pieces_2_ptr[offset] = grad_a_real_product_items[i];
+    if (inside) grad_a_imag_product_pieces_ptr[offset] = grad_a_imag_product_items_2[i];
+    if (inside) grad_a_imag_product_pieces_2_ptr[offset] = grad_a_imag_product_items[i];
   }
 }
 
@@ -1983,7 +1995,7 @@ inline void complex_vjp_pieces_1(
 template <int ITEMS, typename T, typename GradARealProductPiecesPtr,
     typename GradARealProductPieces2Ptr, typename GradAImagProductPiecesPtr,
     typename GradAImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_1(
+inline void complex_grad_a_join(
     GradARealProductPiecesPtr grad_a_real_product_pieces_ptr,
     GradARealProductPieces2Ptr grad_a_real_product_pieces_2_ptr,
     GradAImagProductPiecesPtr grad_a_imag_product_pieces_ptr,
@@ -2007,8 +2019,8 @@ inline void complex_vjp_join_1(
   float lane_grad_a_imag_product_2 = 0.0f;
   float lane_grad_a_real_product = 0.0f;
   float lane_grad_a_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_imag_product_pieces_2_items[ITEMS];
     load_items(grad_a_imag_product_pieces_2_items, grad_a_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2026,12 +2038,12 @@ inline void complex_vjp_join_1(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_a_imag_product_pieces_2 = grad_a_imag_product_pieces_2_items[i];
-      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
       const float grad_a_imag_product_pieces = grad_a_imag_product_pieces_items[i];
-      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
       const float grad_a_real_product_pieces_2 = grad_a_real_product_pieces_2_items[i];
-      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       const float grad_a_real_product_pieces = grad_a_real_product_pieces_items[i];
+      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
+      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
+      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       lane_grad_a_real_product_2 += col_inside ? grad_a_real_product_pieces : 0.0f;
     }
   }
@@ -2039,27 +2051,26 @@ inline void complex_vjp_join_1(
   const float grad_a_real_product = team_reduce<Sum>(lane_grad_a_real_product_2, team, shared);
   const float grad_a_real_product_2 = team_reduce<Sum>(lane_grad_a_real_product, team, shared);
   const float grad_a_real = grad_a_real_product + grad_a_real_product_2;
-  const long position = row * 2;
+  const long row_offset = row * 2;
+  const bool grad_a_mask = row_inside && team.lane == 0;
   if (a_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_a_ptr)[position] =
-        grad_a_real;
+    if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset] = grad_a_real;
   } else {
-    if (row_inside && team.lane == 0) grad_a_ptr[position] = T(grad_a_real);
+    if (grad_a_mask) grad_a_ptr[row_offset] = T(grad_a_real);
   }
   const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
   const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
   const float grad_a_imag = grad_a_imag_product - grad_a_imag_product_2;
   if (a_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] =
-        grad_a_imag;
+    if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset + 1] = grad_a_imag;
   } else {
-    if (row_inside && team.lane == 0) grad_a_ptr[position + 1] = T(grad_a_imag);
+    if (grad_a_mask) grad_a_ptr[row_offset + 1] = T(grad_a_imag);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_b(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2088,143 +2099,143 @@ inline void complex_vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
   Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  float grad_b_real_product_items_2[ITEMS];
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const float grad_b_real = grad_b_real_product_items_2[i] + grad_b_real_product_items[i];
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    const bool inside = row_inside && col_inside;
     if (b_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_b_ptr)[position] = grad_b_real;
+      if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset] = grad_b_real;
     } else {
-      if (mask_3) grad_b_ptr[position] = T(grad_b_real);
+      if (inside) grad_b_ptr[offset] = T(grad_b_real);
     }
     const float grad_b_imag = grad_b_imag_product_items_2[i] - grad_b_imag_product_items[i];
     if (b_is_stretched) {
-      if (mask_3) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] = grad_b_imag;
+      if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset + 1] = grad_b_imag;
     } else {
-      if (mask_3) grad_b_ptr[position + 1] = T(grad_b_imag);
+      if (inside) grad_b_ptr[offset + 1] = T(grad_b_imag);
     }
   }
 }
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces_2(
+inline void complex_grad_b_real_product_pieces(
     APtr a_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -2240,8 +2251,8 @@ inline void complex_vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -2260,130 +2271,131 @@ inline void complex_vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
   Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  float grad_b_real_product_items_2[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_imag_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_imag_product_so_far_2, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
       set_left(shared, team, i, a_imag);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
     multiply_add(grad_b_real_product_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
-      const bool mask = row_inside && depth_inside;
-      const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool a_mask = row_inside && depth_inside;
+      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
       set_left(shared, team, i, a_real);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const long grad_y_offset_2 = grad_y_offset * 2;
+      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
+          grad_y_n_stride) * 2;
       const bool depth_t_inside = depth_t < M;
-      const bool mask_2 = col_inside && depth_t_inside;
-      const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_real_product_pieces_ptr[position_2] = grad_b_real_product_items_2[i];
-    if (mask_3) grad_b_real_product_pieces_2_ptr[position_2] = grad_b_real_product_items[i];
-    if (mask_3) grad_b_imag_product_pieces_ptr[position_2] = grad_b_imag_product_items_2[i];
-    if (mask_3) grad_b_imag_product_pieces_2_ptr[position_2] = grad_b_imag_product_items[i];
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) grad_b_real_product_pieces_ptr[offset] = grad_b_real_product_items_2[i];
+    if (inside) grad_b_real_product_pieces_2_ptr[offset] = grad_b_real_product_items[i];
+    if (inside) grad_b_imag_product_pieces_ptr[offset] = grad_b_imag_product_items_2[i];
+    if (inside) grad_b_imag_product_pieces_2_ptr[offset] = grad_b_imag_product_items[i];
   }
 }
 
@@ -2391,7 +2403,7 @@ inline void complex_vjp_pieces_2(
 template <int ITEMS, typename T, typename GradBRealProductPiecesPtr,
     typename GradBRealProductPieces2Ptr, typename GradBImagProductPiecesPtr,
     typename GradBImagProductPieces2Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_2(
+inline void complex_grad_b_join(
     GradBRealProductPiecesPtr grad_b_real_product_pieces_ptr,
     GradBRealProductPieces2Ptr grad_b_real_product_pieces_2_ptr,
     GradBImagProductPiecesPtr grad_b_imag_product_pieces_ptr,
@@ -2415,8 +2427,8 @@ inline void complex_vjp_join_2(
   float lane_grad_b_imag_product_2 = 0.0f;
   float lane_grad_b_real_product = 0.0f;
   float lane_grad_b_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_imag_product_pieces_2_items[ITEMS];
     load_items(grad_b_imag_product_pieces_2_items, grad_b_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2434,12 +2446,12 @@ inline void complex_vjp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_b_imag_product_pieces_2 = grad_b_imag_product_pieces_2_items[i];
-      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
       const float grad_b_imag_product_pieces = grad_b_imag_product_pieces_items[i];
-      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
       const float grad_b_real_product_pieces_2 = grad_b_real_product_pieces_2_items[i];
-      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       const float grad_b_real_product_pieces = grad_b_real_product_pieces_items[i];
+      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
+      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
+      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       lane_grad_b_real_product_2 += col_inside ? grad_b_real_product_pieces : 0.0f;
     }
   }
@@ -2447,21 +2459,20 @@ inline void complex_vjp_join_2(
   const float grad_b_real_product = team_reduce<Sum>(lane_grad_b_real_product_2, team, shared);
   const float grad_b_real_product_2 = team_reduce<Sum>(lane_grad_b_real_product, team, shared);
   const float grad_b_real = grad_b_real_product + grad_b_real_product_2;
-  const long position = row * 2;
+  const long row_offset = row * 2;
+  const bool grad_b_mask = row_inside && team.lane == 0;
   if (b_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_b_ptr)[position] =
-        grad_b_real;
+    if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset] = grad_b_real;
   } else {
-    if (row_inside && team.lane == 0) grad_b_ptr[position] = T(grad_b_real);
+    if (grad_b_mask) grad_b_ptr[row_offset] = T(grad_b_real);
   }
   const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
   const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
   const float grad_b_imag = grad_b_imag_product - grad_b_imag_product_2;
   if (b_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] =
-        grad_b_imag;
+    if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset + 1] = grad_b_imag;
   } else {
-    if (row_inside && team.lane == 0) grad_b_ptr[position + 1] = T(grad_b_imag);
+    if (grad_b_mask) grad_b_ptr[row_offset + 1] = T(grad_b_imag);
   }
 }
 
@@ -2483,8 +2494,8 @@ inline void complex_jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const Ints batch_axes = ints + ints[6];
   const Ints a_batch_strides = ints + ints[7];
   const long a_m_stride = ints[8];
@@ -2506,67 +2517,77 @@ inline void complex_jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_2[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_4[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_real_product_items[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_2[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  float tangent_y_real_product_items_4[ITEMS];
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_y_imag_product_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = tangent_b_offset + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_2, team, shared);
@@ -2575,48 +2596,48 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_imag_product_so_far_3, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_4, team, shared);
@@ -2625,48 +2646,50 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_imag = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2 + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = tangent_b_offset + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
       multiply_add(tangent_y_real_product_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_n_stride) * 2;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float tangent_b_real = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b_real);
       }
       multiply_add(tangent_y_real_product_so_far_2, team, shared);
@@ -2675,88 +2698,84 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_imag = mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
         set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_real_product_so_far_3, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
-        const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float tangent_a_real = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
         set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_y_imag_product_items[ITEMS];
   spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  float tangent_y_imag_product_items_2[ITEMS];
   spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  float tangent_y_imag_product_items_3[ITEMS];
   spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  float tangent_y_imag_product_items_4[ITEMS];
   spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  float tangent_y_real_product_items[ITEMS];
   spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  float tangent_y_real_product_items_2[ITEMS];
   spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  float tangent_y_real_product_items_3[ITEMS];
   spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  float tangent_y_real_product_items_4[ITEMS];
   spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_y_real_product_items_4[i] -
+    const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product_items_4[i] -
         tangent_y_real_product_items_3[i] : 0.0f;
-    const float t2 = has_tangent_b ? tangent_y_real_product_items_2[i] -
+    const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_items_2[i] -
         tangent_y_real_product_items[i] : 0.0f;
-    const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
-    const long position = ((matrix * rows + row) * N + col) * 2;
-    const bool mask_3 = row_inside && col_inside;
-    if (mask_3) tangent_y_ptr[position] = T(tangent_y_real);
-    const float t3 = has_tangent_a ? tangent_y_imag_product_items_4[i] +
+    const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
+    const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
+    const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
+    const long offset = ((matrix * rows + row) * N + col) * 2;
+    const bool inside = row_inside && col_inside;
+    if (inside) tangent_y_ptr[offset] = T(tangent_y_real);
+    const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product_items_4[i] +
         tangent_y_imag_product_items_3[i] : 0.0f;
-    const float t4 = has_tangent_b ? tangent_y_imag_product_items_2[i] +
+    const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_items_2[i] +
         tangent_y_imag_product_items[i] : 0.0f;
-    const float tangent_y_imag = (has_tangent_a ? t3 : 0.0f) + (has_tangent_b ? t4 : 0.0f);
-    if (mask_3) tangent_y_ptr[position + 1] = T(tangent_y_imag);
+    const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
+    const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
+    const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
+    if (inside) tangent_y_ptr[offset + 1] = T(tangent_y_imag);
   }
 }
 
@@ -2785,14 +2804,14 @@ inline void complex_jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_y_imag_product_pieces_4 = ints[9];
-  const bool has_tangent_y_imag_product_pieces_3 = ints[10];
-  const bool has_tangent_y_imag_product_pieces_2 = ints[11];
+  const bool has_tangent_y_imag_product_pieces_4 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_y_imag_product_pieces_3 = ints[9];
+  const bool has_tangent_y_imag_product_pieces_2 = ints[10];
+  const bool has_tangent_a = ints[11];
   const bool has_tangent_y_imag_product_pieces = ints[12];
   const bool has_tangent_y_real_product_pieces_4 = ints[13];
   const bool has_tangent_y_real_product_pieces_3 = ints[14];
@@ -2821,49 +2840,58 @@ inline void complex_jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_2[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_4[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_real_product_items[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_2[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  float tangent_y_real_product_items_4[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_imag_product_pieces_4) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_y_imag_product_so_far, team, shared);
     }
@@ -2871,30 +2899,30 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ? tangent_b_offset + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_y_imag_product_so_far_2, team, shared);
     }
@@ -2902,27 +2930,27 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_imag_product_so_far_3, team, shared);
@@ -2931,27 +2959,27 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_imag_product_so_far_4, team, shared);
@@ -2960,30 +2988,30 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_imag = mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
         set_left(shared, team, i, a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_offset_t = has_tangent_b ? tangent_b_offset + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
-        const float t2 = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, t2);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
+        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
       }
       multiply_add(tangent_y_real_product_so_far, team, shared);
     }
@@ -2991,29 +3019,29 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const float a_real = mask ? float(a_ptr[a_offset]) : 0.0f;
+        const bool a_mask = row_inside && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
         set_left(shared, team, i, a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
+        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
             tangent_b_k_stride : 0;
-        const long tangent_b_offset_2 = has_tangent_b ?
-            (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
+        const long tangent_b_offset = has_tangent_b ?
+            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
-            (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float t1 = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, t1);
+            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
       }
       multiply_add(tangent_y_real_product_so_far_2, team, shared);
     }
@@ -3021,27 +3049,27 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
-        const float t3 = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, t3);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
+        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
+        set_left(shared, team, i, tangent_a_imag_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_imag = mask_2 ? float(b_ptr[b_offset + 1]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
       multiply_add(tangent_y_real_product_so_far_3, team, shared);
@@ -3050,82 +3078,70 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
+        const long tangent_a_offset = has_tangent_a ?
+            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset_2 = has_tangent_a ?
-            (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
-        const bool mask = row_inside && depth_inside;
+        const bool a_mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
-            (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-        const float t4 = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, t4);
+            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
+        set_left(shared, team, i, tangent_a_real_masked);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_2 = col_inside && depth_t_inside;
-        const float b_real = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_y_imag_product_items[ITEMS];
   spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  float tangent_y_imag_product_items_2[ITEMS];
   spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  float tangent_y_imag_product_items_3[ITEMS];
   spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  float tangent_y_imag_product_items_4[ITEMS];
   spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  float tangent_y_real_product_items[ITEMS];
   spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  float tangent_y_real_product_items_2[ITEMS];
   spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  float tangent_y_real_product_items_3[ITEMS];
   spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  float tangent_y_real_product_items_4[ITEMS];
   spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_3 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_y_real_product_pieces) {
-      if (mask_3) tangent_y_real_product_pieces_ptr[position_2] = tangent_y_real_product_items_4[i];
+      if (inside) tangent_y_real_product_pieces_ptr[offset] = tangent_y_real_product_items_4[i];
     }
     if (has_tangent_y_real_product_pieces_2) {
-      if (mask_3) tangent_y_real_product_pieces_2_ptr[position_2] =
-          tangent_y_real_product_items_3[i];
+      if (inside) tangent_y_real_product_pieces_2_ptr[offset] = tangent_y_real_product_items_3[i];
     }
     if (has_tangent_y_real_product_pieces_3) {
-      if (mask_3) tangent_y_real_product_pieces_3_ptr[position_2] =
-          tangent_y_real_product_items_2[i];
+      if (inside) tangent_y_real_product_pieces_3_ptr[offset] = tangent_y_real_product_items_2[i];
     }
     if (has_tangent_y_real_product_pieces_4) {
-      if (mask_3) tangent_y_real_product_pieces_4_ptr[position_2] = tangent_y_real_product_items[i];
+      if (inside) tangent_y_real_product_pieces_4_ptr[offset] = tangent_y_real_product_items[i];
     }
     if (has_tangent_y_imag_product_pieces) {
-      if (mask_3) tangent_y_imag_product_pieces_ptr[position_2] = tangent_y_imag_product_items_4[i];
+      if (inside) tangent_y_imag_product_pieces_ptr[offset] = tangent_y_imag_product_items_4[i];
     }
     if (has_tangent_y_imag_product_pieces_2) {
-      if (mask_3) tangent_y_imag_product_pieces_2_ptr[position_2] =
-          tangent_y_imag_product_items_3[i];
+      if (inside) tangent_y_imag_product_pieces_2_ptr[offset] = tangent_y_imag_product_items_3[i];
     }
     if (has_tangent_y_imag_product_pieces_3) {
-      if (mask_3) tangent_y_imag_product_pieces_3_ptr[position_2] =
-          tangent_y_imag_product_items_2[i];
+      if (inside) tangent_y_imag_product_pieces_3_ptr[offset] = tangent_y_imag_product_items_2[i];
     }
     if (has_tangent_y_imag_product_pieces_4) {
-      if (mask_3) tangent_y_imag_product_pieces_4_ptr[position_2] = tangent_y_imag_product_items[i];
+      if (inside) tangent_y_imag_product_pieces_4_ptr[offset] = tangent_y_imag_product_items[i];
     }
   }
 }
@@ -3154,8 +3170,8 @@ inline void complex_jvp_join(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const bool has_tangent_a = ints[3];
-  const bool has_tangent_b = ints[4];
+  const bool has_tangent_b = ints[3];
+  const bool has_tangent_a = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -3169,8 +3185,8 @@ inline void complex_jvp_join(
   float lane_tangent_y_real_product_2 = 0.0f;
   float lane_tangent_y_real_product_3 = 0.0f;
   float lane_tangent_y_real_product_4 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_imag_product_pieces_4_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_y_imag_product_pieces_4_items, tangent_y_imag_product_pieces_4_ptr, row,
@@ -3215,28 +3231,36 @@ inline void complex_jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_y_imag_product_pieces_4 = has_tangent_b ?
+          tangent_y_imag_product_pieces_4_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces_3 = has_tangent_b ?
+          tangent_y_imag_product_pieces_3_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces_2 = has_tangent_a ?
+          tangent_y_imag_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces = has_tangent_a ?
+          tangent_y_imag_product_pieces_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_4 = has_tangent_b ?
+          tangent_y_real_product_pieces_4_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_3 = has_tangent_b ?
+          tangent_y_real_product_pieces_3_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_2 = has_tangent_a ?
+          tangent_y_real_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces = has_tangent_a ?
+          tangent_y_real_product_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        const float tangent_y_imag_product_pieces_4 = tangent_y_imag_product_pieces_4_items[i];
         lane_tangent_y_imag_product += col_inside ? tangent_y_imag_product_pieces_4 : 0.0f;
-        const float tangent_y_imag_product_pieces_3 = tangent_y_imag_product_pieces_3_items[i];
         lane_tangent_y_imag_product_2 += col_inside ? tangent_y_imag_product_pieces_3 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_imag_product_pieces_2 = tangent_y_imag_product_pieces_2_items[i];
         lane_tangent_y_imag_product_3 += col_inside ? tangent_y_imag_product_pieces_2 : 0.0f;
-        const float tangent_y_imag_product_pieces = tangent_y_imag_product_pieces_items[i];
         lane_tangent_y_imag_product_4 += col_inside ? tangent_y_imag_product_pieces : 0.0f;
       }
       if (has_tangent_b) {
-        const float tangent_y_real_product_pieces_4 = tangent_y_real_product_pieces_4_items[i];
         lane_tangent_y_real_product += col_inside ? tangent_y_real_product_pieces_4 : 0.0f;
-        const float tangent_y_real_product_pieces_3 = tangent_y_real_product_pieces_3_items[i];
         lane_tangent_y_real_product_2 += col_inside ? tangent_y_real_product_pieces_3 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_real_product_pieces_2 = tangent_y_real_product_pieces_2_items[i];
         lane_tangent_y_real_product_3 += col_inside ? tangent_y_real_product_pieces_2 : 0.0f;
-        const float tangent_y_real_product_pieces = tangent_y_real_product_pieces_items[i];
         lane_tangent_y_real_product_4 += col_inside ? tangent_y_real_product_pieces : 0.0f;
       }
     }
@@ -3246,27 +3270,36 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_y_real_product_4, team, shared) : 0.0f;
   const float tangent_y_real_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_real_product_3, team, shared) : 0.0f;
-  const float t1 = has_tangent_a ? tangent_y_real_product - tangent_y_real_product_2 : 0.0f;
   const float tangent_y_real_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_real_product_2, team, shared) : 0.0f;
   const float tangent_y_real_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_real_product, team, shared) : 0.0f;
-  const float t2 = has_tangent_b ? tangent_y_real_product_3 - tangent_y_real_product_4 : 0.0f;
-  const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
-  const long position = row * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[position] = T(tangent_y_real);
+  const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product -
+      tangent_y_real_product_2 : 0.0f;
+  const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_3 -
+      tangent_y_real_product_4 : 0.0f;
+  const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
+  const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
+  const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
+  const long row_offset = row * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[row_offset] = T(tangent_y_real);
   const float tangent_y_imag_product = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_imag_product_4, team, shared) : 0.0f;
   const float tangent_y_imag_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_imag_product_3, team, shared) : 0.0f;
-  const float t3 = has_tangent_a ? tangent_y_imag_product + tangent_y_imag_product_2 : 0.0f;
   const float tangent_y_imag_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_imag_product_2, team, shared) : 0.0f;
   const float tangent_y_imag_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_imag_product, team, shared) : 0.0f;
-  const float t4 = has_tangent_b ? tangent_y_imag_product_3 + tangent_y_imag_product_4 : 0.0f;
-  const float tangent_y_imag = (has_tangent_a ? t3 : 0.0f) + (has_tangent_b ? t4 : 0.0f);
-  if (row_inside && team.lane == 0) tangent_y_ptr[position + 1] = T(tangent_y_imag);
+  const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product +
+      tangent_y_imag_product_2 : 0.0f;
+  const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_3 +
+      tangent_y_imag_product_4 : 0.0f;
+  const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
+  const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
+  const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
+  if (tangent_y_mask) tangent_y_ptr[row_offset + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
@@ -3324,7 +3357,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3333,11 +3366,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_a_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3346,12 +3379,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
+  grad_a_pieces<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_a_join_entry(
     device const float* grad_a_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3359,11 +3392,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  grad_a_join<ITEMS, T>(grad_a_pieces_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3372,11 +3405,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_b_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3385,12 +3418,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
+  grad_b_pieces<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_b_join_entry(
     device const float* grad_b_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -3398,7 +3431,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  grad_b_join<ITEMS, T>(grad_b_pieces_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3510,7 +3543,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_a_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3519,11 +3552,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
+  complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_1_entry(
+[[kernel]] void complex_grad_a_real_product_pieces_entry(
     device const T* b_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3535,13 +3569,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_1<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
+  complex_grad_a_real_product_pieces<ITEMS,
+      T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
       grad_a_real_product_pieces_2_ptr, grad_a_imag_product_pieces_ptr,
       grad_a_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_1_entry(
+[[kernel]] void complex_grad_a_join_entry(
     device const float* grad_a_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_a_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_a_imag_product_pieces_ptr [[buffer(2)]],
@@ -3552,13 +3587,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_1<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
+  complex_grad_a_join<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
       grad_a_imag_product_pieces_ptr, grad_a_imag_product_pieces_2_ptr, ints, floats, grad_a_ptr,
       shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_b_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3567,11 +3602,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
+  complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_2_entry(
+[[kernel]] void complex_grad_b_real_product_pieces_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3583,13 +3619,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_vjp_pieces_2<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
+  complex_grad_b_real_product_pieces<ITEMS,
+      T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
       grad_b_real_product_pieces_2_ptr, grad_b_imag_product_pieces_ptr,
       grad_b_imag_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_2_entry(
+[[kernel]] void complex_grad_b_join_entry(
     device const float* grad_b_real_product_pieces_ptr [[buffer(0)]],
     device const float* grad_b_real_product_pieces_2_ptr [[buffer(1)]],
     device const float* grad_b_imag_product_pieces_ptr [[buffer(2)]],
@@ -3600,7 +3637,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_join_2<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
+  complex_grad_b_join<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
       grad_b_imag_product_pieces_ptr, grad_b_imag_product_pieces_2_ptr, ints, floats, grad_b_ptr,
       shared, group, thread_index);
 }
@@ -3683,16 +3720,16 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_8" dtypes, grad_a_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_pieces_16" dtypes, grad_a_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_8" dtypes, grad_b_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_pieces_16" dtypes, grad_b_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
@@ -3711,16 +3748,16 @@ INSTANTIATE("_float32", float)
   INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_pieces_16" dtypes, complex_forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_16" dtypes, complex_vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_8" dtypes, complex_vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_16" dtypes, complex_vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_1_8" dtypes, complex_vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_16" dtypes, complex_vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_8" dtypes, complex_vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_16" dtypes, complex_vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_2_8" dtypes, complex_vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_8" dtypes, complex_grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_16" dtypes, complex_grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_8" dtypes, complex_grad_a_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_16" dtypes, complex_grad_a_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_join_8" dtypes, complex_grad_a_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_8" dtypes, complex_grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_16" dtypes, complex_grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_8" dtypes, complex_grad_b_real_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_16" dtypes, complex_grad_b_real_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_join_8" dtypes, complex_grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_pieces_8" dtypes, complex_jvp_pieces_entry, 8, __VA_ARGS__) \

@@ -155,20 +155,19 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints b_pitch = ints + ints[4];
-  const Ints b_shape = ints + ints[5];
-  const Ints low_entries = ints + ints[6];
-  const Ints step = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints b_pitch = ints + ints[5];
+  const Ints b_shape = ints + ints[6];
+  const Ints low_entries = ints + ints[7];
+  const Ints step = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints a_axes = ints + ints[12];
   const Ints x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -177,16 +176,17 @@ inline void bool_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -209,20 +209,19 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints b_pitch = ints + ints[4];
-  const Ints b_shape = ints + ints[5];
-  const Ints low_entries = ints + ints[6];
-  const Ints step = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints b_pitch = ints + ints[5];
+  const Ints b_shape = ints + ints[6];
+  const Ints low_entries = ints + ints[7];
+  const Ints step = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints a_axes = ints + ints[12];
   const Ints x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -231,16 +230,17 @@ inline void int_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -263,20 +263,19 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints b_pitch = ints + ints[4];
-  const Ints b_shape = ints + ints[5];
-  const Ints low_entries = ints + ints[6];
-  const Ints step = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints b_pitch = ints + ints[5];
+  const Ints b_shape = ints + ints[6];
+  const Ints low_entries = ints + ints[7];
+  const Ints step = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints a_axes = ints + ints[12];
   const Ints x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -285,16 +284,17 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -317,19 +317,18 @@ inline void vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints low_entries = ints + ints[4];
-  const Ints a_pitch = ints + ints[5];
-  const Ints a_shape = ints + ints[6];
-  const Ints step = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints low_entries = ints + ints[5];
+  const Ints a_pitch = ints + ints[6];
+  const Ints a_shape = ints + ints[7];
+  const Ints step = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const Ints b_axes = ints + ints[11];
   const Ints grad_y_b_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -338,14 +337,14 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long position = index_remainder(t1, a_shape[1 + r]) * step[1 + r];
-      const long position_2 = low_entries[1 + r] + position;
-      b_inside = b_inside && (position_2 >= 0 && position_2 < b_shape[1 + r]);
-      b += position_2 * b_pitch[1 + r];
+      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long offset = low_entries[1 + r] + index_remainder(b_quotient, a_shape[1 + r]) *
+          step[1 + r];
+      b += offset * b_pitch[1 + r];
+      b_inside = b_inside && (offset >= 0 && offset < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -368,20 +367,19 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints b_pitch = ints + ints[4];
-  const Ints b_shape = ints + ints[5];
-  const Ints low_entries = ints + ints[6];
-  const Ints step = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints b_pitch = ints + ints[5];
+  const Ints b_shape = ints + ints[6];
+  const Ints low_entries = ints + ints[7];
+  const Ints step = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints a_axes = ints + ints[12];
   const Ints tangent_x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -390,20 +388,21 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
-    const bool mask = a_inside && col_inside;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
@@ -423,20 +422,19 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints b_pitch = ints + ints[4];
-  const Ints b_shape = ints + ints[5];
-  const Ints low_entries = ints + ints[6];
-  const Ints step = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints b_pitch = ints + ints[5];
+  const Ints b_shape = ints + ints[6];
+  const Ints low_entries = ints + ints[7];
+  const Ints step = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints a_axes = ints + ints[12];
   const Ints x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -446,25 +444,26 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float y_real = a_inside ? x_taken : 0.0f;
+    const bool x_mask = a_inside && col_inside;
+    const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float y_real = a_inside ? x_real : 0.0f;
     y_items[i] = y_real;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_imag = a_inside ? x_taken_2 : 0.0f;
+    const float y_imag = a_inside ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -484,19 +483,18 @@ inline void complex_vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints low_entries = ints + ints[4];
-  const Ints a_pitch = ints + ints[5];
-  const Ints a_shape = ints + ints[6];
-  const Ints step = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints low_entries = ints + ints[5];
+  const Ints a_pitch = ints + ints[6];
+  const Ints a_shape = ints + ints[7];
+  const Ints step = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const Ints b_axes = ints + ints[11];
   const Ints grad_y_b_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -506,24 +504,24 @@ inline void complex_vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long position = index_remainder(t1, a_shape[1 + r]) * step[1 + r];
-      const long position_2 = low_entries[1 + r] + position;
-      b_inside = b_inside && (position_2 >= 0 && position_2 < b_shape[1 + r]);
-      b += position_2 * b_pitch[1 + r];
+      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long offset = low_entries[1 + r] + index_remainder(b_quotient, a_shape[1 + r]) *
+          step[1 + r];
+      b += offset * b_pitch[1 + r];
+      b_inside = b_inside && (offset >= 0 && offset < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool mask = b_inside && col_inside;
-    const float grad_x_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_x_real_2 = b_inside ? grad_x_real : 0.0f;
-    grad_x_items[i] = grad_x_real_2;
-    const float grad_x_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_x_imag_2 = b_inside ? grad_x_imag : 0.0f;
-    grad_x_items_2[i] = grad_x_imag_2;
+    const bool grad_y_mask = b_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const float grad_x_real = b_inside ? grad_y_real : 0.0f;
+    grad_x_items[i] = grad_x_real;
+    const float grad_x_imag = b_inside ? grad_y_imag : 0.0f;
+    grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, 1, 2, span, row_inside);
@@ -542,20 +540,19 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints b_pitch = ints + ints[4];
-  const Ints b_shape = ints + ints[5];
-  const Ints low_entries = ints + ints[6];
-  const Ints step = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints b_pitch = ints + ints[5];
+  const Ints b_shape = ints + ints[6];
+  const Ints low_entries = ints + ints[7];
+  const Ints step = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints a_axes = ints + ints[12];
   const Ints tangent_x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -565,26 +562,28 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long distance = index_remainder(t1, b_shape[1 + r]) - low_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       a += source * a_pitch[1 + r];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const float tangent_y_real_2 = a_inside ? tangent_y_real : 0.0f;
-    tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    const float tangent_y_imag_2 = a_inside ? tangent_y_imag : 0.0f;
-    tangent_y_items_2[i] = tangent_y_imag_2;
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
+    const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_y_real = a_inside ? tangent_x_real : 0.0f;
+    tangent_y_items[i] = tangent_y_real;
+    const float tangent_y_imag = a_inside ? tangent_x_imag : 0.0f;
+    tangent_y_items_2[i] = tangent_y_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, 1, 2, span, row_inside);

@@ -181,16 +181,17 @@ inline void bool_forward_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  bool y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool x = x_items[i];
     y_items[i] = x;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -225,13 +226,13 @@ inline void bool_forward_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   bool u_items[ITEMS];
   load_items(u_items, u_ptr, u_row, u_m_stride, span, row_inside);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -242,10 +243,11 @@ inline void bool_forward_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_ptr + y_row + t3 * y_n_stride,
-        u);
+    const long y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_maximum = max(y_choice < 0 ? y_choice + N : y_choice, long(0));
+    const long y_minimum = min(y_maximum, y_difference);
+    if (row_inside && col_inside && y_minimum >= 0 && y_minimum < N) scatter_set(y_ptr + y_row +
+        y_minimum * y_n_stride, u);
   }
 }
 
@@ -274,16 +276,17 @@ inline void int_forward_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  T y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T x = x_items[i];
     y_items[i] = x;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -318,13 +321,13 @@ inline void int_forward_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   T u_items[ITEMS];
   load_items(u_items, u_ptr, u_row, u_m_stride, span, row_inside);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -335,10 +338,11 @@ inline void int_forward_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_ptr + y_row + t3 * y_n_stride,
-        u);
+    const long y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_maximum = max(y_choice < 0 ? y_choice + N : y_choice, long(0));
+    const long y_minimum = min(y_maximum, y_difference);
+    if (row_inside && col_inside && y_minimum >= 0 && y_minimum < N) scatter_set(y_ptr + y_row +
+        y_minimum * y_n_stride, u);
   }
 }
 
@@ -367,16 +371,17 @@ inline void forward_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
     y_items[i] = x;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -411,13 +416,13 @@ inline void forward_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float u_items[ITEMS];
   load_items(u_items, u_ptr, u_row, u_m_stride, span, row_inside);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -428,10 +433,11 @@ inline void forward_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_ptr + y_row + t3 * y_n_stride,
-        u);
+    const long y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_maximum = max(y_choice < 0 ? y_choice + N : y_choice, long(0));
+    const long y_minimum = min(y_maximum, y_difference);
+    if (row_inside && col_inside && y_minimum >= 0 && y_minimum < N) scatter_set(y_ptr + y_row +
+        y_minimum * y_n_stride, u);
   }
 }
 
@@ -461,16 +467,17 @@ inline void vjp_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
     grad_x_items[i] = grad_y;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   if (x_is_stretched) {
     store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_row,
         grad_x_n_stride, span, row_inside);
@@ -508,9 +515,9 @@ inline void vjp_scatter(
 
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long grad_x_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -520,14 +527,14 @@ inline void vjp_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const long grad_x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_x_choice_2 = grad_x_choice < 0 ? grad_x_choice + N : grad_x_choice;
+    const long grad_x_minimum = min(max(grad_x_choice_2, long(0)), grad_x_difference);
+    const bool grad_x_mask = row_inside && col_inside && grad_x_minimum >= 0;
     if (x_is_stretched) {
-      if (row_inside && col_inside && t3 >= 0 &&
-          t3 < N) scatter_set(reinterpret_cast<device float*>(grad_x_ptr) + grad_x_row + t3 *
-          grad_x_n_stride, 0.0f);
+      if (grad_x_mask && grad_x_minimum < N) scatter_set(reinterpret_cast<device float*>(grad_x_ptr) + grad_x_row + grad_x_minimum * grad_x_n_stride, 0.0f);
     } else {
-      if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(grad_x_ptr + grad_x_row + t3 *
+      if (grad_x_mask && grad_x_minimum < N) scatter_set(grad_x_ptr + grad_x_row + grad_x_minimum *
           grad_x_n_stride, 0.0f);
     }
   }
@@ -564,13 +571,12 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
+  float grad_u_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  float grad_u_items[ITEMS];
+  const long grad_y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -580,12 +586,16 @@ inline void vjp(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const float grad_u = mask ? float(grad_y_ptr[grad_y_row + t3 * grad_y_n_stride]) : 0.0f;
+    const long grad_y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_y_choice_2 = grad_y_choice < 0 ? grad_y_choice + N : grad_y_choice;
+    const long grad_y_minimum = min(max(grad_y_choice_2, long(0)), grad_y_difference);
+    const bool grad_y_mask = grad_y_minimum >= 0 && grad_y_minimum < N && row_inside;
+    const long grad_y_offset = grad_y_row + grad_y_minimum * grad_y_n_stride;
+    const float grad_u = grad_y_mask && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     grad_u_items[i] = grad_u;
   }
+
+  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
   if (u_is_stretched) {
     store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_row,
         grad_u_m_stride, span, row_inside);
@@ -620,19 +630,20 @@ inline void jvp_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
     tangent_y_items[i] = tangent_x;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span, row_inside);
 }
 
@@ -669,15 +680,15 @@ inline void jvp_scatter(
 
   const long tangent_u_row = has_tangent_u ?
       strided_offset(row, batch_axes, tangent_u_batch_strides) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float tangent_u_items[ITEMS];
   if (has_tangent_u) {
     load_items(tangent_u_items, tangent_u_ptr, tangent_u_row, tangent_u_m_stride, span, row_inside);
   }
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long tangent_y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -688,16 +699,20 @@ inline void jvp_scatter(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(tangent_y_ptr + tangent_y_row +
-        t3 * tangent_y_n_stride, tangent_u);
+    const long tangent_y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_y_choice_below_zero = tangent_y_choice < 0;
+    const long offset = tangent_y_choice + N;
+    const long tangent_y_choice_2 = tangent_y_choice_below_zero ? offset : tangent_y_choice;
+    const long tangent_y_minimum = min(max(tangent_y_choice_2, long(0)), tangent_y_difference);
+    const bool tangent_y_mask = row_inside && col_inside && tangent_y_minimum >= 0;
+    if (tangent_y_mask && tangent_y_minimum < N) scatter_set(tangent_y_ptr + tangent_y_row +
+        tangent_y_minimum * tangent_y_n_stride, tangent_u);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void complex_forward_copy_1(
+inline void complex_forward_y_real_copy(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -718,10 +733,10 @@ inline void complex_forward_copy_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_real_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row * 2, x_n_stride * 2, span, row_inside);
-  float y_real_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -733,7 +748,7 @@ inline void complex_forward_copy_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
-inline void complex_forward_scatter_1(
+inline void complex_forward_y_real_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
@@ -759,12 +774,12 @@ inline void complex_forward_scatter_1(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float u_items[ITEMS];
   load_items(u_items, u_ptr, u_row * 2, u_m_stride * 2, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long y_real_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -775,16 +790,18 @@ inline void complex_forward_scatter_1(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_real_ptr + row * N + t3,
+    const long y_real_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_real_choice_2 = y_real_choice < 0 ? y_real_choice + N : y_real_choice;
+    const long y_real_minimum = min(max(y_real_choice_2, long(0)), y_real_difference);
+    const bool y_real_mask = row_inside && col_inside && y_real_minimum >= 0;
+    if (y_real_mask && y_real_minimum < N) scatter_set(y_real_ptr + row * N + y_real_minimum,
         u_real);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void complex_forward_copy_2(
+inline void complex_forward_y_imag_copy(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -805,10 +822,10 @@ inline void complex_forward_copy_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_imag_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row * 2 + 1, x_n_stride * 2, span, row_inside);
-  float y_imag_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_imag = x_items[i];
@@ -820,7 +837,7 @@ inline void complex_forward_copy_2(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
-inline void complex_forward_scatter_2(
+inline void complex_forward_y_imag_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
     Ints ints,
@@ -846,12 +863,12 @@ inline void complex_forward_scatter_2(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float u_items[ITEMS];
   load_items(u_items, u_ptr, u_row * 2 + 1, u_m_stride * 2, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long y_imag_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -862,9 +879,11 @@ inline void complex_forward_scatter_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_imag_ptr + row * N + t3,
+    const long y_imag_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_imag_choice_2 = y_imag_choice < 0 ? y_imag_choice + N : y_imag_choice;
+    const long y_imag_minimum = min(max(y_imag_choice_2, long(0)), y_imag_difference);
+    const bool y_imag_mask = row_inside && col_inside && y_imag_minimum >= 0;
+    if (y_imag_mask && y_imag_minimum < N) scatter_set(y_imag_ptr + row * N + y_imag_minimum,
         u_imag);
   }
 }
@@ -894,30 +913,30 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  const long position = row * N;
-  float y_real_items[ITEMS];
-  load_items(y_real_items, y_real_ptr, position, 1, span, row_inside);
-  float y_imag_items[ITEMS];
-  load_items(y_imag_items, y_imag_ptr, position, 1, span, row_inside);
   float y_items[ITEMS];
   float y_items_2[ITEMS];
+  float y_real_items[ITEMS];
+  load_items(y_real_items, y_real_ptr, row * N, 1, span, row_inside);
+  float y_imag_items[ITEMS];
+  load_items(y_imag_items, y_imag_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float y_real = y_real_items[i];
-    y_items[i] = y_real;
     const float y_imag = y_imag_items[i];
+    y_items[i] = y_real;
     y_items_2[i] = y_imag;
   }
-  store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
-  store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long y_row_2 = y_row * 2;
+  const long y_base = y_n_stride * 2;
+  store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+  store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_copy_1(
+inline void complex_grad_x_real_copy(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -938,10 +957,10 @@ inline void complex_vjp_copy_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_real_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row * 2, grad_y_n_stride * 2, span, row_inside);
-  float grad_x_real_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
@@ -952,7 +971,7 @@ inline void complex_vjp_copy_1(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename Ints, typename Floats>
-inline void complex_vjp_scatter_1(
+inline void complex_grad_x_real_scatter(
     IdxPtr idx_ptr,
     Ints ints,
     Floats floats,
@@ -975,9 +994,9 @@ inline void complex_vjp_scatter_1(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long grad_x_real_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -987,16 +1006,21 @@ inline void complex_vjp_scatter_1(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(grad_x_real_ptr + row * N + t3,
-        0.0f);
+    const long grad_x_real_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool grad_x_real_choice_below_zero = grad_x_real_choice < 0;
+    const long offset = grad_x_real_choice + N;
+    const long grad_x_real_choice_2 = grad_x_real_choice_below_zero ? offset : grad_x_real_choice;
+    const long grad_x_real_maximum = max(grad_x_real_choice_2, long(0));
+    const long grad_x_real_minimum = min(grad_x_real_maximum, grad_x_real_difference);
+    const bool grad_x_real_mask = row_inside && col_inside && grad_x_real_minimum >= 0;
+    if (grad_x_real_mask && grad_x_real_minimum < N) scatter_set(grad_x_real_ptr + row * N +
+        grad_x_real_minimum, 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_copy_2(
+inline void complex_grad_x_imag_copy(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -1017,10 +1041,10 @@ inline void complex_vjp_copy_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_imag_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row * 2 + 1, grad_y_n_stride * 2, span, row_inside);
-  float grad_x_imag_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_imag = grad_y_items[i];
@@ -1031,7 +1055,7 @@ inline void complex_vjp_copy_2(
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename Ints, typename Floats>
-inline void complex_vjp_scatter_2(
+inline void complex_grad_x_imag_scatter(
     IdxPtr idx_ptr,
     Ints ints,
     Floats floats,
@@ -1054,9 +1078,9 @@ inline void complex_vjp_scatter_2(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long grad_x_imag_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1066,17 +1090,22 @@ inline void complex_vjp_scatter_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(grad_x_imag_ptr + row * N + t3,
-        0.0f);
+    const long grad_x_imag_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool grad_x_imag_choice_below_zero = grad_x_imag_choice < 0;
+    const long offset = grad_x_imag_choice + N;
+    const long grad_x_imag_choice_2 = grad_x_imag_choice_below_zero ? offset : grad_x_imag_choice;
+    const long grad_x_imag_maximum = max(grad_x_imag_choice_2, long(0));
+    const long grad_x_imag_minimum = min(grad_x_imag_maximum, grad_x_imag_difference);
+    const bool grad_x_imag_mask = row_inside && col_inside && grad_x_imag_minimum >= 0;
+    if (grad_x_imag_mask && grad_x_imag_minimum < N) scatter_set(grad_x_imag_ptr + row * N +
+        grad_x_imag_minimum, 0.0f);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename GradXRealPtr, typename GradXImagPtr,
     typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_x(
     GradXRealPtr grad_x_real_ptr,
     GradXImagPtr grad_x_imag_ptr,
     Ints ints,
@@ -1099,41 +1128,41 @@ inline void complex_vjp_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
-  const long position = row * N;
-  float grad_x_real_items[ITEMS];
-  load_items(grad_x_real_items, grad_x_real_ptr, position, 1, span, row_inside);
-  float grad_x_imag_items[ITEMS];
-  load_items(grad_x_imag_items, grad_x_imag_ptr, position, 1, span, row_inside);
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
+  float grad_x_real_items[ITEMS];
+  load_items(grad_x_real_items, grad_x_real_ptr, row * N, 1, span, row_inside);
+  float grad_x_imag_items[ITEMS];
+  load_items(grad_x_imag_items, grad_x_imag_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_x_real = grad_x_real_items[i];
-    grad_x_items[i] = grad_x_real;
     const float grad_x_imag = grad_x_imag_items[i];
+    grad_x_items[i] = grad_x_real;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  const long grad_x_row_2 = grad_x_row * 2;
+  const long grad_x_base = grad_x_n_stride * 2;
   if (x_is_stretched) {
-    store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_offset,
-        grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_row_2,
+        grad_x_base, span, row_inside);
   } else {
-    store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
   }
   if (x_is_stretched) {
-    store_items(grad_x_items_2, reinterpret_cast<device float*>(grad_x_ptr), grad_x_offset + 1,
-        grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items_2, reinterpret_cast<device float*>(grad_x_ptr), grad_x_row_2 + 1,
+        grad_x_base, span, row_inside);
   } else {
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
+    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename GradYPtr, typename Ints,
     typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_u(
     IdxPtr idx_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1161,16 +1190,13 @@ inline void complex_vjp_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
-  const long grad_u_offset = grad_u_row * 2;
-  const long grad_u_offset_2 = grad_u_m_stride * 2;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
   float grad_u_items[ITEMS];
   float grad_u_items_2[ITEMS];
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long grad_y_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1180,32 +1206,38 @@ inline void complex_vjp_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    const long grad_y_offset = (grad_y_row + t3 * grad_y_n_stride) * 2;
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    grad_u_items[i] = grad_u_real;
-    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-    grad_u_items_2[i] = grad_u_imag;
+    const long grad_y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_y_choice_2 = grad_y_choice < 0 ? grad_y_choice + N : grad_y_choice;
+    const long grad_y_minimum = min(max(grad_y_choice_2, long(0)), grad_y_difference);
+    const long grad_y_offset = (grad_y_row + grad_y_minimum * grad_y_n_stride) * 2;
+    const bool grad_y_mask = grad_y_minimum >= 0 && grad_y_minimum < N && row_inside;
+    const bool grad_y_mask_2 = grad_y_mask && col_inside;
+    const float grad_y_real = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_imag = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+    grad_u_items[i] = grad_y_real;
+    grad_u_items_2[i] = grad_y_imag;
+  }
+
+  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
+  const long grad_u_row_2 = grad_u_row * 2;
+  const long grad_u_base = grad_u_m_stride * 2;
+  if (u_is_stretched) {
+    store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_row_2,
+        grad_u_base, span, row_inside);
+  } else {
+    store_items(grad_u_items, grad_u_ptr, grad_u_row_2, grad_u_base, span, row_inside);
   }
   if (u_is_stretched) {
-    store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_offset,
-        grad_u_offset_2, span, row_inside);
+    store_items(grad_u_items_2, reinterpret_cast<device float*>(grad_u_ptr), grad_u_row_2 + 1,
+        grad_u_base, span, row_inside);
   } else {
-    store_items(grad_u_items, grad_u_ptr, grad_u_offset, grad_u_offset_2, span, row_inside);
-  }
-  if (u_is_stretched) {
-    store_items(grad_u_items_2, reinterpret_cast<device float*>(grad_u_ptr), grad_u_offset + 1,
-        grad_u_offset_2, span, row_inside);
-  } else {
-    store_items(grad_u_items_2, grad_u_ptr, grad_u_offset + 1, grad_u_offset_2, span, row_inside);
+    store_items(grad_u_items_2, grad_u_ptr, grad_u_row_2 + 1, grad_u_base, span, row_inside);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename TangentXPtr, typename Ints, typename Floats>
-inline void complex_jvp_copy_1(
+inline void complex_tangent_y_real_copy(
     TangentXPtr tangent_x_ptr,
     Ints ints,
     Floats floats,
@@ -1227,6 +1259,7 @@ inline void complex_jvp_copy_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_real_items[ITEMS];
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   float tangent_x_items[ITEMS];
@@ -1234,7 +1267,6 @@ inline void complex_jvp_copy_1(
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row * 2, tangent_x_n_stride * 2, span,
         row_inside);
   }
-  float tangent_y_real_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x_real = has_tangent_x ? tangent_x_items[i] : 0.0f;
@@ -1246,7 +1278,7 @@ inline void complex_jvp_copy_1(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
     typename Floats>
-inline void complex_jvp_scatter_1(
+inline void complex_tangent_y_real_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
@@ -1274,15 +1306,15 @@ inline void complex_jvp_scatter_1(
 
   const long tangent_u_row = has_tangent_u ?
       strided_offset(row, batch_axes, tangent_u_batch_strides) : 0;
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float tangent_u_items[ITEMS];
   if (has_tangent_u) {
     load_items(tangent_u_items, tangent_u_ptr, tangent_u_row * 2, tangent_u_m_stride * 2, span,
         row_inside);
   }
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long tangent_y_real_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1293,16 +1325,22 @@ inline void complex_jvp_scatter_1(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(tangent_y_real_ptr + row * N +
-        t3, tangent_u_real);
+    const long tangent_y_real_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_y_real_choice_below_zero = tangent_y_real_choice < 0;
+    const long offset = tangent_y_real_choice + N;
+    const long tangent_y_real_choice_2 = tangent_y_real_choice_below_zero ? offset :
+        tangent_y_real_choice;
+    const long tangent_y_real_maximum = max(tangent_y_real_choice_2, long(0));
+    const long tangent_y_real_minimum = min(tangent_y_real_maximum, tangent_y_real_difference);
+    const bool tangent_y_real_mask = row_inside && col_inside && tangent_y_real_minimum >= 0;
+    if (tangent_y_real_mask && tangent_y_real_minimum < N) scatter_set(tangent_y_real_ptr + row *
+        N + tangent_y_real_minimum, tangent_u_real);
   }
 }
 
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename TangentXPtr, typename Ints, typename Floats>
-inline void complex_jvp_copy_2(
+inline void complex_tangent_y_imag_copy(
     TangentXPtr tangent_x_ptr,
     Ints ints,
     Floats floats,
@@ -1324,6 +1362,7 @@ inline void complex_jvp_copy_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_imag_items[ITEMS];
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   float tangent_x_items[ITEMS];
@@ -1331,7 +1370,6 @@ inline void complex_jvp_copy_2(
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row * 2 + 1, tangent_x_n_stride * 2, span,
         row_inside);
   }
-  float tangent_y_imag_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x_imag = has_tangent_x ? tangent_x_items[i] : 0.0f;
@@ -1343,7 +1381,7 @@ inline void complex_jvp_copy_2(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename TangentUPtr, typename Ints,
     typename Floats>
-inline void complex_jvp_scatter_2(
+inline void complex_tangent_y_imag_scatter(
     IdxPtr idx_ptr,
     TangentUPtr tangent_u_ptr,
     Ints ints,
@@ -1371,15 +1409,15 @@ inline void complex_jvp_scatter_2(
 
   const long tangent_u_row = has_tangent_u ?
       strided_offset(row, batch_axes, tangent_u_batch_strides) : 0;
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float tangent_u_items[ITEMS];
   if (has_tangent_u) {
     load_items(tangent_u_items, tangent_u_ptr, tangent_u_row * 2 + 1, tangent_u_m_stride * 2, span,
         row_inside);
   }
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long tangent_y_imag_difference = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1390,10 +1428,16 @@ inline void complex_jvp_scatter_2(
     const bool has_top_bit = idx_2 < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long t2 = is_huge ? 9223372036854775807 : idx_2;
-    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
-    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(tangent_y_imag_ptr + row * N +
-        t3, tangent_u_imag);
+    const long tangent_y_imag_choice = is_huge ? 9223372036854775807 : idx_2;
+    const bool tangent_y_imag_choice_below_zero = tangent_y_imag_choice < 0;
+    const long offset = tangent_y_imag_choice + N;
+    const long tangent_y_imag_choice_2 = tangent_y_imag_choice_below_zero ? offset :
+        tangent_y_imag_choice;
+    const long tangent_y_imag_maximum = max(tangent_y_imag_choice_2, long(0));
+    const long tangent_y_imag_minimum = min(tangent_y_imag_maximum, tangent_y_imag_difference);
+    const bool tangent_y_imag_mask = row_inside && col_inside && tangent_y_imag_minimum >= 0;
+    if (tangent_y_imag_mask && tangent_y_imag_minimum < N) scatter_set(tangent_y_imag_ptr + row *
+        N + tangent_y_imag_minimum, tangent_u_imag);
   }
 }
 
@@ -1422,26 +1466,25 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  const long position = row * N;
-  float tangent_y_real_items[ITEMS];
-  load_items(tangent_y_real_items, tangent_y_real_ptr, position, 1, span, row_inside);
-  float tangent_y_imag_items[ITEMS];
-  load_items(tangent_y_imag_items, tangent_y_imag_ptr, position, 1, span, row_inside);
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
+  float tangent_y_real_items[ITEMS];
+  load_items(tangent_y_real_items, tangent_y_real_ptr, row * N, 1, span, row_inside);
+  float tangent_y_imag_items[ITEMS];
+  load_items(tangent_y_imag_items, tangent_y_imag_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_y_real = tangent_y_real_items[i];
-    tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = tangent_y_imag_items[i];
+    tangent_y_items[i] = tangent_y_real;
     tangent_y_items_2[i] = tangent_y_imag;
   }
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
-      row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const long tangent_y_base = tangent_y_n_stride * 2;
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
       row_inside);
 }
 
@@ -1576,18 +1619,18 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_copy_1_entry(
+[[kernel]] void complex_forward_y_real_copy_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* y_real_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_copy_1<ITEMS, T, I>(x_ptr, ints, floats, y_real_ptr, group, thread_index);
+  complex_forward_y_real_copy<ITEMS, T, I>(x_ptr, ints, floats, y_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_scatter_1_entry(
+[[kernel]] void complex_forward_y_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1595,23 +1638,23 @@ template <int ITEMS, typename T, typename I>
     device float* y_real_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_scatter_1<ITEMS, T,
+  complex_forward_y_real_scatter<ITEMS, T,
       I>(idx_ptr, u_ptr, ints, floats, y_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_copy_2_entry(
+[[kernel]] void complex_forward_y_imag_copy_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* y_imag_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_copy_2<ITEMS, T, I>(x_ptr, ints, floats, y_imag_ptr, group, thread_index);
+  complex_forward_y_imag_copy<ITEMS, T, I>(x_ptr, ints, floats, y_imag_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_forward_scatter_2_entry(
+[[kernel]] void complex_forward_y_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1619,7 +1662,7 @@ template <int ITEMS, typename T, typename I>
     device float* y_imag_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward_scatter_2<ITEMS, T,
+  complex_forward_y_imag_scatter<ITEMS, T,
       I>(idx_ptr, u_ptr, ints, floats, y_imag_ptr, group, thread_index);
 }
 
@@ -1636,51 +1679,55 @@ template <int ITEMS, typename T, typename I>
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_copy_1_entry(
+[[kernel]] void complex_grad_x_real_copy_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_x_real_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_copy_1<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_real_ptr, group, thread_index);
+  complex_grad_x_real_copy<ITEMS, T,
+      I>(grad_y_ptr, ints, floats, grad_x_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_scatter_1_entry(
+[[kernel]] void complex_grad_x_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_x_real_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_scatter_1<ITEMS, T, I>(idx_ptr, ints, floats, grad_x_real_ptr, group, thread_index);
+  complex_grad_x_real_scatter<ITEMS, T,
+      I>(idx_ptr, ints, floats, grad_x_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_copy_2_entry(
+[[kernel]] void complex_grad_x_imag_copy_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_x_imag_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_copy_2<ITEMS, T, I>(grad_y_ptr, ints, floats, grad_x_imag_ptr, group, thread_index);
+  complex_grad_x_imag_copy<ITEMS, T,
+      I>(grad_y_ptr, ints, floats, grad_x_imag_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_scatter_2_entry(
+[[kernel]] void complex_grad_x_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* grad_x_imag_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_scatter_2<ITEMS, T, I>(idx_ptr, ints, floats, grad_x_imag_ptr, group, thread_index);
+  complex_grad_x_imag_scatter<ITEMS, T,
+      I>(idx_ptr, ints, floats, grad_x_imag_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_x_entry(
     device const float* grad_x_real_ptr [[buffer(0)]],
     device const float* grad_x_imag_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1688,12 +1735,12 @@ template <int ITEMS, typename T, typename I>
     device T* grad_x_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_1<ITEMS, T, I>(grad_x_real_ptr, grad_x_imag_ptr, ints, floats, grad_x_ptr, group,
+  complex_grad_x<ITEMS, T, I>(grad_x_real_ptr, grad_x_imag_ptr, ints, floats, grad_x_ptr, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_u_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1701,23 +1748,23 @@ template <int ITEMS, typename T, typename I>
     device T* grad_u_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_2<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  complex_grad_u<ITEMS, T, I>(idx_ptr, grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_copy_1_entry(
+[[kernel]] void complex_tangent_y_real_copy_entry(
     device const T* tangent_x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* tangent_y_real_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_copy_1<ITEMS, T, I>(tangent_x_ptr, ints, floats, tangent_y_real_ptr, group,
-      thread_index);
+  complex_tangent_y_real_copy<ITEMS, T,
+      I>(tangent_x_ptr, ints, floats, tangent_y_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_scatter_1_entry(
+[[kernel]] void complex_tangent_y_real_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* tangent_u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1725,24 +1772,24 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_real_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_scatter_1<ITEMS, T,
+  complex_tangent_y_real_scatter<ITEMS, T,
       I>(idx_ptr, tangent_u_ptr, ints, floats, tangent_y_real_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_copy_2_entry(
+[[kernel]] void complex_tangent_y_imag_copy_entry(
     device const T* tangent_x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device float* tangent_y_imag_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_copy_2<ITEMS, T, I>(tangent_x_ptr, ints, floats, tangent_y_imag_ptr, group,
-      thread_index);
+  complex_tangent_y_imag_copy<ITEMS, T,
+      I>(tangent_x_ptr, ints, floats, tangent_y_imag_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void complex_jvp_scatter_2_entry(
+[[kernel]] void complex_tangent_y_imag_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* tangent_u_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -1750,7 +1797,7 @@ template <int ITEMS, typename T, typename I>
     device float* tangent_y_imag_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_jvp_scatter_2<ITEMS, T,
+  complex_tangent_y_imag_scatter<ITEMS, T,
       I>(idx_ptr, tangent_u_ptr, ints, floats, tangent_y_imag_ptr, group, thread_index);
 }
 
@@ -1891,21 +1938,21 @@ INSTANTIATE("_float32_uint64", float, ulong)
 #undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
-  INSTANTIATE_ENTRY("complex_forward_copy_1_8" dtypes, complex_forward_copy_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_scatter_1_8" dtypes, complex_forward_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_copy_2_8" dtypes, complex_forward_copy_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_scatter_2_8" dtypes, complex_forward_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_real_copy_8" dtypes, complex_forward_y_real_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_real_scatter_8" dtypes, complex_forward_y_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_imag_copy_8" dtypes, complex_forward_y_imag_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_y_imag_scatter_8" dtypes, complex_forward_y_imag_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_copy_1_8" dtypes, complex_vjp_copy_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scatter_1_8" dtypes, complex_vjp_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_copy_2_8" dtypes, complex_vjp_copy_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scatter_2_8" dtypes, complex_vjp_scatter_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_copy_1_8" dtypes, complex_jvp_copy_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_scatter_1_8" dtypes, complex_jvp_scatter_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_copy_2_8" dtypes, complex_jvp_copy_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_scatter_2_8" dtypes, complex_jvp_scatter_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_copy_8" dtypes, complex_grad_x_real_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scatter_8" dtypes, complex_grad_x_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_imag_copy_8" dtypes, complex_grad_x_imag_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_imag_scatter_8" dtypes, complex_grad_x_imag_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_8" dtypes, complex_grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_u_8" dtypes, complex_grad_u_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_real_copy_8" dtypes, complex_tangent_y_real_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_real_scatter_8" dtypes, complex_tangent_y_real_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_imag_copy_8" dtypes, complex_tangent_y_imag_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_tangent_y_imag_scatter_8" dtypes, complex_tangent_y_imag_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64_int8", float, char)

@@ -341,113 +341,136 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = 0.0f;
   const long n = index_remainder(row, N);
-  const bool holds = transpose ? n < R : false;
-  const long t1 = index_quotient(row, N);
-  const long batch = index_quotient(t1, M);
+  const bool n_below_R = transpose ? n < R : false;
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
   const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
   const long scales_row = strided_offset(batch, batch_axes, scales_batch_strides);
   const long biases_row = strided_offset(batch, batch_axes, biases_batch_strides);
-  const bool holds_2 = !transpose ? n < L : false;
-  const uint convert_n = !transpose ? uint(n) : uint(0);
-  const uint t2 = !transpose ? uint(convert_n * uint(bits)) : uint(0);
-  const uint t3 = !transpose ? shift_right(t2, uint(5)) : uint(0);
-  const long convert_t3 = !transpose ? long(t3) : 0;
-  const bool holds_3 = !transpose ? convert_t3 >= 0 : false;
-  const bool holds_4 = !transpose ? convert_t3 < W : false;
-  const bool in_range = !transpose ? holds_3 && holds_4 : false;
-  const uint t4 = !transpose ? uint(t2 & uint(31)) : uint(0);
-  const long t5 = !transpose && !condition ? long(uint(t3 + uint(1))) : 0;
-  const bool holds_5 = !transpose && !condition ? t5 >= 0 : false;
-  const bool holds_6 = !transpose && !condition ? t5 < W : false;
-  const bool in_range_2 = !transpose && !condition ? holds_5 && holds_6 : false;
-  const uint t6 = !transpose && !condition ? uint(uint(32) - t4) : uint(0);
-  const uint t7 = !transpose ? shift_right(convert_n, uint(5 + shift_right(group_2, long(6)))) :
+  const bool n_below_L = !transpose ? n < L : false;
+  const uint column_2 = !transpose ? uint(n) : uint(0);
+  const uint first_bit = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+  const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
+  const long word_cast = !transpose ? long(word) : 0;
+  const bool word_cast_at_least_zero = !transpose ? word_cast >= 0 : false;
+  const bool word_cast_below_W = !transpose ? word_cast < W : false;
+  const bool in_range = !transpose ? word_cast_at_least_zero && word_cast_below_W : false;
+  const uint offset = !transpose ? uint(first_bit & uint(31)) : uint(0);
+  const long high_cast = !transpose && !condition ? long(uint(word + uint(1))) : 0;
+  const bool high_cast_at_least_zero = !transpose && !condition ? high_cast >= 0 : false;
+  const bool high_cast_below_W = !transpose && !condition ? high_cast < W : false;
+  const bool high_in_range = !transpose && !condition ? high_cast_at_least_zero &&
+      high_cast_below_W : false;
+  const uint high_difference = !transpose && !condition ? uint(uint(32) - offset) : uint(0);
+  const uint owner = !transpose ? shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) :
       uint(0);
-  const long convert_t7 = !transpose ? long(t7) : 0;
-  const bool in_range_3 = !transpose ? convert_t7 >= 0 && convert_t7 < G : false;
+  const long owner_cast = !transpose ? long(owner) : 0;
+  const bool scales_in_range = !transpose ? owner_cast >= 0 && owner_cast < G : false;
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long m = index_remainder(t1, M);
-  float lane_y = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  const long m = index_remainder(batch_quotient, M);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + m * x_m_stride, x_k_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const uint convert_col = transpose ? uint(col) : uint(0);
-      const uint t8 = transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t9 = transpose ? shift_right(t8, uint(5)) : uint(0);
-      const long convert_t9 = transpose ? long(t9) : 0;
-      const bool holds_7 = transpose ? convert_t9 >= 0 : false;
-      const bool holds_8 = transpose ? convert_t9 < W : false;
-      const long q_offset = transpose ? q_row + n * q_r_stride : 0;
-      const bool mask = transpose ? holds && holds_7 && holds_8 && row_inside && col_inside : false;
-      const long q_offset_2 = transpose ? q_offset + convert_t9 * q_w_stride : 0;
-      const uint q_taken = transpose ? (mask ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t10 = transpose ? uint(t8 & uint(31)) : uint(0);
-      const uint t11 = transpose ? shift_right(holds_7 && holds_8 ? q_taken : uint(0), t10) :
-          uint(0);
-      const long t12 = transpose && !condition ? long(uint(t9 + uint(1))) : 0;
-      const bool holds_9 = transpose && !condition ? t12 >= 0 : false;
-      const bool holds_10 = transpose && !condition ? t12 < W : false;
-      const bool mask_2 = transpose && !condition ? holds && holds_9 && holds_10 && row_inside &&
-          col_inside : false;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_2 ? uint(q_ptr[q_offset + t12 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t13 = transpose && !condition ? (holds_9 && holds_10 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t14 = transpose && !condition ?
-          uint(t11 | shift_left(t13, uint(uint(32) - t10))) : uint(0);
-      const uint t15 = transpose ? (condition ? t11 : t14) : uint(0);
-      const uint t16 = transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t16 = transpose ? long(t16) : 0;
-      const bool in_range_4 = transpose ? convert_t16 >= 0 && convert_t16 < G : false;
-      const long scales_offset = transpose ? scales_row + n * scales_r_stride : 0;
-      const bool mask_3 = transpose ? in_range_4 && holds && row_inside && col_inside : false;
-      const long scales_offset_2 = transpose ? scales_offset + convert_t16 * scales_g_stride : 0;
-      const float scales_taken = transpose ? (mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
-          0.0f;
-      const float t17 = transpose ? float(uint(t15 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset = transpose ? biases_row + n * biases_r_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + convert_t16 * biases_g_stride : 0;
-      const float biases_taken = transpose ? (mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
-          0.0f;
-      const float t18 = transpose ? t17 * (in_range_4 ? scales_taken : 0.0f) : 0.0f;
-      const float t19 = transpose ? t18 + (in_range_4 ? biases_taken : 0.0f) : 0.0f;
-      const bool holds_11 = !transpose ? col < R : false;
-      const long q_offset_3 = !transpose ? col * q_r_stride : 0;
-      const bool mask_4 = !transpose ? holds_11 && holds_3 && holds_4 && row_inside && col_inside :
-          false;
-      const long q_offset_4 = !transpose ? q_row + convert_t3 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_3 = !transpose ? (mask_4 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint t20 = !transpose ? shift_right(in_range ? q_taken_3 : uint(0), t4) : uint(0);
-      const bool mask_5 = !transpose && !condition ? holds_11 && holds_5 && holds_6 &&
-          row_inside && col_inside : false;
-      const long q_offset_5 = !transpose && !condition ? q_row + t5 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_5 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t21 = !transpose && !condition ?
-          uint(t20 | shift_left(in_range_2 ? q_taken_4 : uint(0), t6)) : uint(0);
-      const uint t22 = !transpose ? (condition ? t20 : t21) : uint(0);
-      const long scales_offset_3 = !transpose ? scales_row + convert_t7 * scales_g_stride : 0;
-      const bool mask_6 = !transpose ? in_range_3 && holds_11 && row_inside && col_inside : false;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + col * scales_r_stride : 0;
-      const float scales_taken_2 = !transpose ?
-          (mask_6 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const float t23 = !transpose ? float(uint(t22 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + convert_t7 * biases_g_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + col * biases_r_stride : 0;
-      const float biases_taken_2 = !transpose ?
-          (mask_6 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const float t24 = !transpose ? t23 * (in_range_3 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t25 = !transpose ? t24 + (in_range_3 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t26 = !transpose ? (holds_11 && holds_2 ? t25 : 0.0f) : 0.0f;
-      const float weight = transpose ? (holds && col < L ? t19 : 0.0f) : t26;
       const float x = x_items[i];
+      const long q_row_2 = transpose ? q_row + n * q_r_stride : 0;
+      const uint column_3 = transpose ? uint(col) : uint(0);
+      const uint first_bit_2 = transpose ? uint(column_3 * uint(bits)) : uint(0);
+      const uint word_2 = transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+      const long word_2_cast = transpose ? long(word_2) : 0;
+      const bool word_2_cast_at_least_zero = transpose ? word_2_cast >= 0 : false;
+      const bool word_2_cast_below_W = transpose ? word_2_cast < W : false;
+      const bool q_in_range = transpose ? n_below_R && word_2_cast_at_least_zero &&
+          word_2_cast_below_W : false;
+      const bool q_mask = transpose ? q_in_range && row_inside && col_inside : false;
+      const long q_offset = transpose ? q_row_2 + word_2_cast * q_w_stride : 0;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+      const long high_cast_2 = transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_2 = transpose && !condition ? n_below_R && high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const bool q_mask_2 = transpose && !condition ? in_range_2 && row_inside && col_inside :
+          false;
+      const long q_offset_2 = transpose && !condition ? q_row_2 + high_cast_2 * q_w_stride : 0;
+      const uint q_taken_2 = transpose && !condition ?
+          (q_mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint owner_2 = transpose ?
+          shift_right(column_3, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_2_cast = transpose ? long(owner_2) : 0;
+      const bool scales_mask = transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const bool scales_mask_2 = transpose ? scales_mask && n_below_R && row_inside && col_inside :
+          false;
+      const long scales_row_2 = transpose ? scales_row + n * scales_r_stride : 0;
+      const long scales_offset = transpose ? scales_row_2 + owner_2_cast * scales_g_stride : 0;
+      const float scales_taken = transpose ?
+          (scales_mask_2 ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+      const long biases_row_2 = transpose ? biases_row + n * biases_r_stride : 0;
+      const long biases_offset = transpose ? biases_row_2 + owner_2_cast * biases_g_stride : 0;
+      const float biases_taken = transpose ?
+          (scales_mask_2 ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+      const long q_offset_3 = !transpose ? col * q_r_stride : 0;
+      const bool col_below_R = !transpose ? col < R : false;
+      const bool in_range_3 = !transpose ? col_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const long q_offset_4 = !transpose ? q_row + word_cast * q_w_stride + q_offset_3 : 0;
+      const bool q_mask_3 = !transpose ? in_range_3 && row_inside && col_inside : false;
+      const uint q_taken_3 = !transpose ? (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const bool in_range_4 = !transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const long q_offset_5 = !transpose && !condition ? q_row + high_cast * q_w_stride +
+          q_offset_3 : 0;
+      const bool q_mask_4 = !transpose && !condition ? in_range_4 && row_inside && col_inside :
+          false;
+      const uint q_taken_4 = !transpose && !condition ?
+          (q_mask_4 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
+      const bool scales_mask_3 = !transpose ? scales_in_range && col_below_R && row_inside &&
+          col_inside : false;
+      const long scales_row_3 = !transpose ? scales_row + owner_cast * scales_g_stride : 0;
+      const long scales_offset_2 = !transpose ? scales_row_3 + col * scales_r_stride : 0;
+      const float scales_taken_2 = !transpose ?
+          (scales_mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
+      const long biases_row_3 = !transpose ? biases_row + owner_cast * biases_g_stride : 0;
+      const long biases_offset_2 = !transpose ? biases_row_3 + col * biases_r_stride : 0;
+      const float biases_taken_2 = !transpose ?
+          (scales_mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
+      const uint offset_2 = transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+      const bool low_in_range = transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
+          false;
+      const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset_2) :
+          uint(0);
+      const bool high_mask = transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_2_masked = transpose && !condition ? (high_mask ? q_taken_2 : uint(0)) :
+          uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_2_masked, uint(uint(32) - offset_2)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term = transpose ? float(code) * (scales_mask ? scales_taken : 0.0f) :
+          0.0f;
+      const float matrix_2 = transpose ? matrix_term + (scales_mask ? biases_taken : 0.0f) : 0.0f;
+      const uint low_2 = !transpose ? shift_right(in_range ? q_taken_3 : uint(0), offset) : uint(0);
+      const uint high_2 = !transpose && !condition ?
+          shift_left(high_in_range ? q_taken_4 : uint(0), high_difference) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_2 : uint(low_2 | high_2)) : uint(0);
+      const uint code_2 = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term_2 = !transpose ? float(code_2) *
+          (scales_in_range ? scales_taken_2 : 0.0f) : 0.0f;
+      const float matrix_3 = !transpose ? matrix_term_2 +
+          (scales_in_range ? biases_taken_2 : 0.0f) : 0.0f;
+      const float matrix_3_masked = !transpose ? (col_below_R && n_below_L ? matrix_3 : 0.0f) :
+          0.0f;
+      const float matrix_2_masked = transpose ? (n_below_R && col < L ? matrix_2 : 0.0f) : 0.0f;
+      const float weight = transpose ? matrix_2_masked : matrix_3_masked;
       lane_y += col_inside ? weight * x : 0.0f;
     }
   }
@@ -474,8 +497,8 @@ inline void forward(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const long R = ints[4];
-  const long L = ints[5];
+  const long L = ints[4];
+  const long R = ints[5];
   const long W = ints[6];
   const long G = ints[7];
   const long bits = ints[8];
@@ -503,123 +526,153 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(min(K, transpose ? L : K), transpose ? K : R)); start += 32) {
+  float y_items[ITEMS];
+  const long depth_end = min(min(K, transpose ? L : K), transpose ? K : R);
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
+      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const bool holds = transpose ? col < R : false;
-      const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t1 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t2 = transpose ? shift_right(t1, uint(5)) : uint(0);
-      const long convert_t2 = transpose ? long(t2) : 0;
-      const bool holds_2 = transpose ? convert_t2 >= 0 : false;
-      const bool holds_3 = transpose ? convert_t2 < W : false;
+      const uint column_t = transpose ? uint(depth_t) : uint(0);
+      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool mask = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
+      const bool col_below_R = transpose ? col < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
+      const bool depth_t_inside = depth_t < K;
+      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+          q_offset : 0;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
           false;
-      const long q_offset_2 = transpose ? q_row + convert_t2 * q_w_stride + q_offset : 0;
-      const uint q_taken = transpose ? (mask ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t3 = transpose ? uint(t1 & uint(31)) : uint(0);
-      const uint t4 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t3) : uint(0);
-      const long t5 = transpose && !condition ? long(uint(t2 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t5 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t5 < W : false;
-      const bool mask_2 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool scales_mask = transpose ? scales_in_range && col_below_R && col_inside &&
           depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t5 * q_w_stride + q_offset : 0;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t6 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t7 = transpose ?
-          (condition ? t4 : uint(t4 | shift_left(t6, uint(uint(32) - t3)))) : uint(0);
-      const uint t8 = transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t8 = transpose ? long(t8) : 0;
-      const bool in_range = transpose ? convert_t8 >= 0 && convert_t8 < G : false;
-      const long scales_offset = transpose ? scales_row + convert_t8 * scales_g_stride : 0;
-      const bool mask_3 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
-      const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
-      const float scales_taken = transpose ? (mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
-          0.0f;
-      const float t9 = transpose ? float(uint(t7 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset = transpose ? biases_row + convert_t8 * biases_g_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
-      const float biases_taken = transpose ? (mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
-          0.0f;
-      const float t10 = transpose ? t9 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const float t11 = transpose ? t10 + (in_range ? biases_taken : 0.0f) : 0.0f;
-      const bool holds_6 = !transpose ? depth_t < R : false;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t12 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t13 = !transpose ? shift_right(t12, uint(5)) : uint(0);
-      const long convert_t13 = !transpose ? long(t13) : 0;
-      const bool holds_7 = !transpose ? convert_t13 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t13 < W : false;
-      const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const bool mask_4 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
+      const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
+      const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
+      const float scales_taken = transpose ?
+          (scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+      const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
+      const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
+      const float biases_taken = transpose ?
+          (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = !transpose ? uint(col) : uint(0);
+      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+      const long word_2_cast = !transpose ? long(word_2) : 0;
+      const bool depth_t_below_R = !transpose ? depth_t < R : false;
+      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+      const uint q_taken_2 = !transpose ?
+          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+          high_cast_2_at_least_zero : false;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+          col_inside : false;
+      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_2 = !transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_2_cast = !transpose ? long(owner_2) : 0;
+      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const bool scales_mask_t = !transpose ? in_range_4 && depth_t_below_R && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t13 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose ? (mask_4 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t14 = !transpose ? uint(t12 & uint(31)) : uint(0);
-      const uint t15 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t14) :
+      const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
+      const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast * scales_g_stride :
+          0;
+      const float scales_taken_t = !transpose ?
+          (scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+      const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
+      const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast * biases_g_stride :
+          0;
+      const float biases_taken_t = !transpose ?
+          (scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
-      const long t16 = !transpose && !condition ? long(uint(t13 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t16 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t16 < W : false;
-      const bool mask_5 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
-          col_inside && depth_t_inside : false;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_5 ? uint(q_ptr[q_offset_4 + t16 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t17 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t18 = !transpose && !condition ?
-          uint(t15 | shift_left(t17, uint(uint(32) - t14))) : uint(0);
-      const uint t19 = !transpose ? (condition ? t15 : t18) : uint(0);
-      const uint t20 = !transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t20 = !transpose ? long(t20) : 0;
-      const bool in_range_2 = !transpose ? convert_t20 >= 0 && convert_t20 < G : false;
-      const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-      const bool mask_6 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
+      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
+          0.0f;
+      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
+          0.0f;
+      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
           false;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t20 * scales_g_stride : 0;
-      const float scales_taken_2 = !transpose ?
-          (mask_6 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const float t21 = !transpose ? float(uint(t19 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t20 * biases_g_stride : 0;
-      const float biases_taken_2 = !transpose ?
-          (mask_6 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const float t22 = !transpose ? t21 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t23 = !transpose ? t22 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t24 = transpose ? (holds && depth_t < L ? t11 : 0.0f) : 0.0f;
-      const float weight = transpose ? t24 : (holds_6 && col < L ? t23 : 0.0f);
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
+          uint(0);
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+          uint(0);
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term_2 = !transpose ? float(code_t) *
+          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+          0.0f;
+      const float matrix_t_masked = transpose ? (col_below_R && depth_t < L ? matrix_t : 0.0f) :
+          0.0f;
+      const float matrix_2_masked = !transpose ? (depth_t_below_R && col < L ? matrix_2 : 0.0f) :
+          0.0f;
+      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -646,12 +699,12 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long R = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long L = ints[6];
-  const long W = ints[7];
-  const long G = ints[8];
-  const long width = ints[9];
+  const long R = ints[7];
+  const long W = ints[8];
+  const long G = ints[9];
   const long batch = ints[10];
   const long bits = ints[11];
   const long group_2 = ints[12];
@@ -680,125 +733,156 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  const long t1 = min(min(K, position + width), transpose ? L : K);
-  for (long start = max(position, long(0)); start < (min(t1, transpose ? K : R)); start += 32) {
+  float y_items[ITEMS];
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end_minimum = min(min(K, base_offset + width), transpose ? L : K);
+  const long depth_end = min(depth_end_minimum, transpose ? K : R);
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
+      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const bool holds = transpose ? col < R : false;
-      const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t2 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t3 = transpose ? shift_right(t2, uint(5)) : uint(0);
-      const long convert_t3 = transpose ? long(t3) : 0;
-      const bool holds_2 = transpose ? convert_t3 >= 0 : false;
-      const bool holds_3 = transpose ? convert_t3 < W : false;
+      const uint column_t = transpose ? uint(depth_t) : uint(0);
+      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool mask = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
+      const bool col_below_R = transpose ? col < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
+      const bool depth_t_inside = depth_t < K;
+      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+          q_offset : 0;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
           false;
-      const long q_offset_2 = transpose ? q_row + convert_t3 * q_w_stride + q_offset : 0;
-      const uint q_taken = transpose ? (mask ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t4 = transpose ? uint(t2 & uint(31)) : uint(0);
-      const uint t5 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t4) : uint(0);
-      const long t6 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t6 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t6 < W : false;
-      const bool mask_2 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool scales_mask = transpose ? scales_in_range && col_below_R && col_inside &&
           depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t6 * q_w_stride + q_offset : 0;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t7 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t8 = transpose ?
-          (condition ? t5 : uint(t5 | shift_left(t7, uint(uint(32) - t4)))) : uint(0);
-      const uint t9 = transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t9 = transpose ? long(t9) : 0;
-      const bool in_range = transpose ? convert_t9 >= 0 && convert_t9 < G : false;
-      const long scales_offset = transpose ? scales_row + convert_t9 * scales_g_stride : 0;
-      const bool mask_3 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
-      const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
-      const float scales_taken = transpose ? (mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
-          0.0f;
-      const float t10 = transpose ? float(uint(t8 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset = transpose ? biases_row + convert_t9 * biases_g_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
-      const float biases_taken = transpose ? (mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
-          0.0f;
-      const float t11 = transpose ? t10 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const float t12 = transpose ? t11 + (in_range ? biases_taken : 0.0f) : 0.0f;
-      const bool holds_6 = !transpose ? depth_t < R : false;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t13 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t14 = !transpose ? shift_right(t13, uint(5)) : uint(0);
-      const long convert_t14 = !transpose ? long(t14) : 0;
-      const bool holds_7 = !transpose ? convert_t14 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t14 < W : false;
-      const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const bool mask_4 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
+      const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
+      const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
+      const float scales_taken = transpose ?
+          (scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+      const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
+      const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
+      const float biases_taken = transpose ?
+          (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = !transpose ? uint(col) : uint(0);
+      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+      const long word_2_cast = !transpose ? long(word_2) : 0;
+      const bool depth_t_below_R = !transpose ? depth_t < R : false;
+      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+      const uint q_taken_2 = !transpose ?
+          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+          high_cast_2_at_least_zero : false;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+          col_inside : false;
+      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_2 = !transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_2_cast = !transpose ? long(owner_2) : 0;
+      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const bool scales_mask_t = !transpose ? in_range_4 && depth_t_below_R && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t14 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose ? (mask_4 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t15 = !transpose ? uint(t13 & uint(31)) : uint(0);
-      const uint t16 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t15) :
+      const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
+      const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast * scales_g_stride :
+          0;
+      const float scales_taken_t = !transpose ?
+          (scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+      const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
+      const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast * biases_g_stride :
+          0;
+      const float biases_taken_t = !transpose ?
+          (scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
-      const long t17 = !transpose && !condition ? long(uint(t14 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t17 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t17 < W : false;
-      const bool mask_5 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
-          col_inside && depth_t_inside : false;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_5 ? uint(q_ptr[q_offset_4 + t17 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t18 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t19 = !transpose && !condition ?
-          uint(t16 | shift_left(t18, uint(uint(32) - t15))) : uint(0);
-      const uint t20 = !transpose ? (condition ? t16 : t19) : uint(0);
-      const uint t21 = !transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t21 = !transpose ? long(t21) : 0;
-      const bool in_range_2 = !transpose ? convert_t21 >= 0 && convert_t21 < G : false;
-      const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-      const bool mask_6 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
+      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
+          0.0f;
+      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
+          0.0f;
+      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
           false;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t21 * scales_g_stride : 0;
-      const float scales_taken_2 = !transpose ?
-          (mask_6 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const float t22 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t21 * biases_g_stride : 0;
-      const float biases_taken_2 = !transpose ?
-          (mask_6 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const float t23 = !transpose ? t22 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t24 = !transpose ? t23 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t25 = transpose ? (holds && depth_t < L ? t12 : 0.0f) : 0.0f;
-      const float weight = transpose ? t25 : (holds_6 && col < L ? t24 : 0.0f);
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
+          uint(0);
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+          uint(0);
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term_2 = !transpose ? float(code_t) *
+          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+          0.0f;
+      const float matrix_t_masked = transpose ? (col_below_R && depth_t < L ? matrix_t : 0.0f) :
+          0.0f;
+      const float matrix_2_masked = !transpose ? (depth_t_below_R && col < L ? matrix_2 : 0.0f) :
+          0.0f;
+      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -827,8 +911,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -847,7 +931,7 @@ inline void forward_join(
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
     typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_x(
     QPtr q_ptr,
     ScalesPtr scales_ptr,
     BiasesPtr biases_ptr,
@@ -892,124 +976,152 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
   Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(min(N, transpose ? R : N), transpose ? N : L)); start += 32) {
+  float grad_x_items[ITEMS];
+  const long depth_end = min(min(N, transpose ? R : N), transpose ? N : L);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
+      const long q_depth_t = transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = transpose ? uint(col) : uint(0);
+      const uint first_bit = transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
+      const bool depth_t_below_R = transpose ? depth_t < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
       const bool depth_t_inside = depth_t < N;
-      const bool holds = transpose ? depth_t < R : false;
-      const uint convert_col = transpose ? uint(col) : uint(0);
-      const uint t1 = transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t2 = transpose ? shift_right(t1, uint(5)) : uint(0);
-      const long convert_t2 = transpose ? long(t2) : 0;
-      const bool holds_2 = transpose ? convert_t2 >= 0 : false;
-      const bool holds_3 = transpose ? convert_t2 < W : false;
-      const long q_offset = transpose ? q_row + depth_t * q_r_stride : 0;
-      const bool mask_2 = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
+      const bool in_range = transpose ? depth_t_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const long q_offset = transpose ? q_depth_t + word_cast * q_w_stride : 0;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? depth_t_below_R &&
+          high_cast_at_least_zero && high_cast_below_W : false;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
           false;
-      const long q_offset_2 = transpose ? q_offset + convert_t2 * q_w_stride : 0;
-      const uint q_taken = transpose ? (mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t3 = transpose ? uint(t1 & uint(31)) : uint(0);
-      const uint t4 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t3) : uint(0);
-      const long t5 = transpose && !condition ? long(uint(t2 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t5 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t5 < W : false;
-      const bool mask_3 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
-          depth_t_inside : false;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_3 ? uint(q_ptr[q_offset + t5 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t6 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t7 = transpose ?
-          (condition ? t4 : uint(t4 | shift_left(t6, uint(uint(32) - t3)))) : uint(0);
-      const uint t8 = transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t8 = transpose ? long(t8) : 0;
-      const bool in_range = transpose ? convert_t8 >= 0 && convert_t8 < G : false;
-      const long scales_offset = transpose ? scales_row + depth_t * scales_r_stride : 0;
-      const bool mask_4 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
-      const long scales_offset_2 = transpose ? scales_offset + convert_t8 * scales_g_stride : 0;
-      const float scales_taken = transpose ? (mask_4 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
-          0.0f;
-      const float t9 = transpose ? float(uint(t7 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset = transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + convert_t8 * biases_g_stride : 0;
-      const float biases_taken = transpose ? (mask_4 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
-          0.0f;
-      const float t10 = transpose ? t9 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const bool holds_6 = !transpose ? col < R : false;
-      const uint convert_depth_t = !transpose ? uint(depth_t) : uint(0);
-      const uint t11 = !transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t12 = !transpose ? shift_right(t11, uint(5)) : uint(0);
-      const long convert_t12 = !transpose ? long(t12) : 0;
-      const bool holds_7 = !transpose ? convert_t12 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t12 < W : false;
-      const long q_offset_3 = !transpose ? col * q_r_stride : 0;
-      const bool mask_5 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_4 = !transpose ? q_row + convert_t12 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_3 = !transpose ? (mask_5 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint t13 = !transpose ? uint(t11 & uint(31)) : uint(0);
-      const uint t14 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t13) :
-          uint(0);
-      const long t15 = !transpose && !condition ? long(uint(t12 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t15 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t15 < W : false;
-      const bool mask_6 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
-          col_inside && depth_t_inside : false;
-      const long q_offset_5 = !transpose && !condition ? q_row + t15 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t16 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t17 = !transpose && !condition ?
-          uint(t14 | shift_left(t16, uint(uint(32) - t13))) : uint(0);
-      const uint t18 = !transpose ? (condition ? t14 : t17) : uint(0);
-      const uint t19 = !transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t19 = !transpose ? long(t19) : 0;
-      const bool in_range_2 = !transpose ? convert_t19 >= 0 && convert_t19 < G : false;
-      const long scales_offset_3 = !transpose ? scales_row + convert_t19 * scales_g_stride : 0;
-      const bool mask_7 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
+      const long q_offset_t = transpose && !condition ? q_depth_t + high_cast * q_w_stride : 0;
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool scales_mask = transpose ? scales_in_range && depth_t_below_R && col_inside : false;
+      const bool scales_mask_t = transpose ? scales_mask && depth_t_inside : false;
+      const long scales_depth_t = transpose ? scales_base + depth_t * scales_r_stride : 0;
+      const long scales_offset = transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
+      const float scales_taken = transpose ?
+          (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+      const long biases_depth_t = transpose ? biases_base + depth_t * biases_r_stride : 0;
+      const long biases_offset = transpose ? biases_depth_t + owner_cast * biases_g_stride : 0;
+      const float biases_taken = transpose ?
+          (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+      const uint column_t = !transpose ? uint(depth_t) : uint(0);
+      const uint first_bit_t = !transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word_t = !transpose ? shift_right(first_bit_t, uint(5)) : uint(0);
+      const long word_t_cast = !transpose ? long(word_t) : 0;
+      const long q_offset_2 = !transpose ? col * q_r_stride : 0;
+      const bool col_below_R = !transpose ? col < R : false;
+      const bool word_t_cast_at_least_zero = !transpose ? word_t_cast >= 0 : false;
+      const bool word_t_cast_below_W = !transpose ? word_t_cast < W : false;
+      const bool in_range_2 = !transpose ? col_below_R && word_t_cast_at_least_zero &&
+          word_t_cast_below_W : false;
+      const long q_offset_3 = !transpose ? q_base + word_t_cast * q_w_stride + q_offset_2 : 0;
+      const bool q_mask_2 = !transpose ? in_range_2 && col_inside && depth_t_inside : false;
+      const uint q_taken_2 = !transpose ? (q_mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_t + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? col_below_R &&
+          high_cast_2_at_least_zero && high_cast_2_below_W : false;
+      const long q_offset_4 = !transpose && !condition ? q_base + high_cast_2 * q_w_stride +
+          q_offset_2 : 0;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && col_inside && depth_t_inside :
           false;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + col * scales_r_stride : 0;
-      const float scales_taken_2 = !transpose ?
-          (mask_7 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const float t20 = !transpose ? float(uint(t18 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + convert_t19 * biases_g_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + col * biases_r_stride : 0;
-      const float biases_taken_2 = !transpose ?
-          (mask_7 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const float t21 = !transpose ? t20 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t22 = !transpose ? t21 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t23 = transpose ?
-          (holds && col < L ? t10 + (in_range ? biases_taken : 0.0f) : 0.0f) : 0.0f;
-      const float weight = transpose ? t23 : (holds_6 && depth_t < L ? t22 : 0.0f);
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_t = !transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_t_cast = !transpose ? long(owner_t) : 0;
+      const bool in_range_4 = !transpose ? owner_t_cast >= 0 && owner_t_cast < G : false;
+      const bool scales_mask_2 = !transpose ? in_range_4 && col_below_R && col_inside &&
+          depth_t_inside : false;
+      const long scales_depth_t_t = !transpose ? scales_base + owner_t_cast * scales_g_stride : 0;
+      const long scales_offset_t = !transpose ? scales_depth_t_t + col * scales_r_stride : 0;
+      const float scales_taken_t = !transpose ?
+          (scales_mask_2 ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+      const long biases_depth_t_t = !transpose ? biases_base + owner_t_cast * biases_g_stride : 0;
+      const long biases_offset_t = !transpose ? biases_depth_t_t + col * biases_r_stride : 0;
+      const float biases_taken_t = !transpose ?
+          (scales_mask_2 ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
+          0.0f;
+      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
+          0.0f;
+      const uint offset_t = !transpose ? uint(first_bit_t & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_t_cast_at_least_zero && word_t_cast_below_W :
+          false;
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_t) :
+          uint(0);
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+          uint(0);
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_t)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term_2 = !transpose ? float(code_t) *
+          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+          0.0f;
+      const float matrix_t_masked = transpose ? (depth_t_below_R && col < L ? matrix_t : 0.0f) :
+          0.0f;
+      const float matrix_2_masked = !transpose ? (col_below_R && depth_t < L ? matrix_2 : 0.0f) :
+          0.0f;
+      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(grad_x_so_far, team, shared);
   }
-
-  float grad_x_items[ITEMS];
   spill(grad_x_items, grad_x_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1027,7 +1139,7 @@ inline void vjp_1(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
     typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void grad_x_pieces(
     QPtr q_ptr,
     ScalesPtr scales_ptr,
     BiasesPtr biases_ptr,
@@ -1042,12 +1154,12 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long R = ints[5];
-  const long L = ints[6];
-  const long W = ints[7];
-  const long G = ints[8];
-  const long width = ints[9];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long R = ints[6];
+  const long L = ints[7];
+  const long W = ints[8];
+  const long G = ints[9];
   const long batch = ints[10];
   const long bits = ints[11];
   const long group_2 = ints[12];
@@ -1076,126 +1188,155 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
   Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  const long t1 = min(min(N, position + width), transpose ? R : N);
-  for (long start = max(position, long(0)); start < (min(t1, transpose ? N : L)); start += 32) {
+  float grad_x_items[ITEMS];
+  const long base_offset = piece * width;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end_minimum = min(min(N, base_offset + width), transpose ? R : N);
+  const long depth_end = min(depth_end_minimum, transpose ? N : L);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool mask = row_inside && depth_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_left(shared, team, i, grad_y);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
+      const long q_depth_t = transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = transpose ? uint(col) : uint(0);
+      const uint first_bit = transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
+      const bool depth_t_below_R = transpose ? depth_t < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
       const bool depth_t_inside = depth_t < N;
-      const bool holds = transpose ? depth_t < R : false;
-      const uint convert_col = transpose ? uint(col) : uint(0);
-      const uint t2 = transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t3 = transpose ? shift_right(t2, uint(5)) : uint(0);
-      const long convert_t3 = transpose ? long(t3) : 0;
-      const bool holds_2 = transpose ? convert_t3 >= 0 : false;
-      const bool holds_3 = transpose ? convert_t3 < W : false;
-      const long q_offset = transpose ? q_row + depth_t * q_r_stride : 0;
-      const bool mask_2 = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
+      const bool in_range = transpose ? depth_t_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const long q_offset = transpose ? q_depth_t + word_cast * q_w_stride : 0;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? depth_t_below_R &&
+          high_cast_at_least_zero && high_cast_below_W : false;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
           false;
-      const long q_offset_2 = transpose ? q_offset + convert_t3 * q_w_stride : 0;
-      const uint q_taken = transpose ? (mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t4 = transpose ? uint(t2 & uint(31)) : uint(0);
-      const uint t5 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t4) : uint(0);
-      const long t6 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t6 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t6 < W : false;
-      const bool mask_3 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
-          depth_t_inside : false;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_3 ? uint(q_ptr[q_offset + t6 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t7 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t8 = transpose ?
-          (condition ? t5 : uint(t5 | shift_left(t7, uint(uint(32) - t4)))) : uint(0);
-      const uint t9 = transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t9 = transpose ? long(t9) : 0;
-      const bool in_range = transpose ? convert_t9 >= 0 && convert_t9 < G : false;
-      const long scales_offset = transpose ? scales_row + depth_t * scales_r_stride : 0;
-      const bool mask_4 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
-      const long scales_offset_2 = transpose ? scales_offset + convert_t9 * scales_g_stride : 0;
-      const float scales_taken = transpose ? (mask_4 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
-          0.0f;
-      const float t10 = transpose ? float(uint(t8 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset = transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + convert_t9 * biases_g_stride : 0;
-      const float biases_taken = transpose ? (mask_4 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
-          0.0f;
-      const float t11 = transpose ? t10 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const bool holds_6 = !transpose ? col < R : false;
-      const uint convert_depth_t = !transpose ? uint(depth_t) : uint(0);
-      const uint t12 = !transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t13 = !transpose ? shift_right(t12, uint(5)) : uint(0);
-      const long convert_t13 = !transpose ? long(t13) : 0;
-      const bool holds_7 = !transpose ? convert_t13 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t13 < W : false;
-      const long q_offset_3 = !transpose ? col * q_r_stride : 0;
-      const bool mask_5 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_4 = !transpose ? q_row + convert_t13 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_3 = !transpose ? (mask_5 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint t14 = !transpose ? uint(t12 & uint(31)) : uint(0);
-      const uint t15 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t14) :
-          uint(0);
-      const long t16 = !transpose && !condition ? long(uint(t13 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t16 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t16 < W : false;
-      const bool mask_6 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
-          col_inside && depth_t_inside : false;
-      const long q_offset_5 = !transpose && !condition ? q_row + t16 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t17 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t18 = !transpose && !condition ?
-          uint(t15 | shift_left(t17, uint(uint(32) - t14))) : uint(0);
-      const uint t19 = !transpose ? (condition ? t15 : t18) : uint(0);
-      const uint t20 = !transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t20 = !transpose ? long(t20) : 0;
-      const bool in_range_2 = !transpose ? convert_t20 >= 0 && convert_t20 < G : false;
-      const long scales_offset_3 = !transpose ? scales_row + convert_t20 * scales_g_stride : 0;
-      const bool mask_7 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
+      const long q_offset_t = transpose && !condition ? q_depth_t + high_cast * q_w_stride : 0;
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool scales_mask = transpose ? scales_in_range && depth_t_below_R && col_inside : false;
+      const bool scales_mask_t = transpose ? scales_mask && depth_t_inside : false;
+      const long scales_depth_t = transpose ? scales_base + depth_t * scales_r_stride : 0;
+      const long scales_offset = transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
+      const float scales_taken = transpose ?
+          (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+      const long biases_depth_t = transpose ? biases_base + depth_t * biases_r_stride : 0;
+      const long biases_offset = transpose ? biases_depth_t + owner_cast * biases_g_stride : 0;
+      const float biases_taken = transpose ?
+          (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+      const uint column_t = !transpose ? uint(depth_t) : uint(0);
+      const uint first_bit_t = !transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word_t = !transpose ? shift_right(first_bit_t, uint(5)) : uint(0);
+      const long word_t_cast = !transpose ? long(word_t) : 0;
+      const long q_offset_2 = !transpose ? col * q_r_stride : 0;
+      const bool col_below_R = !transpose ? col < R : false;
+      const bool word_t_cast_at_least_zero = !transpose ? word_t_cast >= 0 : false;
+      const bool word_t_cast_below_W = !transpose ? word_t_cast < W : false;
+      const bool in_range_2 = !transpose ? col_below_R && word_t_cast_at_least_zero &&
+          word_t_cast_below_W : false;
+      const long q_offset_3 = !transpose ? q_base + word_t_cast * q_w_stride + q_offset_2 : 0;
+      const bool q_mask_2 = !transpose ? in_range_2 && col_inside && depth_t_inside : false;
+      const uint q_taken_2 = !transpose ? (q_mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_t + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? col_below_R &&
+          high_cast_2_at_least_zero && high_cast_2_below_W : false;
+      const long q_offset_4 = !transpose && !condition ? q_base + high_cast_2 * q_w_stride +
+          q_offset_2 : 0;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && col_inside && depth_t_inside :
           false;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + col * scales_r_stride : 0;
-      const float scales_taken_2 = !transpose ?
-          (mask_7 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const float t21 = !transpose ? float(uint(t19 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + convert_t20 * biases_g_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + col * biases_r_stride : 0;
-      const float biases_taken_2 = !transpose ?
-          (mask_7 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const float t22 = !transpose ? t21 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t23 = !transpose ? t22 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t24 = transpose ?
-          (holds && col < L ? t11 + (in_range ? biases_taken : 0.0f) : 0.0f) : 0.0f;
-      const float weight = transpose ? t24 : (holds_6 && depth_t < L ? t23 : 0.0f);
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_t = !transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_t_cast = !transpose ? long(owner_t) : 0;
+      const bool in_range_4 = !transpose ? owner_t_cast >= 0 && owner_t_cast < G : false;
+      const bool scales_mask_2 = !transpose ? in_range_4 && col_below_R && col_inside &&
+          depth_t_inside : false;
+      const long scales_depth_t_t = !transpose ? scales_base + owner_t_cast * scales_g_stride : 0;
+      const long scales_offset_t = !transpose ? scales_depth_t_t + col * scales_r_stride : 0;
+      const float scales_taken_t = !transpose ?
+          (scales_mask_2 ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+      const long biases_depth_t_t = !transpose ? biases_base + owner_t_cast * biases_g_stride : 0;
+      const long biases_offset_t = !transpose ? biases_depth_t_t + col * biases_r_stride : 0;
+      const float biases_taken_t = !transpose ?
+          (scales_mask_2 ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
+          0.0f;
+      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
+          0.0f;
+      const uint offset_t = !transpose ? uint(first_bit_t & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_t_cast_at_least_zero && word_t_cast_below_W :
+          false;
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_t) :
+          uint(0);
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+          uint(0);
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_t)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float matrix_term_2 = !transpose ? float(code_t) *
+          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+          0.0f;
+      const float matrix_t_masked = transpose ? (depth_t_below_R && col < L ? matrix_t : 0.0f) :
+          0.0f;
+      const float matrix_2_masked = !transpose ? (col_below_R && depth_t < L ? matrix_2 : 0.0f) :
+          0.0f;
+      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(grad_x_so_far, team, shared);
   }
-
-  float grad_x_items[ITEMS];
   spill(grad_x_items, grad_x_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1207,7 +1348,7 @@ inline void vjp_pieces_1(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradXPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void grad_x_join(
     GradXPiecesPtr grad_x_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1225,8 +1366,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_x = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_x_pieces_items[ITEMS];
     load_items(grad_x_pieces_items, grad_x_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1248,7 +1389,7 @@ inline void vjp_join_1(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_weight(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1276,36 +1417,36 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_weight_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  float grad_weight_items[ITEMS];
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long x_offset = x_row + depth * x_m_stride + row * x_k_stride;
+      const long x_offset = x_base + depth * x_m_stride + row * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_weight_so_far, team, shared);
   }
-
-  float grad_weight_items[ITEMS];
   spill(grad_weight_items, grad_weight_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1317,7 +1458,7 @@ inline void vjp_2(
 
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void grad_weight_pieces(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     Ints ints,
@@ -1330,8 +1471,8 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints x_batch_strides = ints + ints[8];
@@ -1350,37 +1491,38 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   Tile<ITEMS> grad_weight_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  float grad_weight_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
-      const long x_offset = x_row + depth * x_m_stride + row * x_k_stride;
+      const long x_offset = x_base + depth * x_m_stride + row * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool mask = col_inside && depth_t_inside;
-      const float grad_y = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y);
     }
     multiply_add(grad_weight_so_far, team, shared);
   }
-
-  float grad_weight_items[ITEMS];
   spill(grad_weight_items, grad_weight_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1392,7 +1534,7 @@ inline void vjp_pieces_2(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradWeightPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_weight_join(
     GradWeightPiecesPtr grad_weight_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1409,8 +1551,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_weight = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_weight_pieces_items[ITEMS];
     load_items(grad_weight_pieces_items, grad_weight_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1429,7 +1571,7 @@ inline void vjp_join_2(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
     typename Floats>
-inline void vjp_3(
+inline void grad_scales_grad_biases(
     QPtr q_ptr,
     GradWeightPtr grad_weight_ptr,
     Ints ints,
@@ -1450,10 +1592,10 @@ inline void vjp_3(
   const long W = ints[8];
   const long group_2 = ints[9];
   const long bits = ints[10];
-  const bool transpose = ints[11];
-  const bool condition = ints[12];
-  const bool has_grad_biases = ints[13];
-  const bool has_grad_scales = ints[14];
+  const bool has_grad_biases = ints[11];
+  const bool transpose = ints[12];
+  const bool has_grad_scales = ints[13];
+  const bool condition = ints[14];
   const bool scales_is_stretched = ints[15];
   const bool biases_is_stretched = ints[16];
   const Ints batch_axes = ints + ints[17];
@@ -1465,93 +1607,101 @@ inline void vjp_3(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long g = index_remainder(row, G);
-  const long t1 = index_quotient(row, G);
-  const long r = index_remainder(t1, R);
-  const bool holds = r < R;
-  const bool holds_2 = r < N;
-  const long batch = index_quotient(t1, R);
-  const bool holds_3 = r < K;
-  const bool holds_4 = !transpose && holds;
-  const bool holds_5 = transpose && holds;
-  const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
   float lane_grad_biases = 0.0f;
   float lane_grad_scales = 0.0f;
-  for (long start = 0; start < C; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, C);
+  const long g = index_remainder(row, G);
+  const long r_quotient = index_quotient(row, G);
+  const long r = index_remainder(r_quotient, R);
+  const bool r_below_R = r < R;
+  const bool r_below_N = transpose ? r < N : false;
+  const long batch = index_quotient(r_quotient, R);
+  const bool r_below_K = !transpose ? r < K : false;
+  const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
+  for (long first_col = 0; first_col < C; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, C);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < C;
+      const long row_offset = batch * K;
       const long member = g * group_2 + col;
-      const bool holds_6 = member >= 0;
-      const bool holds_7 = member < L;
-      const bool in_range = holds && holds_6 && holds_7;
-      const bool holds_8 = member < K;
-      const long position = batch * K;
-      const bool mask = transpose ? holds_6 && holds_8 && holds_2 && row_inside && col_inside :
-          false;
-      const long position_2 = transpose ? (position + member) * N + r : 0;
+      const bool member_at_least_zero = member >= 0;
+      const bool member_below_K = transpose ? member < K : false;
+      const bool in_range = transpose ? member_at_least_zero && member_below_K && r_below_N : false;
+      const bool grad_weight_mask = transpose ? in_range && row_inside && col_inside : false;
+      const long offset = transpose ? (row_offset + member) * N + r : 0;
       const float grad_weight_taken = transpose ?
-          (mask ? float(grad_weight_ptr[position_2]) : 0.0f) : 0.0f;
-      const bool holds_9 = member < N;
-      const bool mask_2 = !transpose ? holds_3 && holds_6 && holds_9 && row_inside && col_inside :
-          false;
-      const long position_3 = !transpose ? (position + r) * N + member : 0;
+          (grad_weight_mask ? float(grad_weight_ptr[offset]) : 0.0f) : 0.0f;
+      const bool member_below_N = !transpose ? member < N : false;
+      const bool grad_weight_in_range = !transpose ? r_below_K && member_at_least_zero &&
+          member_below_N : false;
+      const bool grad_weight_mask_2 = !transpose ? grad_weight_in_range && row_inside &&
+          col_inside : false;
+      const long grad_weight_offset = !transpose ? (row_offset + r) * N + member : 0;
       const float grad_weight_taken_2 = !transpose ?
-          (mask_2 ? float(grad_weight_ptr[position_3]) : 0.0f) : 0.0f;
-      const float t2 = !transpose ? (in_range && holds_9 && holds_3 ? grad_weight_taken_2 : 0.0f) :
-          0.0f;
-      const float t3 = transpose ? (in_range && holds_8 && holds_2 ? grad_weight_taken : 0.0f) :
-          0.0f;
-      const float t4 = transpose ? t3 : t2;
+          (grad_weight_mask_2 ? float(grad_weight_ptr[grad_weight_offset]) : 0.0f) : 0.0f;
+      const long q_row_2 = q_row + r * q_r_stride;
+      const uint column_2 = has_grad_scales ? uint(member) : uint(0);
+      const uint first_bit = has_grad_scales ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word = has_grad_scales ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = has_grad_scales ? long(word) : 0;
+      const bool q_in_range = has_grad_scales ? word_cast >= 0 && word_cast < W : false;
+      const bool q_mask = has_grad_scales ? q_in_range && row_inside && col_inside : false;
+      const uint q_taken = has_grad_scales ?
+          (q_mask ? uint(q_ptr[q_row_2 + word_cast * q_w_stride]) : uint(0)) : uint(0);
+      const long q_cast = has_grad_scales && !condition ? long(uint(word + uint(1))) : 0;
+      const bool in_range_2 = has_grad_scales && !condition ? q_cast >= 0 && q_cast < W : false;
+      const bool q_mask_2 = has_grad_scales && !condition ? in_range_2 && row_inside &&
+          col_inside : false;
+      const uint q_taken_2 = has_grad_scales && !condition ?
+          (q_mask_2 ? uint(q_ptr[q_row_2 + q_cast * q_w_stride]) : uint(0)) : uint(0);
+      const bool member_below_L = member < L;
+      const bool grad_matrix_in_range = r_below_R && member_at_least_zero && member_below_L;
+      const bool grad_matrix_mask = transpose ? grad_matrix_in_range && member_below_K &&
+          r_below_N : false;
+      const bool in_range_3 = !transpose ? grad_matrix_in_range && member_below_N && r_below_K :
+          false;
+      const float grad_weight_taken_masked = transpose ?
+          (grad_matrix_mask ? grad_weight_taken : 0.0f) : 0.0f;
+      const float grad_weight_taken_2_masked = !transpose ?
+          (in_range_3 ? grad_weight_taken_2 : 0.0f) : 0.0f;
+      const float grad_matrix = transpose ? grad_weight_taken_masked : grad_weight_taken_2_masked;
       if (has_grad_biases) {
-        lane_grad_biases += col_inside ? (holds_6 && holds_7 ? t4 : 0.0f) : 0.0f;
+        const float grad_matrix_masked = member_at_least_zero && member_below_L ? grad_matrix :
+            0.0f;
+        lane_grad_biases += col_inside ? grad_matrix_masked : 0.0f;
       }
       if (has_grad_scales) {
-        const bool holds_10 = holds_4 && holds_6 && holds_7 && holds_9 && holds_3;
-        const bool holds_11 = holds_5 && holds_6 && holds_7 && holds_8 && holds_2;
-        const uint t5 = uint(uint(member) * uint(bits));
-        const uint t6 = shift_right(t5, uint(5));
-        const long convert_t6 = long(t6);
-        const bool in_range_2 = convert_t6 >= 0 && convert_t6 < W;
-        const long q_offset = q_row + r * q_r_stride;
-        const bool mask_3 = in_range_2 && row_inside && col_inside;
-        const long q_offset_2 = q_offset + convert_t6 * q_w_stride;
-        const uint q_taken = mask_3 ? uint(q_ptr[q_offset_2]) : uint(0);
-        const uint t7 = uint(t5 & uint(31));
-        const uint t8 = shift_right(in_range_2 ? q_taken : uint(0), t7);
-        const long t9 = !condition ? long(uint(t6 + uint(1))) : 0;
-        const bool in_range_3 = !condition ? t9 >= 0 && t9 < W : false;
-        const bool mask_4 = !condition ? in_range_3 && row_inside && col_inside : false;
-        const uint q_taken_2 = !condition ?
-            (mask_4 ? uint(q_ptr[q_offset + t9 * q_w_stride]) : uint(0)) : uint(0);
-        const uint t10 = !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
-        const uint t11 = !condition ? uint(t8 | shift_left(t10, uint(uint(32) - t7))) : uint(0);
-        const uint t12 = condition ? t8 : t11;
-        const float t13 = t4 * float(uint(t12 & uint(shift_left(long(1), bits) - 1)));
-        const float t14 = (holds_10 || holds_11) && holds_6 && holds_7 ? t13 : 0.0f;
-        lane_grad_scales += col_inside ? t14 : 0.0f;
+        const uint offset_2 = uint(first_bit & uint(31));
+        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset_2);
+        const uint q_taken_2_masked = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
+        const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset_2)) :
+            uint(0);
+        const uint code_choice = condition ? low : uint(low | high);
+        const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
+        const bool grad_scales_test = transpose ? grad_matrix_mask : in_range_3;
+        const bool grad_scales_mask = grad_scales_test && member_at_least_zero && member_below_L;
+        const float grad_scales_choice = grad_scales_mask ? grad_matrix * float(code) : 0.0f;
+        lane_grad_scales += col_inside ? grad_scales_choice : 0.0f;
       }
     }
   }
 
+  const bool grad_scales_mask = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_scales_ptr)[row] =
-          grad_scales;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (row_inside && team.lane == 0) grad_scales_ptr[row] = T(grad_scales);
+      if (grad_scales_mask) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_biases_ptr)[row] =
-          grad_biases;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (row_inside && team.lane == 0) grad_biases_ptr[row] = T(grad_biases);
+      if (grad_scales_mask) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
@@ -1559,7 +1709,7 @@ inline void vjp_3(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
     typename Floats>
-inline void vjp_pieces_3(
+inline void grad_scales_pieces(
     QPtr q_ptr,
     GradWeightPtr grad_weight_ptr,
     Ints ints,
@@ -1573,19 +1723,19 @@ inline void vjp_pieces_3(
   const long rows = ints[1];
   const long C = ints[2];
   const long pieces = ints[3];
-  const long G = ints[4];
-  const long L = ints[5];
-  const long R = ints[6];
-  const long K = ints[7];
-  const long N = ints[8];
-  const long W = ints[9];
-  const long width_3 = ints[10];
+  const long width_3 = ints[4];
+  const long G = ints[5];
+  const long L = ints[6];
+  const long R = ints[7];
+  const long K = ints[8];
+  const long N = ints[9];
+  const long W = ints[10];
   const long group_2 = ints[11];
   const long bits = ints[12];
-  const bool transpose = ints[13];
-  const bool condition = ints[14];
-  const bool has_grad_biases_pieces = ints[15];
-  const bool has_grad_scales_pieces = ints[16];
+  const bool has_grad_biases_pieces = ints[13];
+  const bool transpose = ints[14];
+  const bool has_grad_scales_pieces = ints[15];
+  const bool condition = ints[16];
   const Ints batch_axes = ints + ints[17];
   const Ints q_batch_strides = ints + ints[18];
   const long q_r_stride = ints[19];
@@ -1596,94 +1746,105 @@ inline void vjp_pieces_3(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long g = index_remainder(row, G);
-  const long t1 = index_quotient(row, G);
-  const long r = index_remainder(t1, R);
-  const bool holds = r < R;
-  const bool holds_2 = r < N;
-  const long batch = index_quotient(t1, R);
-  const bool holds_3 = r < K;
-  const bool holds_4 = !transpose && holds;
-  const bool holds_5 = transpose && holds;
-  const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
   float lane_grad_biases = 0.0f;
   float lane_grad_scales = 0.0f;
   const long piece_start = piece * width_3;
   const long piece_end = min(piece_start + width_3, C);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long g = index_remainder(row, G);
+  const long r_quotient = index_quotient(row, G);
+  const long r = index_remainder(r_quotient, R);
+  const bool r_below_R = r < R;
+  const bool r_below_N = transpose ? r < N : false;
+  const long batch = index_quotient(r_quotient, R);
+  const bool r_below_K = !transpose ? r < K : false;
+  const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
+      const long row_offset = batch * K;
       const long member = g * group_2 + col;
-      const bool holds_6 = member >= 0;
-      const bool holds_7 = member < L;
-      const bool in_range = holds && holds_6 && holds_7;
-      const bool holds_8 = member < K;
-      const long position = batch * K;
-      const bool mask = transpose ? holds_6 && holds_8 && holds_2 && row_inside && col_inside :
-          false;
-      const long position_2 = transpose ? (position + member) * N + r : 0;
+      const bool member_at_least_zero = member >= 0;
+      const bool member_below_K = transpose ? member < K : false;
+      const bool in_range = transpose ? member_at_least_zero && member_below_K && r_below_N : false;
+      const bool grad_weight_mask = transpose ? in_range && row_inside && col_inside : false;
+      const long offset = transpose ? (row_offset + member) * N + r : 0;
       const float grad_weight_taken = transpose ?
-          (mask ? float(grad_weight_ptr[position_2]) : 0.0f) : 0.0f;
-      const bool holds_9 = member < N;
-      const bool mask_2 = !transpose ? holds_3 && holds_6 && holds_9 && row_inside && col_inside :
-          false;
-      const long position_3 = !transpose ? (position + r) * N + member : 0;
+          (grad_weight_mask ? float(grad_weight_ptr[offset]) : 0.0f) : 0.0f;
+      const bool member_below_N = !transpose ? member < N : false;
+      const bool grad_weight_in_range = !transpose ? r_below_K && member_at_least_zero &&
+          member_below_N : false;
+      const bool grad_weight_mask_2 = !transpose ? grad_weight_in_range && row_inside &&
+          col_inside : false;
+      const long grad_weight_offset = !transpose ? (row_offset + r) * N + member : 0;
       const float grad_weight_taken_2 = !transpose ?
-          (mask_2 ? float(grad_weight_ptr[position_3]) : 0.0f) : 0.0f;
-      const float t2 = !transpose ? (in_range && holds_9 && holds_3 ? grad_weight_taken_2 : 0.0f) :
-          0.0f;
-      const float t3 = transpose ? (in_range && holds_8 && holds_2 ? grad_weight_taken : 0.0f) :
-          0.0f;
-      const float t4 = transpose ? t3 : t2;
+          (grad_weight_mask_2 ? float(grad_weight_ptr[grad_weight_offset]) : 0.0f) : 0.0f;
+      const long q_row_2 = q_row + r * q_r_stride;
+      const uint column_2 = has_grad_scales_pieces ? uint(member) : uint(0);
+      const uint first_bit = has_grad_scales_pieces ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word = has_grad_scales_pieces ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = has_grad_scales_pieces ? long(word) : 0;
+      const bool q_in_range = has_grad_scales_pieces ? word_cast >= 0 && word_cast < W : false;
+      const bool q_mask = has_grad_scales_pieces ? q_in_range && row_inside && col_inside : false;
+      const uint q_taken = has_grad_scales_pieces ?
+          (q_mask ? uint(q_ptr[q_row_2 + word_cast * q_w_stride]) : uint(0)) : uint(0);
+      const long q_cast = has_grad_scales_pieces && !condition ? long(uint(word + uint(1))) : 0;
+      const bool in_range_2 = has_grad_scales_pieces && !condition ? q_cast >= 0 && q_cast < W :
+          false;
+      const bool q_mask_2 = has_grad_scales_pieces && !condition ? in_range_2 && row_inside &&
+          col_inside : false;
+      const uint q_taken_2 = has_grad_scales_pieces && !condition ?
+          (q_mask_2 ? uint(q_ptr[q_row_2 + q_cast * q_w_stride]) : uint(0)) : uint(0);
+      const bool member_below_L = member < L;
+      const bool grad_matrix_in_range = r_below_R && member_at_least_zero && member_below_L;
+      const bool grad_matrix_mask = transpose ? grad_matrix_in_range && member_below_K &&
+          r_below_N : false;
+      const bool in_range_3 = !transpose ? grad_matrix_in_range && member_below_N && r_below_K :
+          false;
+      const float grad_weight_taken_masked = transpose ?
+          (grad_matrix_mask ? grad_weight_taken : 0.0f) : 0.0f;
+      const float grad_weight_taken_2_masked = !transpose ?
+          (in_range_3 ? grad_weight_taken_2 : 0.0f) : 0.0f;
+      const float grad_matrix = transpose ? grad_weight_taken_masked : grad_weight_taken_2_masked;
       if (has_grad_biases_pieces) {
-        lane_grad_biases += col_inside ? (holds_6 && holds_7 ? t4 : 0.0f) : 0.0f;
+        const float grad_matrix_masked = member_at_least_zero && member_below_L ? grad_matrix :
+            0.0f;
+        lane_grad_biases += col_inside ? grad_matrix_masked : 0.0f;
       }
       if (has_grad_scales_pieces) {
-        const bool holds_10 = holds_4 && holds_6 && holds_7 && holds_9 && holds_3;
-        const bool holds_11 = holds_5 && holds_6 && holds_7 && holds_8 && holds_2;
-        const uint t5 = uint(uint(member) * uint(bits));
-        const uint t6 = shift_right(t5, uint(5));
-        const long convert_t6 = long(t6);
-        const bool in_range_2 = convert_t6 >= 0 && convert_t6 < W;
-        const long q_offset = q_row + r * q_r_stride;
-        const bool mask_3 = in_range_2 && row_inside && col_inside;
-        const long q_offset_2 = q_offset + convert_t6 * q_w_stride;
-        const uint q_taken = mask_3 ? uint(q_ptr[q_offset_2]) : uint(0);
-        const uint t7 = uint(t5 & uint(31));
-        const uint t8 = shift_right(in_range_2 ? q_taken : uint(0), t7);
-        const long t9 = !condition ? long(uint(t6 + uint(1))) : 0;
-        const bool in_range_3 = !condition ? t9 >= 0 && t9 < W : false;
-        const bool mask_4 = !condition ? in_range_3 && row_inside && col_inside : false;
-        const uint q_taken_2 = !condition ?
-            (mask_4 ? uint(q_ptr[q_offset + t9 * q_w_stride]) : uint(0)) : uint(0);
-        const uint t10 = !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
-        const uint t11 = !condition ? uint(t8 | shift_left(t10, uint(uint(32) - t7))) : uint(0);
-        const uint t12 = condition ? t8 : t11;
-        const float t13 = t4 * float(uint(t12 & uint(shift_left(long(1), bits) - 1)));
-        const float t14 = (holds_10 || holds_11) && holds_6 && holds_7 ? t13 : 0.0f;
-        lane_grad_scales += col_inside ? t14 : 0.0f;
+        const uint offset_2 = uint(first_bit & uint(31));
+        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset_2);
+        const uint q_taken_2_masked = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
+        const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset_2)) :
+            uint(0);
+        const uint code_choice = condition ? low : uint(low | high);
+        const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
+        const bool grad_scales_test = transpose ? grad_matrix_mask : in_range_3;
+        const bool grad_scales_mask = grad_scales_test && member_at_least_zero && member_below_L;
+        const float grad_scales_choice = grad_scales_mask ? grad_matrix * float(code) : 0.0f;
+        lane_grad_scales += col_inside ? grad_scales_choice : 0.0f;
       }
     }
   }
 
-  const long position_4 = row * pieces + piece;
+  const long row_offset = row * pieces + piece;
+  const bool grad_scales_pieces_mask = row_inside && team.lane == 0;
   if (has_grad_scales_pieces) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
-    if (row_inside && team.lane == 0) grad_scales_pieces_ptr[position_4] = grad_scales;
+    if (grad_scales_pieces_mask) grad_scales_pieces_ptr[row_offset] = grad_scales;
   }
   if (has_grad_biases_pieces) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
-    if (row_inside && team.lane == 0) grad_biases_pieces_ptr[position_4] = grad_biases;
+    if (grad_scales_pieces_mask) grad_biases_pieces_ptr[row_offset] = grad_biases;
   }
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradScalesPiecesPtr, typename GradBiasesPiecesPtr,
     typename Ints, typename Floats>
-inline void vjp_join_3(
+inline void grad_scales_grad_biases_join(
     GradScalesPiecesPtr grad_scales_pieces_ptr,
     GradBiasesPiecesPtr grad_biases_pieces_ptr,
     Ints ints,
@@ -1707,59 +1868,52 @@ inline void vjp_join_3(
 
   float lane_grad_biases = 0.0f;
   float lane_grad_scales = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_biases_pieces_items[ITEMS];
     if (has_grad_biases) {
-      load_items(grad_biases_pieces_items, grad_biases_pieces_ptr, position, 1, span, row_inside);
+      load_items(grad_biases_pieces_items, grad_biases_pieces_ptr, row * cols, 1, span, row_inside);
     }
     float grad_scales_pieces_items[ITEMS];
     if (has_grad_scales) {
-      load_items(grad_scales_pieces_items, grad_scales_pieces_ptr, position, 1, span, row_inside);
+      load_items(grad_scales_pieces_items, grad_scales_pieces_ptr, row * cols, 1, span, row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      if (has_grad_biases) {
-        const float grad_biases_pieces = grad_biases_pieces_items[i];
-        lane_grad_biases += col_inside ? grad_biases_pieces : 0.0f;
-      }
-      if (has_grad_scales) {
-        const float grad_scales_pieces = grad_scales_pieces_items[i];
-        lane_grad_scales += col_inside ? grad_scales_pieces : 0.0f;
-      }
+      const float grad_biases_pieces = has_grad_biases ? grad_biases_pieces_items[i] : 0.0f;
+      const float grad_scales_pieces = has_grad_scales ? grad_scales_pieces_items[i] : 0.0f;
+      if (has_grad_biases) lane_grad_biases += col_inside ? grad_biases_pieces : 0.0f;
+      if (has_grad_scales) lane_grad_scales += col_inside ? grad_scales_pieces : 0.0f;
     }
   }
 
+  const bool grad_scales_mask = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_scales_ptr)[row] =
-          grad_scales;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (row_inside && team.lane == 0) grad_scales_ptr[row] = T(grad_scales);
+      if (grad_scales_mask) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_biases_ptr)[row] =
-          grad_biases;
+      if (grad_scales_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (row_inside && team.lane == 0) grad_biases_ptr[row] = T(grad_biases);
+      if (grad_scales_mask) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void jvp_1(
+inline void tangent_y_sum(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
-    device float* tangent_y_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1767,7 +1921,8 @@ inline void jvp_1(
   const long rows = ints[1];
   const long N = ints[2];
   const long G = ints[3];
-  const long group_2 = ints[4];
+  const long L = ints[4];
+  const long group_2 = ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -1775,21 +1930,19 @@ inline void jvp_1(
   const Span span = find_span(team, 0, N);
 
   float lane_tangent_y_sum = 0.0f;
-  float lane_tangent_y_sum_2 = 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const uint t1 = shift_right(uint(col), uint(5 + shift_right(group_2, long(6))));
-    const long convert_t1 = long(t1);
-    lane_tangent_y_sum += col_inside ? (convert_t1 < G ? 1.0f : 0.0f) : 0.0f;
-    lane_tangent_y_sum_2 += col_inside ? (convert_t1 >= 0 ? 1.0f : 0.0f) : 0.0f;
+    const uint column_2 = uint(col);
+    const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
+    const long owner_cast = long(owner);
+    const float one_masked = owner_cast >= 0 && owner_cast < G && col < L ? 1.0f : 0.0f;
+    lane_tangent_y_sum += col_inside ? one_masked : 0.0f;
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
   if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
-  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
 }
 
 // Rows of any width, a tile at a time.
@@ -1798,7 +1951,6 @@ inline void jvp_wide(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
-    device float* tangent_y_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1806,40 +1958,38 @@ inline void jvp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const long G = ints[3];
-  const long group_2 = ints[4];
+  const long L = ints[4];
+  const long group_2 = ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
   float lane_tangent_y_sum = 0.0f;
-  float lane_tangent_y_sum_2 = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const uint t1 = shift_right(uint(col), uint(5 + shift_right(group_2, long(6))));
-      const long convert_t1 = long(t1);
-      lane_tangent_y_sum += col_inside ? (convert_t1 < G ? 1.0f : 0.0f) : 0.0f;
-      lane_tangent_y_sum_2 += col_inside ? (convert_t1 >= 0 ? 1.0f : 0.0f) : 0.0f;
+      const uint column_2 = uint(col);
+      const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
+      const long owner_cast = long(owner);
+      const float one_masked = owner_cast >= 0 && owner_cast < G && col < L ? 1.0f : 0.0f;
+      lane_tangent_y_sum += col_inside ? one_masked : 0.0f;
     }
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
   if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
-  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
 }
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void jvp_pieces_1(
+inline void tangent_y_sum_pieces(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_pieces_ptr,
-    device float* tangent_y_sum_pieces_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1847,58 +1997,43 @@ inline void jvp_pieces_1(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long G = ints[4];
-  const long width = ints[5];
-  const long group_2 = ints[6];
-  const bool has_tangent_y_sum_pieces_2 = ints[7];
-  const bool has_tangent_y_sum_pieces = ints[8];
+  const long width = ints[4];
+  const long G = ints[5];
+  const long L = ints[6];
+  const long group_2 = ints[7];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
   float lane_tangent_y_sum = 0.0f;
-  float lane_tangent_y_sum_2 = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const uint t1 = shift_right(uint(col), uint(5 + shift_right(group_2, long(6))));
-      const long convert_t1 = long(t1);
-      if (has_tangent_y_sum_pieces_2) {
-        lane_tangent_y_sum += col_inside ? (convert_t1 < G ? 1.0f : 0.0f) : 0.0f;
-      }
-      if (has_tangent_y_sum_pieces) {
-        lane_tangent_y_sum_2 += col_inside ? (convert_t1 >= 0 ? 1.0f : 0.0f) : 0.0f;
-      }
+      const uint column_2 = uint(col);
+      const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
+      const long owner_cast = long(owner);
+      const float one_masked = owner_cast >= 0 && owner_cast < G && col < L ? 1.0f : 0.0f;
+      lane_tangent_y_sum += col_inside ? one_masked : 0.0f;
     }
   }
 
-  if (has_tangent_y_sum_pieces) {
-    const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-    if (row_inside && team.lane == 0) tangent_y_sum_pieces_ptr[piece] = tangent_y_sum;
-  }
-  if (has_tangent_y_sum_pieces_2) {
-    const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-    if (row_inside && team.lane == 0) tangent_y_sum_pieces_2_ptr[piece] = tangent_y_sum_2;
-  }
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_pieces_ptr[piece] = tangent_y_sum;
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename TangentYSumPiecesPtr, typename TangentYSumPieces2Ptr,
-    typename Ints, typename Floats>
-inline void jvp_join_1(
+template <int ITEMS, typename T, typename TangentYSumPiecesPtr, typename Ints, typename Floats>
+inline void tangent_y_sum_join(
     TangentYSumPiecesPtr tangent_y_sum_pieces_ptr,
-    TangentYSumPieces2Ptr tangent_y_sum_pieces_2_ptr,
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
-    device float* tangent_y_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1911,35 +2046,28 @@ inline void jvp_join_1(
   const bool row_inside = row < rows;
 
   float lane_tangent_y_sum = 0.0f;
-  float lane_tangent_y_sum_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    float tangent_y_sum_pieces_2_items[ITEMS];
-    load_items(tangent_y_sum_pieces_2_items, tangent_y_sum_pieces_2_ptr, 0, 1, span, true);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_sum_pieces_items[ITEMS];
     load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, 0, 1, span, true);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float tangent_y_sum_pieces_2 = tangent_y_sum_pieces_2_items[i];
-      lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces_2 : 0.0f;
       const float tangent_y_sum_pieces = tangent_y_sum_pieces_items[i];
-      lane_tangent_y_sum_2 += col_inside ? tangent_y_sum_pieces : 0.0f;
+      lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces : 0.0f;
     }
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
   if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
-  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
-    typename TangentYSumPtr, typename TangentYSum2Ptr, typename Ints, typename Floats>
-inline void jvp_2(
+    typename TangentYSumPtr, typename Ints, typename Floats>
+inline void tangent_y(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
@@ -1948,7 +2076,6 @@ inline void jvp_2(
     TangentScalesPtr tangent_scales_ptr,
     TangentBiasesPtr tangent_biases_ptr,
     TangentYSumPtr tangent_y_sum_ptr,
-    TangentYSum2Ptr tangent_y_sum_2_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
@@ -1959,9 +2086,9 @@ inline void jvp_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const long G = ints[4];
+  const long L = ints[4];
   const long R = ints[5];
-  const long L = ints[6];
+  const long G = ints[6];
   const long W = ints[7];
   const long group_2 = ints[8];
   const long bits = ints[9];
@@ -2000,289 +2127,352 @@ inline void jvp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const bool holds = transpose ? R - 1 >= 0 : false;
-  const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
-  const float tangent_y_sum_2 = !transpose ? float(tangent_y_sum_2_ptr[0]) : 0.0f;
-  const bool holds_2 = !transpose ? tangent_y_sum > 0.0f && tangent_y_sum_2 > 0.0f : false;
-  const bool holds_3 = !transpose ? L - 1 >= 0 : false;
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long tangent_scales_row = has_tangent_scales ?
-      strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
-  const long tangent_biases_row = has_tangent_biases ?
-      strided_offset(matrix, batch_axes, tangent_biases_batch_strides) : 0;
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
-  const long scales_row = has_tangent_x ?
-      strided_offset(matrix, batch_axes, scales_batch_strides) : 0;
-  const long biases_row = has_tangent_x ?
-      strided_offset(matrix, batch_axes, biases_batch_strides) : 0;
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(min(K, transpose ? L : K), transpose ? K : R)); start += 32) {
+  float tangent_y_product_items_2[ITEMS];
+  const long depth_end = min(min(K, transpose ? L : K), transpose ? K : R);
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
+  const bool x_test = transpose ? R - 1 >= 0 && N - 1 >= 0 : tangent_y_sum > 0.0f;
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long tangent_scales_base = has_tangent_scales ?
+      strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
+  const long tangent_biases_base = has_tangent_biases ?
+      strided_offset(matrix, batch_axes, tangent_biases_batch_strides) : 0;
+  const long tangent_x_base = has_tangent_x ?
+      strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
+  const long scales_base = has_tangent_x ?
+      strided_offset(matrix, batch_axes, scales_batch_strides) : 0;
+  const long biases_base = has_tangent_x ?
+      strided_offset(matrix, batch_axes, biases_batch_strides) : 0;
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const uint convert_depth = transpose ? uint(depth) : uint(0);
-      const uint t1 = transpose ?
-          shift_right(convert_depth, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t1 = transpose ? long(t1) : 0;
-      const bool in_range = transpose ? convert_t1 >= 0 && convert_t1 < G && holds && depth < L :
-          false;
-      const bool mask_2 = mask && (transpose ? in_range : holds_2 && depth < R && holds_3);
-      const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
-      const float x = mask_2 ? float(x_ptr[x_offset]) : 0.0f;
+      const bool x_mask = row_inside && depth_inside;
+      const uint column_2 = transpose ? uint(depth) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool x_mask_2 = x_mask && (transpose ? owner_cast >= 0 : true);
+      const bool x_mask_3 = x_mask_2 && (transpose ? owner_cast < G : true);
+      const bool x_mask_4 = x_mask_3 && (transpose ? depth < L : true);
+      const bool x_mask_5 = x_mask_4 && (transpose ? true : depth < R) && x_test;
+      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
+      const float x = x_mask_5 ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t2 = transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t2 = transpose ? long(t2) : 0;
-      const bool in_range_2 = transpose ? convert_t2 >= 0 && convert_t2 < G : false;
-      const bool holds_4 = transpose ? col < R : false;
-      const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
-      const bool holds_5 = transpose ? depth_t < L : false;
-      const bool in_range_4 = transpose ? in_range_3 && holds_5 : false;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t3 = !transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t3 = !transpose ? long(t3) : 0;
-      const bool in_range_5 = !transpose ? convert_t3 >= 0 && convert_t3 < G : false;
-      const bool holds_6 = !transpose ? depth_t < R : false;
-      const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
-      const bool holds_7 = !transpose ? col < L : false;
-      const bool in_range_7 = !transpose ? in_range_6 && holds_7 : false;
-      const uint t4 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t5 = transpose ? shift_right(t4, uint(5)) : uint(0);
-      const long convert_t5 = transpose ? long(t5) : 0;
-      const bool holds_8 = transpose ? convert_t5 >= 0 : false;
-      const bool holds_9 = transpose ? convert_t5 < W : false;
+      const uint column_t = transpose ? uint(depth_t) : uint(0);
+      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_2 = transpose ? q_row + convert_t5 * q_w_stride + q_offset : 0;
-      const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t6 = transpose ? uint(t4 & uint(31)) : uint(0);
-      const uint t7 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t6) : uint(0);
-      const long t8 = transpose && !condition ? long(uint(t5 + uint(1))) : 0;
-      const bool holds_10 = transpose && !condition ? t8 >= 0 : false;
-      const bool holds_11 = transpose && !condition ? t8 < W : false;
-      const bool mask_4 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
-          col_inside && depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t8 * q_w_stride + q_offset : 0;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t9 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t10 = transpose ?
-          (condition ? t7 : uint(t7 | shift_left(t9, uint(uint(32) - t6)))) : uint(0);
-      const float t11 = transpose ? float(uint(t10 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_row +
-          convert_t2 * tangent_scales_g_stride : 0;
-      const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset_2 = transpose && has_tangent_scales ?
-          tangent_scales_offset + col * tangent_scales_r_stride : 0;
+      const bool col_below_R = transpose ? col < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
+      const bool depth_t_inside = depth_t < K;
+      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+          q_offset : 0;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
+          false;
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool value_mask = transpose ? value_in_range && col_below_R : false;
+      const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
+          false;
+      const long tangent_scales_depth_t = transpose && has_tangent_scales ? tangent_scales_base +
+          owner_cast * tangent_scales_g_stride : 0;
+      const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_depth_t +
+          col * tangent_scales_r_stride : 0;
       const float tangent_scales_taken = transpose && has_tangent_scales ?
-          (mask_5 ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_row +
-          convert_t2 * tangent_biases_g_stride : 0;
-      const long tangent_biases_offset_2 = transpose && has_tangent_biases ?
-          tangent_biases_offset + col * tangent_biases_r_stride : 0;
+          (tangent_scales_mask ? float(tangent_scales_ptr[tangent_scales_offset]) : 0.0f) : 0.0f;
+      const long tangent_biases_depth_t = transpose && has_tangent_biases ? tangent_biases_base +
+          owner_cast * tangent_biases_g_stride : 0;
+      const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_depth_t +
+          col * tangent_biases_r_stride : 0;
       const float tangent_biases_taken = transpose ?
-          (has_tangent_biases ? (mask_5 ? float(tangent_biases_ptr[tangent_biases_offset_2]) :
-          0.0f) : 0.0f) : 0.0f;
-      const float t12 = transpose ? (has_tangent_scales ? t11 * tangent_scales_taken : 0.0f) : 0.0f;
-      const uint t13 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t14 = !transpose ? shift_right(t13, uint(5)) : uint(0);
-      const long convert_t14 = !transpose ? long(t14) : 0;
-      const bool holds_12 = !transpose ? convert_t14 >= 0 : false;
-      const bool holds_13 = !transpose ? convert_t14 < W : false;
-      const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const bool mask_6 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside &&
+          (has_tangent_biases ? (tangent_scales_mask ?
+          float(tangent_biases_ptr[tangent_biases_offset]) : 0.0f) : 0.0f) : 0.0f;
+      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = !transpose ? uint(col) : uint(0);
+      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+      const long word_2_cast = !transpose ? long(word_2) : 0;
+      const bool depth_t_below_R = !transpose ? depth_t < R : false;
+      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+      const uint q_taken_2 = !transpose ?
+          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+          high_cast_2_at_least_zero : false;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+          col_inside : false;
+      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_2 = !transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_2_cast = !transpose ? long(owner_2) : 0;
+      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
+      const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t14 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose ? (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t15 = !transpose ? uint(t13 & uint(31)) : uint(0);
-      const uint t16 = !transpose ? shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t15) :
-          uint(0);
-      const long t17 = !transpose && !condition ? long(uint(t14 + uint(1))) : 0;
-      const bool holds_14 = !transpose && !condition ? t17 >= 0 : false;
-      const bool holds_15 = !transpose && !condition ? t17 < W : false;
-      const bool mask_7 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
-          col_inside && depth_t_inside : false;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_7 ? uint(q_ptr[q_offset_4 + t17 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t18 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t19 = !transpose && !condition ?
-          uint(t16 | shift_left(t18, uint(uint(32) - t15))) : uint(0);
-      const uint t20 = !transpose ? (condition ? t16 : t19) : uint(0);
-      const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long tangent_scales_offset_3 = !transpose && has_tangent_scales ? tangent_scales_row +
-          depth_t * tangent_scales_r_stride : 0;
-      const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset_4 = !transpose && has_tangent_scales ?
-          tangent_scales_offset_3 + convert_t3 * tangent_scales_g_stride : 0;
-      const float tangent_scales_taken_2 = !transpose && has_tangent_scales ?
-          (mask_8 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset_3 = !transpose && has_tangent_biases ? tangent_biases_row +
-          depth_t * tangent_biases_r_stride : 0;
-      const long tangent_biases_offset_4 = !transpose && has_tangent_biases ?
-          tangent_biases_offset_3 + convert_t3 * tangent_biases_g_stride : 0;
-      const float tangent_biases_taken_2 = !transpose ?
-          (has_tangent_biases ? (mask_8 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
-          0.0f) : 0.0f) : 0.0f;
-      const float t22 = !transpose ? (has_tangent_scales ? t21 * tangent_scales_taken_2 : 0.0f) :
+      const long tangent_scales_depth_t_t = !transpose && has_tangent_scales ?
+          tangent_scales_base + depth_t * tangent_scales_r_stride : 0;
+      const long tangent_scales_offset_2 = !transpose && has_tangent_scales ? owner_2_cast *
+          tangent_scales_g_stride : 0;
+      const long tangent_scales_offset_t = !transpose && has_tangent_scales ?
+          tangent_scales_depth_t_t + tangent_scales_offset_2 : 0;
+      const float tangent_scales_taken_t = !transpose && has_tangent_scales ?
+          (tangent_scales_mask_t ? float(tangent_scales_ptr[tangent_scales_offset_t]) : 0.0f) :
           0.0f;
-      const float t23 = !transpose ? (in_range_7 ? t22 + tangent_biases_taken_2 : 0.0f) : 0.0f;
-      const float t24 = transpose ? (in_range_4 ? t12 + tangent_biases_taken : 0.0f) : 0.0f;
-      const float tangent_weight = transpose ? t24 : t23;
-      const float t25 = (transpose ? in_range_4 : in_range_7) ? tangent_weight : 0.0f;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? t25 : 0.0f);
+      const long tangent_biases_depth_t_t = !transpose && has_tangent_biases ?
+          tangent_biases_base + depth_t * tangent_biases_r_stride : 0;
+      const long tangent_biases_offset_2 = !transpose && has_tangent_biases ? owner_2_cast *
+          tangent_biases_g_stride : 0;
+      const long tangent_biases_offset_t = !transpose && has_tangent_biases ?
+          tangent_biases_depth_t_t + tangent_biases_offset_2 : 0;
+      const float tangent_biases_taken_t = !transpose ?
+          (has_tangent_biases ? (tangent_scales_mask_t ?
+          float(tangent_biases_ptr[tangent_biases_offset_t]) : 0.0f) : 0.0f) : 0.0f;
+      const bool depth_t_below_L = transpose ? depth_t < L : false;
+      const bool in_range_5 = transpose ? value_mask && depth_t_below_L : false;
+      const bool col_below_L = !transpose ? col < L : false;
+      const bool in_range_6 = !transpose ? value_mask_t && col_below_L : false;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float code_cast = transpose ? float(code) : 0.0f;
+      const float tangent_matrix_choice = transpose ?
+          (has_tangent_scales ? code_cast * tangent_scales_taken : 0.0f) : 0.0f;
+      const float tangent_matrix = transpose ? tangent_matrix_choice + tangent_biases_taken : 0.0f;
+      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
+          false;
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
+          uint(0);
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+          uint(0);
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float code_t_cast = !transpose ? float(code_t) : 0.0f;
+      const float tangent_matrix_term = !transpose && has_tangent_scales ? code_t_cast *
+          tangent_scales_taken_t : 0.0f;
+      const float tangent_matrix_term_masked = !transpose ?
+          (has_tangent_scales ? tangent_matrix_term : 0.0f) : 0.0f;
+      const float tangent_matrix_t = !transpose ? tangent_matrix_term_masked +
+          tangent_biases_taken_t : 0.0f;
+      const float tangent_matrix_t_masked = !transpose ? (in_range_6 ? tangent_matrix_t : 0.0f) :
+          0.0f;
+      const float tangent_matrix_masked = transpose ? (in_range_5 ? tangent_matrix : 0.0f) : 0.0f;
+      const float tangent_weight = transpose ? tangent_matrix_masked : tangent_matrix_t_masked;
+      const float tangent_weight_masked = (transpose ? in_range_5 : in_range_6) ? tangent_weight :
+          0.0f;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_weight_masked : 0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
     if (has_tangent_x) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_x_offset = tangent_x_row + row * tangent_x_m_stride;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_x_offset_2 = tangent_x_offset + depth * tangent_x_k_stride;
-        const float tangent_x = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+        const bool x_mask = row_inside && depth_inside;
+        const long tangent_x_row = tangent_x_base + row * tangent_x_m_stride;
+        const long tangent_x_offset = tangent_x_row + depth * tangent_x_k_stride;
+        const float tangent_x = x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
         set_left(shared, team, i, tangent_x);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, true);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool holds_4 = transpose ? col < R : false;
-        const bool holds_5 = transpose ? depth_t < L : false;
-        const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-        const uint t4 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-        const uint t5 = transpose ? shift_right(t4, uint(5)) : uint(0);
-        const long convert_t5 = transpose ? long(t5) : 0;
-        const bool holds_8 = transpose ? convert_t5 >= 0 : false;
-        const bool holds_9 = transpose ? convert_t5 < W : false;
+        const uint column_t = transpose ? uint(depth_t) : uint(0);
+        const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+        const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+        const long word_cast = transpose ? long(word) : 0;
         const long q_offset = transpose ? col * q_r_stride : 0;
-        const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
+        const bool col_below_R = transpose ? col < R : false;
+        const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+        const bool word_cast_below_W = transpose ? word_cast < W : false;
+        const bool depth_t_inside = depth_t < K;
+        const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+            word_cast_below_W : false;
+        const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+        const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+        const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+        const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+        const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+        const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+        const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+            high_cast_below_W : false;
+        const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+            q_offset : 0;
+        const bool q_mask_t = transpose && !condition ? q_in_range && col_inside &&
             depth_t_inside : false;
-        const long q_offset_2 = transpose ? q_row + convert_t5 * q_w_stride + q_offset : 0;
-        const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-        const uint t6 = transpose ? uint(t4 & uint(31)) : uint(0);
-        const uint t7 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t6) :
-            uint(0);
-        const long t8 = transpose && !condition ? long(uint(t5 + uint(1))) : 0;
-        const bool holds_10 = transpose && !condition ? t8 >= 0 : false;
-        const bool holds_11 = transpose && !condition ? t8 < W : false;
-        const bool mask_9 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
-            col_inside : false;
-        const long q_offset_3 = transpose && !condition ? q_row + t8 * q_w_stride + q_offset : 0;
-        const uint q_taken_2 = transpose && !condition ?
-            (mask_9 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const uint t9 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
-            uint(0);
-        const uint t26 = transpose && !condition ? uint(t7 | shift_left(t9, uint(uint(32) - t6))) :
-            uint(0);
-        const uint t10 = transpose ? (condition ? t7 : t26) : uint(0);
-        const float t11 = transpose ? float(uint(t10 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-        const uint t2 = transpose ?
-            shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t2 = transpose ? long(t2) : 0;
-        const bool in_range_2 = transpose ? convert_t2 >= 0 && convert_t2 < G : false;
-        const long scales_offset = transpose ? scales_row + convert_t2 * scales_g_stride : 0;
-        const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
-        const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
-        const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
+        const uint q_taken_t = transpose && !condition ?
+            (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+        const uint owner = transpose ?
+            shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+        const long owner_cast = transpose ? long(owner) : 0;
+        const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+        const bool value_mask = transpose ? value_in_range && col_below_R : false;
+        const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
+            false;
+        const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
+        const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
         const float scales_taken = transpose ?
-            (mask_5 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
-        const long biases_offset = transpose ? biases_row + convert_t2 * biases_g_stride : 0;
-        const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
+            (tangent_scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+        const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
+        const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
         const float biases_taken = transpose ?
-            (mask_5 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
-        const float t27 = transpose ? t11 * (in_range_2 ? scales_taken : 0.0f) : 0.0f;
-        const float t28 = transpose ? t27 + (in_range_2 ? biases_taken : 0.0f) : 0.0f;
-        const bool holds_6 = !transpose ? depth_t < R : false;
-        const bool holds_7 = !transpose ? col < L : false;
-        const uint convert_col = !transpose ? uint(col) : uint(0);
-        const uint t13 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-        const uint t14 = !transpose ? shift_right(t13, uint(5)) : uint(0);
-        const long convert_t14 = !transpose ? long(t14) : 0;
-        const bool holds_12 = !transpose ? convert_t14 >= 0 : false;
-        const bool holds_13 = !transpose ? convert_t14 < W : false;
-        const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-        const bool mask_10 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside : false;
-        const long q_offset_5 = !transpose ? q_offset_4 + convert_t14 * q_w_stride : 0;
-        const uint q_taken_3 = !transpose ?
-            (mask_10 && depth_t_inside ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-        const uint t15 = !transpose ? uint(t13 & uint(31)) : uint(0);
-        const uint t16 = !transpose ?
-            shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t15) : uint(0);
-        const long t17 = !transpose && !condition ? long(uint(t14 + uint(1))) : 0;
-        const bool holds_14 = !transpose && !condition ? t17 >= 0 : false;
-        const bool holds_15 = !transpose && !condition ? t17 < W : false;
-        const bool mask_11 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
+            (tangent_scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+        const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+        const uint column_2 = !transpose ? uint(col) : uint(0);
+        const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+        const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+        const long word_2_cast = !transpose ? long(word_2) : 0;
+        const bool depth_t_below_R = !transpose ? depth_t < R : false;
+        const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+        const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+        const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+        const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+        const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+        const uint q_taken_2 = !transpose ?
+            (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+        const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+        const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+        const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+        const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+            high_cast_2_at_least_zero : false;
+        const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
             col_inside : false;
-        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t17 * q_w_stride : 0;
-        const uint q_taken_4 = !transpose && !condition ?
-            (mask_11 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
-        const uint t18 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
+        const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+        const uint q_taken_3 = !transpose && !condition ?
+            (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+        const uint owner_2 = !transpose ?
+            shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+        const long owner_2_cast = !transpose ? long(owner_2) : 0;
+        const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+        const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
+        const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
+            depth_t_inside : false;
+        const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
+        const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast *
+            scales_g_stride : 0;
+        const float scales_taken_t = !transpose ?
+            (tangent_scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+        const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
+        const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast *
+            biases_g_stride : 0;
+        const float biases_taken_t = !transpose ?
+            (tangent_scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+        const bool depth_t_below_L = transpose ? depth_t < L : false;
+        const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+        const bool low_in_range = transpose ? word_cast_at_least_zero && word_cast_below_W : false;
+        const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset) :
             uint(0);
-        const uint t19 = !transpose && !condition ?
-            uint(t16 | shift_left(t18, uint(uint(32) - t15))) : uint(0);
-        const uint t20 = !transpose ? (condition ? t16 : t19) : uint(0);
-        const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) :
+        const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+            high_cast_below_W : false;
+        const uint q_taken_t_masked = transpose && !condition ?
+            (high_in_range ? q_taken_t : uint(0)) : uint(0);
+        const uint high = transpose && !condition ?
+            shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+        const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+        const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+            uint(0);
+        const float code_cast = transpose ? float(code) : 0.0f;
+        const float matrix_term = transpose ? code_cast * (value_in_range ? scales_taken : 0.0f) :
             0.0f;
-        const uint t3 = !transpose ?
-            shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t3 = !transpose ? long(t3) : 0;
-        const bool in_range_5 = !transpose ? convert_t3 >= 0 && convert_t3 < G : false;
-        const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-        const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
-        const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
-        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t3 * scales_g_stride :
-            0;
-        const float scales_taken_2 = !transpose ?
-            (mask_8 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-        const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t3 * biases_g_stride :
-            0;
-        const float biases_taken_2 = !transpose ?
-            (mask_8 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-        const float t29 = !transpose ? t21 * (in_range_5 ? scales_taken_2 : 0.0f) : 0.0f;
-        const float t30 = !transpose ? t29 + (in_range_5 ? biases_taken_2 : 0.0f) : 0.0f;
-        const float t31 = transpose ? (holds_4 && holds_5 ? t28 : 0.0f) : 0.0f;
-        const float weight = transpose ? t31 : (holds_6 && holds_7 ? t30 : 0.0f);
+        const float matrix_t = transpose ? matrix_term + (value_in_range ? biases_taken : 0.0f) :
+            0.0f;
+        const bool col_below_L = !transpose ? col < L : false;
+        const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+        const bool low_mask = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W : false;
+        const uint low_t = !transpose ? shift_right(low_mask ? q_taken_2 : uint(0), offset_2) :
+            uint(0);
+        const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+            high_cast_2_below_W : false;
+        const uint q_taken_3_masked = !transpose && !condition ?
+            (high_mask ? q_taken_3 : uint(0)) : uint(0);
+        const uint high_t = !transpose && !condition ?
+            shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+        const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) :
+            uint(0);
+        const uint code_t = !transpose ?
+            uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+        const float code_t_cast = !transpose ? float(code_t) : 0.0f;
+        const float matrix_term_2 = !transpose ? code_t_cast *
+            (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+        const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+            0.0f;
+        const float matrix_t_masked = transpose ?
+            (col_below_R && depth_t_below_L ? matrix_t : 0.0f) : 0.0f;
+        const float matrix_2_masked = !transpose ?
+            (depth_t_below_R && col_below_L ? matrix_2 : 0.0f) : 0.0f;
+        const float weight = transpose ? matrix_t_masked : matrix_2_masked;
         set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t32 = has_tangent_scales || has_tangent_biases ? tangent_y_product_items[i] : 0.0f;
-    const float tangent_y = (has_tangent_x ? tangent_y_product_items_2[i] : 0.0f) + t32;
+    const float tangent_y_choice = has_tangent_scales || has_tangent_biases ?
+        tangent_y_product_items[i] : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_x ? tangent_y_product_items_2[i] : 0.0f;
+    const float tangent_y = tangent_y_choice_2 + tangent_y_choice;
     if (row_inside && col_inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
   }
 }
@@ -2290,8 +2480,8 @@ inline void jvp_2(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
-    typename TangentYSumPtr, typename TangentYSum2Ptr, typename Ints, typename Floats>
-inline void jvp_pieces_2(
+    typename TangentYSumPtr, typename Ints, typename Floats>
+inline void tangent_y_product_pieces(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
@@ -2300,7 +2490,6 @@ inline void jvp_pieces_2(
     TangentScalesPtr tangent_scales_ptr,
     TangentBiasesPtr tangent_biases_ptr,
     TangentYSumPtr tangent_y_sum_ptr,
-    TangentYSum2Ptr tangent_y_sum_2_ptr,
     Ints ints,
     Floats floats,
     device float* tangent_y_product_pieces_ptr,
@@ -2312,12 +2501,12 @@ inline void jvp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long G = ints[5];
-  const long R = ints[6];
-  const long L = ints[7];
-  const long W = ints[8];
-  const long width_2 = ints[9];
+  const long width_2 = ints[4];
+  const long K = ints[5];
+  const long L = ints[6];
+  const long R = ints[7];
+  const long G = ints[8];
+  const long W = ints[9];
   const long batch = ints[10];
   const long group_2 = ints[11];
   const long bits = ints[12];
@@ -2325,8 +2514,8 @@ inline void jvp_pieces_2(
   const bool has_tangent_scales = ints[14];
   const bool condition = ints[15];
   const bool has_tangent_biases = ints[16];
-  const bool has_tangent_x = ints[17];
-  const bool has_tangent_y_product_pieces = ints[18];
+  const bool has_tangent_y_product_pieces = ints[17];
+  const bool has_tangent_x = ints[18];
   const Ints batch_axes = ints + ints[19];
   const Ints x_batch_strides = ints + ints[20];
   const long x_m_stride = ints[21];
@@ -2359,302 +2548,364 @@ inline void jvp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
-  const bool holds = transpose ? R - 1 >= 0 : false;
-  const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
-  const float tangent_y_sum_2 = !transpose ? float(tangent_y_sum_2_ptr[0]) : 0.0f;
-  const bool holds_2 = !transpose ? tangent_y_sum > 0.0f && tangent_y_sum_2 > 0.0f : false;
-  const bool holds_3 = !transpose ? L - 1 >= 0 : false;
-  const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long tangent_scales_row = has_tangent_scales ?
-      strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
-  const long tangent_biases_row = has_tangent_biases ?
-      strided_offset(matrix, batch_axes, tangent_biases_batch_strides) : 0;
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
-  const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  const long t1 = min(min(K, position + width_2), transpose ? L : K);
-  for (long start = max(position, long(0)); start < (min(t1, transpose ? K : R)); start += 32) {
+  float tangent_y_product_items_2[ITEMS];
+  const long base_offset = piece * width_2;
+  const long depth_start = max(base_offset, long(0));
+  const long depth_end_minimum = min(min(K, base_offset + width_2), transpose ? L : K);
+  const long depth_end = min(depth_end_minimum, transpose ? K : R);
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
+  const bool x_test = transpose ? R - 1 >= 0 && N - 1 >= 0 : tangent_y_sum > 0.0f;
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long tangent_scales_base = has_tangent_scales ?
+      strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
+  const long tangent_biases_base = has_tangent_biases ?
+      strided_offset(matrix, batch_axes, tangent_biases_batch_strides) : 0;
+  const long tangent_x_base = has_tangent_x ?
+      strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool mask = row_inside && depth_inside;
-      const uint convert_depth = transpose ? uint(depth) : uint(0);
-      const uint t2 = transpose ?
-          shift_right(convert_depth, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t2 = transpose ? long(t2) : 0;
-      const bool in_range = transpose ? convert_t2 >= 0 && convert_t2 < G && holds && depth < L :
-          false;
-      const bool mask_2 = mask && (transpose ? in_range : holds_2 && depth < R && holds_3);
-      const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
-      const float x = mask_2 ? float(x_ptr[x_offset]) : 0.0f;
+      const bool x_mask = row_inside && depth_inside;
+      const uint column_2 = transpose ? uint(depth) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool x_mask_2 = x_mask && (transpose ? owner_cast >= 0 : true);
+      const bool x_mask_3 = x_mask_2 && (transpose ? owner_cast < G : true);
+      const bool x_mask_4 = x_mask_3 && (transpose ? depth < L : true);
+      const bool x_mask_5 = x_mask_4 && (transpose ? true : depth < R) && x_test;
+      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
+      const float x = x_mask_5 ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t3 = transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t3 = transpose ? long(t3) : 0;
-      const bool in_range_2 = transpose ? convert_t3 >= 0 && convert_t3 < G : false;
-      const bool holds_4 = transpose ? col < R : false;
-      const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
-      const bool holds_5 = transpose ? depth_t < L : false;
-      const bool in_range_4 = transpose ? in_range_3 && holds_5 : false;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t4 = !transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t4 = !transpose ? long(t4) : 0;
-      const bool in_range_5 = !transpose ? convert_t4 >= 0 && convert_t4 < G : false;
-      const bool holds_6 = !transpose ? depth_t < R : false;
-      const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
-      const bool holds_7 = !transpose ? col < L : false;
-      const bool in_range_7 = !transpose ? in_range_6 && holds_7 : false;
-      const uint t5 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t6 = transpose ? shift_right(t5, uint(5)) : uint(0);
-      const long convert_t6 = transpose ? long(t6) : 0;
-      const bool holds_8 = transpose ? convert_t6 >= 0 : false;
-      const bool holds_9 = transpose ? convert_t6 < W : false;
+      const uint column_t = transpose ? uint(depth_t) : uint(0);
+      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = transpose ? long(word) : 0;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_2 = transpose ? q_row + convert_t6 * q_w_stride + q_offset : 0;
-      const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t7 = transpose ? uint(t5 & uint(31)) : uint(0);
-      const uint t8 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t7) : uint(0);
-      const long t9 = transpose && !condition ? long(uint(t6 + uint(1))) : 0;
-      const bool holds_10 = transpose && !condition ? t9 >= 0 : false;
-      const bool holds_11 = transpose && !condition ? t9 < W : false;
-      const bool mask_4 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
-          col_inside && depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t9 * q_w_stride + q_offset : 0;
-      const uint q_taken_2 = transpose && !condition ?
-          (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t10 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t11 = transpose ?
-          (condition ? t8 : uint(t8 | shift_left(t10, uint(uint(32) - t7)))) : uint(0);
-      const float t12 = transpose ? float(uint(t11 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_row +
-          convert_t3 * tangent_scales_g_stride : 0;
-      const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset_2 = transpose && has_tangent_scales ?
-          tangent_scales_offset + col * tangent_scales_r_stride : 0;
+      const bool col_below_R = transpose ? col < R : false;
+      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+      const bool word_cast_below_W = transpose ? word_cast < W : false;
+      const bool depth_t_inside = depth_t < K;
+      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+          word_cast_below_W : false;
+      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+          q_offset : 0;
+      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
+          false;
+      const uint q_taken_t = transpose && !condition ?
+          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint owner = transpose ?
+          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_cast = transpose ? long(owner) : 0;
+      const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+      const bool value_mask = transpose ? value_in_range && col_below_R : false;
+      const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
+          false;
+      const long tangent_scales_depth_t = transpose && has_tangent_scales ? tangent_scales_base +
+          owner_cast * tangent_scales_g_stride : 0;
+      const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_depth_t +
+          col * tangent_scales_r_stride : 0;
       const float tangent_scales_taken = transpose && has_tangent_scales ?
-          (mask_5 ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_row +
-          convert_t3 * tangent_biases_g_stride : 0;
-      const long tangent_biases_offset_2 = transpose && has_tangent_biases ?
-          tangent_biases_offset + col * tangent_biases_r_stride : 0;
+          (tangent_scales_mask ? float(tangent_scales_ptr[tangent_scales_offset]) : 0.0f) : 0.0f;
+      const long tangent_biases_depth_t = transpose && has_tangent_biases ? tangent_biases_base +
+          owner_cast * tangent_biases_g_stride : 0;
+      const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_depth_t +
+          col * tangent_biases_r_stride : 0;
       const float tangent_biases_taken = transpose ?
-          (has_tangent_biases ? (mask_5 ? float(tangent_biases_ptr[tangent_biases_offset_2]) :
-          0.0f) : 0.0f) : 0.0f;
-      const float t13 = transpose ? (has_tangent_scales ? t12 * tangent_scales_taken : 0.0f) : 0.0f;
-      const uint t14 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t15 = !transpose ? shift_right(t14, uint(5)) : uint(0);
-      const long convert_t15 = !transpose ? long(t15) : 0;
-      const bool holds_12 = !transpose ? convert_t15 >= 0 : false;
-      const bool holds_13 = !transpose ? convert_t15 < W : false;
-      const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const bool mask_6 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside &&
+          (has_tangent_biases ? (tangent_scales_mask ?
+          float(tangent_biases_ptr[tangent_biases_offset]) : 0.0f) : 0.0f) : 0.0f;
+      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+      const uint column_2 = !transpose ? uint(col) : uint(0);
+      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+      const long word_2_cast = !transpose ? long(word_2) : 0;
+      const bool depth_t_below_R = !transpose ? depth_t < R : false;
+      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+      const uint q_taken_2 = !transpose ?
+          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+          high_cast_2_at_least_zero : false;
+      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+          col_inside : false;
+      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+      const uint q_taken_3 = !transpose && !condition ?
+          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const uint owner_2 = !transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_2_cast = !transpose ? long(owner_2) : 0;
+      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
+      const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t15 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose ? (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t16 = !transpose ? uint(t14 & uint(31)) : uint(0);
-      const uint t17 = !transpose ? shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t16) :
-          uint(0);
-      const long t18 = !transpose && !condition ? long(uint(t15 + uint(1))) : 0;
-      const bool holds_14 = !transpose && !condition ? t18 >= 0 : false;
-      const bool holds_15 = !transpose && !condition ? t18 < W : false;
-      const bool mask_7 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
-          col_inside && depth_t_inside : false;
-      const uint q_taken_4 = !transpose && !condition ?
-          (mask_7 ? uint(q_ptr[q_offset_4 + t18 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t19 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t20 = !transpose && !condition ?
-          uint(t17 | shift_left(t19, uint(uint(32) - t16))) : uint(0);
-      const uint t21 = !transpose ? (condition ? t17 : t20) : uint(0);
-      const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long tangent_scales_offset_3 = !transpose && has_tangent_scales ? tangent_scales_row +
-          depth_t * tangent_scales_r_stride : 0;
-      const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset_4 = !transpose && has_tangent_scales ?
-          tangent_scales_offset_3 + convert_t4 * tangent_scales_g_stride : 0;
-      const float tangent_scales_taken_2 = !transpose && has_tangent_scales ?
-          (mask_8 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset_3 = !transpose && has_tangent_biases ? tangent_biases_row +
-          depth_t * tangent_biases_r_stride : 0;
-      const long tangent_biases_offset_4 = !transpose && has_tangent_biases ?
-          tangent_biases_offset_3 + convert_t4 * tangent_biases_g_stride : 0;
-      const float tangent_biases_taken_2 = !transpose ?
-          (has_tangent_biases ? (mask_8 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
-          0.0f) : 0.0f) : 0.0f;
-      const float t23 = !transpose ? (has_tangent_scales ? t22 * tangent_scales_taken_2 : 0.0f) :
+      const long tangent_scales_depth_t_t = !transpose && has_tangent_scales ?
+          tangent_scales_base + depth_t * tangent_scales_r_stride : 0;
+      const long tangent_scales_offset_2 = !transpose && has_tangent_scales ? owner_2_cast *
+          tangent_scales_g_stride : 0;
+      const long tangent_scales_offset_t = !transpose && has_tangent_scales ?
+          tangent_scales_depth_t_t + tangent_scales_offset_2 : 0;
+      const float tangent_scales_taken_t = !transpose && has_tangent_scales ?
+          (tangent_scales_mask_t ? float(tangent_scales_ptr[tangent_scales_offset_t]) : 0.0f) :
           0.0f;
-      const float t24 = !transpose ? (in_range_7 ? t23 + tangent_biases_taken_2 : 0.0f) : 0.0f;
-      const float t25 = transpose ? (in_range_4 ? t13 + tangent_biases_taken : 0.0f) : 0.0f;
-      const float tangent_weight = transpose ? t25 : t24;
-      const float t26 = (transpose ? in_range_4 : in_range_7) ? tangent_weight : 0.0f;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? t26 : 0.0f);
+      const long tangent_biases_depth_t_t = !transpose && has_tangent_biases ?
+          tangent_biases_base + depth_t * tangent_biases_r_stride : 0;
+      const long tangent_biases_offset_2 = !transpose && has_tangent_biases ? owner_2_cast *
+          tangent_biases_g_stride : 0;
+      const long tangent_biases_offset_t = !transpose && has_tangent_biases ?
+          tangent_biases_depth_t_t + tangent_biases_offset_2 : 0;
+      const float tangent_biases_taken_t = !transpose ?
+          (has_tangent_biases ? (tangent_scales_mask_t ?
+          float(tangent_biases_ptr[tangent_biases_offset_t]) : 0.0f) : 0.0f) : 0.0f;
+      const bool depth_t_below_L = transpose ? depth_t < L : false;
+      const bool in_range_5 = transpose ? value_mask && depth_t_below_L : false;
+      const bool col_below_L = !transpose ? col < L : false;
+      const bool in_range_6 = !transpose ? value_mask_t && col_below_L : false;
+      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+      const uint q_taken_masked = transpose ?
+          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
+      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+          high_cast_below_W : false;
+      const uint q_taken_t_masked = transpose && !condition ?
+          (high_in_range ? q_taken_t : uint(0)) : uint(0);
+      const uint high = transpose && !condition ?
+          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float code_cast = transpose ? float(code) : 0.0f;
+      const float tangent_matrix_choice = transpose ?
+          (has_tangent_scales ? code_cast * tangent_scales_taken : 0.0f) : 0.0f;
+      const float tangent_matrix = transpose ? tangent_matrix_choice + tangent_biases_taken : 0.0f;
+      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
+          false;
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
+          uint(0);
+      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+          high_cast_2_below_W : false;
+      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+          uint(0);
+      const uint high_t = !transpose && !condition ?
+          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
+      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+          uint(0);
+      const float code_t_cast = !transpose ? float(code_t) : 0.0f;
+      const float tangent_matrix_term = !transpose && has_tangent_scales ? code_t_cast *
+          tangent_scales_taken_t : 0.0f;
+      const float tangent_matrix_term_masked = !transpose ?
+          (has_tangent_scales ? tangent_matrix_term : 0.0f) : 0.0f;
+      const float tangent_matrix_t = !transpose ? tangent_matrix_term_masked +
+          tangent_biases_taken_t : 0.0f;
+      const float tangent_matrix_t_masked = !transpose ? (in_range_6 ? tangent_matrix_t : 0.0f) :
+          0.0f;
+      const float tangent_matrix_masked = transpose ? (in_range_5 ? tangent_matrix : 0.0f) : 0.0f;
+      const float tangent_weight = transpose ? tangent_matrix_masked : tangent_matrix_t_masked;
+      const float tangent_weight_masked = (transpose ? in_range_5 : in_range_6) ? tangent_weight :
+          0.0f;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_weight_masked : 0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
     if (has_tangent_y_product_pieces) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long tangent_x_offset = has_tangent_x ? tangent_x_row + row * tangent_x_m_stride : 0;
-        const bool mask = row_inside && depth_inside;
-        const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset + depth *
-            tangent_x_k_stride : 0;
+        const bool x_mask = row_inside && depth_inside;
+        const long tangent_x_row = has_tangent_x ? tangent_x_base + row * tangent_x_m_stride : 0;
+        const long tangent_x_offset = has_tangent_x ? tangent_x_row + depth * tangent_x_k_stride :
+            0;
         const float tangent_x = has_tangent_x ?
-            (mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
+            (x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
         set_left(shared, team, i, depth_inside ? tangent_x : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, true);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool holds_4 = transpose ? col < R : false;
-        const bool holds_5 = transpose ? depth_t < L : false;
-        const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-        const uint t5 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-        const uint t6 = transpose ? shift_right(t5, uint(5)) : uint(0);
-        const long convert_t6 = transpose ? long(t6) : 0;
-        const bool holds_8 = transpose ? convert_t6 >= 0 : false;
-        const bool holds_9 = transpose ? convert_t6 < W : false;
+        const uint column_t = transpose ? uint(depth_t) : uint(0);
+        const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
+        const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+        const long word_cast = transpose ? long(word) : 0;
         const long q_offset = transpose ? col * q_r_stride : 0;
-        const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
+        const bool col_below_R = transpose ? col < R : false;
+        const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
+        const bool word_cast_below_W = transpose ? word_cast < W : false;
+        const bool depth_t_inside = depth_t < K;
+        const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
+            word_cast_below_W : false;
+        const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
+        const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
+        const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+        const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
+        const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
+        const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
+        const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
+            high_cast_below_W : false;
+        const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+            q_offset : 0;
+        const bool q_mask_t = transpose && !condition ? q_in_range && col_inside &&
             depth_t_inside : false;
-        const long q_offset_2 = transpose ? q_row + convert_t6 * q_w_stride + q_offset : 0;
-        const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-        const uint t7 = transpose ? uint(t5 & uint(31)) : uint(0);
-        const uint t8 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t7) :
-            uint(0);
-        const long t9 = transpose && !condition ? long(uint(t6 + uint(1))) : 0;
-        const bool holds_10 = transpose && !condition ? t9 >= 0 : false;
-        const bool holds_11 = transpose && !condition ? t9 < W : false;
-        const bool mask_9 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
-            col_inside : false;
-        const long q_offset_3 = transpose && !condition ? q_row + t9 * q_w_stride + q_offset : 0;
-        const uint q_taken_2 = transpose && !condition ?
-            (mask_9 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const uint t10 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
-            uint(0);
-        const uint t27 = transpose && !condition ?
-            uint(t8 | shift_left(t10, uint(uint(32) - t7))) : uint(0);
-        const uint t11 = transpose ? (condition ? t8 : t27) : uint(0);
-        const float t12 = transpose ? float(uint(t11 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-        const uint t3 = transpose ?
-            shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t3 = transpose ? long(t3) : 0;
-        const bool in_range_2 = transpose ? convert_t3 >= 0 && convert_t3 < G : false;
-        const long scales_offset = transpose ? scales_row + convert_t3 * scales_g_stride : 0;
-        const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
-        const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
-        const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
+        const uint q_taken_t = transpose && !condition ?
+            (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+        const uint owner = transpose ?
+            shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+        const long owner_cast = transpose ? long(owner) : 0;
+        const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
+        const bool value_mask = transpose ? value_in_range && col_below_R : false;
+        const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
+            false;
+        const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
+        const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
         const float scales_taken = transpose ?
-            (mask_5 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
-        const long biases_offset = transpose ? biases_row + convert_t3 * biases_g_stride : 0;
-        const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
+            (tangent_scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+        const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
+        const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
         const float biases_taken = transpose ?
-            (mask_5 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
-        const float t28 = transpose ? t12 * (in_range_2 ? scales_taken : 0.0f) : 0.0f;
-        const float t29 = transpose ? t28 + (in_range_2 ? biases_taken : 0.0f) : 0.0f;
-        const bool holds_6 = !transpose ? depth_t < R : false;
-        const bool holds_7 = !transpose ? col < L : false;
-        const uint convert_col = !transpose ? uint(col) : uint(0);
-        const uint t14 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-        const uint t15 = !transpose ? shift_right(t14, uint(5)) : uint(0);
-        const long convert_t15 = !transpose ? long(t15) : 0;
-        const bool holds_12 = !transpose ? convert_t15 >= 0 : false;
-        const bool holds_13 = !transpose ? convert_t15 < W : false;
-        const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-        const bool mask_10 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside : false;
-        const long q_offset_5 = !transpose ? q_offset_4 + convert_t15 * q_w_stride : 0;
-        const uint q_taken_3 = !transpose ?
-            (mask_10 && depth_t_inside ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-        const uint t16 = !transpose ? uint(t14 & uint(31)) : uint(0);
-        const uint t17 = !transpose ?
-            shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t16) : uint(0);
-        const long t18 = !transpose && !condition ? long(uint(t15 + uint(1))) : 0;
-        const bool holds_14 = !transpose && !condition ? t18 >= 0 : false;
-        const bool holds_15 = !transpose && !condition ? t18 < W : false;
-        const bool mask_11 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
+            (tangent_scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+        const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+        const uint column_2 = !transpose ? uint(col) : uint(0);
+        const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+        const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
+        const long word_2_cast = !transpose ? long(word_2) : 0;
+        const bool depth_t_below_R = !transpose ? depth_t < R : false;
+        const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
+        const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
+        const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
+        const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
+        const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
+        const uint q_taken_2 = !transpose ?
+            (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+        const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
+        const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
+        const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
+        const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+            high_cast_2_at_least_zero : false;
+        const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
             col_inside : false;
-        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t18 * q_w_stride : 0;
-        const uint q_taken_4 = !transpose && !condition ?
-            (mask_11 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
-        const uint t19 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
+        const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
+        const uint q_taken_3 = !transpose && !condition ?
+            (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+        const uint owner_2 = !transpose ?
+            shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+        const long owner_2_cast = !transpose ? long(owner_2) : 0;
+        const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+        const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
+        const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
+            depth_t_inside : false;
+        const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
+        const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast *
+            scales_g_stride : 0;
+        const float scales_taken_t = !transpose ?
+            (tangent_scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
+        const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
+        const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast *
+            biases_g_stride : 0;
+        const float biases_taken_t = !transpose ?
+            (tangent_scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
+        const bool depth_t_below_L = transpose ? depth_t < L : false;
+        const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+        const bool low_in_range = transpose ? word_cast_at_least_zero && word_cast_below_W : false;
+        const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset) :
             uint(0);
-        const uint t20 = !transpose && !condition ?
-            uint(t17 | shift_left(t19, uint(uint(32) - t16))) : uint(0);
-        const uint t21 = !transpose ? (condition ? t17 : t20) : uint(0);
-        const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) :
+        const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+            high_cast_below_W : false;
+        const uint q_taken_t_masked = transpose && !condition ?
+            (high_in_range ? q_taken_t : uint(0)) : uint(0);
+        const uint high = transpose && !condition ?
+            shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+        const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+        const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+            uint(0);
+        const float code_cast = transpose ? float(code) : 0.0f;
+        const float matrix_term = transpose ? code_cast * (value_in_range ? scales_taken : 0.0f) :
             0.0f;
-        const uint t4 = !transpose ?
-            shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t4 = !transpose ? long(t4) : 0;
-        const bool in_range_5 = !transpose ? convert_t4 >= 0 && convert_t4 < G : false;
-        const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-        const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
-        const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
-        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t4 * scales_g_stride :
-            0;
-        const float scales_taken_2 = !transpose ?
-            (mask_8 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-        const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t4 * biases_g_stride :
-            0;
-        const float biases_taken_2 = !transpose ?
-            (mask_8 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-        const float t30 = !transpose ? t22 * (in_range_5 ? scales_taken_2 : 0.0f) : 0.0f;
-        const float t31 = !transpose ? t30 + (in_range_5 ? biases_taken_2 : 0.0f) : 0.0f;
-        const float t32 = transpose ? (holds_4 && holds_5 ? t29 : 0.0f) : 0.0f;
-        const float weight = transpose ? t32 : (holds_6 && holds_7 ? t31 : 0.0f);
+        const float matrix_t = transpose ? matrix_term + (value_in_range ? biases_taken : 0.0f) :
+            0.0f;
+        const bool col_below_L = !transpose ? col < L : false;
+        const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
+        const bool low_mask = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W : false;
+        const uint low_t = !transpose ? shift_right(low_mask ? q_taken_2 : uint(0), offset_2) :
+            uint(0);
+        const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+            high_cast_2_below_W : false;
+        const uint q_taken_3_masked = !transpose && !condition ?
+            (high_mask ? q_taken_3 : uint(0)) : uint(0);
+        const uint high_t = !transpose && !condition ?
+            shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
+        const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) :
+            uint(0);
+        const uint code_t = !transpose ?
+            uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+        const float code_t_cast = !transpose ? float(code_t) : 0.0f;
+        const float matrix_term_2 = !transpose ? code_t_cast *
+            (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
+        const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
+            0.0f;
+        const float matrix_t_masked = transpose ?
+            (col_below_R && depth_t_below_L ? matrix_t : 0.0f) : 0.0f;
+        const float matrix_2_masked = !transpose ?
+            (depth_t_below_R && col_below_L ? matrix_2 : 0.0f) : 0.0f;
+        const float weight = transpose ? matrix_t_masked : matrix_2_masked;
         set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_12 = row_inside && col_inside;
+    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool inside = row_inside && col_inside;
     if (has_tangent_y_product_pieces) {
-      if (mask_12) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
+      if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
     }
-    if (mask_12) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
+    if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
   }
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename TangentYProductPiecesPtr,
     typename TangentYProductPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_join_2(
+inline void tangent_y_join(
     TangentYProductPiecesPtr tangent_y_product_pieces_ptr,
     TangentYProductPieces2Ptr tangent_y_product_pieces_2_ptr,
     Ints ints,
@@ -2676,8 +2927,8 @@ inline void jvp_join_2(
 
   float lane_tangent_y_product = 0.0f;
   float lane_tangent_y_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_product_pieces_2_items[ITEMS];
     load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
         row_inside);
@@ -2691,9 +2942,10 @@ inline void jvp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
+      const float tangent_y_product_pieces = has_tangent_x ? tangent_y_product_pieces_items[i] :
+          0.0f;
       lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
       if (has_tangent_x) {
-        const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
         lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
       }
     }
@@ -2703,8 +2955,10 @@ inline void jvp_join_2(
       team_reduce<Sum>(lane_tangent_y_product_2, team, shared) : 0.0f;
   const float tangent_y_product_2 = has_tangent_scales || has_tangent_biases ?
       team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const float t1 = has_tangent_scales || has_tangent_biases ? tangent_y_product_2 : 0.0f;
-  const float tangent_y = (has_tangent_x ? tangent_y_product : 0.0f) + t1;
+  const float tangent_y_product_2_masked = has_tangent_scales || has_tangent_biases ?
+      tangent_y_product_2 : 0.0f;
+  const float tangent_y_product_masked = has_tangent_x ? tangent_y_product : 0.0f;
+  const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
@@ -2772,7 +3026,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_x_entry(
     device const uint* q_ptr [[buffer(0)]],
     device const T* scales_ptr [[buffer(1)]],
     device const T* biases_ptr [[buffer(2)]],
@@ -2783,12 +3037,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_1<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr, shared,
+  grad_x<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr, shared,
       group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void grad_x_pieces_entry(
     device const uint* q_ptr [[buffer(0)]],
     device const T* scales_ptr [[buffer(1)]],
     device const T* biases_ptr [[buffer(2)]],
@@ -2799,12 +3053,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_1<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats,
+  grad_x_pieces<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats,
       grad_x_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void grad_x_join_entry(
     device const float* grad_x_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2812,11 +3066,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_1<ITEMS, T>(grad_x_pieces_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
+  grad_x_join<ITEMS, T>(grad_x_pieces_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_weight_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2825,11 +3079,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_2<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_ptr, shared, group, thread_index);
+  grad_weight<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void grad_weight_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2838,12 +3093,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  vjp_pieces_2<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_pieces_ptr, shared, group,
-      thread_index);
+  grad_weight_pieces<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_pieces_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_weight_join_entry(
     device const float* grad_weight_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2851,12 +3106,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_2<ITEMS, T>(grad_weight_pieces_ptr, ints, floats, grad_weight_ptr, shared, group,
+  grad_weight_join<ITEMS, T>(grad_weight_pieces_ptr, ints, floats, grad_weight_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_3_entry(
+[[kernel]] void grad_scales_grad_biases_entry(
     device const uint* q_ptr [[buffer(0)]],
     device const float* grad_weight_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2866,12 +3121,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_3<ITEMS, T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr, shared,
-      group, thread_index);
+  grad_scales_grad_biases<ITEMS, T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_ptr,
+      grad_biases_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_3_entry(
+[[kernel]] void grad_scales_pieces_entry(
     device const uint* q_ptr [[buffer(0)]],
     device const float* grad_weight_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2881,12 +3136,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_pieces_3<ITEMS, T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_pieces_ptr,
+  grad_scales_pieces<ITEMS, T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_pieces_ptr,
       grad_biases_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_3_entry(
+[[kernel]] void grad_scales_grad_biases_join_entry(
     device const float* grad_scales_pieces_ptr [[buffer(0)]],
     device const float* grad_biases_pieces_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2896,21 +3151,20 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join_3<ITEMS, T>(grad_scales_pieces_ptr, grad_biases_pieces_ptr, ints, floats,
-      grad_scales_ptr, grad_biases_ptr, shared, group, thread_index);
+  grad_scales_grad_biases_join<ITEMS,
+      T>(grad_scales_pieces_ptr, grad_biases_pieces_ptr, ints, floats, grad_scales_ptr,
+      grad_biases_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_1_entry(
+[[kernel]] void tangent_y_sum_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* tangent_y_sum_ptr [[buffer(2)]],
-    device float* tangent_y_sum_2_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_1<ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_2_ptr, shared, group,
-      thread_index);
+  tangent_y_sum<ITEMS, T>(ints, floats, tangent_y_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2918,44 +3172,39 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* tangent_y_sum_ptr [[buffer(2)]],
-    device float* tangent_y_sum_2_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_wide<ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_2_ptr, shared, group,
+  jvp_wide<ITEMS, T>(ints, floats, tangent_y_sum_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void tangent_y_sum_pieces_entry(
+    constant long* ints [[buffer(0)]],
+    constant float* floats [[buffer(1)]],
+    device float* tangent_y_sum_pieces_ptr [[buffer(2)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  tangent_y_sum_pieces<ITEMS, T>(ints, floats, tangent_y_sum_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_1_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* tangent_y_sum_pieces_ptr [[buffer(2)]],
-    device float* tangent_y_sum_pieces_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces_1<ITEMS, T>(ints, floats, tangent_y_sum_pieces_ptr, tangent_y_sum_pieces_2_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_join_1_entry(
+[[kernel]] void tangent_y_sum_join_entry(
     device const float* tangent_y_sum_pieces_ptr [[buffer(0)]],
-    device const float* tangent_y_sum_pieces_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* tangent_y_sum_ptr [[buffer(4)]],
-    device float* tangent_y_sum_2_ptr [[buffer(5)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_y_sum_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join_1<ITEMS, T>(tangent_y_sum_pieces_ptr, tangent_y_sum_pieces_2_ptr, ints, floats,
-      tangent_y_sum_ptr, tangent_y_sum_2_ptr, shared, group, thread_index);
+  tangent_y_sum_join<ITEMS, T>(tangent_y_sum_pieces_ptr, ints, floats, tangent_y_sum_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_2_entry(
+[[kernel]] void tangent_y_entry(
     device const T* x_ptr [[buffer(0)]],
     device const uint* q_ptr [[buffer(1)]],
     device const T* scales_ptr [[buffer(2)]],
@@ -2964,20 +3213,19 @@ template <int ITEMS, typename T>
     device const T* tangent_scales_ptr [[buffer(5)]],
     device const T* tangent_biases_ptr [[buffer(6)]],
     device const float* tangent_y_sum_ptr [[buffer(7)]],
-    device const float* tangent_y_sum_2_ptr [[buffer(8)]],
-    constant long* ints [[buffer(9)]],
-    constant float* floats [[buffer(10)]],
-    device T* tangent_y_ptr [[buffer(11)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* tangent_y_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  jvp_2<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
-      tangent_biases_ptr, tangent_y_sum_ptr, tangent_y_sum_2_ptr, ints, floats, tangent_y_ptr,
-      shared, group, thread_index);
+  tangent_y<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
+      tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_2_entry(
+[[kernel]] void tangent_y_product_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     device const uint* q_ptr [[buffer(1)]],
     device const T* scales_ptr [[buffer(2)]],
@@ -2986,21 +3234,21 @@ template <int ITEMS, typename T>
     device const T* tangent_scales_ptr [[buffer(5)]],
     device const T* tangent_biases_ptr [[buffer(6)]],
     device const float* tangent_y_sum_ptr [[buffer(7)]],
-    device const float* tangent_y_sum_2_ptr [[buffer(8)]],
-    constant long* ints [[buffer(9)]],
-    constant float* floats [[buffer(10)]],
-    device float* tangent_y_product_pieces_ptr [[buffer(11)]],
-    device float* tangent_y_product_pieces_2_ptr [[buffer(12)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device float* tangent_y_product_pieces_ptr [[buffer(10)]],
+    device float* tangent_y_product_pieces_2_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  jvp_pieces_2<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
-      tangent_biases_ptr, tangent_y_sum_ptr, tangent_y_sum_2_ptr, ints, floats,
-      tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, shared, group, thread_index);
+  tangent_y_product_pieces<ITEMS,
+      T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
+      tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_product_pieces_ptr,
+      tangent_y_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_join_2_entry(
+[[kernel]] void tangent_y_join_entry(
     device const float* tangent_y_product_pieces_ptr [[buffer(0)]],
     device const float* tangent_y_product_pieces_2_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -3009,8 +3257,8 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join_2<ITEMS, T>(tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
+  tangent_y_join<ITEMS, T>(tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, ints,
+      floats, tangent_y_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -3024,29 +3272,29 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_16" dtypes, vjp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_16" dtypes, vjp_pieces_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_16" dtypes, vjp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_16" dtypes, vjp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_3_8" dtypes, vjp_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_3_8" dtypes, vjp_pieces_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_3_8" dtypes, vjp_join_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_1_16" dtypes, jvp_1_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_1_32" dtypes, jvp_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_16" dtypes, grad_x_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_pieces_8" dtypes, grad_x_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_pieces_16" dtypes, grad_x_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_8" dtypes, grad_weight_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_16" dtypes, grad_weight_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_pieces_8" dtypes, grad_weight_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_pieces_16" dtypes, grad_weight_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_join_8" dtypes, grad_weight_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_scales_grad_biases_8" dtypes, grad_scales_grad_biases_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_scales_pieces_8" dtypes, grad_scales_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_scales_grad_biases_join_8" dtypes, grad_scales_grad_biases_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_sum_16" dtypes, tangent_y_sum_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_sum_32" dtypes, tangent_y_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_1_8" dtypes, jvp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_1_8" dtypes, jvp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_2_8" dtypes, jvp_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_2_16" dtypes, jvp_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_2_8" dtypes, jvp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_2_16" dtypes, jvp_pieces_2_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_2_8" dtypes, jvp_join_2_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("tangent_y_sum_pieces_8" dtypes, tangent_y_sum_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_sum_join_8" dtypes, tangent_y_sum_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_8" dtypes, tangent_y_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_16" dtypes, tangent_y_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_product_pieces_8" dtypes, tangent_y_product_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_product_pieces_16" dtypes, tangent_y_product_pieces_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_join_8" dtypes, tangent_y_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
 INSTANTIATE("_bfloat16", bfloat)

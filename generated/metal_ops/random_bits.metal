@@ -192,6 +192,7 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  U y_items[ITEMS];
   const long keys_row = strided_offset(row, batch_axes, keys_batch_strides);
   const long keys_taken = long(row_inside ? uint(keys_ptr[keys_row]) : uint(0));
   const long keys_taken_2 = long(row_inside ? uint(keys_ptr[keys_row + keys_p_stride]) : uint(0));
@@ -199,7 +200,6 @@ inline void forward(
   const long bits_each = long(U(-1)) == 255 ? 8 : (long(U(-1)) == 65535 ? 16 : 32);
   const long word_count = shift_right(A * bits_each + 31, long(5));
   const long half_2 = shift_right(word_count + 1, long(1));
-  U y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -207,8 +207,8 @@ inline void forward(
     const long word = shift_right(first_bit, long(5));
     const bool is_early = word < half_2;
     const long early = is_early ? word : word - half_2;
-    const long position = early + half_2;
-    const long late = position < word_count ? position : 0;
+    const long offset = early + half_2;
+    const long late = offset < word_count ? offset : 0;
     const long both = threefry2x32(key, shift_left(early, long(32)) | late);
     const long y = shift_right(both, (is_early ? 32 : 0) + (first_bit & 31));
     y_items[i] = U(y);

@@ -382,21 +382,20 @@ inline void int_forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  long lane_y = 1;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  long lane_y = 1;
   T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = lane_y * long(x);
   }
@@ -429,23 +428,23 @@ inline void int_forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  long lane_y = 1;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  long lane_y = 1;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = lane_y * long(x);
     }
@@ -481,25 +480,25 @@ inline void int_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
   long lane_y = 1;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = lane_y * long(x);
     }
@@ -530,8 +529,8 @@ inline void int_forward_join(
   const bool row_inside = row < rows;
 
   long lane_y = 1;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     long y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -572,21 +571,20 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_y = 1.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  float lane_y = 1.0f;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = lane_y * x;
   }
@@ -619,23 +617,23 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = 1.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  float lane_y = 1.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = lane_y * x;
     }
@@ -671,25 +669,25 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
   float lane_y = 1.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       if (col_inside) lane_y = lane_y * x;
     }
@@ -720,8 +718,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 1.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -740,7 +738,7 @@ inline void forward_join(
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_scan_1(
+inline void vjp_before_scan(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -759,25 +757,25 @@ inline void vjp_scan_1(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyExclusiveOfFloat before_scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     MultiplyExclusiveOfFloat before_scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -793,7 +791,7 @@ inline void vjp_scan_1(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_pieces_1(
+inline void vjp_before_scan_pieces(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -816,42 +814,43 @@ inline void vjp_pieces_1(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat scan_so_far = {1.0f, 1.0f};
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
     team_scan(scan_items, scan_so_far, false, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) before_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) before_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool before_scan_pieces_mask = row_inside && team.lane == 0;
+  if (before_scan_pieces_mask) before_scan_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (before_scan_pieces_mask) before_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename BeforeScanPiecesPtr,
     typename BeforeScanPieces2Ptr, typename Ints, typename Floats>
-inline void vjp_join_1(
+inline void vjp_before_scan_join(
     XPtr x_ptr,
     BeforeScanPiecesPtr before_scan_pieces_ptr,
     BeforeScanPieces2Ptr before_scan_pieces_2_ptr,
@@ -875,48 +874,49 @@ inline void vjp_join_1(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat before_scan_so_far = {1.0f, 1.0f};
 
-  for (long start = 0; start < piece; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece);
-    const long position = row * pieces;
-    float before_scan_pieces_items[ITEMS];
-    load_items(before_scan_pieces_items, before_scan_pieces_ptr, position, 1, span, row_inside);
-    float before_scan_pieces_2_items[ITEMS];
-    load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, position, 1, span, row_inside);
+  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  for (long first_col = 0; first_col < piece; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece);
     MultiplyExclusiveOfFloat before_scan_past_items[ITEMS];
+    float before_scan_pieces_items[ITEMS];
+    load_items(before_scan_pieces_items, before_scan_pieces_ptr, row * pieces, 1, span, row_inside);
+    float before_scan_pieces_2_items[ITEMS];
+    load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece;
       const float before_scan_pieces = before_scan_pieces_items[i];
       const float before_scan_pieces_2 = before_scan_pieces_2_items[i];
+      const float before_scan_pieces_2_masked = col_inside ? before_scan_pieces_2 : 1.0f;
+      const float before_scan_pieces_masked = col_inside ? before_scan_pieces : 1.0f;
       before_scan_past_items[i] =
-          MultiplyExclusiveOfFloat{col_inside ? before_scan_pieces : 1.0f, col_inside ?
-          before_scan_pieces_2 : 1.0f};
+          MultiplyExclusiveOfFloat{before_scan_pieces_masked, before_scan_pieces_2_masked};
     }
     team_scan(before_scan_past_items, before_scan_so_far, false, team, shared);
   }
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat before_scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -933,7 +933,7 @@ inline void vjp_join_1(
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename BeforeScanPtr,
     typename Ints, typename Floats>
-inline void vjp_scan_2(
+inline void grad_x_scan(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     BeforeScanPtr before_scan_ptr,
@@ -957,29 +957,29 @@ inline void vjp_scan_2(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyExclusiveOfFloat after_scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, N);
     MultiplyExclusiveOfFloat after_scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -990,22 +990,23 @@ inline void vjp_scan_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long t1 = col - 1;
       const float before_scan = before_scan_items[i];
-      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-      const long position = col + 1;
-      const float after = position >= 0 && position < N ? after_scan_items[i].v1 : 1.0f;
+      const long before_difference = col - 1;
+      const bool in_range = before_difference >= 0 && before_difference < N;
+      const float before = in_range ? before_scan : 1.0f;
+      const long offset = col + 1;
+      const float after = offset >= 0 && offset < N ? after_scan_items[i].v1 : 1.0f;
       const float grad_x = grad_y * (before * after);
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      const bool inside = row_inside && col_inside;
+      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
 }
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_pieces_2(
+inline void vjp_after_scan_pieces(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -1028,43 +1029,44 @@ inline void vjp_pieces_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat scan_so_far = {1.0f, 1.0f};
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
     team_scan(scan_items, scan_so_far, true, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) after_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) after_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool after_scan_pieces_mask = row_inside && team.lane == 0;
+  if (after_scan_pieces_mask) after_scan_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (after_scan_pieces_mask) after_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename BeforeScanPtr,
     typename AfterScanPiecesPtr, typename AfterScanPieces2Ptr, typename Ints, typename Floats>
-inline void vjp_join_2(
+inline void grad_x_join(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     BeforeScanPtr before_scan_ptr,
@@ -1093,53 +1095,55 @@ inline void vjp_join_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat after_scan_so_far = {1.0f, 1.0f};
 
-  const long position = piece + 1;
-  for (long start = position; start < pieces; start += lanes * ITEMS) {
-    const long tile = tile_start(start, position, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, pieces);
-    const long position_2 = row * pieces;
-    float after_scan_pieces_items[ITEMS];
-    load_items(after_scan_pieces_items, after_scan_pieces_ptr, position_2, 1, span, row_inside);
-    float after_scan_pieces_2_items[ITEMS];
-    load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, position_2, 1, span, row_inside);
+  MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  const long first_piece = piece + 1;
+  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, pieces);
     MultiplyExclusiveOfFloat after_scan_past_items[ITEMS];
+    float after_scan_pieces_items[ITEMS];
+    load_items(after_scan_pieces_items, after_scan_pieces_ptr, row * pieces, 1, span, row_inside);
+    float after_scan_pieces_2_items[ITEMS];
+    load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float after_scan_pieces = after_scan_pieces_items[i];
       const float after_scan_pieces_2 = after_scan_pieces_2_items[i];
-      after_scan_past_items[i] = MultiplyExclusiveOfFloat{col_inside ? after_scan_pieces : 1.0f,
-          col_inside ? after_scan_pieces_2 : 1.0f};
+      const float after_scan_pieces_2_masked = col_inside ? after_scan_pieces_2 : 1.0f;
+      const float after_scan_pieces_masked = col_inside ? after_scan_pieces : 1.0f;
+      after_scan_past_items[i] = MultiplyExclusiveOfFloat{after_scan_pieces_masked,
+          after_scan_pieces_2_masked};
     }
     team_scan(after_scan_past_items, after_scan_so_far, true, team, shared);
   }
 
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat after_scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -1150,23 +1154,23 @@ inline void vjp_join_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t1 = col - 1;
       const float before_scan = before_scan_items[i];
-      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-      const long position_3 = col + 1;
-      const bool in_range = position_3 >= 0 && position_3 < N;
-      const float after = in_range ? after_scan_items[i].v1 : 1.0f;
+      const long before_difference = col - 1;
+      const bool in_range = before_difference >= 0 && before_difference < N;
+      const float before = in_range ? before_scan : 1.0f;
+      const long offset = col + 1;
+      const float after = offset >= 0 && offset < N ? after_scan_items[i].v1 : 1.0f;
       const float grad_x = grad_y * (before * after);
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-      const bool mask_2 = row_inside && col_inside;
-      if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      const bool inside = row_inside && col_inside;
+      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_scan_1(
+inline void jvp_before_scan(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -1185,25 +1189,25 @@ inline void jvp_scan_1(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyExclusiveOfFloat before_scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     MultiplyExclusiveOfFloat before_scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -1219,7 +1223,7 @@ inline void jvp_scan_1(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_pieces_1(
+inline void jvp_before_scan_pieces(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -1242,42 +1246,43 @@ inline void jvp_pieces_1(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat scan_so_far = {1.0f, 1.0f};
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
     team_scan(scan_items, scan_so_far, false, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) before_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) before_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool before_scan_pieces_mask = row_inside && team.lane == 0;
+  if (before_scan_pieces_mask) before_scan_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (before_scan_pieces_mask) before_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename BeforeScanPiecesPtr,
     typename BeforeScanPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_join_1(
+inline void jvp_before_scan_join(
     XPtr x_ptr,
     BeforeScanPiecesPtr before_scan_pieces_ptr,
     BeforeScanPieces2Ptr before_scan_pieces_2_ptr,
@@ -1301,48 +1306,49 @@ inline void jvp_join_1(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat before_scan_so_far = {1.0f, 1.0f};
 
-  for (long start = 0; start < piece; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece);
-    const long position = row * pieces;
-    float before_scan_pieces_items[ITEMS];
-    load_items(before_scan_pieces_items, before_scan_pieces_ptr, position, 1, span, row_inside);
-    float before_scan_pieces_2_items[ITEMS];
-    load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, position, 1, span, row_inside);
+  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  for (long first_col = 0; first_col < piece; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece);
     MultiplyExclusiveOfFloat before_scan_past_items[ITEMS];
+    float before_scan_pieces_items[ITEMS];
+    load_items(before_scan_pieces_items, before_scan_pieces_ptr, row * pieces, 1, span, row_inside);
+    float before_scan_pieces_2_items[ITEMS];
+    load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece;
       const float before_scan_pieces = before_scan_pieces_items[i];
       const float before_scan_pieces_2 = before_scan_pieces_2_items[i];
+      const float before_scan_pieces_2_masked = col_inside ? before_scan_pieces_2 : 1.0f;
+      const float before_scan_pieces_masked = col_inside ? before_scan_pieces : 1.0f;
       before_scan_past_items[i] =
-          MultiplyExclusiveOfFloat{col_inside ? before_scan_pieces : 1.0f, col_inside ?
-          before_scan_pieces_2 : 1.0f};
+          MultiplyExclusiveOfFloat{before_scan_pieces_masked, before_scan_pieces_2_masked};
     }
     team_scan(before_scan_past_items, before_scan_so_far, false, team, shared);
   }
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat before_scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -1358,7 +1364,7 @@ inline void jvp_join_1(
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_scan_2(
+inline void jvp_after_scan(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -1377,26 +1383,26 @@ inline void jvp_scan_2(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyExclusiveOfFloat after_scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, N);
     MultiplyExclusiveOfFloat after_scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -1412,7 +1418,7 @@ inline void jvp_scan_2(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_pieces_2(
+inline void jvp_after_scan_pieces(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
@@ -1435,43 +1441,44 @@ inline void jvp_pieces_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat scan_so_far = {1.0f, 1.0f};
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
+  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
     team_scan(scan_items, scan_so_far, true, team, shared);
   }
 
-  const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) after_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) after_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const long row_offset = row * pieces + piece;
+  const bool after_scan_pieces_mask = row_inside && team.lane == 0;
+  if (after_scan_pieces_mask) after_scan_pieces_ptr[row_offset] = scan_so_far.v0;
+  if (after_scan_pieces_mask) after_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename AfterScanPiecesPtr,
     typename AfterScanPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_join_2(
+inline void jvp_after_scan_join(
     XPtr x_ptr,
     AfterScanPiecesPtr after_scan_pieces_ptr,
     AfterScanPieces2Ptr after_scan_pieces_2_ptr,
@@ -1495,50 +1502,52 @@ inline void jvp_join_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat after_scan_so_far = {1.0f, 1.0f};
 
-  const long position = piece + 1;
-  for (long start = position; start < pieces; start += lanes * ITEMS) {
-    const long tile = tile_start(start, position, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, pieces);
-    const long position_2 = row * pieces;
-    float after_scan_pieces_items[ITEMS];
-    load_items(after_scan_pieces_items, after_scan_pieces_ptr, position_2, 1, span, row_inside);
-    float after_scan_pieces_2_items[ITEMS];
-    load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, position_2, 1, span, row_inside);
+  MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  const long first_piece = piece + 1;
+  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, pieces);
     MultiplyExclusiveOfFloat after_scan_past_items[ITEMS];
+    float after_scan_pieces_items[ITEMS];
+    load_items(after_scan_pieces_items, after_scan_pieces_ptr, row * pieces, 1, span, row_inside);
+    float after_scan_pieces_2_items[ITEMS];
+    load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float after_scan_pieces = after_scan_pieces_items[i];
       const float after_scan_pieces_2 = after_scan_pieces_2_items[i];
-      after_scan_past_items[i] = MultiplyExclusiveOfFloat{col_inside ? after_scan_pieces : 1.0f,
-          col_inside ? after_scan_pieces_2 : 1.0f};
+      const float after_scan_pieces_2_masked = col_inside ? after_scan_pieces_2 : 1.0f;
+      const float after_scan_pieces_masked = col_inside ? after_scan_pieces : 1.0f;
+      after_scan_past_items[i] = MultiplyExclusiveOfFloat{after_scan_pieces_masked,
+          after_scan_pieces_2_masked};
     }
     team_scan(after_scan_past_items, after_scan_so_far, true, team, shared);
   }
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, mask);
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
     MultiplyExclusiveOfFloat after_scan_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
-      const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
@@ -1579,35 +1588,35 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_tangent_y = 0.0f;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds = !tangent_x_is_packed;
-  float lane_tangent_y = 0.0f;
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
-  const long position = row * N;
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
   float before_scan_items[ITEMS];
-  load_items(before_scan_items, before_scan_ptr, position, 1, span, row_inside);
+  load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
   float after_scan_items[ITEMS];
-  load_items(after_scan_items, after_scan_ptr, position, 1, span, row_inside);
+  load_items(after_scan_items, after_scan_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float tangent_x_packed = tangent_x_items[i];
     const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
+    const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-    const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const long t1 = col - 1;
+    const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
+        0.0f;
     const float before_scan = before_scan_items[i];
-    const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-    const long position_2 = col + 1;
     const float after_scan = after_scan_items[i];
-    const float after = position_2 >= 0 && position_2 < N ? after_scan : 1.0f;
-    const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-    lane_tangent_y += col_inside ? t2 * (before * after) : 0.0f;
+    const long before_difference = col - 1;
+    const float before = before_difference >= 0 && before_difference < N ? before_scan : 1.0f;
+    const long offset = col + 1;
+    const float after = offset >= 0 && offset < N ? after_scan : 1.0f;
+    const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+    lane_tangent_y += col_inside ? tangent_y_choice * (before * after) : 0.0f;
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
@@ -1641,37 +1650,38 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_y = 0.0f;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds = !tangent_x_is_packed;
-  float lane_tangent_y = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
-    const long position = row * N;
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     float before_scan_items[ITEMS];
-    load_items(before_scan_items, before_scan_ptr, position, 1, span, row_inside);
+    load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
     float after_scan_items[ITEMS];
-    load_items(after_scan_items, after_scan_ptr, position, 1, span, row_inside);
+    load_items(after_scan_items, after_scan_ptr, row * N, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
+      const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const long t1 = col - 1;
+      const float tangent_x_scattered = tangent_x_mask_2 ?
+          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float before_scan = before_scan_items[i];
-      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-      const long position_2 = col + 1;
       const float after_scan = after_scan_items[i];
-      const float after = position_2 >= 0 && position_2 < N ? after_scan : 1.0f;
-      const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y += col_inside ? t2 * (before * after) : 0.0f;
+      const long before_difference = col - 1;
+      const bool in_range = before_difference >= 0 && before_difference < N;
+      const float before = in_range ? before_scan : 1.0f;
+      const long offset = col + 1;
+      const float after = offset >= 0 && offset < N ? after_scan : 1.0f;
+      const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+      lane_tangent_y += col_inside ? tangent_y_choice * (before * after) : 0.0f;
     }
   }
 
@@ -1683,7 +1693,7 @@ inline void jvp_wide(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename TangentXPtr, typename BeforeScanPtr,
     typename AfterScanPtr, typename Ints, typename Floats>
-inline void jvp_pieces_3(
+inline void tangent_y_pieces(
     TangentXPtr tangent_x_ptr,
     BeforeScanPtr before_scan_ptr,
     AfterScanPtr after_scan_ptr,
@@ -1708,39 +1718,40 @@ inline void jvp_pieces_3(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds = !tangent_x_is_packed;
   float lane_tangent_y = 0.0f;
   const long piece_start = piece * width_3;
   const long piece_end = min(piece_start + width_3, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
+  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
-    const long position = row * N;
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     float before_scan_items[ITEMS];
-    load_items(before_scan_items, before_scan_ptr, position, 1, span, row_inside);
+    load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
     float after_scan_items[ITEMS];
-    load_items(after_scan_items, after_scan_ptr, position, 1, span, row_inside);
+    load_items(after_scan_items, after_scan_ptr, row * N, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-      const bool mask_2 = row_inside && col_inside && holds;
+      const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const long t1 = col - 1;
+      const float tangent_x_scattered = tangent_x_mask_2 ?
+          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float before_scan = before_scan_items[i];
-      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-      const long position_2 = col + 1;
       const float after_scan = after_scan_items[i];
-      const float after = position_2 >= 0 && position_2 < N ? after_scan : 1.0f;
-      const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y += col_inside ? t2 * (before * after) : 0.0f;
+      const long before_difference = col - 1;
+      const bool in_range = before_difference >= 0 && before_difference < N;
+      const float before = in_range ? before_scan : 1.0f;
+      const long offset = col + 1;
+      const float after = offset >= 0 && offset < N ? after_scan : 1.0f;
+      const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+      lane_tangent_y += col_inside ? tangent_y_choice * (before * after) : 0.0f;
     }
   }
 
@@ -1750,7 +1761,7 @@ inline void jvp_pieces_3(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename TangentYPiecesPtr, typename Ints, typename Floats>
-inline void jvp_join_3(
+inline void tangent_y_join(
     TangentYPiecesPtr tangent_y_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1769,8 +1780,8 @@ inline void jvp_join_3(
   const bool row_inside = row < rows;
 
   float lane_tangent_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_pieces_items[ITEMS];
     load_items(tangent_y_pieces_items, tangent_y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -1813,12 +1824,11 @@ inline void complex_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyComplexOfFloat y_real_total_so_far = {1.0f, 0.0f};
 
+  MultiplyComplexOfFloat y_real_total_so_far = MultiplyComplexOfFloat{1.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long position = row * N;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     MultiplyComplexOfFloat y_real_total_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -1826,11 +1836,11 @@ inline void complex_forward_scan(
       const bool col_inside = col < N;
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      y_real_total_items[i] = MultiplyComplexOfFloat{col_inside ? x_real : 1.0f, col_inside ?
-          x_imag : 0.0f};
+      const bool inside = row_inside && col_inside;
+      const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const float x_real_masked = col_inside ? x_real : 1.0f;
+      y_real_total_items[i] = MultiplyComplexOfFloat{x_real_masked, col_inside ? x_imag : 0.0f};
     }
     team_scan(y_real_total_items, y_real_total_so_far, false, team, shared);
     float y_real_scan_items[ITEMS];
@@ -1841,25 +1851,26 @@ inline void complex_forward_scan(
       if (has_y_imag_scan) y_imag_scan_items[i] = y_real_total_items[i].v1;
     }
     if (has_y_real_scan) {
-      store_items(y_real_scan_items, y_real_scan_ptr, position, 1, span, row_inside);
+      store_items(y_real_scan_items, y_real_scan_ptr, row * N, 1, span, row_inside);
     }
     if (has_y_imag_scan) {
-      store_items(y_imag_scan_items, y_imag_scan_ptr, position, 1, span, row_inside);
+      store_items(y_imag_scan_items, y_imag_scan_ptr, row * N, 1, span, row_inside);
     }
   }
 
-  const bool holds = N > 0;
-  const float y_real = holds ? y_real_total_so_far.v0 : 1.0f;
+  const bool N_above_zero = N > 0;
+  const float y_real = N_above_zero ? y_real_total_so_far.v0 : 1.0f;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset] = T(y_real);
-  const float y_imag = holds ? y_real_total_so_far.v1 : 0.0f;
-  if (row_inside && team.lane == 0) y_ptr[y_offset + 1] = T(y_imag);
+  const long y_row_2 = y_row * 2;
+  const bool y_mask = row_inside && team.lane == 0;
+  if (y_mask) y_ptr[y_row_2] = T(y_real);
+  const float y_imag = N_above_zero ? y_real_total_so_far.v1 : 0.0f;
+  if (y_mask) y_ptr[y_row_2 + 1] = T(y_imag);
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_vjp_scan_1(
+inline void complex_grad_x_real_scan(
     Ints ints,
     Floats floats,
     device float* grad_x_real_scan_ptr,
@@ -1874,20 +1885,20 @@ inline void complex_vjp_scan_1(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat grad_x_real_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = N - 1;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, N);
+  AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long total_difference = N - 1;
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, N);
     AddOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{t2};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
@@ -1895,8 +1906,8 @@ inline void complex_vjp_scan_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{t2, 0.0f};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
     float grad_x_real_scan_items_3[ITEMS];
@@ -1913,7 +1924,7 @@ inline void complex_vjp_scan_1(
 
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_vjp_pieces_1(
+inline void complex_grad_x_real_scan_pieces(
     Ints ints,
     Floats floats,
     device float* grad_x_real_scan_pieces_ptr,
@@ -1930,24 +1941,23 @@ inline void complex_vjp_pieces_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = N - 1;
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  const long total_difference = N - 1;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      scan_items[i] = AddOfFloat{t2};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(scan_items, scan_so_far, true, team, shared);
     AddExclusiveOfFloat scan_items_2[ITEMS];
@@ -1955,21 +1965,22 @@ inline void complex_vjp_pieces_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{t2, 0.0f};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, true, team, shared);
   }
 
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
+  const bool grad_x_real_scan_pieces_mask = row_inside && team.lane == 0;
+  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
+  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
+  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradXRealScanPiecesPtr, typename GradXRealScanPieces2Ptr,
     typename GradXRealScanPieces3Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join_1(
+inline void complex_grad_x_real_scan_join(
     GradXRealScanPiecesPtr grad_x_real_scan_pieces_ptr,
     GradXRealScanPieces2Ptr grad_x_real_scan_pieces_2_ptr,
     GradXRealScanPieces3Ptr grad_x_real_scan_pieces_3_ptr,
@@ -1988,18 +1999,17 @@ inline void complex_vjp_join_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat grad_x_real_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = {0.0f, 0.0f};
 
-  const long position = piece + 1;
-  for (long start = position; start < pieces; start += lanes * ITEMS) {
-    const long tile = tile_start(start, position, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, pieces);
+  AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = piece + 1;
+  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, pieces);
+    AddOfFloat grad_x_real_scan_past_items[ITEMS];
     float grad_x_real_scan_pieces_items[ITEMS];
     load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, 0, 1, span, true);
-    AddOfFloat grad_x_real_scan_past_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -2008,37 +2018,38 @@ inline void complex_vjp_join_1(
       grad_x_real_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_real_scan_pieces : 0.0f};
     }
     team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, true, team, shared);
+    AddExclusiveOfFloat grad_x_real_scan_past_items_2[ITEMS];
     float grad_x_real_scan_pieces_2_items[ITEMS];
     load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, 0, 1, span, true);
     float grad_x_real_scan_pieces_3_items[ITEMS];
     load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, 0, 1, span, true);
-    AddExclusiveOfFloat grad_x_real_scan_past_items_2[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
       const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
+      const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
+      const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
       grad_x_real_scan_past_items_2[i] =
-          AddExclusiveOfFloat{col_inside ? grad_x_real_scan_pieces_2 : 0.0f, col_inside ?
-          grad_x_real_scan_pieces_3 : 0.0f};
+          AddExclusiveOfFloat{grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked};
     }
     team_scan(grad_x_real_scan_past_items_2, grad_x_real_scan_so_far_2, true, team, shared);
   }
 
-  const long t1 = N - 1;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  const long total_difference = N - 1;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{t2};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items[i] = AddOfFloat{total_choice};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
@@ -2046,8 +2057,8 @@ inline void complex_vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{t2, 0.0f};
+      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
     }
     team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
     float grad_x_real_scan_items_3[ITEMS];
@@ -2066,7 +2077,7 @@ inline void complex_vjp_join_1(
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YRealScanPtr,
     typename YImagScanPtr, typename GradXRealScanPtr, typename GradXRealScan2Ptr, typename Ints,
     typename Floats>
-inline void complex_vjp_scan_2(
+inline void complex_grad_x_scan(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YRealScanPtr y_real_scan_ptr,
@@ -2093,42 +2104,49 @@ inline void complex_vjp_scan_2(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AffineComplexOfFloat grad_x_real_scan_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
-  const long t1 = N - 1;
+  AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
+  const long total_difference = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-  const bool holds = N > 0;
+  const long grad_y_row_2 = grad_y_row * 2;
+  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
+  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
+  const bool N_above_zero = N > 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, N);
+    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const bool holds_2 = col == t1;
-      const long position = col + 1;
-      const bool in_range = position >= 0 && position < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const bool holds_3 = in_range && grad_x_real_scan > 0.0f;
-      const long x_offset = strided_offset(position, n_axes, x_n_strides);
+      const long offset = col + 1;
+      const long x_offset = strided_offset(offset, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float t2 = holds_2 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const float t3 = holds_3 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const bool col_is_total_difference = col == total_difference;
+      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
+      const float total_choice = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
+      const float total_choice_2 = col_is_total_difference ? 0.0f : total_choice;
+      const float total_choice_3 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
+      const float total_choice_4 = col_is_total_difference ? 0.0f : total_choice_3;
+      const float total_choice_5 = col_inside ? (col_is_total_difference ? grad_y_real : 0.0f) :
+          0.0f;
+      const float total_choice_6 = col_inside ? (col_is_total_difference ? grad_y_imag : 0.0f) :
+          0.0f;
+      const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
+      const float total_choice_4_masked = col_inside ? total_choice_4 : 0.0f;
       grad_x_real_scan_items[i] =
-          AffineComplexOfFloat{col_inside ? t2 : 1.0f, col_inside ? (holds_2 ? 0.0f : t3) : 0.0f,
-          col_inside ? (holds_2 ? grad_y_real : 0.0f) : 0.0f, col_inside ?
-          (holds_2 ? grad_y_imag : 0.0f) : 0.0f};
+          AffineComplexOfFloat{total_choice_2_masked, total_choice_4_masked, total_choice_5,
+          total_choice_6};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     float grad_x_real_scan_items_2[ITEMS];
@@ -2137,25 +2155,27 @@ inline void complex_vjp_scan_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const float grad_x_real_scan_2 = grad_x_real_scan_items_2[i];
-      const bool holds_4 = holds && grad_x_real_scan_2 > 0.0f;
-      const long t4 = col - 1;
-      const bool in_range_2 = t4 >= 0 && t4 < N;
-      const long position_2 = row * N + t4;
-      const bool mask_2 = in_range_2 && row_inside && col_inside;
-      const float y_real_scan_taken = mask_2 ? float(y_real_scan_ptr[position_2]) : 0.0f;
-      const float t5 = in_range_2 ? y_real_scan_taken : 1.0f;
-      const float y_imag_scan_taken = mask_2 ? float(y_imag_scan_ptr[position_2]) : 0.0f;
-      const float t6 = in_range_2 ? y_imag_scan_taken : 0.0f;
-      const float t7 = grad_x_real_scan_items[i].v2 * t5;
-      const float grad_x_real = holds_4 ? t7 + grad_x_real_scan_items[i].v3 * t6 : 0.0f;
+      const float grad_x_real_scan = grad_x_real_scan_items_2[i];
+      const long y_real_scan_difference = col - 1;
+      const long offset = row * N + y_real_scan_difference;
+      const bool in_range = y_real_scan_difference >= 0 && y_real_scan_difference < N;
+      const bool y_real_scan_mask = in_range && row_inside && col_inside;
+      const float y_real_scan_taken = y_real_scan_mask ? float(y_real_scan_ptr[offset]) : 0.0f;
+      const float y_imag_scan_taken = y_real_scan_mask ? float(y_imag_scan_ptr[offset]) : 0.0f;
+      const bool grad_x_real_mask = N_above_zero && grad_x_real_scan > 0.0f;
+      const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
+      const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
+      const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
+      const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
+      const float grad_x_real = grad_x_real_mask ? grad_x_real_term + grad_x_real_term_2 : 0.0f;
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
       const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
-      const bool mask_3 = row_inside && col_inside;
-      if (mask_3) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-      const float t8 = grad_x_real_scan_items[i].v3 * t5;
-      const float grad_x_imag = holds_4 ? t8 - grad_x_real_scan_items[i].v2 * t6 : 0.0f;
-      if (mask_3) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
+      const bool inside = row_inside && col_inside;
+      if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
+      const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
+      const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
+      const float grad_x_imag = grad_x_real_mask ? grad_x_imag_term - grad_x_imag_term_2 : 0.0f;
+      if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
     }
   }
 }
@@ -2163,7 +2183,7 @@ inline void complex_vjp_scan_2(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXRealScan2Ptr,
     typename Ints, typename Floats>
-inline void complex_vjp_pieces_2(
+inline void complex_grad_x_real_scan_pieces_4_pieces(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     GradXRealScan2Ptr grad_x_real_scan_2_ptr,
@@ -2191,50 +2211,58 @@ inline void complex_vjp_pieces_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineComplexOfFloat scan_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
-  const long t1 = N - 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+  AffineComplexOfFloat scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  const long total_difference = N - 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long grad_y_row_2 = grad_y_row * 2;
+  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
+  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineComplexOfFloat scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    AffineComplexOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const bool holds = col == t1;
-      const long position = col + 1;
-      const bool in_range = position >= 0 && position < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const bool holds_2 = in_range && grad_x_real_scan > 0.0f;
-      const long x_offset = strided_offset(position, n_axes, x_n_strides);
+      const long offset = col + 1;
+      const long x_offset = strided_offset(offset, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float t2 = holds ? 0.0f : (holds_2 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const float t3 = holds ? 0.0f : (holds_2 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
-      scan_items[i] = AffineComplexOfFloat{col_inside ? t2 : 1.0f, col_inside ? t3 : 0.0f,
-          col_inside ? (holds ? grad_y_real : 0.0f) : 0.0f, col_inside ?
-          (holds ? grad_y_imag : 0.0f) : 0.0f};
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const bool col_is_total_difference = col == total_difference;
+      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
+      const float total_choice = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
+      const float total_choice_2 = col_is_total_difference ? 0.0f : total_choice;
+      const float total_choice_3 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
+      const float total_choice_4 = col_is_total_difference ? 0.0f : total_choice_3;
+      const float total_choice_5 = col_inside ? (col_is_total_difference ? grad_y_real : 0.0f) :
+          0.0f;
+      const float total_choice_6 = col_inside ? (col_is_total_difference ? grad_y_imag : 0.0f) :
+          0.0f;
+      const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
+      const float total_choice_4_masked = col_inside ? total_choice_4 : 0.0f;
+      scan_items[i] = AffineComplexOfFloat{total_choice_2_masked, total_choice_4_masked,
+          total_choice_5, total_choice_6};
     }
     team_scan(scan_items, scan_so_far, true, team, shared);
   }
 
-  const long position_2 = row * pieces + piece;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_4_ptr[position_2] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_5_ptr[position_2] = scan_so_far.v1;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_6_ptr[position_2] = scan_so_far.v2;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_7_ptr[position_2] = scan_so_far.v3;
+  const long row_offset = row * pieces + piece;
+  const bool grad_x_real_scan_pieces_4_mask = row_inside && team.lane == 0;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_4_ptr[row_offset] = scan_so_far.v0;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_5_ptr[row_offset] = scan_so_far.v1;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_6_ptr[row_offset] = scan_so_far.v2;
+  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_7_ptr[row_offset] = scan_so_far.v3;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -2243,7 +2271,7 @@ template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YRea
     typename GradXRealScanPieces4Ptr, typename GradXRealScanPieces5Ptr,
     typename GradXRealScanPieces6Ptr, typename GradXRealScanPieces7Ptr, typename Ints,
     typename Floats>
-inline void complex_vjp_join_2(
+inline void complex_grad_x_join(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YRealScanPtr y_real_scan_ptr,
@@ -2277,26 +2305,25 @@ inline void complex_vjp_join_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineComplexOfFloat grad_x_real_scan_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
-  const long position = piece + 1;
-  for (long start = position; start < pieces; start += lanes * ITEMS) {
-    const long tile = tile_start(start, position, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, pieces);
-    const long position_2 = row * pieces;
-    float grad_x_real_scan_pieces_4_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, position_2, 1, span,
-        row_inside);
-    float grad_x_real_scan_pieces_5_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_5_items, grad_x_real_scan_pieces_5_ptr, position_2, 1, span,
-        row_inside);
-    float grad_x_real_scan_pieces_6_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_6_items, grad_x_real_scan_pieces_6_ptr, position_2, 1, span,
-        row_inside);
-    float grad_x_real_scan_pieces_7_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_7_items, grad_x_real_scan_pieces_7_ptr, position_2, 1, span,
-        row_inside);
+  AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
+  const long first_piece = piece + 1;
+  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, pieces);
     AffineComplexOfFloat grad_x_real_scan_past_items[ITEMS];
+    float grad_x_real_scan_pieces_4_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row * pieces, 1,
+        span, row_inside);
+    float grad_x_real_scan_pieces_5_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_5_items, grad_x_real_scan_pieces_5_ptr, row * pieces, 1,
+        span, row_inside);
+    float grad_x_real_scan_pieces_6_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_6_items, grad_x_real_scan_pieces_6_ptr, row * pieces, 1,
+        span, row_inside);
+    float grad_x_real_scan_pieces_7_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_7_items, grad_x_real_scan_pieces_7_ptr, row * pieces, 1,
+        span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -2305,50 +2332,60 @@ inline void complex_vjp_join_2(
       const float grad_x_real_scan_pieces_5 = grad_x_real_scan_pieces_5_items[i];
       const float grad_x_real_scan_pieces_6 = grad_x_real_scan_pieces_6_items[i];
       const float grad_x_real_scan_pieces_7 = grad_x_real_scan_pieces_7_items[i];
+      const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 : 1.0f;
+      const float grad_x_real_scan_pieces_5_masked = col_inside ? grad_x_real_scan_pieces_5 : 0.0f;
+      const float grad_x_real_scan_pieces_6_masked = col_inside ? grad_x_real_scan_pieces_6 : 0.0f;
+      const float grad_x_real_scan_pieces_7_masked = col_inside ? grad_x_real_scan_pieces_7 : 0.0f;
       grad_x_real_scan_past_items[i] =
-          AffineComplexOfFloat{col_inside ? grad_x_real_scan_pieces_4 : 1.0f, col_inside ?
-          grad_x_real_scan_pieces_5 : 0.0f, col_inside ? grad_x_real_scan_pieces_6 : 0.0f,
-          col_inside ? grad_x_real_scan_pieces_7 : 0.0f};
+          AffineComplexOfFloat{grad_x_real_scan_pieces_4_masked, grad_x_real_scan_pieces_5_masked,
+          grad_x_real_scan_pieces_6_masked, grad_x_real_scan_pieces_7_masked};
     }
     team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, true, team, shared);
   }
 
-  const long t1 = N - 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_offset = grad_y_row * 2;
-  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-  const bool holds = N > 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  const long total_difference = N - 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long grad_y_row_2 = grad_y_row * 2;
+  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
+  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
+  const bool N_above_zero = N > 0;
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const bool holds_2 = col == t1;
-      const long position_3 = col + 1;
-      const bool in_range = position_3 >= 0 && position_3 < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const bool holds_3 = in_range && grad_x_real_scan > 0.0f;
-      const long x_offset = strided_offset(position_3, n_axes, x_n_strides);
+      const long offset = col + 1;
+      const long x_offset = strided_offset(offset, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float t2 = holds_2 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
-      const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const float t3 = holds_3 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f;
+      const bool in_range = offset >= 0 && offset < N;
+      const bool x_mask = in_range && row_inside && col_inside;
+      const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const bool col_is_total_difference = col == total_difference;
+      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
+      const float total_choice = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
+      const float total_choice_2 = col_is_total_difference ? 0.0f : total_choice;
+      const float total_choice_3 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
+      const float total_choice_4 = col_is_total_difference ? 0.0f : total_choice_3;
+      const float total_choice_5 = col_inside ? (col_is_total_difference ? grad_y_real : 0.0f) :
+          0.0f;
+      const float total_choice_6 = col_inside ? (col_is_total_difference ? grad_y_imag : 0.0f) :
+          0.0f;
+      const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
+      const float total_choice_4_masked = col_inside ? total_choice_4 : 0.0f;
       grad_x_real_scan_items[i] =
-          AffineComplexOfFloat{col_inside ? t2 : 1.0f, col_inside ? (holds_2 ? 0.0f : t3) : 0.0f,
-          col_inside ? (holds_2 ? grad_y_real : 0.0f) : 0.0f, col_inside ?
-          (holds_2 ? grad_y_imag : 0.0f) : 0.0f};
+          AffineComplexOfFloat{total_choice_2_masked, total_choice_4_masked, total_choice_5,
+          total_choice_6};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     float grad_x_real_scan_items_2[ITEMS];
@@ -2357,25 +2394,27 @@ inline void complex_vjp_join_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float grad_x_real_scan_2 = grad_x_real_scan_items_2[i];
-      const bool holds_4 = holds && grad_x_real_scan_2 > 0.0f;
-      const long t4 = col - 1;
-      const bool in_range_2 = t4 >= 0 && t4 < N;
-      const long position_4 = row * N + t4;
-      const bool mask_2 = in_range_2 && row_inside && col_inside;
-      const float y_real_scan_taken = mask_2 ? float(y_real_scan_ptr[position_4]) : 0.0f;
-      const float t5 = in_range_2 ? y_real_scan_taken : 1.0f;
-      const float y_imag_scan_taken = mask_2 ? float(y_imag_scan_ptr[position_4]) : 0.0f;
-      const float t6 = in_range_2 ? y_imag_scan_taken : 0.0f;
-      const float t7 = grad_x_real_scan_items[i].v2 * t5;
-      const float grad_x_real = holds_4 ? t7 + grad_x_real_scan_items[i].v3 * t6 : 0.0f;
+      const float grad_x_real_scan = grad_x_real_scan_items_2[i];
+      const long y_real_scan_difference = col - 1;
+      const long offset = row * N + y_real_scan_difference;
+      const bool in_range = y_real_scan_difference >= 0 && y_real_scan_difference < N;
+      const bool y_real_scan_mask = in_range && row_inside && col_inside;
+      const float y_real_scan_taken = y_real_scan_mask ? float(y_real_scan_ptr[offset]) : 0.0f;
+      const float y_imag_scan_taken = y_real_scan_mask ? float(y_imag_scan_ptr[offset]) : 0.0f;
+      const bool grad_x_real_mask = N_above_zero && grad_x_real_scan > 0.0f;
+      const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
+      const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
+      const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
+      const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
+      const float grad_x_real = grad_x_real_mask ? grad_x_real_term + grad_x_real_term_2 : 0.0f;
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
       const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
-      const bool mask_3 = row_inside && col_inside;
-      if (mask_3) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-      const float t8 = grad_x_real_scan_items[i].v3 * t5;
-      const float grad_x_imag = holds_4 ? t8 - grad_x_real_scan_items[i].v2 * t6 : 0.0f;
-      if (mask_3) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
+      const bool inside = row_inside && col_inside;
+      if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
+      const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
+      const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
+      const float grad_x_imag = grad_x_real_mask ? grad_x_imag_term - grad_x_imag_term_2 : 0.0f;
+      if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
     }
   }
 }
@@ -2406,13 +2445,14 @@ inline void complex_jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyComplexExclusiveOfFloat tangent_y_real_scan_so_far = {1.0f, 0.0f, 1.0f, 0.0f};
-  AffineComplexOfFloat tangent_y_real_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
+  MultiplyComplexExclusiveOfFloat tangent_y_real_scan_so_far =
+      MultiplyComplexExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
+  AffineComplexOfFloat tangent_y_real_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     MultiplyComplexExclusiveOfFloat tangent_y_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -2420,12 +2460,13 @@ inline void complex_jvp_scan(
       const bool col_inside = col < N;
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const float x_real_masked = col_inside ? x_real : 1.0f;
+      const float x_imag_masked = col_inside ? x_imag : 0.0f;
       tangent_y_real_scan_items[i] =
-          MultiplyComplexExclusiveOfFloat{col_inside ? x_real : 1.0f, col_inside ? x_imag : 0.0f,
-          1.0f, 0.0f};
+          MultiplyComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 1.0f, 0.0f};
     }
     team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, false, team, shared);
     AffineComplexOfFloat tangent_y_real_items[ITEMS];
@@ -2433,34 +2474,41 @@ inline void complex_jvp_scan(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const bool holds = col == 0;
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool mask = row_inside && col_inside;
-      const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const long t1 = col - 1;
-      const bool in_range = t1 >= 0 && t1 < N;
-      const float t2 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
+      const bool inside = row_inside && col_inside;
+      const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
+      const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
-      const float tangent_x_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const float t3 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
-      const float tangent_x_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-      tangent_y_real_items[i] = AffineComplexOfFloat{col_inside ? (holds ? 0.0f : x_real) : 1.0f,
-          col_inside ? (holds ? 0.0f : x_imag) : 0.0f, col_inside ? t2 * tangent_x_real - t3 *
-          tangent_x_imag : 0.0f, col_inside ? t2 * tangent_x_imag + t3 * tangent_x_real : 0.0f};
+      const float tangent_x_real = inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float tangent_x_imag = inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
+      const bool col_is_zero = col == 0;
+      const long total_difference = col - 1;
+      const bool in_range = total_difference >= 0 && total_difference < N;
+      const float total_choice = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
+      const float total_choice_2 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
+      const float total_difference_2 = total_choice * tangent_x_real - total_choice_2 *
+          tangent_x_imag;
+      const float total_sum = total_choice * tangent_x_imag + total_choice_2 * tangent_x_real;
+      const float total_choice_3 = col_inside ? (col_is_zero ? 0.0f : x_real) : 1.0f;
+      const float total_choice_4 = col_inside ? (col_is_zero ? 0.0f : x_imag) : 0.0f;
+      const float total_difference_2_masked = col_inside ? total_difference_2 : 0.0f;
+      const float total_sum_masked = col_inside ? total_sum : 0.0f;
+      tangent_y_real_items[i] = AffineComplexOfFloat{total_choice_3, total_choice_4,
+          total_difference_2_masked, total_sum_masked};
     }
     team_scan(tangent_y_real_items, tangent_y_real_so_far, false, team, shared);
   }
 
-  const bool holds_2 = N > 0;
-  const float tangent_y_real = holds_2 ? tangent_y_real_so_far.v2 : 0.0f;
+  const bool N_above_zero = N > 0;
+  const float tangent_y_real = N_above_zero ? tangent_y_real_so_far.v2 : 0.0f;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
-  const float tangent_y_imag = holds_2 ? tangent_y_real_so_far.v3 : 0.0f;
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  const long tangent_y_row_2 = tangent_y_row * 2;
+  const bool tangent_y_mask = row_inside && team.lane == 0;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
+  const float tangent_y_imag = N_above_zero ? tangent_y_real_so_far.v3 : 0.0f;
+  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
@@ -2563,7 +2611,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_1_entry(
+[[kernel]] void vjp_before_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2571,11 +2619,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_1<ITEMS, T>(x_ptr, ints, floats, before_scan_ptr, shared, group, thread_index);
+  vjp_before_scan<ITEMS, T>(x_ptr, ints, floats, before_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_1_entry(
+[[kernel]] void vjp_before_scan_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2584,12 +2632,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_pieces_1<ITEMS, T>(x_ptr, ints, floats, before_scan_pieces_ptr, before_scan_pieces_2_ptr,
-      shared, group, thread_index);
+  vjp_before_scan_pieces<ITEMS, T>(x_ptr, ints, floats, before_scan_pieces_ptr,
+      before_scan_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_1_entry(
+[[kernel]] void vjp_before_scan_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* before_scan_pieces_ptr [[buffer(1)]],
     device const float* before_scan_pieces_2_ptr [[buffer(2)]],
@@ -2599,12 +2647,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join_1<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints, floats,
-      before_scan_ptr, shared, group, thread_index);
+  vjp_before_scan_join<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints,
+      floats, before_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_scan_2_entry(
+[[kernel]] void grad_x_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* before_scan_ptr [[buffer(2)]],
@@ -2614,12 +2662,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, ints, floats, grad_x_ptr, shared, group,
-      thread_index);
+  grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, ints, floats, grad_x_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_2_entry(
+[[kernel]] void vjp_after_scan_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2628,12 +2676,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_pieces_2<ITEMS, T>(x_ptr, ints, floats, after_scan_pieces_ptr, after_scan_pieces_2_ptr,
-      shared, group, thread_index);
+  vjp_after_scan_pieces<ITEMS, T>(x_ptr, ints, floats, after_scan_pieces_ptr,
+      after_scan_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_join_2_entry(
+[[kernel]] void grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* before_scan_ptr [[buffer(2)]],
@@ -2645,12 +2693,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join_2<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, after_scan_pieces_ptr,
+  grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, after_scan_pieces_ptr,
       after_scan_pieces_2_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_scan_1_entry(
+[[kernel]] void jvp_before_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2658,11 +2706,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_scan_1<ITEMS, T>(x_ptr, ints, floats, before_scan_ptr, shared, group, thread_index);
+  jvp_before_scan<ITEMS, T>(x_ptr, ints, floats, before_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_1_entry(
+[[kernel]] void jvp_before_scan_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2671,12 +2719,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_pieces_1<ITEMS, T>(x_ptr, ints, floats, before_scan_pieces_ptr, before_scan_pieces_2_ptr,
-      shared, group, thread_index);
+  jvp_before_scan_pieces<ITEMS, T>(x_ptr, ints, floats, before_scan_pieces_ptr,
+      before_scan_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_join_1_entry(
+[[kernel]] void jvp_before_scan_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* before_scan_pieces_ptr [[buffer(1)]],
     device const float* before_scan_pieces_2_ptr [[buffer(2)]],
@@ -2686,12 +2734,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_join_1<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints, floats,
-      before_scan_ptr, shared, group, thread_index);
+  jvp_before_scan_join<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints,
+      floats, before_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_scan_2_entry(
+[[kernel]] void jvp_after_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2699,11 +2747,11 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_scan_2<ITEMS, T>(x_ptr, ints, floats, after_scan_ptr, shared, group, thread_index);
+  jvp_after_scan<ITEMS, T>(x_ptr, ints, floats, after_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_2_entry(
+[[kernel]] void jvp_after_scan_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2712,12 +2760,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_pieces_2<ITEMS, T>(x_ptr, ints, floats, after_scan_pieces_ptr, after_scan_pieces_2_ptr,
-      shared, group, thread_index);
+  jvp_after_scan_pieces<ITEMS, T>(x_ptr, ints, floats, after_scan_pieces_ptr,
+      after_scan_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_join_2_entry(
+[[kernel]] void jvp_after_scan_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* after_scan_pieces_ptr [[buffer(1)]],
     device const float* after_scan_pieces_2_ptr [[buffer(2)]],
@@ -2727,8 +2775,8 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_join_2<ITEMS, T>(x_ptr, after_scan_pieces_ptr, after_scan_pieces_2_ptr, ints, floats,
-      after_scan_ptr, shared, group, thread_index);
+  jvp_after_scan_join<ITEMS, T>(x_ptr, after_scan_pieces_ptr, after_scan_pieces_2_ptr, ints,
+      floats, after_scan_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2762,7 +2810,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_3_entry(
+[[kernel]] void tangent_y_pieces_entry(
     device const T* tangent_x_ptr [[buffer(0)]],
     device const float* before_scan_ptr [[buffer(1)]],
     device const float* after_scan_ptr [[buffer(2)]],
@@ -2772,12 +2820,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_pieces_3<ITEMS, T>(tangent_x_ptr, before_scan_ptr, after_scan_ptr, ints, floats,
+  tangent_y_pieces<ITEMS, T>(tangent_x_ptr, before_scan_ptr, after_scan_ptr, ints, floats,
       tangent_y_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_join_3_entry(
+[[kernel]] void tangent_y_join_entry(
     device const float* tangent_y_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2785,7 +2833,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join_3<ITEMS, T>(tangent_y_pieces_ptr, ints, floats, tangent_y_ptr, shared, group,
+  tangent_y_join<ITEMS, T>(tangent_y_pieces_ptr, ints, floats, tangent_y_ptr, shared, group,
       thread_index);
 }
 
@@ -2805,7 +2853,7 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_scan_1_entry(
+[[kernel]] void complex_grad_x_real_scan_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_real_scan_ptr [[buffer(2)]],
@@ -2813,12 +2861,12 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_vjp_scan_1<ITEMS, T>(ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared,
-      group, thread_index);
+  complex_grad_x_real_scan<ITEMS,
+      T>(ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_1_entry(
+[[kernel]] void complex_grad_x_real_scan_pieces_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* grad_x_real_scan_pieces_ptr [[buffer(2)]],
@@ -2827,12 +2875,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_vjp_pieces_1<ITEMS, T>(ints, floats, grad_x_real_scan_pieces_ptr,
-      grad_x_real_scan_pieces_2_ptr, grad_x_real_scan_pieces_3_ptr, shared, group, thread_index);
+  complex_grad_x_real_scan_pieces<ITEMS,
+      T>(ints, floats, grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr,
+      grad_x_real_scan_pieces_3_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_1_entry(
+[[kernel]] void complex_grad_x_real_scan_join_entry(
     device const float* grad_x_real_scan_pieces_ptr [[buffer(0)]],
     device const float* grad_x_real_scan_pieces_2_ptr [[buffer(1)]],
     device const float* grad_x_real_scan_pieces_3_ptr [[buffer(2)]],
@@ -2843,13 +2892,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_vjp_join_1<ITEMS, T>(grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr,
-      grad_x_real_scan_pieces_3_ptr, ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr,
-      shared, group, thread_index);
+  complex_grad_x_real_scan_join<ITEMS,
+      T>(grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr, grad_x_real_scan_pieces_3_ptr,
+      ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_scan_2_entry(
+[[kernel]] void complex_grad_x_scan_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_real_scan_ptr [[buffer(2)]],
@@ -2862,13 +2911,13 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_vjp_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
+  complex_grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
       grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, ints, floats, grad_x_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_2_entry(
+[[kernel]] void complex_grad_x_real_scan_pieces_4_pieces_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* grad_x_real_scan_2_ptr [[buffer(2)]],
@@ -2881,13 +2930,14 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_vjp_pieces_2<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_real_scan_2_ptr, ints, floats,
-      grad_x_real_scan_pieces_4_ptr, grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr,
-      grad_x_real_scan_pieces_7_ptr, shared, group, thread_index);
+  complex_grad_x_real_scan_pieces_4_pieces<ITEMS,
+      T>(x_ptr, grad_y_ptr, grad_x_real_scan_2_ptr, ints, floats, grad_x_real_scan_pieces_4_ptr,
+      grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr, grad_x_real_scan_pieces_7_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_2_entry(
+[[kernel]] void complex_grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_real_scan_ptr [[buffer(2)]],
@@ -2904,7 +2954,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_vjp_join_2<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
+  complex_grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
       grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, grad_x_real_scan_pieces_4_ptr,
       grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr, grad_x_real_scan_pieces_7_ptr,
       ints, floats, grad_x_ptr, shared, group, thread_index);
@@ -2951,23 +3001,23 @@ INSTANTIATE_INT("_uint64", ulong)
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_1_8" dtypes, vjp_scan_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_1_8" dtypes, vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_1_8" dtypes, vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_2_8" dtypes, vjp_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_2_8" dtypes, vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_2_8" dtypes, vjp_join_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scan_1_8" dtypes, jvp_scan_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_1_8" dtypes, jvp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_1_8" dtypes, jvp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scan_2_8" dtypes, jvp_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_2_8" dtypes, jvp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_2_8" dtypes, jvp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_before_scan_8" dtypes, vjp_before_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_before_scan_pieces_8" dtypes, vjp_before_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_before_scan_join_8" dtypes, vjp_before_scan_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_8" dtypes, grad_x_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_after_scan_pieces_8" dtypes, vjp_after_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_before_scan_8" dtypes, jvp_before_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_before_scan_pieces_8" dtypes, jvp_before_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_before_scan_join_8" dtypes, jvp_before_scan_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_after_scan_8" dtypes, jvp_after_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_after_scan_pieces_8" dtypes, jvp_after_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_after_scan_join_8" dtypes, jvp_after_scan_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_3_8" dtypes, jvp_pieces_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_3_8" dtypes, jvp_join_3_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("tangent_y_pieces_8" dtypes, tangent_y_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_join_8" dtypes, tangent_y_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
 INSTANTIATE("_bfloat16", bfloat)
@@ -2976,12 +3026,12 @@ INSTANTIATE("_float32", float)
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_scan_8" dtypes, complex_forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scan_1_8" dtypes, complex_vjp_scan_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_1_8" dtypes, complex_vjp_pieces_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_1_8" dtypes, complex_vjp_join_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_scan_2_8" dtypes, complex_vjp_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_2_8" dtypes, complex_vjp_pieces_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_2_8" dtypes, complex_vjp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_8" dtypes, complex_grad_x_real_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_pieces_8" dtypes, complex_grad_x_real_scan_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_join_8" dtypes, complex_grad_x_real_scan_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_scan_8" dtypes, complex_grad_x_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_real_scan_pieces_4_pieces_8" dtypes, complex_grad_x_real_scan_pieces_4_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_join_8" dtypes, complex_grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_scan_8" dtypes, complex_jvp_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

@@ -184,10 +184,10 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -223,13 +223,13 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
@@ -268,14 +268,14 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = tangent_x_items[i];
@@ -310,51 +310,53 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
-  float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
   float y_items[ITEMS];
   float y_items_2[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
+  float x_items_2[ITEMS];
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
-    const bool is_right = x_real >= 0.0f;
     const float x_imag = x_items_2[i];
-    const bool holds = is_inf(x_imag);
-    const float t1 = x_real * 0.125f;
-    const float t2 = x_imag * 0.125f;
-    const float abs_t1 = precise::fabs(t1);
-    const float abs_t2 = precise::fabs(t2);
-    const float larger = maximum(abs_t1, abs_t2);
-    const float ratio = larger == 0.0f ? 0.0f : minimum(abs_t1, abs_t2) / larger;
-    const float t3 = larger * precise::sqrt(1.0f + ratio * ratio);
-    const float t4 = is_inf(t1) || is_inf(t2) ? INFINITY : t3;
-    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + t4);
-    const float larger_2 = holds ? INFINITY : size;
-    const float t5 = holds ? INFINITY : 0.5f * precise::fabs(x_imag) / larger_2;
-    const float smaller = larger_2 == 0.0f ? 0.0f : t5;
-    const float t6 = is_right ? larger_2 : smaller;
+    const bool is_right = x_real >= 0.0f;
+    const bool x_imag_isinf = is_inf(x_imag);
+    const float size_term = x_real * 0.125f;
+    const float size_term_2 = x_imag * 0.125f;
+    const float abs_size_term = precise::fabs(size_term);
+    const float abs_size_term_2 = precise::fabs(size_term_2);
+    const float larger = maximum(abs_size_term, abs_size_term_2);
+    const float ratio_ratio = minimum(abs_size_term, abs_size_term_2) / larger;
+    const float ratio = larger == 0.0f ? 0.0f : ratio_ratio;
+    const float size_term_3 = larger * precise::sqrt(1.0f + ratio * ratio);
+    const float size_choice = is_inf(size_term) || is_inf(size_term_2) ? INFINITY : size_term_3;
+    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + size_choice);
+    const float larger_2 = x_imag_isinf ? INFINITY : size;
+    const float smaller_choice = x_imag_isinf ? INFINITY : 0.5f * precise::fabs(x_imag) / larger_2;
+    const float smaller = larger_2 == 0.0f ? 0.0f : smaller_choice;
+    const float is_wide_choice = is_right ? larger_2 : smaller;
     const float across_2 = copysign(is_right ? smaller : larger_2, x_imag);
-    const bool is_wide = precise::fabs(t6) >= precise::fabs(across_2);
-    const float larger_3 = is_wide ? t6 : across_2;
-    const float smaller_2 = is_wide ? across_2 : t6;
+    const bool is_wide = precise::fabs(is_wide_choice) >= precise::fabs(across_2);
+    const float larger_3 = is_wide ? is_wide_choice : across_2;
+    const float smaller_2 = is_wide ? across_2 : is_wide_choice;
     const float ratio_2 = larger_3 == 0.0f ? 0.0f : smaller_2 / larger_3;
-    const float t7 = 0.0f * ratio_2;
-    const float along = is_wide ? 1.0f + t7 : ratio_2;
+    const float along_term = 0.0f * ratio_2;
+    const float along = is_wide ? 1.0f + along_term : ratio_2;
     const float norm = larger_3 + smaller_2 * ratio_2;
     const float y_real = along / norm;
     y_items[i] = y_real;
-    const float across_3 = is_wide ? 0.0f - ratio_2 : t7 - 1.0f;
+    const float across_3 = is_wide ? 0.0f - ratio_2 : along_term - 1.0f;
     const float y_imag = across_3 / norm;
     y_items_2[i] = y_imag;
   }
-  store_items(y_items, y_ptr, position, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
+
+  const long row_offset = row * cols * 2;
+  store_items(y_items, y_ptr, row_offset, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -383,76 +385,78 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols * 2;
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
-  float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  const long grad_y_offset = grad_y_row * 2;
-  const long grad_y_offset_2 = grad_y_inner_stride * 2;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
-  float grad_y_items_2[ITEMS];
-  load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
+  float x_items_2[ITEMS];
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  const long grad_y_row_2 = grad_y_row * 2;
+  const long grad_y_base = grad_y_inner_stride * 2;
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
+  float grad_y_items_2[ITEMS];
+  load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
+    const float grad_y_real = grad_y_items[i];
+    const float grad_y_imag = grad_y_items_2[i];
     const float negative_x_imag = -x_imag;
     const bool is_wide = precise::fabs(x_real) >= precise::fabs(negative_x_imag);
-    const float grad_y_real = grad_y_items[i];
     const bool is_right = x_real >= 0.0f;
-    const bool holds = is_inf(x_imag);
-    const float t1 = x_real * 0.125f;
-    const float t2 = x_imag * 0.125f;
-    const float abs_t1 = precise::fabs(t1);
-    const float abs_t2 = precise::fabs(t2);
-    const float larger = maximum(abs_t1, abs_t2);
-    const float ratio = larger == 0.0f ? 0.0f : minimum(abs_t1, abs_t2) / larger;
-    const float t3 = larger * precise::sqrt(1.0f + ratio * ratio);
-    const float t4 = is_inf(t1) || is_inf(t2) ? INFINITY : t3;
-    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + t4);
-    const float larger_2 = holds ? INFINITY : size;
-    const float t5 = holds ? INFINITY : 0.5f * precise::fabs(x_imag) / larger_2;
-    const float smaller = larger_2 == 0.0f ? 0.0f : t5;
-    const float t6 = is_right ? larger_2 : smaller;
+    const bool x_imag_isinf = is_inf(x_imag);
+    const float size_term = x_real * 0.125f;
+    const float size_term_2 = x_imag * 0.125f;
+    const float abs_size_term = precise::fabs(size_term);
+    const float abs_size_term_2 = precise::fabs(size_term_2);
+    const float larger = maximum(abs_size_term, abs_size_term_2);
+    const float ratio_ratio = minimum(abs_size_term, abs_size_term_2) / larger;
+    const float ratio = larger == 0.0f ? 0.0f : ratio_ratio;
+    const float size_term_3 = larger * precise::sqrt(1.0f + ratio * ratio);
+    const float size_choice = is_inf(size_term) || is_inf(size_term_2) ? INFINITY : size_term_3;
+    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + size_choice);
+    const float larger_2 = x_imag_isinf ? INFINITY : size;
+    const float smaller_choice = x_imag_isinf ? INFINITY : 0.5f * precise::fabs(x_imag) / larger_2;
+    const float smaller = larger_2 == 0.0f ? 0.0f : smaller_choice;
+    const float is_wide_choice = is_right ? larger_2 : smaller;
     const float across_2 = copysign(is_right ? smaller : larger_2, x_imag);
-    const bool is_wide_2 = precise::fabs(t6) >= precise::fabs(across_2);
-    const float larger_3 = is_wide_2 ? t6 : across_2;
-    const float smaller_2 = is_wide_2 ? across_2 : t6;
+    const bool is_wide_2 = precise::fabs(is_wide_choice) >= precise::fabs(across_2);
+    const float larger_3 = is_wide_2 ? is_wide_choice : across_2;
+    const float smaller_2 = is_wide_2 ? across_2 : is_wide_choice;
     const float ratio_2 = larger_3 == 0.0f ? 0.0f : smaller_2 / larger_3;
-    const float t7 = 0.0f * ratio_2;
-    const float along = is_wide_2 ? 1.0f + t7 : ratio_2;
+    const float along_term = 0.0f * ratio_2;
+    const float along = is_wide_2 ? 1.0f + along_term : ratio_2;
     const float norm = larger_3 + smaller_2 * ratio_2;
     const float y_real = along / norm;
-    const float t8 = y_real * -0.5f;
-    const float grad_y_imag = grad_y_items_2[i];
-    const float across_3 = is_wide_2 ? 0.0f - ratio_2 : t7 - 1.0f;
+    const float along_term_2 = y_real * -0.5f;
+    const float across_3 = is_wide_2 ? 0.0f - ratio_2 : along_term - 1.0f;
     const float y_imag = across_3 / norm;
-    const float t9 = y_imag * -0.5f;
-    const float t10 = grad_y_real * t8 + grad_y_imag * t9;
-    const float t11 = grad_y_imag * t8 - grad_y_real * t9;
+    const float along_term_3 = y_imag * -0.5f;
+    const float along_sum = grad_y_real * along_term_2 + grad_y_imag * along_term_3;
+    const float along_difference = grad_y_imag * along_term_2 - grad_y_real * along_term_3;
     const float larger_4 = is_wide ? x_real : negative_x_imag;
     const float smaller_3 = is_wide ? negative_x_imag : x_real;
     const float ratio_3 = larger_4 == 0.0f ? 0.0f : smaller_3 / larger_4;
-    const float t12 = t11 * ratio_3;
-    const float t13 = t10 * ratio_3;
-    const float along_2 = is_wide ? t10 + t12 : t13 + t11;
+    const float along_term_4 = along_difference * ratio_3;
+    const float along_term_5 = along_sum * ratio_3;
+    const float along_2 = is_wide ? along_sum + along_term_4 : along_term_5 + along_difference;
     const float norm_2 = larger_4 + smaller_3 * ratio_3;
     const float grad_x_real = along_2 / norm_2;
     grad_x_items[i] = grad_x_real;
-    const float across_4 = is_wide ? t11 - t13 : t12 - t10;
+    const float across_4 = is_wide ? along_difference - along_term_5 : along_term_4 - along_sum;
     const float grad_x_imag = across_4 / norm_2;
     grad_x_items_2[i] = grad_x_imag;
   }
-  store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
-  store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
+
+  const long row_offset = row * cols * 2;
+  store_items(grad_x_items, grad_x_ptr, row_offset, 2, span, row_inside);
+  store_items(grad_x_items_2, grad_x_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // One tile per team.
@@ -482,78 +486,85 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long position = row * cols * 2;
-  const long x_offset = x_row * 2;
-  const long x_offset_2 = x_inner_stride * 2;
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
-  float x_items_2[ITEMS];
-  load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  const long tangent_x_offset = tangent_x_row * 2;
-  const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
-  float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
-      row_inside);
-  float tangent_x_items_2[ITEMS];
-  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
-      row_inside);
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  const long x_row_2 = x_row * 2;
+  const long x_base = x_inner_stride * 2;
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
+  float x_items_2[ITEMS];
+  load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
+  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
+  const long tangent_x_row_2 = tangent_x_row * 2;
+  const long tangent_x_base = tangent_x_inner_stride * 2;
+  float tangent_x_items[ITEMS];
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
+  float tangent_x_items_2[ITEMS];
+  load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
+      row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
-    const float abs_x_imag = precise::fabs(x_imag);
-    const bool is_wide = precise::fabs(x_real) >= abs_x_imag;
     const float tangent_x_real = tangent_x_items[i];
     const float tangent_x_imag = tangent_x_items_2[i];
+    const float abs_x_imag = precise::fabs(x_imag);
+    const bool is_wide = precise::fabs(x_real) >= abs_x_imag;
     const float larger = is_wide ? x_real : x_imag;
     const float smaller = is_wide ? x_imag : x_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
-    const float t1 = tangent_x_imag * ratio;
-    const float t2 = tangent_x_real * ratio;
-    const float along = is_wide ? tangent_x_real + t1 : t2 + tangent_x_imag;
+    const float along_term = tangent_x_imag * ratio;
+    const float along_term_2 = tangent_x_real * ratio;
+    const float along_sum = along_term_2 + tangent_x_imag;
+    const float along = is_wide ? tangent_x_real + along_term : along_sum;
     const float norm = larger + smaller * ratio;
-    const float t3 = along / norm;
+    const float tangent_y_real_ratio = along / norm;
     const bool is_right = x_real >= 0.0f;
-    const bool holds = is_inf(x_imag);
-    const float t4 = x_real * 0.125f;
-    const float t5 = x_imag * 0.125f;
-    const float abs_t4 = precise::fabs(t4);
-    const float abs_t5 = precise::fabs(t5);
-    const float larger_2 = maximum(abs_t4, abs_t5);
-    const float ratio_2 = larger_2 == 0.0f ? 0.0f : minimum(abs_t4, abs_t5) / larger_2;
-    const float t6 = larger_2 * precise::sqrt(1.0f + ratio_2 * ratio_2);
-    const float t7 = is_inf(t4) || is_inf(t5) ? INFINITY : t6;
-    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + t7);
-    const float larger_3 = holds ? INFINITY : size;
-    const float t8 = holds ? INFINITY : 0.5f * abs_x_imag / larger_3;
-    const float smaller_2 = larger_3 == 0.0f ? 0.0f : t8;
-    const float t9 = is_right ? larger_3 : smaller_2;
+    const bool x_imag_isinf = is_inf(x_imag);
+    const float size_term = x_real * 0.125f;
+    const float size_term_2 = x_imag * 0.125f;
+    const float abs_size_term = precise::fabs(size_term);
+    const float abs_size_term_2 = precise::fabs(size_term_2);
+    const float larger_2 = maximum(abs_size_term, abs_size_term_2);
+    const float ratio_ratio = minimum(abs_size_term, abs_size_term_2) / larger_2;
+    const float ratio_2 = larger_2 == 0.0f ? 0.0f : ratio_ratio;
+    const float size_term_3 = larger_2 * precise::sqrt(1.0f + ratio_2 * ratio_2);
+    const float size_choice = is_inf(size_term) || is_inf(size_term_2) ? INFINITY : size_term_3;
+    const float size = 2.0f * precise::sqrt(precise::fabs(0.125f * x_real) + size_choice);
+    const float larger_3 = x_imag_isinf ? INFINITY : size;
+    const float smaller_choice = x_imag_isinf ? INFINITY : 0.5f * abs_x_imag / larger_3;
+    const float smaller_2 = larger_3 == 0.0f ? 0.0f : smaller_choice;
+    const float is_wide_choice = is_right ? larger_3 : smaller_2;
     const float across_2 = copysign(is_right ? smaller_2 : larger_3, x_imag);
-    const bool is_wide_2 = precise::fabs(t9) >= precise::fabs(across_2);
-    const float larger_4 = is_wide_2 ? t9 : across_2;
-    const float smaller_3 = is_wide_2 ? across_2 : t9;
+    const bool is_wide_2 = precise::fabs(is_wide_choice) >= precise::fabs(across_2);
+    const float larger_4 = is_wide_2 ? is_wide_choice : across_2;
+    const float smaller_3 = is_wide_2 ? across_2 : is_wide_choice;
     const float ratio_3 = larger_4 == 0.0f ? 0.0f : smaller_3 / larger_4;
-    const float t10 = 0.0f * ratio_3;
-    const float along_2 = is_wide_2 ? 1.0f + t10 : ratio_3;
+    const float along_term_3 = 0.0f * ratio_3;
+    const float along_2 = is_wide_2 ? 1.0f + along_term_3 : ratio_3;
     const float norm_2 = larger_4 + smaller_3 * ratio_3;
     const float y_real = along_2 / norm_2;
-    const float t11 = y_real * -0.5f;
-    const float across_3 = is_wide ? tangent_x_imag - t2 : t1 - tangent_x_real;
-    const float t12 = across_3 / norm;
-    const float across_4 = is_wide_2 ? 0.0f - ratio_3 : t10 - 1.0f;
+    const float tangent_y_real_term = y_real * -0.5f;
+    const float across_difference = tangent_x_imag - along_term_2;
+    const float across_3 = is_wide ? across_difference : along_term - tangent_x_real;
+    const float tangent_y_real_ratio_2 = across_3 / norm;
+    const float across_4 = is_wide_2 ? 0.0f - ratio_3 : along_term_3 - 1.0f;
     const float y_imag = across_4 / norm_2;
-    const float t13 = y_imag * -0.5f;
-    const float tangent_y_real = t3 * t11 - t12 * t13;
+    const float tangent_y_real_term_2 = y_imag * -0.5f;
+    const float tangent_y_real_term_3 = tangent_y_real_ratio_2 * tangent_y_real_term_2;
+    const float tangent_y_real_term_4 = tangent_y_real_ratio * tangent_y_real_term;
+    const float tangent_y_real = tangent_y_real_term_4 - tangent_y_real_term_3;
     tangent_y_items[i] = tangent_y_real;
-    const float tangent_y_imag = t3 * t13 + t12 * t11;
+    const float tangent_y_imag_term = tangent_y_real_ratio * tangent_y_real_term_2;
+    const float tangent_y_imag_term_2 = tangent_y_real_ratio_2 * tangent_y_real_term;
+    const float tangent_y_imag = tangent_y_imag_term + tangent_y_imag_term_2;
     tangent_y_items_2[i] = tangent_y_imag;
   }
-  store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
-  store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
+
+  const long row_offset = row * cols * 2;
+  store_items(tangent_y_items, tangent_y_ptr, row_offset, 2, span, row_inside);
+  store_items(tangent_y_items_2, tangent_y_ptr, row_offset + 1, 2, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -187,13 +187,13 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
@@ -202,36 +202,37 @@ inline void bool_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  bool y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  bool y_items[ITEMS];
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
     const bool x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const bool x_scattered = col_inside && holds ? bool(x_ptr[x_offset]) : false;
-    const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
+    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
+    const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     const bool y = (b_inside && u_taken) || ((b_inside ? b : -1) < 0 && x);
     y_items[i] = y;
   }
@@ -252,13 +253,13 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
@@ -267,35 +268,36 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  T y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  T y_items[ITEMS];
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const T x_scattered = col_inside && holds ? T(x_ptr[x_offset]) : T(0);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     const T y = b_inside ? u_taken : x;
     y_items[i] = y;
@@ -317,13 +319,13 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
@@ -332,35 +334,36 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  float y_items[ITEMS];
+  const bool not_x_is_packed = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
-    const float x_scattered = col_inside && holds ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float y = b_inside ? u_taken : x;
     y_items[i] = y;
@@ -370,7 +373,7 @@ inline void forward(
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_1(
+inline void grad_x(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -381,46 +384,47 @@ inline void vjp_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
   const bool condition = ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float grad_x_items[ITEMS];
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  float grad_x_items[ITEMS];
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool all_hold = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
-    }
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const bool mask = col_inside && holds;
-    const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    bool total_test = true;
+    for (long r = 0; r < R; ++r) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
+    }
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    const float grad_x_2 = all_hold ? 0.0f : grad_x;
+    const float grad_x_2 = total_test ? 0.0f : grad_x;
     grad_x_items[i] = grad_x_2;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
@@ -428,7 +432,7 @@ inline void vjp_1(
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_2(
+inline void grad_u(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -439,19 +443,18 @@ inline void vjp_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints start_entries = ints + ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -460,14 +463,14 @@ inline void vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
-      const long position_2 = start_entries[1 + r] + position;
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
-      a += position_2 * a_pitch[1 + r];
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -492,15 +495,15 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
-  const bool condition = ints[11];
-  const bool has_tangent_u = ints[12];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
+  const bool has_tangent_u = ints[11];
+  const bool condition = ints[12];
   const bool has_tangent_x = ints[13];
   const Ints b_axes = ints + ints[14];
   const Ints a_axes = ints + ints[15];
@@ -509,57 +512,61 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_items[ITEMS];
   const bool tangent_x_is_packed = has_tangent_x ? sole_stride(tangent_x_a_strides) == 1 ||
       A == 1 : false;
-  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
   }
-  float tangent_y_items[ITEMS];
+  const bool not_tangent_x_is_packed = has_tangent_x ? !tangent_x_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
     long b = 0;
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
-        const long t1 = index_quotient(col, a_pitch[1 + r]);
-        const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-        const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-        const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) :
-            0;
-        const long source = condition ? distance : t3;
+        const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+        const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+        const long distance = distance_remainder - start_entries[1 + r];
+        const long source_floor_divide = !condition ?
+            integer_floor_divide(distance, step_entries[1 + r]) : 0;
+        const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+            false;
+        const long source = condition ? distance : (source_test ? source_floor_divide : -1);
         b += source * b_pitch[1 + r];
       }
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
         0;
-    const bool mask = has_tangent_u ? b_inside && col_inside : false;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_taken = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
         strided_offset(col, a_axes, tangent_x_a_strides) : 0;
-    const bool mask_2 = has_tangent_x ? col_inside && holds : false;
+    const bool tangent_x_mask = has_tangent_x ? col_inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
-        (mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
-    const float t4 = has_tangent_x ?
+        (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
+    const float tangent_y_choice = has_tangent_x ?
         (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
-    const float tangent_y = b_inside ? tangent_u_taken : (has_tangent_x ? t4 : 0.0f);
+    const float tangent_y_masked = has_tangent_x ? tangent_y_choice : 0.0f;
+    const float tangent_y = b_inside ? tangent_u_taken : tangent_y_masked;
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
@@ -579,13 +586,13 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
@@ -594,7 +601,6 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -604,29 +610,31 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const long u_offset_2 = u_offset * 2;
-    const bool mask = b_inside && col_inside;
-    const float u_taken = mask ? float(u_ptr[u_offset_2]) : 0.0f;
+    const bool u_mask = b_inside && col_inside;
+    const float u_real = u_mask ? float(u_ptr[u_offset_2]) : 0.0f;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float y_real = b_inside ? u_taken : x_real;
-    y_items[i] = y_real;
-    const float u_taken_2 = mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
+    const float u_imag = u_mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    const float y_imag = b_inside ? u_taken_2 : x_imag;
+    const float y_real = b_inside ? u_real : x_real;
+    y_items[i] = y_real;
+    const float y_imag = b_inside ? u_imag : x_imag;
     y_items_2[i] = y_imag;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -635,7 +643,7 @@ inline void complex_forward(
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_1(
+inline void complex_grad_x(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -646,19 +654,18 @@ inline void complex_vjp_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
   const bool condition = ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -668,22 +675,24 @@ inline void complex_vjp_1(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool all_hold = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
-    }
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_x_real = all_hold ? 0.0f : grad_y_real;
-    grad_x_items[i] = grad_x_real;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_x_imag = all_hold ? 0.0f : grad_y_imag;
+    bool total_test = true;
+    for (long r = 0; r < R; ++r) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const float grad_x_real = total_test ? 0.0f : grad_y_real;
+    grad_x_items[i] = grad_x_real;
+    const float grad_x_imag = total_test ? 0.0f : grad_y_imag;
     grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
@@ -692,7 +701,7 @@ inline void complex_vjp_1(
 
 // One tile per team.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_2(
+inline void complex_grad_u(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
@@ -703,19 +712,18 @@ inline void complex_vjp_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints start_entries = ints + ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -725,24 +733,24 @@ inline void complex_vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
-      const long position_2 = start_entries[1 + r] + position;
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
-      a += position_2 * a_pitch[1 + r];
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
-    const bool mask = a_inside && col_inside;
-    const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_u_real_2 = a_inside ? grad_u_real : 0.0f;
-    grad_u_items[i] = grad_u_real_2;
-    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const float grad_u_imag_2 = a_inside ? grad_u_imag : 0.0f;
-    grad_u_items_2[i] = grad_u_imag_2;
+    const bool grad_y_mask = a_inside && col_inside;
+    const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const float grad_u_real = a_inside ? grad_y_real : 0.0f;
+    grad_u_items[i] = grad_u_real;
+    const float grad_u_imag = a_inside ? grad_y_imag : 0.0f;
+    grad_u_items_2[i] = grad_u_imag;
   }
   store_items(grad_u_items, grad_u_ptr, 0, 2, span, row_inside);
   store_items(grad_u_items_2, grad_u_ptr, 1, 2, span, row_inside);
@@ -763,15 +771,15 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
-  const bool condition = ints[11];
-  const bool has_tangent_u = ints[12];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
+  const bool has_tangent_u = ints[11];
+  const bool condition = ints[12];
   const bool has_tangent_x = ints[13];
   const Ints b_axes = ints + ints[14];
   const Ints a_axes = ints + ints[15];
@@ -780,7 +788,6 @@ inline void complex_jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -790,46 +797,51 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
     long b = 0;
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
-        const long t1 = index_quotient(col, a_pitch[1 + r]);
-        const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-        const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-        const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) :
-            0;
-        const long source = condition ? distance : t3;
+        const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+        const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+        const long distance = distance_remainder - start_entries[1 + r];
+        const long source_floor_divide = !condition ?
+            integer_floor_divide(distance, step_entries[1 + r]) : 0;
+        const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+            false;
+        const long source = condition ? distance : (source_test ? source_floor_divide : -1);
         b += source * b_pitch[1 + r];
       }
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
         0;
     const long tangent_u_offset_2 = has_tangent_u ? tangent_u_offset * 2 : 0;
-    const bool mask = has_tangent_u ? b_inside && col_inside : false;
-    const float tangent_u_taken = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
+      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
+    const float tangent_u_real = has_tangent_u ?
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
         strided_offset(col, a_axes, tangent_x_a_strides) : 0;
     const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset * 2 : 0;
     const float tangent_x_real = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
-    const float tangent_y_real = b_inside ? tangent_u_taken : tangent_x_real;
-    tangent_y_items[i] = tangent_y_real;
-    const float tangent_u_taken_2 = has_tangent_u ?
-        (mask ? float(tangent_u_ptr[tangent_u_offset_2 + 1]) : 0.0f) : 0.0f;
+    const long tangent_u_offset_3 = has_tangent_u ? tangent_u_offset_2 + 1 : 0;
+    const float tangent_u_imag = has_tangent_u ?
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset_3]) : 0.0f) : 0.0f;
     const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset_2 + 1 : 0;
     const float tangent_x_imag = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
-    const float tangent_y_imag = b_inside ? tangent_u_taken_2 : tangent_x_imag;
+    const float tangent_y_real = b_inside ? tangent_u_real : tangent_x_real;
+    tangent_y_items[i] = tangent_y_real;
+    const float tangent_y_imag = b_inside ? tangent_u_imag : tangent_x_imag;
     tangent_y_items_2[i] = tangent_y_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);
@@ -876,25 +888,25 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_1_entry(
+[[kernel]] void grad_x_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_x_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_1<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  grad_x<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void vjp_2_entry(
+[[kernel]] void grad_u_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_u_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_2<ITEMS, T>(grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  grad_u<ITEMS, T>(grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -922,25 +934,25 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_1_entry(
+[[kernel]] void complex_grad_x_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_x_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_1<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+  complex_grad_x<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_2_entry(
+[[kernel]] void complex_grad_u_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_u_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_vjp_2<ITEMS, T>(grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
+  complex_grad_u<ITEMS, T>(grad_y_ptr, ints, floats, grad_u_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -981,8 +993,8 @@ INSTANTIATE_INT("_uint64", ulong)
 
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_1_8" dtypes, vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_2_8" dtypes, vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
@@ -992,8 +1004,8 @@ INSTANTIATE("_float32", float)
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_1_8" dtypes, complex_vjp_1_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_2_8" dtypes, complex_vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_x_8" dtypes, complex_grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_u_8" dtypes, complex_grad_u_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

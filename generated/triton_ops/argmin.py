@@ -76,10 +76,13 @@ def _last(x, cols: tl.constexpr, reverse: tl.constexpr):
 
 @triton.jit
 def _combine_bool_of_int64(a0, a1, b0, b1):
-    holds = a0 != 0
-    holds_2 = b0 != 0
-    holds_3 = (a1 < 0) | (holds_2 < holds) | ((holds_2 != holds_2) & (holds == holds))
-    return tl.cast(tl.where(holds & holds_2, 1, 0), a0.dtype), tl.where(holds_3, b1, a1)
+    a0_is_not_zero = a0 != 0
+    b0_is_not_zero = b0 != 0
+    value_mask = (b0_is_not_zero != b0_is_not_zero) & (a0_is_not_zero == a0_is_not_zero)
+    return (
+        tl.cast(tl.where(a0_is_not_zero & b0_is_not_zero, 1, 0), a0.dtype),
+        tl.where((a1 < 0) | (b0_is_not_zero < a0_is_not_zero) | value_mask, b1, a1),
+    )
 
 
 @triton.jit
@@ -109,15 +112,17 @@ def _argmin_bool_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1, tl.int64)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
     x_row = _offset(row, batch_axes, x_strides[0])
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
         v0 = _tile(
             tl.cast(tl.where(col_inside, tl.where(x, 1, 0), 1), tl.int64), tl.int64, ROWS, COLS
@@ -127,7 +132,7 @@ def _argmin_bool_forward_scan(
         v0, y_total = _combine_bool_of_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -149,18 +154,20 @@ def _argmin_bool_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), 1, tl.int64)
     v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
         scan = _tile(
             tl.cast(tl.where(col_inside, tl.where(x, 1, 0), 1), tl.int64), tl.int64, ROWS, COLS
@@ -170,11 +177,11 @@ def _argmin_bool_forward_pieces(
         scan, v1 = _combine_bool_of_int64(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, False)
         v1_so_far = _last(v1, COLS, False)
-        start += COLS
+        first_col += COLS
 
-    position = row * pieces + piece
-    tl.store(y_total_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(y_total_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_total_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(y_total_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit
@@ -192,25 +199,27 @@ def _argmin_bool_forward_join(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1, tl.int64)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
-        position = row * cols + col
-        mask = row_inside & col_inside
-        y_total_pieces = tl.load(y_total_pieces_ptr + position, mask)
-        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + position, mask)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
+        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + offset, inside)
         v0 = tl.where(col_inside, y_total_pieces, 1)
         y_total = tl.where(col_inside, y_total_pieces_2, -1)
         v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_bool_of_int64, False)
         v0, y_total = _combine_bool_of_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -232,24 +241,25 @@ def _argmin_int_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.full((), T.get_int_max_value(), T)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        v0 = tl.where(col_inside, x, t1)
+        v0 = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
         y_total = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
         v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_T_int64, False)
         v0, y_total = _combine_of_T_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -272,31 +282,32 @@ def _argmin_int_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
     v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.full((), T.get_int_max_value(), T)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        scan = tl.where(col_inside, x, t1)
+        scan = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
         v1 = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
         scan, v1 = tl.associative_scan((scan, v1), 1, _combine_of_T_int64, False)
         scan, v1 = _combine_of_T_int64(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, False)
         v1_so_far = _last(v1, COLS, False)
-        start += COLS
+        first_col += COLS
 
-    position = row * pieces + piece
-    tl.store(y_total_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(y_total_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_total_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(y_total_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit
@@ -315,26 +326,27 @@ def _argmin_int_forward_join(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    t1 = tl.full((), T.get_int_max_value(), T)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
-        position = row * cols + col
-        mask = row_inside & col_inside
-        y_total_pieces = tl.load(y_total_pieces_ptr + position, mask)
-        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + position, mask)
-        v0 = tl.where(col_inside, y_total_pieces, t1)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
+        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + offset, inside)
+        v0 = tl.where(col_inside, y_total_pieces, tl.full((), T.get_int_max_value(), T))
         y_total = tl.where(col_inside, y_total_pieces_2, -1)
         v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_T_int64, False)
         v0, y_total = _combine_of_T_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -350,21 +362,23 @@ def _argmin_forward_scan(
     batch_axes,
     rows,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
     x_row = _offset(row, batch_axes, x_strides[0])
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, float("inf"))
@@ -373,7 +387,7 @@ def _argmin_forward_scan(
         v0, y_total = _combine_of_float_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -396,18 +410,20 @@ def _argmin_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
     v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         scan = tl.where(col_inside, x, float("inf"))
@@ -416,11 +432,11 @@ def _argmin_forward_pieces(
         scan, v1 = _combine_of_float_int64(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, False)
         v1_so_far = _last(v1, COLS, False)
-        start += COLS
+        first_col += COLS
 
-    position = row * pieces + piece
-    tl.store(y_total_pieces_ptr + position, scan_so_far, row_inside)
-    tl.store(y_total_pieces_2_ptr + position, v1_so_far, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_total_pieces_ptr + row_offset, scan_so_far, row_inside)
+    tl.store(y_total_pieces_2_ptr + row_offset, v1_so_far, row_inside)
 
 
 @triton.jit
@@ -433,31 +449,33 @@ def _argmin_forward_join(
     rows,
     cols,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
-        position = row * cols + col
-        mask = row_inside & col_inside
-        y_total_pieces = tl.load(y_total_pieces_ptr + position, mask)
-        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + position, mask)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
+        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + offset, inside)
         v0 = tl.where(col_inside, y_total_pieces, float("inf"))
         y_total = tl.where(col_inside, y_total_pieces_2, -1)
         v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_float_int64, False)
         v0, y_total = _combine_of_float_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -508,7 +526,6 @@ def _forward_bool(call, save, x):
             batch,
             N,
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -525,7 +542,6 @@ def _forward_bool(call, save, x):
             N,
             pieces,
             width,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
@@ -541,7 +557,6 @@ def _forward_bool(call, save, x):
             pieces,
             N,
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -582,7 +597,6 @@ def _forward_int(call, save, x):
             N,
             T=call.tl_dtype["T"],
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -600,7 +614,6 @@ def _forward_int(call, save, x):
             pieces,
             width,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
@@ -617,7 +630,6 @@ def _forward_int(call, save, x):
             N,
             T=call.tl_dtype["T"],
             I_2=call.tl_dtype["I"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -656,9 +668,8 @@ def _forward(call, save, x):
             call.merged["..."],
             batch,
             N,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
+            I_2=call.tl_dtype["I"],
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -676,7 +687,6 @@ def _forward(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
@@ -691,9 +701,8 @@ def _forward(call, save, x):
             batch,
             pieces,
             N,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
+            I_2=call.tl_dtype["I"],
             **tiling,
         )
     return (y,)
@@ -792,7 +801,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _pieces_tiling(rows, pieces, width, tall=False):
@@ -1540,9 +1550,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1562,13 +1575,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

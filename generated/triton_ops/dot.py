@@ -191,26 +191,28 @@ def _dot_int_int_forward(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    t1 = row // N
-    batch = t1 // M
+    lane_product = tl.zeros((ROWS, COLS), tl.int64)
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
-        mask = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
+        inside = row_inside & col_inside
+        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
+        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.int64)
+    acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
+        tl.int64
+    )
     y = product + acc
     tl.store(y_ptr + row, y.to(A), row_inside)
 
@@ -226,9 +228,9 @@ def _dot_int_int_forward_pieces(
     rows,
     K,
     pieces,
+    width,
     N,
     M,
-    width,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -238,23 +240,24 @@ def _dot_int_int_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    t1 = row // N
-    batch = t1 // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    n = row % N
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
-        mask = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
+    batch_quotient = row // N
+    batch = batch_quotient // M
+    a_row = _offset(batch, batch_axes, a_strides[0])
+    m = batch_quotient % M
+    b_row = _offset(batch, batch_axes, b_strides[0])
+    n = row % N
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
+        inside = row_inside & col_inside
+        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
+        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     tl.store(product_pieces_ptr + row * pieces + piece, product, row_inside)
@@ -281,21 +284,23 @@ def _dot_int_int_forward_join(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.int64)
+    acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
+        tl.int64
+    )
     y = product + acc
     tl.store(y_ptr + row, y.to(A), row_inside)
 
@@ -323,26 +328,27 @@ def _dot_int_float_forward(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    t1 = row // N
-    batch = t1 // M
+    lane_product = tl.zeros((ROWS, COLS), tl.int64)
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
-        mask = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
+        inside = row_inside & col_inside
+        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
+        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
     y = product.to(COMPUTE) + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -358,9 +364,9 @@ def _dot_int_float_forward_pieces(
     rows,
     K,
     pieces,
+    width,
     N,
     M,
-    width,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -370,23 +376,24 @@ def _dot_int_float_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    t1 = row // N
-    batch = t1 // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    n = row % N
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
-        mask = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
+    batch_quotient = row // N
+    batch = batch_quotient // M
+    a_row = _offset(batch, batch_axes, a_strides[0])
+    m = batch_quotient % M
+    b_row = _offset(batch, batch_axes, b_strides[0])
+    n = row % N
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
+        inside = row_inside & col_inside
+        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
+        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     tl.store(product_pieces_ptr + row * pieces + piece, product, row_inside)
@@ -413,21 +420,22 @@ def _dot_int_float_forward_join(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
     y = product.to(COMPUTE) + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -451,17 +459,18 @@ def _dot_int_float_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
 
-    _store(grad_acc_ptr, row * N + col, grad_acc, mask, span)
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -483,17 +492,18 @@ def _dot_int_float_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     tangent_acc_offset = tangent_acc_row + m * tangent_acc_strides[1] + col * tangent_acc_strides[2]
-    tangent_y = _load(tangent_acc_ptr, tangent_acc_offset, mask, span).to(COMPUTE)
+    tangent_y = _load(tangent_acc_ptr, tangent_acc_offset, inside, span).to(COMPUTE)
 
-    _store(tangent_y_ptr, row * N + col, tangent_y, mask, span)
+    _store(tangent_y_ptr, row * N + col, tangent_y, inside, span)
 
 
 @triton.jit
@@ -510,8 +520,8 @@ def _dot_float_int_forward_vectors(
     K,
     N,
     M,
-    A: tl.constexpr,
     COMPUTE: tl.constexpr,
+    A: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -520,28 +530,30 @@ def _dot_float_int_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    t1 = row // N
-    batch = t1 // M
+    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
-        mask = row_inside & col_inside
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
+        inside = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a = _widened(tl.load(a_ptr + a_offset, mask), COMPUTE)
+        a = _widened(tl.load(a_ptr + a_offset, inside), COMPUTE)
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b = _widened(tl.load(b_ptr + b_offset, mask), COMPUTE)
+        b = _widened(tl.load(b_ptr + b_offset, inside), COMPUTE)
         lane_product += tl.where(col_inside, a * b, 0.0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
+        COMPUTE
+    )
     y = product + acc
     tl.store(y_ptr + row, _to_integer(y, A), row_inside)
 
@@ -559,8 +571,8 @@ def _dot_float_int_forward(
     rows,
     N,
     K,
-    A: tl.constexpr,
     COMPUTE: tl.constexpr,
+    A: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -574,28 +586,29 @@ def _dot_float_int_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    acc_row = _offset(matrix, batch_axes, acc_strides[0])
-    mask_3 = row_inside & col_inside
-    acc_offset = acc_row + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, mask_3).to(COMPUTE)
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc = tl.load(acc_ptr + acc_base + row * acc_strides[1] + col * acc_strides[2], inside).to(
+        COMPUTE
+    )
     y = product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, _to_integer(y, A), mask_3)
+    tl.store(y_ptr + (matrix * rows + row) * N + col, _to_integer(y, A), inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -609,8 +622,8 @@ def _dot_float_int_forward_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -627,26 +640,27 @@ def _dot_float_int_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + position_2, product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(product_pieces_ptr + offset, product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -660,8 +674,8 @@ def _dot_float_int_forward_join(
     cols,
     N,
     M,
-    A: tl.constexpr,
     COMPUTE: tl.constexpr,
+    A: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -671,21 +685,23 @@ def _dot_float_int_forward_join(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
+        COMPUTE
+    )
     y = product + acc
     tl.store(y_ptr + row, _to_integer(y, A), row_inside)
 
@@ -713,28 +729,29 @@ def _dot_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    t1 = row // N
-    batch = t1 // M
+    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
+    batch_quotient = row // N
+    batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
-        mask = row_inside & col_inside
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
+        inside = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a = _widened(tl.load(a_ptr + a_offset, mask), COMPUTE)
+        a = _widened(tl.load(a_ptr + a_offset, inside), COMPUTE)
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b = _widened(tl.load(b_ptr + b_offset, mask), COMPUTE)
+        b = _widened(tl.load(b_ptr + b_offset, inside), COMPUTE)
         lane_product += tl.where(col_inside, a * b, 0.0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
     y = product + acc
     tl.store(y_ptr + row, y, row_inside)
 
@@ -766,28 +783,28 @@ def _dot_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    acc_row = _offset(matrix, batch_axes, acc_strides[0])
-    mask_3 = row_inside & col_inside
-    acc_offset = acc_row + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, mask_3).to(COMPUTE)
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_offset, inside).to(COMPUTE)
     y = product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, mask_3)
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -801,8 +818,8 @@ def _dot_forward_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -819,26 +836,27 @@ def _dot_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + position_2, product_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(product_pieces_ptr + offset, product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -862,27 +880,28 @@ def _dot_forward_join(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
-    t1 = row // N
-    batch = t1 // M
+    batch_quotient = row // N
+    batch = batch_quotient // M
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = t1 % M
+    m = batch_quotient % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
     y = product + acc
     tl.store(y_ptr + row, y, row_inside)
 
 
 @triton.jit
-def _dot_vjp_1(
+def _dot_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
@@ -906,28 +925,28 @@ def _dot_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, N, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
-        grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
-        b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
-    position = (matrix * rows + row) * K + col
-    mask_2 = row_inside & col_inside
-    tl.store(grad_a_ptr + position, _narrowed(grad_a_so_far, grad_a_ptr.dtype.element_ty), mask_2)
+    offset = (matrix * rows + row) * K + col
+    inside = row_inside & col_inside
+    tl.store(grad_a_ptr + offset, _narrowed(grad_a_so_far, grad_a_ptr.dtype.element_ty), inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _dot_vjp_pieces_1(
+def _dot_grad_a_pieces(
     b_ptr,
     grad_y_ptr,
     grad_a_pieces_ptr,
@@ -937,8 +956,8 @@ def _dot_vjp_pieces_1(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -955,29 +974,30 @@ def _dot_vjp_pieces_1(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(N, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(N, depth_start + width)
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
-        grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
-        b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask, other=0.0), COMPUTE)
+        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_a_pieces_ptr + position_2, grad_a_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * K + col
+    tl.store(grad_a_pieces_ptr + offset, grad_a_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _dot_vjp_join_1(
+def _dot_grad_a_join(
     grad_a_pieces_ptr,
     grad_a_ptr,
     rows,
@@ -992,19 +1012,20 @@ def _dot_vjp_join_1(
     row_inside = row < rows
 
     lane_grad_a = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_a_pieces = tl.load(grad_a_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_a += tl.where(col_inside, grad_a_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_a = tl.sum(lane_grad_a, 1, keep_dims=True)
     tl.store(grad_a_ptr + row, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), row_inside)
 
 
 @triton.jit
-def _dot_vjp_2(
+def _dot_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
@@ -1028,28 +1049,28 @@ def _dot_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, M, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
-        a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
-    position = (matrix * rows + row) * N + col
-    mask_2 = row_inside & col_inside
-    tl.store(grad_b_ptr + position, _narrowed(grad_b_so_far, grad_b_ptr.dtype.element_ty), mask_2)
+    offset = (matrix * rows + row) * N + col
+    inside = row_inside & col_inside
+    tl.store(grad_b_ptr + offset, _narrowed(grad_b_so_far, grad_b_ptr.dtype.element_ty), inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _dot_vjp_pieces_2(
+def _dot_grad_b_pieces(
     a_ptr,
     grad_y_ptr,
     grad_b_pieces_ptr,
@@ -1059,8 +1080,8 @@ def _dot_vjp_pieces_2(
     rows,
     N,
     pieces,
-    M,
     width_2,
+    M,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1077,29 +1098,30 @@ def _dot_vjp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width_2
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(M, position + width_2), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width_2
+    depth_end = tl.minimum(M, depth_start + width_2)
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
-        a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
-        mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_b_pieces_ptr + position_2, grad_b_so_far, row_inside & col_inside)
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_b_pieces_ptr + offset, grad_b_so_far, row_inside & col_inside)
 
 
 @triton.jit
-def _dot_vjp_join_2(
+def _dot_grad_b_join(
     grad_b_pieces_ptr,
     grad_b_ptr,
     rows,
@@ -1114,19 +1136,20 @@ def _dot_vjp_join_2(
     row_inside = row < rows
 
     lane_grad_b = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_b_pieces = tl.load(grad_b_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_b += tl.where(col_inside, grad_b_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_b = tl.sum(lane_grad_b, 1, keep_dims=True)
     tl.store(grad_b_ptr + row, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), row_inside)
 
 
 @triton.jit
-def _dot_vjp_3(
+def _dot_grad_acc(
     grad_y_ptr,
     grad_acc_ptr,
     grad_y_strides,
@@ -1144,17 +1167,18 @@ def _dot_vjp_3(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
 
-    _store(grad_acc_ptr, row * N + col, grad_acc, mask, span)
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -1188,39 +1212,38 @@ def _dot_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    if tangent_b_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
-    if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-        b_row = _offset(matrix, batch_axes, b_strides[0])
     tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    if tangent_b_ptr is not None:
+        a_base = _offset(matrix, batch_axes, a_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
+    if tangent_a_ptr is not None:
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+        b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        a_mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
             tangent_b = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0), COMPUTE
+                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0), COMPUTE
             )
         if tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
             tangent_a = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0), COMPUTE
+                tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0), COMPUTE
             )
-            b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b = _widened(tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0), COMPUTE)
         if tangent_b_ptr is not None:
             tangent_product_product_so_far = _dot(
                 a, tangent_b, tangent_product_product_so_far, OPERAND, PRECISION
@@ -1230,19 +1253,18 @@ def _dot_jvp(
                 tangent_a, b, tangent_product_product_so_far_2, OPERAND, PRECISION
             )
 
-    t1 = tangent_product_product_so_far_2 if tangent_a_ptr is not None else 0.0
-    t2 = tangent_product_product_so_far if tangent_b_ptr is not None else 0.0
-    tangent_product = tl.cast(t1, COMPUTE) + t2
+    tangent_product_choice = tangent_product_product_so_far_2 if tangent_a_ptr is not None else 0.0
+    tangent_product_choice_2 = tangent_product_product_so_far if tangent_b_ptr is not None else 0.0
+    tangent_product = tl.cast(tangent_product_choice, COMPUTE) + tangent_product_choice_2
     if tangent_acc_ptr is not None:
-        tangent_acc_row = _offset(matrix, batch_axes, tangent_acc_strides[0])
-    mask_3 = row_inside & col_inside
+        tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
+    inside = row_inside & col_inside
     if tangent_acc_ptr is not None:
-        tangent_acc_offset = (
-            tangent_acc_row + row * tangent_acc_strides[1] + col * tangent_acc_strides[2]
-        )
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, mask_3).to(COMPUTE)
+        tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
+        tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(COMPUTE)
     tangent_y = tangent_product + tangent_acc if tangent_acc_ptr is not None else tangent_product
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_3)
+    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1261,8 +1283,8 @@ def _dot_jvp_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1279,72 +1301,77 @@ def _dot_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    if tangent_product_product_pieces_2_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
-    if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
-    if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-    if tangent_product_product_pieces_ptr is not None:
-        b_row = _offset(matrix, batch_axes, b_strides[0])
     tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
+    if tangent_product_product_pieces_2_ptr is not None:
+        a_base = _offset(matrix, batch_axes, a_strides[0])
+    if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
+    if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+    if tangent_product_product_pieces_ptr is not None:
+        b_base = _offset(matrix, batch_axes, b_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
-        mask = row_inside & depth_inside
+        a_mask = row_inside & depth_inside
         if tangent_product_product_pieces_2_ptr is not None:
-            a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
-        if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < K
-        mask_2 = col_inside & depth_t_inside
+        tangent_b_mask = col_inside & depth_t_inside
         if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
         if tangent_product_product_pieces_2_ptr is not None:
             if tangent_b_ptr is not None:
-                tangent_b = _widened(tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2), COMPUTE)
+                tangent_b = _widened(
+                    tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), COMPUTE
+                )
             else:
                 tangent_b = 0.0
         if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
         if tangent_product_product_pieces_ptr is not None:
             if tangent_a_ptr is not None:
-                tangent_a = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), COMPUTE)
+                tangent_a = _widened(tl.load(tangent_a_ptr + tangent_a_offset, a_mask), COMPUTE)
             else:
                 tangent_a = 0.0
-            b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b = _widened(tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0), COMPUTE)
         if tangent_product_product_pieces_2_ptr is not None:
-            t1 = tl.where(depth_t_inside, tangent_b, 0.0)
+            tangent_b_masked = tl.where(depth_t_inside, tangent_b, 0.0)
             tangent_product_product_so_far = _dot(
-                a, tl.cast(t1, COMPUTE), tangent_product_product_so_far, OPERAND, PRECISION
+                a,
+                tl.cast(tangent_b_masked, COMPUTE),
+                tangent_product_product_so_far,
+                OPERAND,
+                PRECISION,
             )
         if tangent_product_product_pieces_ptr is not None:
-            t2 = tl.where(depth_inside, tangent_a, 0.0)
+            tangent_a_masked = tl.where(depth_inside, tangent_a, 0.0)
             tangent_product_product_so_far_2 = _dot(
-                tl.cast(t2, COMPUTE), b, tangent_product_product_so_far_2, OPERAND, PRECISION
+                tl.cast(tangent_a_masked, COMPUTE),
+                b,
+                tangent_product_product_so_far_2,
+                OPERAND,
+                PRECISION,
             )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    mask_3 = row_inside & col_inside
+    offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
     if tangent_product_product_pieces_ptr is not None:
         tl.store(
-            tangent_product_product_pieces_ptr + position_2,
-            tangent_product_product_so_far_2,
-            mask_3,
+            tangent_product_product_pieces_ptr + offset, tangent_product_product_so_far_2, inside
         )
     if tangent_product_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_product_pieces_2_ptr + position_2,
-            tangent_product_product_so_far,
-            mask_3,
+            tangent_product_product_pieces_2_ptr + offset, tangent_product_product_so_far, inside
         )
 
 
@@ -1360,8 +1387,8 @@ def _dot_jvp_join(
     cols,
     N,
     M,
-    HAS_TANGENT_A: tl.constexpr,
     HAS_TANGENT_B: tl.constexpr,
+    HAS_TANGENT_A: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1373,18 +1400,19 @@ def _dot_jvp_join(
 
     lane_tangent_product_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_product_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
-        position = col * rows + row
-        mask = row_inside & col_inside
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
+        offset = col * rows + row
+        inside = row_inside & col_inside
         if HAS_TANGENT_B:
             tangent_product_product_pieces_2 = tl.load(
-                tangent_product_product_pieces_2_ptr + position, mask
+                tangent_product_product_pieces_2_ptr + offset, inside
             )
         if HAS_TANGENT_A:
             tangent_product_product_pieces = tl.load(
-                tangent_product_product_pieces_ptr + position, mask
+                tangent_product_product_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
             lane_tangent_product_product += tl.where(
@@ -1394,24 +1422,27 @@ def _dot_jvp_join(
             lane_tangent_product_product_2 += tl.where(
                 col_inside, tangent_product_product_pieces, 0.0
             )
-        start += COLS
+        first_col += COLS
 
     if HAS_TANGENT_A:
         tangent_product_product = tl.sum(lane_tangent_product_product_2, 1, keep_dims=True)
     if HAS_TANGENT_B:
         tangent_product_product_2 = tl.sum(lane_tangent_product_product, 1, keep_dims=True)
-    t1 = tangent_product_product_2 if HAS_TANGENT_B else 0.0
-    tangent_product = tl.cast(tangent_product_product if HAS_TANGENT_A else 0.0, COMPUTE) + t1
+    tangent_product_product_2_masked = tangent_product_product_2 if HAS_TANGENT_B else 0.0
+    tangent_product_product_masked = tangent_product_product if HAS_TANGENT_A else 0.0
+    tangent_product = (
+        tl.cast(tangent_product_product_masked, COMPUTE) + tangent_product_product_2_masked
+    )
     if tangent_acc_ptr is not None:
-        t2 = row // N
-        batch = t2 // M
+        batch_quotient = row // N
+        batch = batch_quotient // M
         tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
-        m = t2 % M
+        m = batch_quotient % M
         n = row % N
-        tangent_acc_offset = (
+        tangent_acc_row_2 = (
             tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
         )
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, row_inside).to(COMPUTE)
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(COMPUTE)
     tangent_y = tangent_product + tangent_acc if tangent_acc_ptr is not None else tangent_product
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
@@ -1465,7 +1496,6 @@ def _forward_int_int(call, save, a, b, acc):
             N,
             M,
             A=call.tl_dtype["A"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * M * N <= 16384:
@@ -1482,10 +1512,9 @@ def _forward_int_int(call, save, a, b, acc):
             batch * M * N,
             K,
             pieces,
+            width,
             N,
             M,
-            width,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1502,7 +1531,6 @@ def _forward_int_int(call, save, a, b, acc):
             N,
             M,
             A=call.tl_dtype["A"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1540,7 +1568,6 @@ def _forward_int_float(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * M * N <= 16384:
@@ -1557,10 +1584,9 @@ def _forward_int_float(call, save, a, b, acc):
             batch * M * N,
             K,
             pieces,
+            width,
             N,
             M,
-            width,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1577,7 +1603,6 @@ def _forward_int_float(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1610,7 +1635,6 @@ def _vjp_int_float(call, wanted, grad_y):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return None, None, call.unstretch("acc", grad_acc)
@@ -1641,7 +1665,6 @@ def _jvp_int_float(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1681,9 +1704,8 @@ def _forward_float_int(call, save, a, b, acc):
             K,
             N,
             M,
-            A=call.tl_dtype["A"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
+            A=call.tl_dtype["A"],
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1705,11 +1727,10 @@ def _forward_float_int(call, save, a, b, acc):
             M,
             N,
             K,
-            A=call.tl_dtype["A"],
             COMPUTE=call.tl_dtype["real"],
+            A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1733,13 +1754,12 @@ def _forward_float_int(call, save, a, b, acc):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1755,9 +1775,8 @@ def _forward_float_int(call, save, a, b, acc):
             pieces,
             N,
             M,
-            A=call.tl_dtype["A"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
+            A=call.tl_dtype["A"],
             **tiling,
         )
     return (y,)
@@ -1798,7 +1817,6 @@ def _forward(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1823,7 +1841,6 @@ def _forward(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1847,13 +1864,12 @@ def _forward(call, save, a, b, acc):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1870,7 +1886,6 @@ def _forward(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1911,7 +1926,7 @@ def _vjp(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("A", "T")
         grid, tiling = _product_tiling(batch, M, K, operand, held=(1, 0), loads=(1, 1, 0, 0))
         call.launch(
-            _dot_vjp_1,
+            _dot_grad_a,
             grid,
             b,
             grad_y,
@@ -1925,7 +1940,6 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -1934,7 +1948,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch, M, K, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
         )
         call.launch(
-            _dot_vjp_pieces_1,
+            _dot_grad_a_pieces,
             grid,
             b,
             grad_y,
@@ -1945,25 +1959,23 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             K,
             pieces,
-            N,
             width,
+            N,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(
-            _dot_vjp_join_1,
+            _dot_grad_a_join,
             grid,
             grad_a_pieces,
             grad_a,
             batch * M * K,
             pieces,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1973,7 +1985,7 @@ def _vjp(call, wanted, a, b, grad_y):
         operand = call.operand_dtype("T", "A")
         grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0))
         call.launch(
-            _dot_vjp_2,
+            _dot_grad_b,
             grid,
             a,
             grad_y,
@@ -1987,7 +1999,6 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -1996,7 +2007,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
         )
         call.launch(
-            _dot_vjp_pieces_2,
+            _dot_grad_b_pieces,
             grid,
             a,
             grad_y,
@@ -2007,25 +2018,23 @@ def _vjp(call, wanted, a, b, grad_y):
             K,
             N,
             pieces_2,
-            M,
             width_2,
+            M,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
-            _dot_vjp_join_2,
+            _dot_grad_b_join,
             grid,
             grad_b_pieces,
             grad_b,
             batch * K * N,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_acc is not None:
@@ -2035,7 +2044,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
-            _dot_vjp_3,
+            _dot_grad_acc,
             grid,
             grad_y,
             grad_acc,
@@ -2046,7 +2055,6 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (
@@ -2108,7 +2116,6 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2137,13 +2144,12 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
-            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2161,10 +2167,9 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             pieces,
             N,
             M,
-            HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
+            HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2274,7 +2279,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2350,7 +2356,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
 
 
 Shape = tuple[int, ...]
@@ -3195,9 +3201,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -3217,13 +3226,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -167,13 +167,14 @@ def _full_vjp_wide(
     row_inside = row < rows
 
     lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < A:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, A, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < A:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, A, COLS)
         grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
         lane_grad_v += tl.where(col_inside, grad_y, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v = tl.sum(lane_grad_v, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v, row_inside)
@@ -202,13 +203,14 @@ def _full_vjp_pieces(
     lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, A)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
         lane_grad_v += tl.where(col_inside, grad_y, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v = tl.sum(lane_grad_v, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_pieces_ptr + piece, (ROWS, 1)), grad_v, row_inside)
@@ -231,13 +233,14 @@ def _full_vjp_join(
     row_inside = row < rows
 
     lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         grad_v_pieces = _load(grad_v_pieces_ptr, col, col_inside, span)
         lane_grad_v += tl.where(col_inside, grad_v_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v = tl.sum(lane_grad_v, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v, row_inside)
@@ -324,16 +327,17 @@ def _full_complex_vjp_wide(
 
     lane_grad_v_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_v_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < A:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, A, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < A:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, A, COLS)
         grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
         grad_y_offset_2 = grad_y_offset * 2
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, col_inside).to(COMPUTE)
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, col_inside).to(COMPUTE)
         lane_grad_v_imag += tl.where(col_inside, grad_y_imag, 0.0)
         lane_grad_v_real += tl.where(col_inside, grad_y_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v_real = tl.sum(lane_grad_v_real, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v_real, row_inside)
@@ -366,16 +370,17 @@ def _full_complex_vjp_pieces(
     lane_grad_v_real = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, A)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
         grad_y_offset_2 = grad_y_offset * 2
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, col_inside).to(COMPUTE)
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, col_inside).to(COMPUTE)
         lane_grad_v_imag += tl.where(col_inside, grad_y_imag, 0.0)
         lane_grad_v_real += tl.where(col_inside, grad_y_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v_real = tl.sum(lane_grad_v_real, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_real_pieces_ptr + piece, (ROWS, 1)), grad_v_real, row_inside)
@@ -402,15 +407,16 @@ def _full_complex_vjp_join(
 
     lane_grad_v_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_v_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         grad_v_imag_pieces = _load(grad_v_imag_pieces_ptr, col, col_inside, span)
         grad_v_real_pieces = _load(grad_v_real_pieces_ptr, col, col_inside, span)
         lane_grad_v_imag += tl.where(col_inside, grad_v_imag_pieces, 0.0)
         lane_grad_v_real += tl.where(col_inside, grad_v_real_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v_real = tl.sum(lane_grad_v_real, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v_real, row_inside)
@@ -456,7 +462,7 @@ def _forward_bool(call, save, v, device):
     y = call.empty("y")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(_full_bool_forward, grid, v, y, 1, A, enable_fp_fusion=True, **tiling)
+    call.launch(_full_bool_forward, grid, v, y, 1, A, **tiling)
     return (y,)
 
 
@@ -464,7 +470,7 @@ def _forward_int(call, save, v, device):
     y = call.empty("y")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(_full_int_forward, grid, v, y, 1, A, enable_fp_fusion=True, **tiling)
+    call.launch(_full_int_forward, grid, v, y, 1, A, **tiling)
     return (y,)
 
 
@@ -472,17 +478,7 @@ def _forward(call, save, v, device):
     y = call.empty("y")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(
-        _full_forward,
-        grid,
-        v,
-        y,
-        1,
-        A,
-        COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
-        **tiling,
-    )
+    call.launch(_full_forward, grid, v, y, 1, A, COMPUTE=call.tl_dtype["real"], **tiling)
     return (y,)
 
 
@@ -510,7 +506,6 @@ def _vjp(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if A > 8192 and A < 65536:
@@ -526,7 +521,6 @@ def _vjp(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if A >= 65536:
@@ -543,7 +537,6 @@ def _vjp(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(1, pieces, grad_v_pieces)
@@ -558,7 +551,6 @@ def _vjp(call, wanted, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_v, None
@@ -571,15 +563,7 @@ def _jvp(call, v, device, tangent_v, tangent_device):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
     call.launch(
-        _full_jvp,
-        grid,
-        tangent_v,
-        tangent_y,
-        1,
-        A,
-        COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
-        **tiling,
+        _full_jvp, grid, tangent_v, tangent_y, 1, A, COMPUTE=call.tl_dtype["real"], **tiling
     )
     return (tangent_y,)
 
@@ -596,7 +580,6 @@ def _forward_complex(call, save, v, device):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -627,7 +610,6 @@ def _vjp_complex(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if A > 8192 and A < 65536:
@@ -643,7 +625,6 @@ def _vjp_complex(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if A >= 65536:
@@ -661,7 +642,6 @@ def _vjp_complex(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(1, pieces, grad_v_imag_pieces, grad_v_real_pieces)
@@ -677,7 +657,6 @@ def _vjp_complex(call, wanted, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_v, None
@@ -697,7 +676,6 @@ def _jvp_complex(call, v, device, tangent_v, tangent_device):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -810,7 +788,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -1727,9 +1706,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -1749,13 +1731,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

@@ -133,15 +133,16 @@ def _reduce_sum_int_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
         lane_y += tl.where(col_inside, x, 0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -168,17 +169,18 @@ def _reduce_sum_int_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.zeros((ROWS, COLS), tl.int64)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
         lane_y += tl.where(col_inside, x, 0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -203,13 +205,14 @@ def _reduce_sum_int_forward_join(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), tl.int64)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y += tl.where(col_inside, y_pieces, 0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -262,15 +265,16 @@ def _reduce_sum_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y += tl.where(col_inside, x, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -298,17 +302,18 @@ def _reduce_sum_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y += tl.where(col_inside, x, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -333,13 +338,14 @@ def _reduce_sum_forward_join(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -420,17 +426,18 @@ def _reduce_sum_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = tangent_x_row + tangent_x_offset
-        mask = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
         lane_tangent_y += tl.where(col_inside, tangent_x, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -458,19 +465,20 @@ def _reduce_sum_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = tangent_x_row + tangent_x_offset
-        mask = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
         lane_tangent_y += tl.where(col_inside, tangent_x, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
@@ -495,14 +503,15 @@ def _reduce_sum_jvp_join(
     row_inside = row < rows
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
-        mask = row_inside & col_inside
-        tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, mask, span)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
+        inside = row_inside & col_inside
+        tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, inside, span)
         lane_tangent_y += tl.where(col_inside, tangent_y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -530,16 +539,16 @@ def _reduce_sum_complex_forward(
     x_row = _offset(row, batch_axes, x_strides[0])
     x_offset = _offset(col, n_axes, x_strides[1])
     x_offset_2 = (x_row + x_offset) * 2
-    mask = row_inside & col_inside
-    x_real = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
-    x_imag = tl.load(x_ptr + x_offset_2 + 1, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    x_real = tl.load(x_ptr + x_offset_2, inside).to(COMPUTE)
+    x_imag = tl.load(x_ptr + x_offset_2 + 1, inside).to(COMPUTE)
 
     y_real = tl.sum(tl.where(col_inside, x_real, 0.0), 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = y_row * 2
-    tl.store(y_ptr + y_offset, y_real, row_inside)
+    y_row_2 = y_row * 2
+    tl.store(y_ptr + y_row_2, y_real, row_inside)
     y_imag = tl.sum(tl.where(col_inside, x_imag, 0.0), 1, keep_dims=True)
-    tl.store(y_ptr + y_offset + 1, y_imag, row_inside)
+    tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
 
 
 @triton.jit
@@ -561,27 +570,28 @@ def _reduce_sum_complex_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
-        mask = row_inside & col_inside
-        x_imag = tl.load(x_ptr + x_offset_2 + 1, mask).to(COMPUTE)
-        x_real = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_imag = tl.load(x_ptr + x_offset_2 + 1, inside).to(COMPUTE)
+        x_real = tl.load(x_ptr + x_offset_2, inside).to(COMPUTE)
         lane_y_imag += tl.where(col_inside, x_imag, 0.0)
         lane_y_real += tl.where(col_inside, x_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_real = tl.sum(lane_y_real, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = y_row * 2
-    tl.store(y_ptr + y_offset, y_real, row_inside)
+    y_row_2 = y_row * 2
+    tl.store(y_ptr + y_row_2, y_real, row_inside)
     y_imag = tl.sum(lane_y_imag, 1, keep_dims=True)
-    tl.store(y_ptr + y_offset + 1, y_imag, row_inside)
+    tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -606,28 +616,29 @@ def _reduce_sum_complex_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
-        mask = row_inside & col_inside
-        x_imag = tl.load(x_ptr + x_offset_2 + 1, mask).to(COMPUTE)
-        x_real = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        x_imag = tl.load(x_ptr + x_offset_2 + 1, inside).to(COMPUTE)
+        x_real = tl.load(x_ptr + x_offset_2, inside).to(COMPUTE)
         lane_y_imag += tl.where(col_inside, x_imag, 0.0)
         lane_y_real += tl.where(col_inside, x_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_real = tl.sum(lane_y_real, 1, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(y_real_pieces_ptr + position, y_real, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(y_real_pieces_ptr + row_offset, y_real, row_inside)
     y_imag = tl.sum(lane_y_imag, 1, keep_dims=True)
-    tl.store(y_imag_pieces_ptr + position, y_imag, row_inside)
+    tl.store(y_imag_pieces_ptr + row_offset, y_imag, row_inside)
 
 
 @triton.jit
@@ -651,24 +662,25 @@ def _reduce_sum_complex_forward_join(
 
     lane_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
-        position = row * cols + col
-        mask = row_inside & col_inside
-        y_imag_pieces = _load(y_imag_pieces_ptr, position, mask, span)
-        y_real_pieces = _load(y_real_pieces_ptr, position, mask, span)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        y_imag_pieces = _load(y_imag_pieces_ptr, offset, inside, span)
+        y_real_pieces = _load(y_real_pieces_ptr, offset, inside, span)
         lane_y_imag += tl.where(col_inside, y_imag_pieces, 0.0)
         lane_y_real += tl.where(col_inside, y_real_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_real = tl.sum(lane_y_real, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = y_row * 2
-    tl.store(y_ptr + y_offset, y_real, row_inside)
+    y_row_2 = y_row * 2
+    tl.store(y_ptr + y_row_2, y_real, row_inside)
     y_imag = tl.sum(lane_y_imag, 1, keep_dims=True)
-    tl.store(y_ptr + y_offset + 1, y_imag, row_inside)
+    tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
 
 
 @triton.jit
@@ -691,14 +703,14 @@ def _reduce_sum_complex_vjp(
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y_offset = grad_y_row * 2
-    grad_y_real = tl.load(grad_y_ptr + grad_y_offset, row_inside).to(COMPUTE)
-    grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, row_inside).to(COMPUTE)
+    grad_y_row_2 = grad_y_row * 2
+    grad_y_real = tl.load(grad_y_ptr + grad_y_row_2, row_inside).to(COMPUTE)
+    grad_y_imag = tl.load(grad_y_ptr + grad_y_row_2 + 1, row_inside).to(COMPUTE)
 
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
-    t1 = (grad_y_real, grad_y_imag)
-    _store_pair(grad_x_ptr, grad_x_row + grad_x_offset, t1, row_inside & col_inside)
+    grad_x_pair = (grad_y_real, grad_y_imag)
+    _store_pair(grad_x_ptr, grad_x_row + grad_x_offset, grad_x_pair, row_inside & col_inside)
 
 
 @triton.jit
@@ -722,16 +734,16 @@ def _reduce_sum_complex_jvp(
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
     tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
-    mask = row_inside & col_inside
-    tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
-    tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, mask).to(COMPUTE)
+    inside = row_inside & col_inside
+    tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
+    tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, inside).to(COMPUTE)
 
     tangent_y_real = tl.sum(tl.where(col_inside, tangent_x_real, 0.0), 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tangent_y_offset = tangent_y_row * 2
-    tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, row_inside)
+    tangent_y_row_2 = tangent_y_row * 2
+    tl.store(tangent_y_ptr + tangent_y_row_2, tangent_y_real, row_inside)
     tangent_y_imag = tl.sum(tl.where(col_inside, tangent_x_imag, 0.0), 1, keep_dims=True)
-    tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, row_inside)
+    tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
 
 
 @triton.jit
@@ -753,27 +765,28 @@ def _reduce_sum_complex_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_tangent_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
-        mask = row_inside & col_inside
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, mask).to(COMPUTE)
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, inside).to(COMPUTE)
+        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
         lane_tangent_y_imag += tl.where(col_inside, tangent_x_imag, 0.0)
         lane_tangent_y_real += tl.where(col_inside, tangent_x_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tangent_y_offset = tangent_y_row * 2
-    tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, row_inside)
+    tangent_y_row_2 = tangent_y_row * 2
+    tl.store(tangent_y_ptr + tangent_y_row_2, tangent_y_real, row_inside)
     tangent_y_imag = tl.sum(lane_tangent_y_imag, 1, keep_dims=True)
-    tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, row_inside)
+    tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -798,28 +811,29 @@ def _reduce_sum_complex_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_tangent_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
-        mask = row_inside & col_inside
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, mask).to(COMPUTE)
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
+        inside = row_inside & col_inside
+        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, inside).to(COMPUTE)
+        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
         lane_tangent_y_imag += tl.where(col_inside, tangent_x_imag, 0.0)
         lane_tangent_y_real += tl.where(col_inside, tangent_x_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
-    position = row * pieces + piece
-    tl.store(tangent_y_real_pieces_ptr + position, tangent_y_real, row_inside)
+    row_offset = row * pieces + piece
+    tl.store(tangent_y_real_pieces_ptr + row_offset, tangent_y_real, row_inside)
     tangent_y_imag = tl.sum(lane_tangent_y_imag, 1, keep_dims=True)
-    tl.store(tangent_y_imag_pieces_ptr + position, tangent_y_imag, row_inside)
+    tl.store(tangent_y_imag_pieces_ptr + row_offset, tangent_y_imag, row_inside)
 
 
 @triton.jit
@@ -843,24 +857,25 @@ def _reduce_sum_complex_jvp_join(
 
     lane_tangent_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
-        position = row * cols + col
-        mask = row_inside & col_inside
-        tangent_y_imag_pieces = _load(tangent_y_imag_pieces_ptr, position, mask, span)
-        tangent_y_real_pieces = _load(tangent_y_real_pieces_ptr, position, mask, span)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        tangent_y_imag_pieces = _load(tangent_y_imag_pieces_ptr, offset, inside, span)
+        tangent_y_real_pieces = _load(tangent_y_real_pieces_ptr, offset, inside, span)
         lane_tangent_y_imag += tl.where(col_inside, tangent_y_imag_pieces, 0.0)
         lane_tangent_y_real += tl.where(col_inside, tangent_y_real_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tangent_y_offset = tangent_y_row * 2
-    tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, row_inside)
+    tangent_y_row_2 = tangent_y_row * 2
+    tl.store(tangent_y_ptr + tangent_y_row_2, tangent_y_real, row_inside)
     tangent_y_imag = tl.sum(lane_tangent_y_imag, 1, keep_dims=True)
-    tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, row_inside)
+    tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
 
 
 def _prepare(inputs, axes, keepdims):
@@ -899,7 +914,6 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -921,7 +935,6 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -938,7 +951,6 @@ def _forward_int(call, save, x):
             N,
             pieces,
             width,
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -957,7 +969,6 @@ def _forward_int(call, save, x):
             pieces,
             T=call.tl_dtype["T"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -993,7 +1004,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1015,7 +1025,6 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1033,7 +1042,6 @@ def _forward(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -1052,7 +1060,6 @@ def _forward(call, save, x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1080,7 +1087,6 @@ def _vjp(call, wanted, grad_y):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -1118,7 +1124,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1140,7 +1145,6 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1158,7 +1162,6 @@ def _jvp(call, x, tangent_x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, tangent_y_pieces)
@@ -1177,7 +1180,6 @@ def _jvp(call, x, tangent_x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1219,7 +1221,6 @@ def _forward_complex(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1241,7 +1242,6 @@ def _forward_complex(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1260,7 +1260,6 @@ def _forward_complex(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_imag_pieces, y_real_pieces)
@@ -1280,7 +1279,6 @@ def _forward_complex(call, save, x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1308,7 +1306,6 @@ def _vjp_complex(call, wanted, grad_y):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -1352,7 +1349,6 @@ def _jvp_complex(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1374,7 +1370,6 @@ def _jvp_complex(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1393,7 +1388,6 @@ def _jvp_complex(call, x, tangent_x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, tangent_y_imag_pieces, tangent_y_real_pieces)
@@ -1413,7 +1407,6 @@ def _jvp_complex(call, x, tangent_x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1512,7 +1505,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2403,9 +2397,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2425,13 +2422,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

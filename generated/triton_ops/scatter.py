@@ -92,10 +92,11 @@ def _scatter_int_forward_scatter(
     idx_strides,
     u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -104,7 +105,6 @@ def _scatter_int_forward_scatter(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
@@ -115,49 +115,53 @@ def _scatter_int_forward_scatter(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
-    mask = row_inside & col_inside
-    u = tl.load(u_ptr + u_row + u_offset, mask).to(tl.int64)
-
+    inside = row_inside & col_inside
+    u = tl.load(u_ptr + u_row + u_offset, inside).to(tl.int64)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tl.atomic_add(y_scatter_ptr + a, u, mask & a_inside, sem="relaxed")
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    tl.atomic_add(y_scatter_ptr + a, u, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -194,10 +198,11 @@ def _scatter_forward_scatter(
     idx_strides,
     u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -206,10 +211,9 @@ def _scatter_forward_scatter(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -218,49 +222,53 @@ def _scatter_forward_scatter(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
-    mask = row_inside & col_inside
-    u = tl.load(u_ptr + u_row + u_offset, mask).to(COMPUTE)
-
+    inside = row_inside & col_inside
+    u = tl.load(u_ptr + u_row + u_offset, inside).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tl.atomic_add(y_scatter_ptr + a, u, mask & a_inside, sem="relaxed")
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    tl.atomic_add(y_scatter_ptr + a, u, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -290,7 +298,7 @@ def _scatter_forward(
 
 
 @triton.jit
-def _scatter_vjp_1(
+def _scatter_grad_x(
     grad_y_ptr,
     grad_x_ptr,
     grad_y_strides,
@@ -313,7 +321,7 @@ def _scatter_vjp_1(
 
 
 @triton.jit
-def _scatter_vjp_2(
+def _scatter_grad_u(
     idx_ptr,
     grad_y_ptr,
     grad_u_ptr,
@@ -326,6 +334,7 @@ def _scatter_vjp_2(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -333,9 +342,8 @@ def _scatter_vjp_2(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -346,31 +354,51 @@ def _scatter_vjp_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
+    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
-    mask_2 = a_inside & row_inside & col_inside
-    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, mask_2).to(COMPUTE)
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
+    grad_y_mask = a_inside & row_inside & col_inside
+    grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
     grad_u = tl.where(a_inside, grad_y_taken, 0.0)
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
     grad_u_offset = _offset(col, w_axes, grad_u_strides[1])
@@ -385,10 +413,11 @@ def _scatter_jvp_scatter(
     idx_strides,
     tangent_u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -397,10 +426,9 @@ def _scatter_jvp_scatter(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -409,53 +437,62 @@ def _scatter_jvp_scatter(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, w_axes, tangent_u_strides[1])
-    mask = row_inside & col_inside
+    inside = row_inside & col_inside
     if tangent_u_ptr is not None:
-        tangent_u = tl.load(tangent_u_ptr + tangent_u_row + tangent_u_offset, mask).to(COMPUTE)
+        tangent_u = tl.load(tangent_u_ptr + tangent_u_row + tangent_u_offset, inside).to(COMPUTE)
     else:
         tangent_u = 0.0
-
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    mask_3 = mask & a_inside
-    tl.atomic_add(tangent_y_scatter_ptr + a, tl.cast(tangent_u, COMPUTE), mask_3, sem="relaxed")
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    tangent_y_scatter_mask = inside & a_inside
+    tl.atomic_add(
+        tangent_y_scatter_ptr + a,
+        tl.cast(tangent_u, COMPUTE),
+        tangent_y_scatter_mask,
+        sem="relaxed",
+    )
 
 
 @triton.jit
@@ -490,17 +527,18 @@ def _scatter_jvp(
 
 
 @triton.jit
-def _scatter_complex_forward_scatter_1(
+def _scatter_complex_forward_y_real_scatter(
     idx_ptr,
     u_ptr,
     y_real_scatter_ptr,
     idx_strides,
     u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -509,10 +547,9 @@ def _scatter_complex_forward_scatter_1(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -521,64 +558,69 @@ def _scatter_complex_forward_scatter_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
-    mask = row_inside & col_inside
-    u = _load_pair(u_ptr, u_row + u_offset, mask)
-
+    inside = row_inside & col_inside
+    u = _load_pair(u_ptr, u_row + u_offset, inside)
     u_real = u[0].to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tl.atomic_add(y_real_scatter_ptr + a, u_real, mask & a_inside, sem="relaxed")
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    tl.atomic_add(y_real_scatter_ptr + a, u_real, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
-def _scatter_complex_forward_scatter_2(
+def _scatter_complex_forward_y_imag_scatter(
     idx_ptr,
     u_ptr,
     y_imag_scatter_ptr,
     idx_strides,
     u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -587,10 +629,9 @@ def _scatter_complex_forward_scatter_2(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -599,50 +640,54 @@ def _scatter_complex_forward_scatter_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
-    mask = row_inside & col_inside
-    u = _load_pair(u_ptr, u_row + u_offset, mask)
-
+    inside = row_inside & col_inside
+    u = _load_pair(u_ptr, u_row + u_offset, inside)
     u_imag = u[1].to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tl.atomic_add(y_imag_scatter_ptr + a, u_imag, mask & a_inside, sem="relaxed")
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    tl.atomic_add(y_imag_scatter_ptr + a, u_imag, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -677,7 +722,7 @@ def _scatter_complex_forward(
 
 
 @triton.jit
-def _scatter_complex_vjp_1(
+def _scatter_complex_grad_x(
     grad_y_ptr,
     grad_x_ptr,
     grad_y_strides,
@@ -702,7 +747,7 @@ def _scatter_complex_vjp_1(
 
 
 @triton.jit
-def _scatter_complex_vjp_2(
+def _scatter_complex_grad_u(
     idx_ptr,
     grad_y_ptr,
     grad_u_ptr,
@@ -715,6 +760,7 @@ def _scatter_complex_vjp_2(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -722,9 +768,8 @@ def _scatter_complex_vjp_2(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -735,52 +780,73 @@ def _scatter_complex_vjp_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
+    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & row_inside & col_inside)
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    grad_y_taken = grad_y[0].to(COMPUTE)
-    grad_u_real = tl.where(a_inside, grad_y_taken, 0.0)
-    grad_y_taken_2 = grad_y[1].to(COMPUTE)
-    grad_u_imag = tl.where(a_inside, grad_y_taken_2, 0.0)
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & row_inside & col_inside)
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_u_real = tl.where(a_inside, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_u_imag = tl.where(a_inside, grad_y_imag, 0.0)
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
     grad_u_offset = _offset(col, w_axes, grad_u_strides[1])
-    t2 = (grad_u_real, grad_u_imag)
-    _store_pair(grad_u_ptr, grad_u_row + grad_u_offset, t2, row_inside & col_inside)
+    grad_u_pair = (grad_u_real, grad_u_imag)
+    _store_pair(grad_u_ptr, grad_u_row + grad_u_offset, grad_u_pair, row_inside & col_inside)
 
 
 @triton.jit
-def _scatter_complex_jvp_scatter_1(
+def _scatter_complex_tangent_y_real_scatter(
     idx_ptr,
     tangent_u_ptr,
     tangent_y_real_scatter_ptr,
     idx_strides,
     tangent_u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -789,10 +855,9 @@ def _scatter_complex_jvp_scatter_1(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -801,68 +866,76 @@ def _scatter_complex_jvp_scatter_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, w_axes, tangent_u_strides[1])
-    mask = row_inside & col_inside
-    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, mask)
-
+    inside = row_inside & col_inside
+    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, inside)
     tangent_u_real = tangent_u[0].to(COMPUTE)
     tangent_u_real_2 = tangent_u_real if tangent_u_ptr is not None else 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    mask_3 = mask & a_inside
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    tangent_y_real_scatter_mask = inside & a_inside
     tl.atomic_add(
-        tangent_y_real_scatter_ptr + a, tl.cast(tangent_u_real_2, COMPUTE), mask_3, sem="relaxed"
+        tangent_y_real_scatter_ptr + a,
+        tl.cast(tangent_u_real_2, COMPUTE),
+        tangent_y_real_scatter_mask,
+        sem="relaxed",
     )
 
 
 @triton.jit
-def _scatter_complex_jvp_scatter_2(
+def _scatter_complex_tangent_y_imag_scatter(
     idx_ptr,
     tangent_u_ptr,
     tangent_y_imag_scatter_ptr,
     idx_strides,
     tangent_u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -871,10 +944,9 @@ def _scatter_complex_jvp_scatter_2(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -883,53 +955,60 @@ def _scatter_complex_jvp_scatter_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, w_axes, tangent_u_strides[1])
-    mask = row_inside & col_inside
-    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, mask)
-
+    inside = row_inside & col_inside
+    tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, inside)
     tangent_u_imag = tangent_u[1].to(COMPUTE)
     tangent_u_imag_2 = tangent_u_imag if tangent_u_ptr is not None else 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
-        holds = tl.cast(component[r], tl.int64) >= 0
-        mask_2 = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask_2)
-        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        t1 = tl.where(holds_2, idx_taken, 0)
-        convert_t1 = t1.to(tl.int64)
-        has_top_bit = convert_t1 < 0
-        is_natural = t1 >= tl.full((), 0, I_2)
+        idx_base = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
-        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    mask_3 = mask & a_inside
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    tangent_y_imag_scatter_mask = inside & a_inside
     tl.atomic_add(
-        tangent_y_imag_scatter_ptr + a, tl.cast(tangent_u_imag_2, COMPUTE), mask_3, sem="relaxed"
+        tangent_y_imag_scatter_ptr + a,
+        tl.cast(tangent_u_imag_2, COMPUTE),
+        tangent_y_imag_scatter_mask,
+        sem="relaxed",
     )
 
 
@@ -967,12 +1046,12 @@ def _scatter_complex_jvp(
 
     if tangent_x_ptr is not None:
         tangent_x_real = tangent_x[0].to(COMPUTE)
-    t1 = tangent_x_real if tangent_x_ptr is not None else 0.0
-    tangent_y_real = tl.cast(t1, COMPUTE) + tangent_y_real_scatter
+    tangent_x_real_masked = tangent_x_real if tangent_x_ptr is not None else 0.0
+    tangent_y_real = tl.cast(tangent_x_real_masked, COMPUTE) + tangent_y_real_scatter
     if tangent_x_ptr is not None:
         tangent_x_imag = tangent_x[1].to(COMPUTE)
-    t2 = tangent_x_imag if tangent_x_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(t2, COMPUTE) + tangent_y_imag_scatter
+    tangent_x_imag_masked = tangent_x_imag if tangent_x_ptr is not None else 0.0
+    tangent_y_imag = tl.cast(tangent_x_imag_masked, COMPUTE) + tangent_y_imag_scatter
     _store_pair(tangent_y_ptr, col, (tangent_y_real, tangent_y_imag), row_inside & col_inside)
 
 
@@ -1130,10 +1209,11 @@ def _forward_int(call, save, x, idx, u):
         call.stride["idx"],
         call.stride["u"],
         call.merged["..."],
-        call.merged["W"],
         call.merged["V"],
+        call.merged["W"],
         batch,
         W,
+        R,
         from_scatter_dims_to_operand_dims,
         component,
         V,
@@ -1142,10 +1222,8 @@ def _forward_int(call, save, x, idx, u):
         e_pitch,
         e_shape,
         a_pitch,
-        R,
         a_shape,
         I_2=call.tl_dtype["I"],
-        enable_fp_fusion=True,
         **tiling,
     )
     grid, tiling = _pointwise_tiling(1, A)
@@ -1160,7 +1238,6 @@ def _forward_int(call, save, x, idx, u):
         1,
         A,
         T=call.tl_dtype["T"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1218,10 +1295,11 @@ def _forward(call, save, x, idx, u):
         call.stride["idx"],
         call.stride["u"],
         call.merged["..."],
-        call.merged["W"],
         call.merged["V"],
+        call.merged["W"],
         batch,
         W,
+        R,
         from_scatter_dims_to_operand_dims,
         component,
         V,
@@ -1230,11 +1308,9 @@ def _forward(call, save, x, idx, u):
         e_pitch,
         e_shape,
         a_pitch,
-        R,
         a_shape,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
+        I_2=call.tl_dtype["I"],
         **tiling,
     )
     precise = call.is_precise("T")
@@ -1250,7 +1326,6 @@ def _forward(call, save, x, idx, u):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1306,7 +1381,7 @@ def _vjp(call, wanted, idx, grad_y):
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _scatter_vjp_1,
+            _scatter_grad_x,
             grid,
             grad_y,
             grad_x,
@@ -1315,7 +1390,6 @@ def _vjp(call, wanted, idx, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -1324,7 +1398,7 @@ def _vjp(call, wanted, idx, grad_y):
             batch, W, items=16 if precise else 32, tall=call.is_crossed
         )
         call.launch(
-            _scatter_vjp_2,
+            _scatter_grad_u,
             grid,
             idx,
             grad_y,
@@ -1338,6 +1412,7 @@ def _vjp(call, wanted, idx, grad_y):
             call.merged["W"],
             batch,
             W,
+            R,
             from_scatter_dims_to_operand_dims,
             component,
             V,
@@ -1345,12 +1420,10 @@ def _vjp(call, wanted, idx, grad_y):
             is_mapped,
             e_pitch,
             e_shape,
-            a_shape,
-            R,
             a_pitch,
+            a_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, None, grad_u
@@ -1411,10 +1484,11 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             call.stride["idx"],
             call.stride["tangent_u"],
             call.merged["..."],
-            call.merged["W"],
             call.merged["V"],
+            call.merged["W"],
             batch,
             W,
+            R,
             from_scatter_dims_to_operand_dims,
             component,
             V,
@@ -1423,11 +1497,9 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             e_pitch,
             e_shape,
             a_pitch,
-            R,
             a_shape,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
+            I_2=call.tl_dtype["I"],
             **tiling,
         )
     precise = call.is_precise("T")
@@ -1444,7 +1516,6 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         A,
         HAS_TANGENT_U=tangent_u is not None,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1495,7 +1566,7 @@ def _forward_complex(call, save, x, idx, u):
     W = call.size["W"]
     grid, tiling = _pointwise_tiling(batch, W, items=4)
     call.launch(
-        _scatter_complex_forward_scatter_1,
+        _scatter_complex_forward_y_real_scatter,
         grid,
         idx,
         call.do(_parts, u),
@@ -1503,10 +1574,11 @@ def _forward_complex(call, save, x, idx, u):
         call.stride["idx"],
         call.stride["u"],
         call.merged["..."],
-        call.merged["W"],
         call.merged["V"],
+        call.merged["W"],
         batch,
         W,
+        R,
         from_scatter_dims_to_operand_dims,
         component,
         V,
@@ -1515,16 +1587,14 @@ def _forward_complex(call, save, x, idx, u):
         e_pitch,
         e_shape,
         a_pitch,
-        R,
         a_shape,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
+        I_2=call.tl_dtype["I"],
         **tiling,
     )
     grid, tiling = _pointwise_tiling(batch, W, items=4)
     call.launch(
-        _scatter_complex_forward_scatter_2,
+        _scatter_complex_forward_y_imag_scatter,
         grid,
         idx,
         call.do(_parts, u),
@@ -1532,10 +1602,11 @@ def _forward_complex(call, save, x, idx, u):
         call.stride["idx"],
         call.stride["u"],
         call.merged["..."],
-        call.merged["W"],
         call.merged["V"],
+        call.merged["W"],
         batch,
         W,
+        R,
         from_scatter_dims_to_operand_dims,
         component,
         V,
@@ -1544,11 +1615,9 @@ def _forward_complex(call, save, x, idx, u):
         e_pitch,
         e_shape,
         a_pitch,
-        R,
         a_shape,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
+        I_2=call.tl_dtype["I"],
         **tiling,
     )
     precise = call.is_precise("T")
@@ -1565,7 +1634,6 @@ def _forward_complex(call, save, x, idx, u):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1620,7 +1688,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
     if grad_x is not None:
         grid, tiling = _pointwise_tiling(1, A, items=4)
         call.launch(
-            _scatter_complex_vjp_1,
+            _scatter_complex_grad_x,
             grid,
             call.do(_parts, grad_y),
             call.do(_parts, grad_x),
@@ -1629,13 +1697,12 @@ def _vjp_complex(call, wanted, idx, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
         grid, tiling = _pointwise_tiling(batch, W, items=4, tall=call.is_crossed)
         call.launch(
-            _scatter_complex_vjp_2,
+            _scatter_complex_grad_u,
             grid,
             idx,
             call.do(_parts, grad_y),
@@ -1649,6 +1716,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             call.merged["W"],
             batch,
             W,
+            R,
             from_scatter_dims_to_operand_dims,
             component,
             V,
@@ -1656,12 +1724,10 @@ def _vjp_complex(call, wanted, idx, grad_y):
             is_mapped,
             e_pitch,
             e_shape,
-            a_shape,
-            R,
             a_pitch,
+            a_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, None, grad_u
@@ -1719,7 +1785,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
     if tangent_u is not None:
         grid, tiling = _pointwise_tiling(batch, W, items=4)
         call.launch(
-            _scatter_complex_jvp_scatter_1,
+            _scatter_complex_tangent_y_real_scatter,
             grid,
             idx,
             call.do(_parts, tangent_u),
@@ -1727,10 +1793,11 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             call.stride["idx"],
             call.stride["tangent_u"],
             call.merged["..."],
-            call.merged["W"],
             call.merged["V"],
+            call.merged["W"],
             batch,
             W,
+            R,
             from_scatter_dims_to_operand_dims,
             component,
             V,
@@ -1739,16 +1806,14 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             e_pitch,
             e_shape,
             a_pitch,
-            R,
             a_shape,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
+            I_2=call.tl_dtype["I"],
             **tiling,
         )
         grid, tiling = _pointwise_tiling(batch, W, items=4)
         call.launch(
-            _scatter_complex_jvp_scatter_2,
+            _scatter_complex_tangent_y_imag_scatter,
             grid,
             idx,
             call.do(_parts, tangent_u),
@@ -1756,10 +1821,11 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             call.stride["idx"],
             call.stride["tangent_u"],
             call.merged["..."],
-            call.merged["W"],
             call.merged["V"],
+            call.merged["W"],
             batch,
             W,
+            R,
             from_scatter_dims_to_operand_dims,
             component,
             V,
@@ -1768,11 +1834,9 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             e_pitch,
             e_shape,
             a_pitch,
-            R,
             a_shape,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
+            I_2=call.tl_dtype["I"],
             **tiling,
         )
     precise = call.is_precise("T")
@@ -1790,7 +1854,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         A,
         HAS_TANGENT_U=tangent_u is not None,
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1952,7 +2015,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2859,9 +2923,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2881,13 +2948,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 

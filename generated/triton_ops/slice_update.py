@@ -108,13 +108,13 @@ def _slice_update_bool_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -124,21 +124,33 @@ def _slice_update_bool_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not CONDITION:
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        b += source * b_pitch[r]
+
+    u_offset = _offset(b, b_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
-        b += source * b_pitch[r]
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-    u_offset = _offset(b, b_axes, u_strides[0])
+
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = tl.load(x_ptr + x_offset, col_inside)
-
     y = (b_inside & u_taken) | ((tl.where(b_inside, b, -1) < 0) & x)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -154,13 +166,13 @@ def _slice_update_int_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -170,21 +182,33 @@ def _slice_update_int_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not CONDITION:
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        b += source * b_pitch[r]
+
+    u_offset = _offset(b, b_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
-        b += source * b_pitch[r]
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-    u_offset = _offset(b, b_axes, u_strides[0])
+
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = tl.load(x_ptr + x_offset, col_inside)
-
     y = tl.where(b_inside, u_taken, x)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -200,13 +224,13 @@ def _slice_update_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -217,39 +241,51 @@ def _slice_update_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not CONDITION:
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        b += source * b_pitch[r]
+
+    u_offset = _offset(b, b_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
-        b += source * b_pitch[r]
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-    u_offset = _offset(b, b_axes, u_strides[0])
+
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside).to(COMPUTE)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
-
     y = tl.where(b_inside, u_taken, x)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
 
 @triton.jit
-def _slice_update_vjp_1(
+def _slice_update_grad_x(
     grad_y_ptr,
     grad_x_ptr,
     grad_y_strides,
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
     b_shape,
-    R: tl.constexpr,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -260,36 +296,39 @@ def _slice_update_vjp_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
     grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
     grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
-
-    all_hold = tl.full((), True, tl.int1)
+    total_test = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
-        all_hold = all_hold & ((source >= 0) & (source < b_shape[r]))
-    grad_x_2 = tl.where(all_hold, 0.0, grad_x)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        total_test = total_test & ((source >= 0) & (source < b_shape[r]))
+
+    grad_x_2 = tl.where(total_test, 0.0, grad_x)
     tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
 
 
 @triton.jit
-def _slice_update_vjp_2(
+def _slice_update_grad_u(
     grad_y_ptr,
     grad_u_ptr,
     grad_y_strides,
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     start_entries,
     b_pitch,
     b_shape,
     step_entries,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -299,17 +338,19 @@ def _slice_update_vjp_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += position * a_pitch[r]
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
+
     grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
+    grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
     grad_u_2 = tl.where(a_inside, grad_u, 0.0)
     tl.store(tl.broadcast_to(grad_u_ptr + col, (ROWS, COLS)), grad_u_2, row_inside & col_inside)
 
@@ -325,13 +366,13 @@ def _slice_update_jvp(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -342,28 +383,36 @@ def _slice_update_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
+    b = tl.zeros((), tl.int64)
     if tangent_u_ptr is not None:
-        b = tl.full((), 0, tl.int64)
         for r in tl.static_range(R):
             distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
             if not CONDITION:
-                t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-                holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-            source = distance if CONDITION else tl.where(holds, t1, -1)
+                source_floor_divide = _integer_floor_divide(
+                    distance, tl.cast(step_entries[r], tl.int64)
+                )
+                source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+            source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
             b += source * b_pitch[r]
+
+    if tangent_u_ptr is not None:
         tangent_u_offset = _offset(b, b_axes, tangent_u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     if tangent_u_ptr is not None:
-        mask = b_inside & col_inside
+        tangent_u_mask = b_inside & col_inside
     if tangent_u_ptr is not None:
-        tangent_u_taken = tl.load(tangent_u_ptr + tangent_u_offset, mask).to(COMPUTE)
+        tangent_u_taken = tl.load(tangent_u_ptr + tangent_u_offset, tangent_u_mask).to(COMPUTE)
     else:
         tangent_u_taken = 0.0
     if tangent_x_ptr is not None:
@@ -372,7 +421,6 @@ def _slice_update_jvp(
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, col_inside).to(COMPUTE)
     else:
         tangent_x = 0.0
-
     tangent_y = tl.where(b_inside, tangent_u_taken, tangent_x)
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y, row_inside & col_inside)
 
@@ -388,13 +436,13 @@ def _slice_update_complex_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -405,44 +453,56 @@ def _slice_update_complex_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not CONDITION:
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        b += source * b_pitch[r]
+
+    u_offset = _offset(b, b_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
-        b += source * b_pitch[r]
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-    u_offset = _offset(b, b_axes, u_strides[0])
+
     u = _load_pair(u_ptr, u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = _load_pair(x_ptr, x_offset, col_inside)
-
-    u_taken = u[0].to(COMPUTE)
+    u_real = u[0].to(COMPUTE)
     x_real = x[0].to(COMPUTE)
-    y_real = tl.where(b_inside, u_taken, x_real)
-    u_taken_2 = u[1].to(COMPUTE)
+    y_real = tl.where(b_inside, u_real, x_real)
+    u_imag = u[1].to(COMPUTE)
     x_imag = x[1].to(COMPUTE)
-    y_imag = tl.where(b_inside, u_taken_2, x_imag)
+    y_imag = tl.where(b_inside, u_imag, x_imag)
     _store_pair(y_ptr, col, (y_real, y_imag), row_inside & col_inside)
 
 
 @triton.jit
-def _slice_update_complex_vjp_1(
+def _slice_update_complex_grad_x(
     grad_y_ptr,
     grad_x_ptr,
     grad_y_strides,
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
     b_shape,
-    R: tl.constexpr,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -453,39 +513,42 @@ def _slice_update_complex_vjp_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
     grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, col_inside)
-
-    all_hold = tl.full((), True, tl.int1)
+    total_test = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
-        all_hold = all_hold & ((source >= 0) & (source < b_shape[r]))
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        total_test = total_test & ((source >= 0) & (source < b_shape[r]))
+
     grad_y_real = grad_y[0].to(COMPUTE)
-    grad_x_real = tl.where(all_hold, 0.0, grad_y_real)
+    grad_x_real = tl.where(total_test, 0.0, grad_y_real)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    grad_x_imag = tl.where(all_hold, 0.0, grad_y_imag)
+    grad_x_imag = tl.where(total_test, 0.0, grad_y_imag)
     _store_pair(grad_x_ptr, col, (grad_x_real, grad_x_imag), row_inside & col_inside)
 
 
 @triton.jit
-def _slice_update_complex_vjp_2(
+def _slice_update_complex_grad_u(
     grad_y_ptr,
     grad_u_ptr,
     grad_y_strides,
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     start_entries,
     b_pitch,
     b_shape,
     step_entries,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -495,22 +558,24 @@ def _slice_update_complex_vjp_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += position * a_pitch[r]
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
+
     grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
-        position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & col_inside)
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    grad_u_real = grad_y[0].to(COMPUTE)
-    grad_u_real_2 = tl.where(a_inside, grad_u_real, 0.0)
-    grad_u_imag = grad_y[1].to(COMPUTE)
-    grad_u_imag_2 = tl.where(a_inside, grad_u_imag, 0.0)
-    _store_pair(grad_u_ptr, col, (grad_u_real_2, grad_u_imag_2), row_inside & col_inside)
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & col_inside)
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_u_real = tl.where(a_inside, grad_y_real, 0.0)
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_u_imag = tl.where(a_inside, grad_y_imag, 0.0)
+    _store_pair(grad_u_ptr, col, (grad_u_real, grad_u_imag), row_inside & col_inside)
 
 
 @triton.jit
@@ -524,13 +589,13 @@ def _slice_update_complex_jvp(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -541,44 +606,53 @@ def _slice_update_complex_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
+    b = tl.zeros((), tl.int64)
     if tangent_u_ptr is not None:
-        b = tl.full((), 0, tl.int64)
         for r in tl.static_range(R):
             distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
             if not CONDITION:
-                t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-                holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-            source = distance if CONDITION else tl.where(holds, t1, -1)
+                source_floor_divide = _integer_floor_divide(
+                    distance, tl.cast(step_entries[r], tl.int64)
+                )
+                source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+            source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
             b += source * b_pitch[r]
+
+    if tangent_u_ptr is not None:
         tangent_u_offset = _offset(b, b_axes, tangent_u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
-            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
-            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(holds, t1, -1)
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     if tangent_u_ptr is not None:
         tangent_u = _load_pair(tangent_u_ptr, tangent_u_offset, b_inside & col_inside)
     if tangent_x_ptr is not None:
         tangent_x_offset = _offset(col, a_axes, tangent_x_strides[0])
         tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_inside)
-
     if tangent_u_ptr is not None:
-        tangent_u_taken = tangent_u[0].to(COMPUTE)
+        tangent_u_real = tangent_u[0].to(COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_real = tangent_x[0].to(COMPUTE)
-    t2 = tangent_u_taken if tangent_u_ptr is not None else 0.0
-    tangent_y_real = tl.where(b_inside, t2, tangent_x_real if tangent_x_ptr is not None else 0.0)
+    tangent_u_real_masked = tangent_u_real if tangent_u_ptr is not None else 0.0
+    tangent_x_real_masked = tangent_x_real if tangent_x_ptr is not None else 0.0
+    tangent_y_real = tl.where(b_inside, tangent_u_real_masked, tangent_x_real_masked)
     if tangent_u_ptr is not None:
-        tangent_u_taken_2 = tangent_u[1].to(COMPUTE)
+        tangent_u_imag = tangent_u[1].to(COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_imag = tangent_x[1].to(COMPUTE)
-    t3 = tangent_u_taken_2 if tangent_u_ptr is not None else 0.0
-    tangent_y_imag = tl.where(b_inside, t3, tangent_x_imag if tangent_x_ptr is not None else 0.0)
-    t4 = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
-    _store_pair(tangent_y_ptr, col, t4, row_inside & col_inside)
+    tangent_u_imag_masked = tangent_u_imag if tangent_u_ptr is not None else 0.0
+    tangent_x_imag_masked = tangent_x_imag if tangent_x_ptr is not None else 0.0
+    tangent_y_imag = tl.where(b_inside, tangent_u_imag_masked, tangent_x_imag_masked)
+    tangent_y_pair = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
+    _store_pair(tangent_y_ptr, col, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(inputs, start, step, len_2):
@@ -658,15 +732,14 @@ def _forward_bool(call, save, x, u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -700,15 +773,14 @@ def _forward_int(call, save, x, u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -743,16 +815,15 @@ def _forward(call, save, x, u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -783,7 +854,7 @@ def _vjp(call, wanted, grad_y):
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
-            _slice_update_vjp_1,
+            _slice_update_grad_x,
             grid,
             grad_y,
             grad_x,
@@ -791,22 +862,21 @@ def _vjp(call, wanted, grad_y):
             call.merged["A"],
             1,
             A,
+            R,
             a_pitch,
             a_shape,
             start_entries,
             step_entries,
             b_shape,
-            R,
             CONDITION=all(step[r] == 1 for r in range(R)),
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
         precise = call.is_precise("T")
         grid, tiling = _pointwise_tiling(1, B, items=16 if precise else 32)
         call.launch(
-            _slice_update_vjp_2,
+            _slice_update_grad_u,
             grid,
             grad_y,
             grad_u,
@@ -814,15 +884,14 @@ def _vjp(call, wanted, grad_y):
             call.merged["A"],
             1,
             B,
+            R,
             start_entries,
             b_pitch,
             b_shape,
             step_entries,
-            a_shape,
-            R,
             a_pitch,
+            a_shape,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_u
@@ -859,16 +928,15 @@ def _jvp(call, x, u, tangent_x, tangent_u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -902,16 +970,15 @@ def _forward_complex(call, save, x, u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -941,7 +1008,7 @@ def _vjp_complex(call, wanted, grad_y):
     if grad_x is not None:
         grid, tiling = _pointwise_tiling(1, A, items=4)
         call.launch(
-            _slice_update_complex_vjp_1,
+            _slice_update_complex_grad_x,
             grid,
             call.do(_parts, grad_y),
             call.do(_parts, grad_x),
@@ -949,21 +1016,20 @@ def _vjp_complex(call, wanted, grad_y):
             call.merged["A"],
             1,
             A,
+            R,
             a_pitch,
             a_shape,
             start_entries,
             step_entries,
             b_shape,
-            R,
             CONDITION=all(step[r] == 1 for r in range(R)),
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
         grid, tiling = _pointwise_tiling(1, B, items=4)
         call.launch(
-            _slice_update_complex_vjp_2,
+            _slice_update_complex_grad_u,
             grid,
             call.do(_parts, grad_y),
             call.do(_parts, grad_u),
@@ -971,15 +1037,14 @@ def _vjp_complex(call, wanted, grad_y):
             call.merged["A"],
             1,
             B,
+            R,
             start_entries,
             b_pitch,
             b_shape,
             step_entries,
-            a_shape,
-            R,
             a_pitch,
+            a_shape,
             COMPUTE=call.tl_dtype["real"],
-            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_u
@@ -1015,16 +1080,15 @@ def _jvp_complex(call, x, u, tangent_x, tangent_u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
-        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1136,7 +1200,8 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
 
 
 def _items(cols, items, programs=None):
@@ -2017,9 +2082,12 @@ def _exact_builder():
             bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
             single = bits.view(torch.float32)
             value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
+            return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, _rounding):
+        def create_fp_to_fp(self, x, to, rounding):
+            if str(rounding).endswith("RTZ"):
+                return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
         def binary_op(self, a, b, operation):
@@ -2039,13 +2107,33 @@ _NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "floa
 
 def _interpret(kernel, grid, options, *arguments):
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
+
+    def converted(argument):
+        # An integer just past 31 bits would be held as a uint32.
+        value = convert(argument)
+        if isinstance(argument, int) and value.dtype == tl.int64:
+            value.handle.data = value.handle.data.astype("int64")
+        return value
+
+    def patched(tensor, scope):
+        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
+        patch(tensor, scope)
+        tensor.__index__ = lambda x: int(x.handle.data.item())
+
+    def swap(owner, name, value):
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
 
     with contextlib.ExitStack() as stack:
-        if type(interpreter_builder) is InterpreterBuilder:
-            interpreter_builder.__class__ = _exact_builder()
-            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
-            stack.enter_context(np.errstate(all="ignore"))
+        if type(builder) is interpreter.InterpreterBuilder:
+            stack.enter_context(interpreter.np.errstate(all="ignore"))
+            swap(builder, "__class__", _exact_builder())
+            swap(interpreter, "_implicit_cvt", converted)
+            swap(interpreter, "_patch_lang_tensor", patched)
         kernel[grid](*arguments, **options)
 
 
