@@ -23,5 +23,7 @@ def library():
     command = [os.environ.get("CC", "cc"), *options, f"-Wl,-soname,{path.name}", *sources]
     subprocess.run([*command, "-lm", "-o", path], check=True)
     loaded = ctypes.CDLL(str(path))
+    if not hasattr(ctypes.CDLL(path.name), "set_rounding"):
+        raise RuntimeError("the PTX runner needs a process that has not loaded the CUDA driver")
     loaded.folder = folder
     return loaded
