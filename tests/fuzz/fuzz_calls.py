@@ -102,7 +102,8 @@ class Call:
         random, count = self.random, len(self.parts["N"])
         offsets = sorted(random.choice(2 + count, count, replace=False).tolist())
         is_dropped = all("N" not in own.dims and "..." in own.dims for own in self.outs.values())
-        params = {"keepdims": True} if is_dropped and random.random() < 0.5 else {}
+        may_keep = is_dropped and not self.overwrites
+        params = {"keepdims": True} if may_keep and random.random() < 0.5 else {}
         for own in self.outs.values():
             if "..." in own.dims:
                 own.place_in_batch(self.parts, offsets, **params)
