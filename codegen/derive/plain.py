@@ -23,6 +23,9 @@ def plain(
             return args[is_stable and node.op == "steadied"]
         if node.op == "size" and node.name in fixed_sizes:
             return build.integer(fixed_sizes[node.name])
+        if node.is_seeded and args and not any(arg.is_seeded for arg in args):
+            # A size has ruled out every term, and `0 * x` would be neither linear nor always 0.
+            return build.zero_like(node)
         return build.rebuild(node, args)
 
     return rewrite(roots, rule, names, within=lambda node: node not in kept)
