@@ -46,8 +46,7 @@ class Hints:
         """The best first."""
         read = wrapped_read(node) or node
         if read.op in READS:
-            name = self.names.get(node) or self.names.get(read, read.name)
-            return _either_way(name, node)
+            return _either_way(self.names.get(node) or self.names.get(read, read.name), node)
         if name := self.names.get(node):
             return _either_way(name, node)
         purpose = self.purposes.get(node, "value")

@@ -260,7 +260,7 @@ ENTRIES = [
     Entry("logcumsumexp", "logcumsumexp", _along, REAL[:3]),
     Entry("sort", "sort", _along, REAL, _values, _ascending),
     Entry("argsort", "argsort", _along, REAL, edit=_ascending),
-    Entry("copy", "clone", lambda x, **options: ([x], {})),
+    Entry("contiguous", "clone", lambda x, **options: ([x], {})),
     Entry("reshape", "reshape", _reshape),
     Entry("transpose", "permute", _permute),
     Entry("broadcast_to", "broadcast_to", _expand),

@@ -75,6 +75,16 @@ def a_rank_may_hold_no_rows(mesh):
     assert_same([x.grad.full_tensor() for x in leaves], gradients(op.oracle, op.leaves(inputs))[1])
 
 
+def a_write_through_a_view_reaches_the_shards(mesh):
+    expected = random(4, 6)
+    x = spread(expected.clone(), mesh, Replicate())
+    window = function_of("slice")(x, (1, 0), (1, 2), (2, 3))
+    assert_same(window.reshape(-1).full_tensor(), expected[1:3, ::2].reshape(-1))
+    window.zero_()
+    expected[1:3, ::2] = 0
+    assert_same(x.full_tensor(), expected)
+
+
 def a_plain_tensor_among_them_is_refused(mesh):
     with pytest.raises(TypeError, match="`weight` must be a DTensor"):
         function_of("rms_norm")(spread(random(4, 6), mesh, Shard(0)), random(6))
@@ -147,6 +157,7 @@ CHECKS = [
     a_column_parallel_weight_stays_sharded,
     a_partial_input_is_summed_first,
     a_rank_may_hold_no_rows,
+    a_write_through_a_view_reaches_the_shards,
     a_plain_tensor_among_them_is_refused,
     the_vjp_function_takes_them,
     the_jvp_function_takes_them,
