@@ -41,6 +41,8 @@ class _Rounding(Evaluator):
             is_product = as_products(node.args[0], node.over) is not None
             epsilon = self._epsilon if is_product else _epsilon(operand)
             error = epsilon / 2 * self._random.uniform(-1, 1, operand.shape)
+            # An error below the last bit would be rounded away, and terms would cancel exactly.
+            error = np.copysign(np.maximum(np.abs(error), _epsilon(operand)), error)
             operand = operand * (1 + error)
         return super()._reduce(node, operand)
 
