@@ -657,7 +657,8 @@ def _may_meet(a: Any, b: Any) -> bool:
         steps = zip(tensor.shape, tensor.stride(), strict=True)
         return tensor.data_ptr() + (1 + sum((n - 1) * s for n, s in steps)) * tensor.itemsize
 
-    is_shared = a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr()
+    # Meta tensors, which have no memory, all lie at address 0.
+    is_shared = 0 != a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr()
     return bool(is_shared and a.data_ptr() < end(b) and b.data_ptr() < end(a))
 
 

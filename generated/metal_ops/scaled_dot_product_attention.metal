@@ -2452,11 +2452,11 @@ inline void bool_tangent_out(
   const long G = ints[5];
   const long H = ints[6];
   const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
-  const bool has_tangent_q = ints[10];
-  const bool has_tangent_k = ints[11];
-  const bool has_mask = ints[12];
+  const bool has_tangent_q = ints[8];
+  const bool has_tangent_k = ints[9];
+  const bool has_mask = ints[10];
+  const bool causal = ints[11];
+  const bool use_window = ints[12];
   const bool has_sinks = ints[13];
   const bool has_tangent_sinks = ints[14];
   const bool has_tangent_v = ints[15];
@@ -2500,9 +2500,7 @@ inline void bool_tangent_out(
   const Team team = find_team(group, thread_index, lanes);
   const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
   const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
@@ -2515,25 +2513,22 @@ inline void bool_tangent_out(
   float tangent_out_product_items_2[ITEMS];
   float mass_so_far = 0.0f;
   float peak_so_far = -INFINITY;
-  const long reach = use_window ? min(window, K) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_start_choice = use_window ?
-      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), depth_start_choice);
-  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
+  float tangent_out_sum_so_far = 0.0f;
   const long b_quotient = index_quotient(matrix, G);
   const long b = index_quotient(b_quotient, H);
   const long h = index_remainder(b_quotient, H);
   const long g = index_remainder(matrix, G);
   const long lead = K - rows;
+  const long reach = use_window ? min(window, K) : 0;
   const long position = row + lead;
   const long is_near_difference = use_window ? position - reach : 0;
   const long is_in_reach_difference = !has_mask && use_window ? lead - reach : 0;
-  const bool may_wrap = !has_mask && use_window ? !cannot_wrap : false;
-  const bool v_test = !has_mask && use_window && causal ? reach - 1 >= 0 || may_wrap : false;
-  const bool v_test_2 = (has_tangent_q || has_tangent_k) && !has_mask ?
-      (causal && use_window ? v_test : true) : false;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+  const bool v_test = !has_mask && use_window ? !(reach > -2147483647 && reach < 2147483647) :
+      false;
+  const bool v_test_2 = !has_mask && use_window && causal ? reach - 1 >= 0 || v_test : false;
+  const bool v_test_3 = (has_tangent_q || has_tangent_k) && !has_mask ?
+      (causal && use_window ? v_test_2 : true) : false;
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     Tile<4> biased_product = zero_tile<4>();
     float biased_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
@@ -2748,9 +2743,10 @@ inline void bool_tangent_out(
         const long depth_offset = has_mask ? base_offset + depth : 0;
         const float tangent_out_sum = has_mask ?
             (depth_inside ? float(tangent_out_sum_2_ptr[depth_offset]) : 0.0f) : 0.0f;
+        const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
         const bool is_in_reach = !has_mask ? (use_window ? depth > is_in_reach_difference : true) :
             false;
-        const bool is_seen = has_mask ? tangent_out_sum > 0.0f : is_in_reach;
+        const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
         const bool is_past = causal ? depth <= position : true;
         const bool is_near = use_window ? depth > is_near_difference : true;
         const bool is_visible = is_allowed && is_past && is_near;
@@ -2829,8 +2825,8 @@ inline void bool_tangent_out(
             (use_window ? depth_t > is_in_reach_difference : true) : false;
         const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
         const bool v_test_t = !has_mask && use_window ? depth_t + rows + reach - K - 1 >= 0 ||
-            may_wrap : false;
-        const bool v_mask_t = !has_mask ? (use_window ? v_test_t : true) && v_test_2 : false;
+            v_test : false;
+        const bool v_mask_t = !has_mask ? (use_window ? v_test_t : true) && v_test_3 : false;
         const bool v_mask_2 = v_mask && (has_mask ? tangent_out_sum_above_zero : v_mask_t);
         const float v = v_mask_2 && is_seen ? float(v_ptr[v_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, v);
@@ -2860,6 +2856,23 @@ inline void bool_tangent_out(
     const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
     mass_so_far = mass_so_far * decay + tile_mass;
     peak_so_far = new_peak;
+    float lane_tangent_out_sum = 0.0f;
+    if (has_mask) {
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long depth = first_depth + team.lane + 8 * i;
+        const bool depth_inside = depth < K;
+        const long depth_offset = base_offset + depth;
+        const float tangent_out_sum = depth_inside ? float(tangent_out_sum_2_ptr[depth_offset]) :
+            0.0f;
+        const bool tangent_out_sum_above_zero = tangent_out_sum > 0.0f;
+        const float tangent_out_sum_choice = depth_inside ?
+            (tangent_out_sum_above_zero ? 1.0f : 0.0f) : 0.0f;
+        lane_tangent_out_sum = Sum::join(lane_tangent_out_sum, tangent_out_sum_choice);
+      }
+      const float tile_tangent_out_sum = butterfly<Sum>(lane_tangent_out_sum, team.lanes);
+      tangent_out_sum_so_far += tile_tangent_out_sum;
+    }
   }
   spill(out_product_items, out_product_so_far, team, shared);
   spill(tangent_out_product_items, tangent_out_product_so_far, team, shared);
@@ -2874,11 +2887,11 @@ inline void bool_tangent_out(
       (row_inside ? float(tangent_out_sum_ptr[row_offset]) : 0.0f) : 0.0f;
   const long base_offset = !has_mask && use_window ? rows + reach : 0;
   const bool tangent_out_test = !has_mask ?
-      (use_window ? base_offset - row - 2 >= 0 || may_wrap : true) : false;
+      (use_window ? base_offset - row - 2 >= 0 || v_test : true) : false;
   const bool tangent_out_mask = !has_mask ? (causal ? row + K - rows >= 0 : true) &&
       tangent_out_test : false;
   const bool tangent_out_mask_2 = !has_mask ? tangent_out_mask &&
-      (use_window && causal ? v_test : true) : false;
+      (use_window && causal ? v_test_2 : true) : false;
   const bool tangent_out_test_2 = has_mask ? tangent_out_sum > 0.0f : tangent_out_mask_2;
   const bool tangent_out_mask_3 = (has_tangent_q || has_tangent_k) && tangent_out_test_2;
   const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_3 || has_tangent_sinks : false;
@@ -2889,9 +2902,9 @@ inline void bool_tangent_out(
   const float total_exp = has_sinks ? precise::exp(sinks - shift) : 0.0f;
   const float total = has_sinks ? mass + total_exp : mass;
   const bool total_is_not_zero = total != 0.0f;
-  const bool tangent_out_test_5 = !has_mask && use_window ? base_offset - 2 >= 0 || may_wrap :
-      false;
-  const bool tangent_out_test_6 = !has_mask && use_window ? tangent_out_test_5 : true;
+  const bool tangent_out_test_5 = !has_mask ?
+      (use_window ? base_offset - 2 >= 0 || v_test : true) : false;
+  const bool tangent_out_test_6 = has_mask ? tangent_out_sum_so_far > 0.0f : tangent_out_test_5;
   const bool tangent_out_test_7 = tangent_out_mask_3 || (has_tangent_v && tangent_out_test_6);
   const bool tangent_out_mask_5 =
       (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) && tangent_out_test_4;

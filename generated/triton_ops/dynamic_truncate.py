@@ -1603,14 +1603,20 @@ def _sharded(mode, wanted, operands, params):
         return tuple(own.get(key, otherwise) for key in chosen)
 
     def joined(name, shard):
-        whole = torch.empty(call.own_shape(name), device="meta")
+        whole = views.get(name)
+        if whole is None:
+            whole, shard = torch.empty(call.own_shape(name), device="meta"), shard.contiguous()
         layout = {"shape": whole.shape, "stride": whole.stride()}
-        return DTensor.from_local(shard.contiguous(), mesh, placements(name, Partial()), **layout)
+        return DTensor.from_local(shard, mesh, placements(name, Partial()), **layout)
 
+    views, wholes = {}, list(operands)
     for at, x in tensors.items():
         if x.placements != (needed := placements(names[at], Replicate())):
             x = x.redistribute(mesh, needed)
+        wholes[at] = torch.empty_strided(x.shape, x.stride(), device="meta")
         local[at] = x.to_local(grad_placements=placements(names[at], Partial()))
+    if mode == "forward":
+        views = dict(zip(targets, _as_views(call, wholes, True) or (), strict=False))
     results = zip(targets, _serve(mode, wanted, local, params), strict=True)
     return tuple(None if shard is None else joined(name, shard) for name, shard in results)
 

@@ -1830,8 +1830,8 @@ def _scaled_dot_product_attention_bool_tangent_out(
     H,
     window: tl.int64,
     scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
     CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1846,7 +1846,6 @@ def _scaled_dot_product_attention_bool_tangent_out(
     matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
 
@@ -1856,32 +1855,25 @@ def _scaled_dot_product_attention_bool_tangent_out(
     tangent_out_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    if USE_WINDOW:
-        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
-    else:
-        depth_start_choice = 0
-    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    tangent_out_sum_so_far = tl.zeros((ROWS, 1), COMPUTE)
     b_quotient = matrix // G
     b = b_quotient // H
     h = b_quotient % H
     g = matrix % G
     lead = tl.cast(K, tl.int64) - rows
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
     position = row + lead
     if USE_WINDOW:
         is_near_difference = position - reach
     if mask_ptr is None and USE_WINDOW:
         is_in_reach_difference = lead - reach
-        may_wrap = ~cannot_wrap
+        v_test = ~((reach > -2147483647) & (reach < 2147483647))
     if mask_ptr is None and USE_WINDOW and CAUSAL:
-        v_test = (reach - 1 >= 0) | may_wrap
+        v_test_2 = (reach - 1 >= 0) | v_test
     if (tangent_q_ptr is not None or tangent_k_ptr is not None) and mask_ptr is None:
-        v_test_2 = v_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
+        v_test_3 = v_test_2 if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
+    for first_depth in range(0, K, DEPTH):
         depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
@@ -1915,7 +1907,7 @@ def _scaled_dot_product_attention_bool_tangent_out(
             or (sinks_ptr is not None and tangent_sinks_ptr is not None)
         ):
             v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
-        if tangent_v_ptr is not None and mask_ptr is not None:
+        if mask_ptr is not None:
             tangent_out_sum_2 = tl.load(tangent_out_sum_2_ptr + base_offset + depth, depth_inside)
         if tangent_v_ptr is not None:
             tangent_v_base = b * tangent_v_strides[0] + h * tangent_v_strides[1]
@@ -1927,13 +1919,13 @@ def _scaled_dot_product_attention_bool_tangent_out(
             and mask_ptr is None
             and USE_WINDOW
         ):
-            v_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
+            v_test_t = tl.where(v_test, True, depth_t + rows + reach - K - 1 >= 0)
         if (tangent_q_ptr is not None or tangent_k_ptr is not None) and mask_ptr is None:
-            v_test_3 = v_test_t if USE_WINDOW else tl.full((), True, tl.int1)
-            v_mask_2 = tl.where(v_test_2, v_test_3, False)
+            v_test_4 = v_test_t if USE_WINDOW else tl.full((), True, tl.int1)
+            v_mask_2 = tl.where(v_test_3, v_test_4, False)
         if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            v_test_4 = tangent_out_sum_above_zero if mask_ptr is not None else v_mask_2
-            v_t = tl.load(v_ptr + v_offset, v_mask & v_test_4 & is_seen, other=0.0)
+            v_test_5 = tangent_out_sum_above_zero if mask_ptr is not None else v_mask_2
+            v_t = tl.load(v_ptr + v_offset, v_mask & v_test_5 & is_seen, other=0.0)
         biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
@@ -2019,12 +2011,14 @@ def _scaled_dot_product_attention_bool_tangent_out(
             tile_tangent_mass_sum_masked = tl.where(depth_inside, tile_tangent_mass_sum_choice, 0.0)
             tile_tangent_mass_sum = tl.sum(tile_tangent_mass_sum_masked, 1, keep_dims=True)
             tangent_mass_sum_so_far = tangent_mass_sum_so_far * decay + tile_tangent_mass_sum
+        if mask_ptr is not None:
+            tangent_out_sum_2_above_zero = tangent_out_sum_2 > 0.0
         if tangent_v_ptr is not None:
             if mask_ptr is None and USE_WINDOW:
                 is_in_reach_test_2 = depth > is_in_reach_difference
             if mask_ptr is None:
                 is_in_reach_2 = is_in_reach_test_2 if USE_WINDOW else tl.full((), True, tl.int1)
-            is_seen_2 = tangent_out_sum_2 > 0.0 if mask_ptr is not None else is_in_reach_2
+            is_seen_2 = tangent_out_sum_2_above_zero if mask_ptr is not None else is_in_reach_2
             tangent_out_product_choice = tl.where(is_seen_2, weight, 0.0)
             tangent_out_product_masked_2 = tl.where(depth_inside, tangent_out_product_choice, 0.0)
             tangent_out_product_term = tangent_out_product_so_far * decay
@@ -2048,17 +2042,22 @@ def _scaled_dot_product_attention_bool_tangent_out(
         tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
         mass_so_far = mass_so_far * decay + tile_mass
         peak_so_far = new_peak
+        if mask_ptr is not None:
+            one_masked = tl.where(tangent_out_sum_2_above_zero, 1.0, 0.0)
+            one_masked_masked = tl.where(depth_inside, one_masked, 0.0)
+            tile_tangent_out_sum = tl.sum(one_masked_masked.to(COMPUTE), 1, keep_dims=True)
+            tangent_out_sum_so_far += tile_tangent_out_sum
 
     row_offset = matrix * rows + row
     if mask_ptr is not None:
         tangent_out_sum = tl.load(tangent_out_sum_ptr + row_offset, row_inside)
     if mask_ptr is None and USE_WINDOW:
         base_offset = rows + reach
-        tangent_out_test = tl.where(may_wrap, True, base_offset - row - 2 >= 0)
+        tangent_out_test = tl.where(v_test, True, base_offset - row - 2 >= 0)
     if mask_ptr is None:
         tangent_out_test_2 = tangent_out_test if USE_WINDOW else tl.full((), True, tl.int1)
         tangent_out_test_3 = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
-        tangent_out_test_4 = v_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+        tangent_out_test_4 = v_test_2 if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
         tangent_out_mask = tangent_out_test_3 & tangent_out_test_2
         tangent_out_mask_2 = tl.where(tangent_out_test_4, tangent_out_mask, False)
     tangent_out_test_5 = tangent_out_sum > 0.0 if mask_ptr is not None else tangent_out_mask_2
@@ -2160,13 +2159,15 @@ def _scaled_dot_product_attention_bool_tangent_out(
         tangent_out_choice_3 = tangent_out_sum_2
     tangent_out = tangent_out_choice_3 / out_choice
     if mask_ptr is None and USE_WINDOW:
-        tangent_out_test_8 = (base_offset - 2 >= 0) | may_wrap
-    if mask_ptr is None and USE_WINDOW:
-        tangent_out_test_9 = tangent_out_test_8
+        tangent_out_test_8 = (base_offset - 2 >= 0) | v_test
+    if mask_ptr is None:
+        tangent_out_test_9 = tangent_out_test_8 if USE_WINDOW else tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        tangent_out_test_10 = tangent_out_sum_so_far > 0.0
     else:
-        tangent_out_test_9 = tl.full((), True, tl.int1)
-    tangent_out_mask_5 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_9
-    tangent_out_test_10 = tl.where(tangent_out_mask_5, True, tangent_out_mask_3)
+        tangent_out_test_10 = tangent_out_test_9
+    tangent_out_mask_5 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_10
+    tangent_out_test_11 = tangent_out_mask_3 | tangent_out_mask_5
     tangent_out_mask_6 = (
         tl.cast(
             tangent_q_ptr is not None
@@ -2181,10 +2182,10 @@ def _scaled_dot_product_attention_bool_tangent_out(
             tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_v_ptr is not None,
             tl.int1,
         )
-        & tangent_out_test_10
+        & tangent_out_test_11
     )
-    tangent_out_test_11 = tangent_out_mask_7 | (tangent_out_mask_6 & total_is_not_zero)
-    tangent_out_2 = tl.where(tangent_out_test_11, tangent_out, 0.0)
+    tangent_out_test_12 = tangent_out_mask_7 | (tangent_out_mask_6 & total_is_not_zero)
+    tangent_out_2 = tl.where(tangent_out_test_12, tangent_out, 0.0)
     tl.store(tangent_out_ptr + row_offset * E + col, tangent_out_2, row_inside & col_inside)
 
 
@@ -4740,8 +4741,8 @@ def _jvp_bool(
             H,
             window,
             scale,
-            USE_WINDOW=window > 0,
             CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             OPERAND=operand,
@@ -6429,13 +6430,17 @@ def _sharded(mode, wanted, operands, params):
         return tuple(own.get(key, otherwise) for key in chosen)
 
     def joined(name, shard):
-        whole = torch.empty(call.own_shape(name), device="meta")
+        whole = views.get(name)
+        if whole is None:
+            whole, shard = torch.empty(call.own_shape(name), device="meta"), shard.contiguous()
         layout = {"shape": whole.shape, "stride": whole.stride()}
-        return DTensor.from_local(shard.contiguous(), mesh, placements(name, Partial()), **layout)
+        return DTensor.from_local(shard, mesh, placements(name, Partial()), **layout)
 
+    views, wholes = {}, list(operands)
     for at, x in tensors.items():
         if x.placements != (needed := placements(names[at], Replicate())):
             x = x.redistribute(mesh, needed)
+        wholes[at] = torch.empty_strided(x.shape, x.stride(), device="meta")
         local[at] = x.to_local(grad_placements=placements(names[at], Partial()))
     results = zip(targets, _serve(mode, wanted, local, params), strict=True)
     return tuple(None if shard is None else joined(name, shard) for name, shard in results)
