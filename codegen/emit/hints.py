@@ -9,14 +9,7 @@ from nuvecgen.codegen.emit.code import Code
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL, INDEX
 from nuvecgen.codegen.graph.node import Node, walk
-from nuvecgen.codegen.kernel.axes import (
-    COL,
-    DEPTH_T,
-    FEATURE_T,
-    ROW,
-    TILE_AXES,
-    inside,
-)
+from nuvecgen.codegen.kernel.axes import COL, DEPTH_T, FEATURE_T, ROW, TILE_AXES, inside
 from nuvecgen.codegen.kernel.binding import READS, wrapped_read
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import Store, Update, descend, operands_of
