@@ -20,16 +20,38 @@ _MOST_STEPS = 100
 
 
 def merge_sums(roots: Sequence[Node], primal: Collection[Node], names: Names) -> list[Node]:
-    """`sum(a) + sum(b)` as `sum(a + b)`: a weight that is used twice gets one accumulator."""
+    """`sum(a) + sum(b)` as `sum(a + b)`: a weight that is used twice gets one accumulator, even
+    on both sides of an `if`."""
     uses = Counter([*roots, *(arg for node in walk(roots) for arg in node.args)])
 
-    def rule(node: Node, args: list[Node]) -> Node:
-        is_private = all(uses[arg] == 1 and arg not in primal for arg in node.args)
-        shapes = {(arg.op, arg.name, arg.over, arg.dims) for arg in args}
-        if node.op in ("add", "subtract") and is_private and len(shapes) == 1 and _is_sum(args[0]):
-            terms = build.rebuild(node, [arg.args[0] for arg in args])
-            return build.reduce("sum", terms, args[0].over)
+    shared: set[Node] = set()
+
+    def sums(node: Node) -> list[Node] | None:
+        """Those that `node` chooses among, if it is nothing else and they serve it alone."""
+        if node in shared or node in primal or not _is_choice(node):
+            is_own = _is_sum(node) and node not in shared and node not in primal
+            return [node] if is_own else [] if build.is_const(node, 0) else None
+        chosen, other = map(sums, node.args[1:])
+        return None if chosen is None or other is None else chosen + other
+
+    def term(node: Node) -> Node:
+        if _is_choice(node):
+            return build.where(node.args[0], *map(term, node.args[1:]))
+        return node.args[0] if _is_sum(node) else node
+
+    def merged(node: Node, args: list[Node]) -> Node:
+        is_choice = _is_choice(node)
+        if is_choice or node.op in ("add", "subtract"):
+            first, second = map(sums, args[is_choice:])
+            if first and second and len({(n.over, n.dims) for n in (*first, *second)}) == 1:
+                terms = build.rebuild(node, [*args[:is_choice], *map(term, args[is_choice:])])
+                return build.reduce("sum", terms, first[0].over)
         return build.rebuild(node, args)
+
+    def rule(node: Node, args: list[Node]) -> Node:
+        value = merged(node, args)
+        shared.update([value] if uses[node] > 1 else [])
+        return value
 
     new = rewrite(roots, rule, names, within=lambda node: node not in primal)
     return [new[root] for root in roots]
@@ -113,6 +135,10 @@ class _Split:
 
     def _varies(self, node: Node) -> bool:
         return not node.dims.isdisjoint(self.over)
+
+
+def _is_choice(node: Node) -> bool:
+    return node.op == "where" and node.args[0].is_static
 
 
 def _is_sum(node: Node) -> bool:

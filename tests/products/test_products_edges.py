@@ -79,7 +79,7 @@ def test_narrow_operands_add_up_in_a_wide_accumulator(target, dtype):
         (ATTENTION, (floats(1, 3, 3, 8), *QKV[1:]), {}, "does not split"),
         (ATTENTION, (*QKV, floats(5, 3)), {}, r"`mask` has shape \[5, 3\]"),
         (ATTENTION, (*QKV, floats(2, 3, 5)), {}, r"`mask` has shape \[2, 3, 5\]"),
-        (ATTENTION, (*QKV, floats(1, 1, 1, 3, 5)), {}, "`mask` must have 4 axes"),
+        (ATTENTION, (*QKV, floats(1, 1, 1, 3, 5)), {}, r"`mask` must have shape \[B, H\*G, Q, K\]"),
         ("rope", (floats(1, 2, 8),), {"dims": 10}, "dims <= D"),
         ("causal_softmax", (floats(6, 5),), {"rows": 4}, "R % rows == 0"),
         ("depthwise_conv1d", (floats(1, 2, 3), floats(3, 4, 1)), {}, "dilation"),
