@@ -116,7 +116,8 @@ def _factor(entries, kind):
     """In a type that holds their products, and that BLAS multiplies."""
     if kind == "tf32":
         return (bits_of(entries) >> 13 << 13).view(F32)
-    return entries.astype(F64 if kind in ("f64", "s8", "u8") else F32)
+    # On a GPU a sum does not depend on its place in the tile. In float32, BLAS's would.
+    return entries.astype(F64)
 
 
 def _from_registers(threads, names, kind, rows):
