@@ -17,17 +17,18 @@ domain:
 
 forward: |
   from_logs = where(target == -inf, 0, exp(target) * (target - log_probs))
-  is_ruled_out = (target == 0) & (log_probs == -inf)
-  from_probabilities = xlogy(target, target) - target * where(is_ruled_out, 0, log_probs)
+  # 0 times -inf is NaN. With the gradient stopped, that of log_probs need not read them.
+  finite = stop_gradient(where(log_probs == -inf, 0, log_probs))
+  from_probabilities = xlogy(target, target) - target * where(target == 0, finite, log_probs)
   loss = sum(from_logs if log_target else from_probabilities, V)
 
 # Derived from `forward`. 21 operations per element.
 vjp: |
   term = where(target == -inf, 0, grad_loss) * exp(target)
-  grad_log_probs = -term if log_target else where(is_ruled_out, 0, -(grad_loss * target))
+  grad_log_probs = -term if log_target else where(target == 0, 0, -(grad_loss * target))
   flat = (target == 0) & (target <= 0)
   chosen = where(flat, 0, grad_loss + grad_loss * log(target))
-  term_2 = chosen - grad_loss * where(is_ruled_out, 0, log_probs)
+  term_2 = chosen - grad_loss * where(target == 0, finite, log_probs)
   grad_target = term + (target - log_probs) * term if log_target else term_2
 
 # Derived from `forward`. 24 operations per element.
@@ -35,8 +36,8 @@ jvp: |
   term = tangent_target + (target - log_probs) * tangent_target - tangent_log_probs
   flat = (target == 0) & (target <= 0)
   chosen = where(flat, 0, tangent_target)
-  term_2 = where(is_ruled_out, 0, tangent_log_probs) * target
-  term_3 = where(is_ruled_out, 0, log_probs) * tangent_target
+  term_2 = where(target == 0, 0, tangent_log_probs) * target
+  term_3 = where(target == 0, finite, log_probs) * tangent_target
   tangent_from_probabilities = chosen + log(target) * chosen - term_2 - term_3
   tangent_from_logs = where(target == -inf, 0, term * exp(target))
   tangent_loss = sum(tangent_from_logs if log_target else tangent_from_probabilities, V)

@@ -6,8 +6,9 @@
 //
 // Formula:
 //     from_logs = where(target == -inf, 0, exp(target) * (target - log_probs))
-//     is_ruled_out = (target == 0) & (log_probs == -inf)
-//     from_probabilities = xlogy(target, target) - target * where(is_ruled_out, 0, log_probs)
+//     # 0 times -inf is NaN. With the gradient stopped, that of log_probs need not read them.
+//     finite = stop_gradient(where(log_probs == -inf, 0, log_probs))
+//     from_probabilities = xlogy(target, target) - target * where(target == 0, finite, log_probs)
 //     loss = sum(from_logs if log_target else from_probabilities, V)
 //
 // At ties and kinks:
@@ -246,9 +247,9 @@ inline void forward(
     const bool xlogy_out_mask = !log_target ? target_is_zero && !is_nan(target) : false;
     const float xlogy_out = !log_target ? (xlogy_out_mask ? 0.0f : target * precise::log(target)) :
         0.0f;
-    const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
+    const float finite = !log_target ? (log_probs == -INFINITY ? 0.0f : log_probs) : 0.0f;
     const float from_probabilities = !log_target ? xlogy_out - target *
-        (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+        (target_is_zero ? finite : log_probs) : 0.0f;
     lane_loss += col_inside ? (log_target ? from_logs : from_probabilities) : 0.0f;
   }
 
@@ -303,9 +304,10 @@ inline void forward_wide(
       const bool xlogy_out_mask = !log_target ? target_is_zero && !is_nan(target) : false;
       const float xlogy_out = !log_target ?
           (xlogy_out_mask ? 0.0f : target * precise::log(target)) : 0.0f;
-      const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
-      const float from_probabilities = !log_target ? xlogy_out - target *
-          (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+      const float finite = !log_target ? (log_probs == -INFINITY ? 0.0f : log_probs) : 0.0f;
+      const float from_probabilities_term = !log_target ? target *
+          (target_is_zero ? finite : log_probs) : 0.0f;
+      const float from_probabilities = !log_target ? xlogy_out - from_probabilities_term : 0.0f;
       lane_loss += col_inside ? (log_target ? from_logs : from_probabilities) : 0.0f;
     }
   }
@@ -366,9 +368,10 @@ inline void forward_pieces(
       const bool xlogy_out_mask = !log_target ? target_is_zero && !is_nan(target) : false;
       const float xlogy_out = !log_target ?
           (xlogy_out_mask ? 0.0f : target * precise::log(target)) : 0.0f;
-      const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
-      const float from_probabilities = !log_target ? xlogy_out - target *
-          (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+      const float finite = !log_target ? (log_probs == -INFINITY ? 0.0f : log_probs) : 0.0f;
+      const float from_probabilities_term = !log_target ? target *
+          (target_is_zero ? finite : log_probs) : 0.0f;
+      const float from_probabilities = !log_target ? xlogy_out - from_probabilities_term : 0.0f;
       lane_loss += col_inside ? (log_target ? from_logs : from_probabilities) : 0.0f;
     }
   }
@@ -457,31 +460,33 @@ inline void vjp(
   const float grad_loss = row_inside ? float(grad_loss_ptr[grad_loss_row]) : 0.0f;
   const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   float log_probs_items[ITEMS];
-  load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
+  if (has_grad_target) {
+    load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
+  }
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float target = target_items[i];
-    const float log_probs = log_probs_items[i];
+    const float log_probs = has_grad_target ? log_probs_items[i] : 0.0f;
     const bool grad_log_probs_test = log_target ? target != -INFINITY : false;
     const float grad_log_probs_term = log_target ? grad_loss * precise::exp(target) : 0.0f;
-    const bool target_is_zero = !log_target ? target == 0.0f : false;
-    const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
     if (has_grad_log_probs) {
       const float grad_log_probs_choice = log_target ?
           (grad_log_probs_test ? -grad_log_probs_term : 0.0f) : 0.0f;
       const float grad_log_probs_choice_2 = !log_target ?
-          (is_ruled_out ? 0.0f : -(grad_loss * target)) : 0.0f;
+          (target != 0.0f ? -(grad_loss * target) : 0.0f) : 0.0f;
       const float grad_log_probs = log_target ? grad_log_probs_choice : grad_log_probs_choice_2;
       grad_log_probs_items[i] = grad_log_probs;
     }
     if (has_grad_target) {
+      const bool target_is_zero = !log_target ? target == 0.0f : false;
       const bool flat = !log_target ? target_is_zero && target <= 0.0f : false;
+      const float finite = !log_target ? (log_probs == -INFINITY ? 0.0f : log_probs) : 0.0f;
       const float grad_target_term = log_target ? (target - log_probs) * grad_log_probs_term : 0.0f;
       const float grad_target_sum = log_target ? grad_log_probs_term + grad_target_term : 0.0f;
       const float grad_target_choice = !log_target ?
           (flat ? 0.0f : grad_loss + grad_loss * precise::log(target)) : 0.0f;
       const float grad_target_term_2 = !log_target ? grad_loss *
-          (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+          (target_is_zero ? finite : log_probs) : 0.0f;
       const float grad_target_sum_masked = log_target ?
           (grad_log_probs_test ? grad_target_sum : 0.0f) : 0.0f;
       const float grad_target_difference = !log_target ? grad_target_choice - grad_target_term_2 :
@@ -554,9 +559,12 @@ inline void jvp(
     load_items(tangent_target_items, tangent_target_ptr, tangent_target_row,
         tangent_target_v_stride, span, row_inside);
   }
-  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
+  const long log_probs_row = has_tangent_target ?
+      strided_offset(row, batch_axes, log_probs_batch_strides) : 0;
   float log_probs_items[ITEMS];
-  load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
+  if (has_tangent_target) {
+    load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
+  }
   const long tangent_log_probs_row = has_tangent_log_probs ?
       strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
   float tangent_log_probs_items[ITEMS];
@@ -569,8 +577,8 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < V;
     const float target = target_items[i];
-    const float log_probs = log_probs_items[i];
     const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
+    const float log_probs = has_tangent_target ? log_probs_items[i] : 0.0f;
     const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
     const float tangent_from_logs_sum = log_target && has_tangent_target ? tangent_target +
         (target - log_probs) * tangent_target : 0.0f;
@@ -582,22 +590,23 @@ inline void jvp(
         tangent_log_probs_2 : 0.0f;
     const float tangent_from_logs = log_target ? tangent_from_logs_difference *
         precise::exp(target) : 0.0f;
-    const bool target_is_zero = !log_target ? target == 0.0f : false;
+    const bool target_is_zero = !log_target && has_tangent_target ? target == 0.0f : false;
     const bool flat = !log_target && has_tangent_target ? target_is_zero && target <= 0.0f : false;
-    const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
     const float tangent_from_probabilities_sum = !log_target && has_tangent_target ?
         tangent_target + precise::log(target) * tangent_target : 0.0f;
     const float choice = !log_target && has_tangent_target ?
         (flat ? 0.0f : tangent_from_probabilities_sum) : 0.0f;
     const float choice_2 = !log_target && has_tangent_log_probs ?
-        (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
+        (target != 0.0f ? tangent_log_probs * target : 0.0f) : 0.0f;
     const float choice_2_masked = !log_target ? (has_tangent_log_probs ? choice_2 : 0.0f) : 0.0f;
     const float difference = !log_target ? (has_tangent_target ? choice : 0.0f) - choice_2_masked :
         0.0f;
-    const float tangent_from_probabilities_term = !log_target && has_tangent_target ?
-        (is_ruled_out ? 0.0f : log_probs) * tangent_target : 0.0f;
-    const float difference_2 = !log_target && has_tangent_target ? difference -
-        tangent_from_probabilities_term : 0.0f;
+    const float finite = !log_target && has_tangent_target ?
+        (log_probs == -INFINITY ? 0.0f : log_probs) : 0.0f;
+    const float choice_3 = !log_target && has_tangent_target ?
+        (target_is_zero ? finite : log_probs) : 0.0f;
+    const float difference_2 = !log_target && has_tangent_target ? difference - choice_3 *
+        tangent_target : 0.0f;
     const float tangent_from_probabilities = !log_target ?
         (has_tangent_target ? difference_2 : difference) : 0.0f;
     const float tangent_from_logs_masked = log_target ?
@@ -649,7 +658,8 @@ inline void jvp_wide(
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long tangent_target_row = has_tangent_target ?
       strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
-  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
+  const long log_probs_row = has_tangent_target ?
+      strided_offset(row, batch_axes, log_probs_batch_strides) : 0;
   const long tangent_log_probs_row = has_tangent_log_probs ?
       strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
   for (long first_col = 0; first_col < V; first_col += lanes * ITEMS) {
@@ -662,7 +672,10 @@ inline void jvp_wide(
           tangent_target_v_stride, span, row_inside);
     }
     float log_probs_items[ITEMS];
-    load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
+    if (has_tangent_target) {
+      load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span,
+          row_inside);
+    }
     float tangent_log_probs_items[ITEMS];
     if (has_tangent_log_probs) {
       load_items(tangent_log_probs_items, tangent_log_probs_ptr, tangent_log_probs_row,
@@ -673,8 +686,8 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < V;
       const float target = target_items[i];
-      const float log_probs = log_probs_items[i];
       const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
+      const float log_probs = has_tangent_target ? log_probs_items[i] : 0.0f;
       const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
       const float tangent_from_logs_sum = log_target && has_tangent_target ? tangent_target +
           (target - log_probs) * tangent_target : 0.0f;
@@ -686,21 +699,22 @@ inline void jvp_wide(
           tangent_log_probs_2 : 0.0f;
       const float tangent_from_logs = log_target ? tangent_from_logs_difference *
           precise::exp(target) : 0.0f;
-      const bool target_is_zero = !log_target ? target == 0.0f : false;
+      const bool target_is_zero = !log_target && has_tangent_target ? target == 0.0f : false;
       const bool flat = !log_target && has_tangent_target ? target_is_zero && target <= 0.0f :
           false;
-      const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
       const float tangent_from_probabilities_sum = !log_target && has_tangent_target ?
           tangent_target + precise::log(target) * tangent_target : 0.0f;
       const float choice = !log_target && has_tangent_target ?
           (flat ? 0.0f : tangent_from_probabilities_sum) : 0.0f;
       const float choice_2 = !log_target && has_tangent_log_probs ?
-          (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
+          (target != 0.0f ? tangent_log_probs * target : 0.0f) : 0.0f;
       const float choice_2_masked = !log_target ? (has_tangent_log_probs ? choice_2 : 0.0f) : 0.0f;
       const float difference = !log_target ? (has_tangent_target ? choice : 0.0f) -
           choice_2_masked : 0.0f;
+      const float finite = !log_target && has_tangent_target ?
+          (log_probs == -INFINITY ? 0.0f : log_probs) : 0.0f;
       const float choice_3 = !log_target && has_tangent_target ?
-          (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+          (target_is_zero ? finite : log_probs) : 0.0f;
       const float difference_2 = !log_target && has_tangent_target ? difference - choice_3 *
           tangent_target : 0.0f;
       const float tangent_from_probabilities = !log_target ?
@@ -760,7 +774,8 @@ inline void jvp_pieces(
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long tangent_target_row = has_tangent_target ?
       strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
-  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
+  const long log_probs_row = has_tangent_target ?
+      strided_offset(row, batch_axes, log_probs_batch_strides) : 0;
   const long tangent_log_probs_row = has_tangent_log_probs ?
       strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
@@ -773,7 +788,10 @@ inline void jvp_pieces(
           tangent_target_v_stride, span, row_inside);
     }
     float log_probs_items[ITEMS];
-    load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
+    if (has_tangent_target) {
+      load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span,
+          row_inside);
+    }
     float tangent_log_probs_items[ITEMS];
     if (has_tangent_log_probs) {
       load_items(tangent_log_probs_items, tangent_log_probs_ptr, tangent_log_probs_row,
@@ -784,8 +802,8 @@ inline void jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float target = target_items[i];
-      const float log_probs = log_probs_items[i];
       const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
+      const float log_probs = has_tangent_target ? log_probs_items[i] : 0.0f;
       const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
       const float tangent_from_logs_sum = log_target && has_tangent_target ? tangent_target +
           (target - log_probs) * tangent_target : 0.0f;
@@ -797,21 +815,22 @@ inline void jvp_pieces(
           tangent_log_probs_2 : 0.0f;
       const float tangent_from_logs = log_target ? tangent_from_logs_difference *
           precise::exp(target) : 0.0f;
-      const bool target_is_zero = !log_target ? target == 0.0f : false;
+      const bool target_is_zero = !log_target && has_tangent_target ? target == 0.0f : false;
       const bool flat = !log_target && has_tangent_target ? target_is_zero && target <= 0.0f :
           false;
-      const bool is_ruled_out = !log_target ? target_is_zero && log_probs == -INFINITY : false;
       const float tangent_from_probabilities_sum = !log_target && has_tangent_target ?
           tangent_target + precise::log(target) * tangent_target : 0.0f;
       const float choice = !log_target && has_tangent_target ?
           (flat ? 0.0f : tangent_from_probabilities_sum) : 0.0f;
       const float choice_2 = !log_target && has_tangent_log_probs ?
-          (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
+          (target != 0.0f ? tangent_log_probs * target : 0.0f) : 0.0f;
       const float choice_2_masked = !log_target ? (has_tangent_log_probs ? choice_2 : 0.0f) : 0.0f;
       const float difference = !log_target ? (has_tangent_target ? choice : 0.0f) -
           choice_2_masked : 0.0f;
+      const float finite = !log_target && has_tangent_target ?
+          (log_probs == -INFINITY ? 0.0f : log_probs) : 0.0f;
       const float choice_3 = !log_target && has_tangent_target ?
-          (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+          (target_is_zero ? finite : log_probs) : 0.0f;
       const float difference_2 = !log_target && has_tangent_target ? difference - choice_3 *
           tangent_target : 0.0f;
       const float tangent_from_probabilities = !log_target ?

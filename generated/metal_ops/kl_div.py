@@ -5,8 +5,9 @@ holds probabilities, or their logarithms if log_target is set. A class of probab
 
 Formula:
     from_logs = where(target == -inf, 0, exp(target) * (target - log_probs))
-    is_ruled_out = (target == 0) & (log_probs == -inf)
-    from_probabilities = xlogy(target, target) - target * where(is_ruled_out, 0, log_probs)
+    # 0 times -inf is NaN. With the gradient stopped, that of log_probs need not read them.
+    finite = stop_gradient(where(log_probs == -inf, 0, log_probs))
+    from_probabilities = xlogy(target, target) - target * where(target == 0, finite, log_probs)
     loss = sum(from_logs if log_target else from_probabilities, V)
 
 At ties and kinks:

@@ -5,8 +5,9 @@ holds probabilities, or their logarithms if log_target is set. A class of probab
 
 Formula:
     from_logs = where(target == -inf, 0, exp(target) * (target - log_probs))
-    is_ruled_out = (target == 0) & (log_probs == -inf)
-    from_probabilities = xlogy(target, target) - target * where(is_ruled_out, 0, log_probs)
+    # 0 times -inf is NaN. With the gradient stopped, that of log_probs need not read them.
+    finite = stop_gradient(where(log_probs == -inf, 0, log_probs))
+    from_probabilities = xlogy(target, target) - target * where(target == 0, finite, log_probs)
     loss = sum(from_logs if log_target else from_probabilities, V)
 
 At ties and kinks:
@@ -144,8 +145,8 @@ def _kl_div_forward(
     if not LOG_TARGET:
         target_is_zero = target == 0.0
         xlogy_out = tl.where(target_is_zero & ~_isnan(target), 0.0, target * tl.log(target))
-        is_ruled_out = target_is_zero & (log_probs == float("-inf"))
-        from_probabilities = xlogy_out - target * tl.where(is_ruled_out, 0.0, log_probs)
+        finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
+        from_probabilities = xlogy_out - target * tl.where(target_is_zero, finite, log_probs)
     loss_choice = tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
     loss = tl.sum(loss_choice, 1, keep_dims=True)
     tl.store(loss_ptr + row, loss, row_inside)
@@ -192,8 +193,8 @@ def _kl_div_forward_wide(
         if not LOG_TARGET:
             target_is_zero = target == 0.0
             xlogy_out = tl.where(target_is_zero & ~_isnan(target), 0.0, target * tl.log(target))
-            is_ruled_out = target_is_zero & (log_probs == float("-inf"))
-            from_probabilities = xlogy_out - target * tl.where(is_ruled_out, 0.0, log_probs)
+            finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
+            from_probabilities = xlogy_out - target * tl.where(target_is_zero, finite, log_probs)
         lane_loss += tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
         first_col += COLS
 
@@ -245,8 +246,8 @@ def _kl_div_forward_pieces(
         if not LOG_TARGET:
             target_is_zero = target == 0.0
             xlogy_out = tl.where(target_is_zero & ~_isnan(target), 0.0, target * tl.log(target))
-            is_ruled_out = target_is_zero & (log_probs == float("-inf"))
-            from_probabilities = xlogy_out - target * tl.where(is_ruled_out, 0.0, log_probs)
+            finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
+            from_probabilities = xlogy_out - target * tl.where(target_is_zero, finite, log_probs)
         lane_loss += tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
         first_col += COLS
 
@@ -318,36 +319,36 @@ def _kl_div_vjp(
     target = _load(target_ptr, target_row + col * target_strides[1], inside, span).to(COMPUTE)
     grad_loss_row = _offset(row, batch_axes, grad_loss_strides[0])
     grad_loss = tl.load(grad_loss_ptr + grad_loss_row, row_inside).to(COMPUTE)
-    log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
-    log_probs_offset = log_probs_row + col * log_probs_strides[1]
-    log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
+    if grad_target_ptr is not None:
+        log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
+        log_probs_offset = log_probs_row + col * log_probs_strides[1]
+        log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
 
     if LOG_TARGET:
         grad_log_probs_test = target != float("-inf")
         grad_log_probs_term = grad_loss * _exp(target, PRECISE)
-    if not LOG_TARGET:
-        target_is_zero = target == 0.0
-        is_ruled_out = target_is_zero & (log_probs == float("-inf"))
     offset = row * V + col
     if grad_log_probs_ptr is not None:
         if LOG_TARGET:
             grad_log_probs_choice = tl.where(grad_log_probs_test, -grad_log_probs_term, 0.0)
         if not LOG_TARGET:
-            grad_log_probs_choice_2 = tl.where(is_ruled_out, 0.0, -(grad_loss * target))
+            grad_log_probs_choice_2 = tl.where(target != 0.0, -(grad_loss * target), 0.0)
         grad_log_probs = grad_log_probs_choice if LOG_TARGET else grad_log_probs_choice_2
         _store(grad_log_probs_ptr, offset, grad_log_probs, inside, span)
     if grad_target_ptr is not None:
         if not LOG_TARGET:
+            target_is_zero = target == 0.0
             flat = target_is_zero & (target <= 0.0)
+            finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
         if LOG_TARGET:
             grad_target_sum = grad_log_probs_term + (target - log_probs) * grad_log_probs_term
         if not LOG_TARGET:
             grad_target_choice = tl.where(flat, 0.0, grad_loss + grad_loss * tl.log(target))
-            grad_target_difference = grad_target_choice - grad_loss * tl.where(
-                is_ruled_out, 0.0, log_probs
-            )
+            grad_target_term = grad_loss * tl.where(target_is_zero, finite, log_probs)
         if LOG_TARGET:
             grad_target_sum_masked = tl.where(grad_log_probs_test, grad_target_sum, 0.0)
+        if not LOG_TARGET:
+            grad_target_difference = grad_target_choice - grad_target_term
         grad_target = grad_target_sum_masked if LOG_TARGET else grad_target_difference
         _store(grad_target_ptr, offset, grad_target, inside, span)
 
@@ -379,13 +380,13 @@ def _kl_div_jvp(
     target_row = _offset(row, batch_axes, target_strides[0])
     inside = row_inside & col_inside
     target = tl.load(target_ptr + target_row + col * target_strides[1], inside).to(COMPUTE)
-    log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
-    log_probs_offset = log_probs_row + col * log_probs_strides[1]
-    log_probs = tl.load(log_probs_ptr + log_probs_offset, inside).to(COMPUTE)
     if tangent_target_ptr is not None:
         tangent_target_row = _offset(row, batch_axes, tangent_target_strides[0])
         tangent_target_offset = tangent_target_row + col * tangent_target_strides[1]
         tangent_target = tl.load(tangent_target_ptr + tangent_target_offset, inside).to(COMPUTE)
+        log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
+        log_probs_offset = log_probs_row + col * log_probs_strides[1]
+        log_probs = tl.load(log_probs_ptr + log_probs_offset, inside).to(COMPUTE)
     if tangent_log_probs_ptr is not None:
         tangent_log_probs_row = _offset(row, batch_axes, tangent_log_probs_strides[0])
         tangent_log_probs_offset = tangent_log_probs_row + col * tangent_log_probs_strides[1]
@@ -405,22 +406,21 @@ def _kl_div_jvp(
             tl.cast(tangent_from_logs_sum_masked, COMPUTE) - tangent_log_probs_2
         )
         tangent_from_logs = tangent_from_logs_difference * _exp(target, PRECISE)
-    if not LOG_TARGET:
+    if not LOG_TARGET and tangent_target_ptr is not None:
         target_is_zero = target == 0.0
-    if not LOG_TARGET and tangent_target_ptr is not None:
         flat = target_is_zero & (target <= 0.0)
-    if not LOG_TARGET:
-        is_ruled_out = target_is_zero & (log_probs == float("-inf"))
-    if not LOG_TARGET and tangent_target_ptr is not None:
         choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
     if not LOG_TARGET and tangent_log_probs_ptr is not None:
-        choice_2 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
+        choice_2 = tl.where(target != 0.0, tangent_log_probs * target, 0.0)
     if not LOG_TARGET:
         choice_2_masked = choice_2 if tangent_log_probs_ptr is not None else 0.0
         choice_masked = choice if tangent_target_ptr is not None else 0.0
         difference = tl.cast(choice_masked, COMPUTE) - choice_2_masked
     if not LOG_TARGET and tangent_target_ptr is not None:
-        tangent_from_probabilities_term = tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
+        finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
+        tangent_from_probabilities_term = (
+            tl.where(target_is_zero, finite, log_probs) * tangent_target
+        )
         difference_2 = difference - tangent_from_probabilities_term
     if not LOG_TARGET:
         tangent_from_probabilities = difference_2 if tangent_target_ptr is not None else difference
@@ -461,7 +461,7 @@ def _kl_div_jvp_wide(
     target_row = _offset(row, batch_axes, target_strides[0])
     if tangent_target_ptr is not None:
         tangent_target_row = _offset(row, batch_axes, tangent_target_strides[0])
-    log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
+        log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
     if tangent_log_probs_ptr is not None:
         tangent_log_probs_row = _offset(row, batch_axes, tangent_log_probs_strides[0])
     first_col = _first_column(first_row, V, RAGGED)
@@ -472,13 +472,13 @@ def _kl_div_jvp_wide(
         inside = row_inside & col_inside
         target_offset = target_row + col * target_strides[1]
         target = _load(target_ptr, target_offset, inside, span).to(COMPUTE)
-        log_probs_offset = log_probs_row + col * log_probs_strides[1]
-        log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
         if tangent_target_ptr is not None:
             tangent_target_offset = tangent_target_row + col * tangent_target_strides[1]
             tangent_target = _load(tangent_target_ptr, tangent_target_offset, inside, span).to(
                 COMPUTE
             )
+            log_probs_offset = log_probs_row + col * log_probs_strides[1]
+            log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
         if tangent_log_probs_ptr is not None:
             tangent_log_probs_offset = tangent_log_probs_row + col * tangent_log_probs_strides[1]
             tangent_log_probs = _load(
@@ -496,25 +496,20 @@ def _kl_div_jvp_wide(
                 tl.cast(tangent_from_logs_sum_masked, COMPUTE) - tangent_log_probs_2
             )
             tangent_from_logs = tangent_from_logs_difference * _exp(target, PRECISE)
-        if not LOG_TARGET:
+        if not LOG_TARGET and tangent_target_ptr is not None:
             target_is_zero = target == 0.0
-        if not LOG_TARGET and tangent_target_ptr is not None:
             flat = target_is_zero & (target <= 0.0)
-        if not LOG_TARGET:
-            is_ruled_out = target_is_zero & (log_probs == float("-inf"))
-        if not LOG_TARGET and tangent_target_ptr is not None:
             choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
         if not LOG_TARGET and tangent_log_probs_ptr is not None:
-            choice_2 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
+            choice_2 = tl.where(target != 0.0, tangent_log_probs * target, 0.0)
         if not LOG_TARGET:
             choice_2_masked = choice_2 if tangent_log_probs_ptr is not None else 0.0
             choice_masked = choice if tangent_target_ptr is not None else 0.0
             difference = tl.cast(choice_masked, COMPUTE) - choice_2_masked
         if not LOG_TARGET and tangent_target_ptr is not None:
-            tangent_from_probabilities_term = (
-                tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
-            )
-            difference_2 = difference - tangent_from_probabilities_term
+            finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
+            choice_3 = tl.where(target_is_zero, finite, log_probs)
+            difference_2 = difference - choice_3 * tangent_target
         if not LOG_TARGET:
             if tangent_target_ptr is not None:
                 tangent_from_probabilities = difference_2
@@ -564,7 +559,7 @@ def _kl_div_jvp_pieces(
     target_row = _offset(row, batch_axes, target_strides[0])
     if tangent_target_ptr is not None:
         tangent_target_row = _offset(row, batch_axes, tangent_target_strides[0])
-    log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
+        log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
     if tangent_log_probs_ptr is not None:
         tangent_log_probs_row = _offset(row, batch_axes, tangent_log_probs_strides[0])
     first_col = piece_start
@@ -574,11 +569,11 @@ def _kl_div_jvp_pieces(
         inside = row_inside & col_inside
         target_offset = target_row + col * target_strides[1]
         target = tl.load(target_ptr + target_offset, inside).to(COMPUTE)
-        log_probs_offset = log_probs_row + col * log_probs_strides[1]
-        log_probs = tl.load(log_probs_ptr + log_probs_offset, inside).to(COMPUTE)
         if tangent_target_ptr is not None:
             tangent_target_offset = tangent_target_row + col * tangent_target_strides[1]
             tangent_target = tl.load(tangent_target_ptr + tangent_target_offset, inside).to(COMPUTE)
+            log_probs_offset = log_probs_row + col * log_probs_strides[1]
+            log_probs = tl.load(log_probs_ptr + log_probs_offset, inside).to(COMPUTE)
         if tangent_log_probs_ptr is not None:
             tangent_log_probs_offset = tangent_log_probs_row + col * tangent_log_probs_strides[1]
             tangent_log_probs = tl.load(
@@ -596,25 +591,20 @@ def _kl_div_jvp_pieces(
                 tl.cast(tangent_from_logs_sum_masked, COMPUTE) - tangent_log_probs_2
             )
             tangent_from_logs = tangent_from_logs_difference * _exp(target, PRECISE)
-        if not LOG_TARGET:
+        if not LOG_TARGET and tangent_target_ptr is not None:
             target_is_zero = target == 0.0
-        if not LOG_TARGET and tangent_target_ptr is not None:
             flat = target_is_zero & (target <= 0.0)
-        if not LOG_TARGET:
-            is_ruled_out = target_is_zero & (log_probs == float("-inf"))
-        if not LOG_TARGET and tangent_target_ptr is not None:
             choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
         if not LOG_TARGET and tangent_log_probs_ptr is not None:
-            choice_2 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
+            choice_2 = tl.where(target != 0.0, tangent_log_probs * target, 0.0)
         if not LOG_TARGET:
             choice_2_masked = choice_2 if tangent_log_probs_ptr is not None else 0.0
             choice_masked = choice if tangent_target_ptr is not None else 0.0
             difference = tl.cast(choice_masked, COMPUTE) - choice_2_masked
         if not LOG_TARGET and tangent_target_ptr is not None:
-            tangent_from_probabilities_term = (
-                tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
-            )
-            difference_2 = difference - tangent_from_probabilities_term
+            finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
+            choice_3 = tl.where(target_is_zero, finite, log_probs)
+            difference_2 = difference - choice_3 * tangent_target
         if not LOG_TARGET:
             if tangent_target_ptr is not None:
                 tangent_from_probabilities = difference_2
