@@ -14,8 +14,9 @@ HERE = Path(__file__).resolve().parent
 # Between them: matrix instructions and asynchronous copies, shuffles and atomics.
 MATMUL = "tests/ptx/test_ptx_products.py::test_matmul[144-400-272-bfloat16]"
 VALUES = "tests/arrays/test_arrays_catalogue.py::test_value_and_derivatives[{}-1-triton]"
+NESTED_STRIDES = "tests/arrays/test_arrays_lists.py::test_two_lists_two_outputs_and_a_shared_input"
 SAMPLES = {
-    ("sm_90", "oldest"): [MATMUL, VALUES.format("cumsum")],
+    ("sm_90", "oldest"): [MATMUL, VALUES.format("cumsum"), NESTED_STRIDES],
     ("sm_80", "installed"): [MATMUL, VALUES.format("scatter_add_along_axis")],
 }
 
