@@ -790,6 +790,8 @@ class _Call(_Dims):
         if _IS_INTERPRETED:
             self.do(functools.partial(_interpret, kernel, grid, options), *arguments)
             return
+        if triton.__version__.startswith("3.6."):
+            arguments = tuple(map(_ending_in_one, arguments))
         variant = kernel[grid](*arguments, **options)
         if isinstance(variant, triton.compiler.CompiledKernel):
             constants = [options[name] for name in kernel.arg_names[len(arguments) :]]
@@ -826,6 +828,12 @@ class _Call(_Dims):
         """Autograd takes None for a broken graph, where a derivative is simply zero."""
         pairs = zip(names, tensors, strict=True)
         return [self.empty(_like(n)).zero_() if t is None and n in wanted else t for n, t in pairs]
+
+
+def _ending_in_one(argument):
+    """Inside a loop, Triton 3.6 forgets a 1 in a nested tuple, unless a constant follows it."""
+    is_nested = type(argument) is tuple and any(type(part) is tuple for part in argument)
+    return (*argument, 1) if is_nested else argument
 
 
 def _is_lazy(tensor):
