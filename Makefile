@@ -40,7 +40,7 @@ ON_GPU = env -u TRITON_INTERPRET JAX_PLATFORMS=cpu TORCHINDUCTOR_COMPILE_THREADS
 .PHONY: build lint fresh test test-all test-triton test-ptx train browser gpu-wheels gpu $(GPU_STEPS)
 
 build: .venv/has-base
-	$(BIN)/nuvecgen build
+	$(BIN)/nuvecgen build --runtime shared
 	$(BIN)/nuvecgen list --markdown > docs/ops.md
 
 lint: .venv/has-test .venv/link/nuvecgen
@@ -50,7 +50,7 @@ lint: .venv/has-test .venv/link/nuvecgen
 	$(BIN)/lint-imports --no-logo
 
 fresh: .venv/has-base
-	$(BIN)/nuvecgen build --check
+	$(BIN)/nuvecgen build --runtime shared --check
 
 test: lint fresh .venv/triton-$(OLDEST_TRITON)/triton
 	$(BIN)/pytest -n $(JOBS) -m "not exhaustive"

@@ -48,6 +48,7 @@ def main() -> None:
     metavar="N",
     help="2 adds second derivatives.  [default: 1]",
 )
+@options.runtime()
 @options.sizes("For ttir: a size to specialise on.")
 @options.params("For ttir: a param's value.")
 @click.option(
@@ -70,6 +71,7 @@ def build(
     targets: tuple[str, ...],
     dtypes: tuple[str, ...],
     order: int | None,
+    runtime: str | None,
     sizes: tuple[str, ...],
     params: tuple[str, ...],
     check: bool,
@@ -88,7 +90,15 @@ def build(
     from nuvecgen.codegen.project.settings import TTIR, read_settings
 
     settings = read_settings(
-        specs, out, targets, dtypes, order, allow_native=allow_native, sizes=sizes, params=params
+        specs,
+        out,
+        targets,
+        dtypes,
+        order,
+        allow_native=allow_native,
+        sizes=sizes,
+        params=params,
+        runtime=runtime,
     )
     if TTIR in settings.targets:
         from nuvecgen.codegen.ttir.command import ttir_printer
@@ -194,6 +204,7 @@ def bench(
     shell_complete=completion.packaged_targets,
     help="triton or metal. Repeatable.  [default: those of the lock, else both]",
 )
+@options.runtime()
 @click.option(
     "--check", is_flag=True, help="Write nothing, and fail on a stale, edited or missing file."
 )
@@ -205,6 +216,7 @@ def vendor(
     names: tuple[str, ...],
     out: str,
     targets: tuple[str, ...],
+    runtime: str | None,
     check: bool,
     update: bool,
     force: bool,
@@ -217,11 +229,11 @@ def vendor(
     """
     if check and force:
         raise click.UsageError("--check writes nothing, so it does not go with --force.")
-    if remove and (targets or check or update or force or not names):
+    if remove and (targets or runtime or check or update or force or not names):
         raise click.UsageError("--remove takes the names of ops, and no option but -o.")
     from nuvecgen.codegen.vendor.command import Request, Vendoring
 
-    vendoring = Vendoring(Request(names, Path(out), targets), click.echo, note)
+    vendoring = Vendoring(Request(names, Path(out), targets, runtime), click.echo, note)
     if remove:
         vendoring.remove()
     elif check:

@@ -19,6 +19,7 @@ from nuvecgen.codegen.emit.metal import module as metal
 from nuvecgen.codegen.emit.metal.launcher import print_launcher
 from nuvecgen.codegen.emit.metal.syntax import TYPES as METAL_DTYPES
 from nuvecgen.codegen.emit.triton import module as triton
+from nuvecgen.codegen.emit.triton.linking import inlined
 from nuvecgen.codegen.errors import NeedsRule, NoValidCall, SpecError, WrongRuleError
 from nuvecgen.codegen.graph.dtypes import DTYPES, kind_of, variable_in
 from nuvecgen.codegen.graph.function import Function, Signature
@@ -64,6 +65,7 @@ def generate(
     targets: Sequence[str] = TARGETS,
     dtypes: Collection[str] = (),
     order: int = 1,
+    runtime: str = "inline",
 ) -> dict[str, str]:
     """Each file's text, by its path in the output folder.
 
@@ -91,8 +93,9 @@ def generate(
             continue
         stem, primitives = f"{target}_ops/{spec.name}", native.with_registry(natives)
         if target == "triton":
-            files[f"{stem}.py"] = triton.print_module(held, primitives)
-            native.check_helpers(natives, target, files[f"{stem}.py"])
+            module = triton.print_module(held, primitives)
+            native.check_helpers(natives, target, module)
+            files[f"{stem}.py"] = module if runtime == "shared" else inlined(module)
         else:
             files[f"{stem}.metal"], files[f"{stem}.json"] = metal.print_files(held, primitives)
             native.check_helpers(natives, target, files[f"{stem}.metal"])

@@ -30,7 +30,7 @@ def contents(folder):
 def test_an_op_of_each_family_is_packaged_as_it_builds(tmp_path):
     """`make test` checks them all beforehand, under a hash seed of its own."""
     families = {builtin(name).path.parent: name for name in builtin_names()}
-    result = build(*families.values(), folder=tmp_path, seed="1")
+    result = build(*families.values(), "--runtime", "shared", folder=tmp_path, seed="1")
     assert result.returncode == 0, result.stderr
     built = contents(tmp_path / "generated")
     own = [path for path in built if path.stem in families.values()]

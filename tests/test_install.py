@@ -70,7 +70,7 @@ def test_the_commands_work_without_the_extras(installed, tmp_path):
     run(nuvecgen, "build", "mine.yaml", cwd=work)
     assert "def mine(" in (work / "generated/triton_ops/mine.py").read_text()
     assert "grad_weight" in run(nuvecgen, "explain", "mine.yaml", cwd=work)
-    run(nuvecgen, "vendor", "rms_norm", "-o", "kernels", cwd=work)
+    run(nuvecgen, "vendor", "rms_norm", "-o", "kernels", "--runtime", "shared", cwd=work)
     for name in ("triton_ops/rms_norm.py", "metal_ops/rms_norm.metal"):
         assert (work / "kernels" / name).read_text() == (ROOT / "generated" / name).read_text()
     assert '"forward"' in run(nuvecgen, "schema", cwd=work)

@@ -39,7 +39,7 @@ def edit(name=KERNEL):
 @pytest.fixture(autouse=True)
 def after_one_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert vendor("silu softmax").exit_code == 0
+    assert vendor("silu softmax --runtime shared").exit_code == 0
 
 
 @pytest.fixture
@@ -136,6 +136,16 @@ def test_a_shared_file_moves_only_with_all_that_share_it(release):
     result = vendor("silu --update")
     assert (result.exit_code, "softmax shares it" in result.stderr) == (2, True)
     assert vendor("--update").exit_code == 0
+
+
+def test_an_inline_copy_takes_a_later_runtime_on_its_own(release):
+    release({})
+    assert vendor("--runtime inline --update").exit_code == 0
+    runtime = packaged.PACKAGED / "triton_ops/_runtime.py"
+    runtime.write_text(runtime.read_text().replace("not on a GPU", "and not on a GPU"))
+    assert vendor("silu --update").exit_code == 0
+    assert "and not on a GPU" in (OUT / KERNEL).read_text()
+    assert "and not on a GPU" not in (OUT / "triton_ops/softmax.py").read_text()
 
 
 def test_an_op_that_a_later_nuvecgen_drops_stays(release):
@@ -239,6 +249,7 @@ for run in (both, torch.compile(both, backend="aot_eager")):
 
 @pytest.mark.triton
 def test_two_versions_of_a_file_work_alone_in_one_process_under_any_name():
+    assert vendor("--runtime inline --update").exit_code == 0
     Path("silu.yaml").write_text(
         "op: silu\ninputs:\n  x: T[...]\noutputs:\n  y: T[...]\nforward: y = silu(x + 1)\n"
     )

@@ -15,14 +15,8 @@ from nuvecgen.codegen.derive.transpose import transpose
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.function import Linear, Overload, Rules, Signature
 from nuvecgen.codegen.graph.node import Names, Node, walk
-from nuvecgen.codegen.graph.program import (
-    Buffer,
-    Formula,
-    Program,
-    Programs,
-    Result,
-    seed_prefix,
-)
+from nuvecgen.codegen.graph.program import Buffer, Formula, Program, Programs, Result
+from nuvecgen.codegen.host.modes import seed_prefix
 
 Simplify = Callable[[Sequence[Node], Collection[Node], Names], Sequence[Node]]
 """Rewrites linear graphs. It is given the forward pass's nodes, which it leaves as they are."""

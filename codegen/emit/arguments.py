@@ -47,7 +47,7 @@ class Arguments:
         return self.identifiers.get(("strides", buffer), f"{buffer}_strides")
 
     def axes(self, group: str) -> str:
-        return self.identifiers.get(("axes", group), f"{dim_name(group).lower()}_axes")
+        return self.identifiers.get(("axes", group), f"{dim_name(group)}_axes")
 
 
 def flag_hint(flag: Node) -> str:

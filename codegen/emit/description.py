@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from nuvecgen.codegen.emit.identifiers import ascii_name
 from nuvecgen.codegen.graph.dtypes import kind_of
 from nuvecgen.codegen.graph.function import Signature
-from nuvecgen.codegen.graph.program import seed_prefix
+from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.schedule.names import UniqueNames
 from nuvecgen.codegen.schedule.plan import Plan, Plans, Stage
 

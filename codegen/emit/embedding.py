@@ -1,68 +1,59 @@
-"""Joins a module of `codegen/host/`, and all that it imports from there, into one file's text."""
+"""Joins a module of ours, and all that it imports from us, into one file's text."""
 
 from __future__ import annotations
 
 import ast
-import importlib
-import inspect
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
-_PACKAGE = "nuvecgen.codegen.host."
+from nuvecgen.codegen.emit import text
+from nuvecgen.codegen.emit.python_source import Import, Source, import_block
+
+_PACKAGE = "nuvecgen.codegen."
 
 
 @dataclass(frozen=True)
-class Section:
+class _Section:
     summary: str
     code: str
+    """With the blank line that a formatter wants before a first function or class."""
 
 
-def embed(module: str) -> tuple[list[str], list[Section]]:
-    """The imports from the standard library, and each module after those that it needs."""
-    sections: dict[str, Section] = {}
-    imports: list[ast.Import | ast.ImportFrom] = []
+def source_of(module: str) -> Source:
+    """Read and not imported, since the runtime needs torch and the compiler does not."""
+    path = Path(__file__).resolve().parents[1].joinpath(*module.split("."))
+    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    return Source(path.read_text(encoding="utf-8"))
+
+
+def embed(module: str, docstring: str, *, defers_annotations: bool) -> str:
+    """Each module comes after those that it needs."""
+    sources: dict[str, Source] = {}
 
     def visit(name: str) -> None:
-        if name in sections:
-            return
-        source = inspect.getsource(importlib.import_module(name))
-        tree = ast.parse(source)
-        own = [line for line in tree.body if isinstance(line, ast.Import | ast.ImportFrom)]
-        for line in own:
-            if isinstance(line, ast.ImportFrom) and str(line.module).startswith(_PACKAGE):
-                visit(str(line.module))
-            elif getattr(line, "module", "") != "__future__":
-                imports.append(line)
-        code = "\n".join(source.split("\n")[own[-1].end_lineno :]).strip()
-        sections[name] = Section(str(ast.get_docstring(tree)).partition("\n")[0], code)
+        if name not in sources:
+            source = source_of(name)
+            for own in source.imports:
+                if own.module.startswith(_PACKAGE):
+                    visit(own.module.removeprefix(_PACKAGE))
+            sources[name] = source
 
-    visit(_PACKAGE + module)
-    _refuse_clashes(sections.values())
-    return _merged(imports), [*sections.values()]
-
-
-def _merged(imports: Iterable[ast.Import | ast.ImportFrom]) -> list[str]:
-    """In a formatter's order: plain imports first, and constants, classes, then functions."""
-    plain: set[str] = set()
-    members: dict[str, set[str]] = defaultdict(set)
-    for line in imports:
-        names = plain if isinstance(line, ast.Import) else members[str(line.module)]
-        names.update(map(ast.unparse, line.names))
-    return [f"import {name}" for name in sorted(plain)] + [
-        f"from {module} import {', '.join(sorted(names, key=lambda n: (not n.isupper(), n)))}"
-        for module, names in sorted(members.items())
-    ]
-
-
-def _refuse_clashes(sections: Iterable[Section]) -> None:
-    names: Counter[str] = Counter()
-    for line in (line for section in sections for line in ast.parse(section.code).body):
-        if isinstance(line, ast.FunctionDef | ast.ClassDef):
-            names[line.name] += 1
-        elif isinstance(line, ast.Assign | ast.AnnAssign):
-            names[
-                ast.unparse(line.targets[0] if isinstance(line, ast.Assign) else line.target)
-            ] += 1
+    visit(module)
+    names = Counter(own.name for source in sources.values() for own in source.definitions)
     if clashes := [name for name, count in names.items() if count > 1]:
-        raise ValueError(f"Host modules share one namespace, and two define {', '.join(clashes)}.")
+        raise ValueError(f"These modules share a namespace, and two define {', '.join(clashes)}.")
+    imports = (own for source in sources.values() for own in source.imports)
+    outside = [own for own in imports if not own.module.startswith((_PACKAGE, "__future__"))]
+    future = [Import("__future__", "annotations")] * defers_annotations
+    return text.render(
+        "embedded.py.jinja",
+        docstring=docstring,
+        imports=import_block([*future, *outside]),
+        sections=[_section(source) for source in sources.values() if source.body],
+    )
+
+
+def _section(source: Source) -> _Section:
+    summary = str(ast.get_docstring(source.tree)).partition("\n")[0]
+    return _Section(summary, "\n" * source.body.startswith(("class ", "def ", "@")) + source.body)

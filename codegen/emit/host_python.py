@@ -26,6 +26,8 @@ def literal(value: object) -> str:
         return '"' + value.encode("unicode_escape").decode().replace('"', '\\"') + '"'
     if isinstance(value, tuple):
         return tuple_of(map(literal, value))
+    if isinstance(value, Mapping):
+        return dict_of({key: literal(own) for key, own in value.items()})
     if isinstance(value, float):
         return repr(value).replace("e+", "e") if math.isfinite(value) else f'float("{value}")'
     return repr(value)

@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from nuvecgen.codegen.derive.plain import plain
 from nuvecgen.codegen.elaborate.primitives import primitive_formula
-from nuvecgen.codegen.emit.snippets import Snippet, metal_snippets, python_snippets
+from nuvecgen.codegen.emit.python_source import python_snippets
+from nuvecgen.codegen.emit.snippets import metal_snippets
+from nuvecgen.codegen.emit.triton.linking import exported
 from nuvecgen.codegen.errors import SpecError
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.node import Names, Node, rewrite, walk
@@ -67,10 +69,11 @@ def with_registry(natives: Sequence[Spec]) -> Primitives:
 def check_helpers(natives: Sequence[Spec], target: str, file: str) -> None:
     """Of two helpers with one name, Python would silently use the later for both."""
     read = metal_snippets if target == "metal" else python_snippets
-    defined: list[Snippet] = read(file) if natives else []
+    defined = [snippet.name for snippet in read(file)] if natives else []
+    defined += exported() if target == "triton" else ()
     for native in filter(None, (spec.native for spec in natives)):
         own = [snippet.name for snippet in read(native.primitive.helpers.get(target, ""))]
         for name in own:
-            if sum(s.name == name and not s.owner for s in defined) > own.count(name):
+            if defined.count(name) > own.count(name):
                 message = f"The {target} file has another `{name}`. Rename this op's helper."
                 raise SpecError(native.location, message)

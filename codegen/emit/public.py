@@ -2,15 +2,37 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from nuvecgen.codegen.emit.host_python import literal, tuple_of
+from nuvecgen.codegen.emit.python_source import Source
 from nuvecgen.codegen.graph.function import Signature
+
+
+@dataclass(frozen=True)
+class PublicNames:
+    op: str
+    parameters: list[str]
+    tensors: str
+    params: list[str]
+    """With their defaults."""
+    passed: list[str]
+    names: dict[str, str]
+    """What the derivatives call their tuples, apart from the params."""
+    is_ambiguous: bool
+    """A linter would object to one of the author's names."""
+
+    @property
+    def builtins(self) -> frozenset[str]:
+        """Those that its defaults read, as `float("inf")` does."""
+        return Source(f"def op({', '.join(self.parameters)}): ...").mentions
 
 
 def escaped(prose: str) -> str:
     return prose.replace("\\", "\\\\").replace('"""', r"\"\"\"")
 
 
-def public_names(signature: Signature) -> dict[str, object]:
+def public_names(signature: Signature) -> PublicNames:
     """The public functions keep the author's names, so they use only private ones besides."""
     inputs = [t.name if t.default is None else f"{t.name}=None" for t in signature.inputs]
     passed = [param.name for param in signature.params]
@@ -30,24 +52,12 @@ def public_names(signature: Signature) -> dict[str, object]:
     def free(name: str) -> str:
         return free(f"{name}_") if name in passed else name
 
-    return {
-        "op": signature.name,
-        "parameters": parameters,
-        "tensors": tuple_of(tensor.name for tensor in signature.inputs),
-        "params": params,
-        "passed": passed,
-        "names": {name: free(name) for name in ("inputs", "cotangents", "tangents")},
-        "hides_builtin": False,
-        "entries": _entries(signature),
-        "is_ambiguous": not {"l", "O", "I"}.isdisjoint(p.partition("=")[0] for p in parameters),
-    }
-
-
-def _entries(signature: Signature) -> dict[str, str]:
-    """The functions of a Triton file that its public ones call."""
-    usual = {"apply": "_apply", "vjp": "_vjp_at", "jvp": "_jvp_at"}
-    if signature.joined:
-        return {"apply": "_apply_to_lists", "vjp": "_vjp_at_lists", "jvp": "_jvp_at_lists"}
-    if signature.takes_device:
-        return {mode: f"_{mode}_on_device" for mode in usual}
-    return usual | {"apply": "_apply_in_place"} if signature.overwrites else usual
+    return PublicNames(
+        op=signature.name,
+        parameters=parameters,
+        tensors=tuple_of(tensor.name for tensor in signature.inputs),
+        params=params,
+        passed=passed,
+        names={name: free(name) for name in ("inputs", "cotangents", "tangents")},
+        is_ambiguous=not {"l", "O", "I"}.isdisjoint(p.partition("=")[0] for p in parameters),
+    )

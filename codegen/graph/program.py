@@ -9,39 +9,10 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.function import Linear, Overload
 from nuvecgen.codegen.graph.node import Names, Node
 
-SECOND_MODES = ("vjp_vjp", "vjp_jvp", "jvp_vjp", "jvp_jvp")
 PREFIXES = tuple(
     second + first for second in ("", "grad2_", "tangent2_") for first in ("", "grad_", "tangent_")
 )
 """All that can go before the name of an input or output, to name it or a derivative of it."""
-
-
-def seed_prefix(mode: str) -> str:
-    """What goes before a tensor's name to name its derivative in the last step of `mode`."""
-    return ("grad" if mode.endswith("vjp") else "tangent") + ("2_" if "_" in mode else "_")
-
-
-@dataclass(frozen=True)
-class Operands:
-    """The names of a derivative's tensors, in the order that a host passes and returns them."""
-
-    held: tuple[str, ...]
-    """What the differentiated function takes."""
-    sources: tuple[str, ...]
-    """With the prefix, these name the seeds."""
-    targets: tuple[str, ...]
-    """With the prefix, these name the results."""
-    prefix: str
-
-
-def operands(mode: str, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> Operands:
-    first, _, last = mode.rpartition("_")
-    if first:
-        inner = operands(first, inputs, outputs)
-        inputs += tuple(inner.prefix + name for name in inner.sources)
-        outputs = tuple(inner.prefix + name for name in inner.targets)
-    sources, targets = (outputs, inputs) if last == "vjp" else (inputs, outputs)
-    return Operands(inputs, sources, targets, seed_prefix(mode))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """From the shapes and strides of a call's tensors to sizes and strides per dimension.
 
-Generated files embed the parts of this module that they use, so it imports only the standard
-library.
+Generated files embed this module, so it imports only the standard library.
 """
 
 from __future__ import annotations

@@ -12,6 +12,7 @@ from nuvecgen.codegen.host.call import CheckedCall
 from nuvecgen.codegen.host.dims import Shape
 from nuvecgen.codegen.host.interpreter import Named, overload_of, run_plan, views_of
 from nuvecgen.codegen.host.overwriting import _can_overwrite
+from nuvecgen.codegen.host.private_torch import _PrivateTorch
 from nuvecgen.codegen.host.seeds import _reseeded, _sample_numbers
 from nuvecgen.codegen.host.steps import Framework, Step
 from nuvecgen.codegen.host.views import _view_layout, _viewed
@@ -24,6 +25,7 @@ class Mps(Framework):
         self.module, self.array_type, self._source = torch, torch.Tensor, source
         # Without MPS, `compile_shader` raises, unless a test has put a CPU stand-in there.
         self._device = "mps" if torch.backends.mps.is_available() else "cpu"
+        self._private = _PrivateTorch(torch)
         self._kernels: dict[str, Any] = {}
 
     @functools.cached_property
@@ -82,8 +84,8 @@ class Mps(Framework):
         torch = self.module
         return bool(
             (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in arrays))
-            or torch.autograd.forward_ad._current_level >= 0
-            or torch._C._are_functorch_transforms_active()
+            or self._private.has_duals()
+            or self._private.is_transformed()
         )
 
     def moved_first(self, array: Any, axis: int) -> Any:
@@ -107,12 +109,12 @@ class Mps(Framework):
 
     def drawing_apart(self, call: CheckedCall, arrays: Named) -> Named:
         torch, names = self.module, call.interface["seeds"]
-        samples = _sample_numbers(torch, names)
+        samples = _sample_numbers(self._private, names)
         seeds = {
             name: arrays[name] if name in arrays else torch.tensor(call.params[name], device="cpu")
             for name in (names if samples else ())
         }
-        return {**arrays, **{name: _reseeded(torch, own, samples) for name, own in seeds.items()}}
+        return {**arrays, **{n: _reseeded(self._private, own, samples) for n, own in seeds.items()}}
 
     def own_views(self, call: CheckedCall, arrays: Named) -> Named:
         found = {}
@@ -132,7 +134,7 @@ class Mps(Framework):
 
 @functools.cache
 def _autograd_function(torch: Any) -> Any:
-    forward_ad = torch.autograd.forward_ad
+    forward_ad, private = torch.autograd.forward_ad, _PrivateTorch(torch)
 
     def blank(tensor: Any) -> Any:
         is_inexact = tensor is not None and (tensor.is_floating_point() or tensor.is_complex())
@@ -145,10 +147,10 @@ def _autograd_function(torch: Any) -> Any:
         @staticmethod
         def forward(step: Step, *tensors: Any) -> Any:
             results = step.run(tensors)
-            if forward_ad._current_level < 0:
+            if not private.has_duals():
                 return results
             # Forward mode would want the tangent of a view to be the same view of a tangent.
-            return tuple(t.clone() if t is not None and t._is_view() else t for t in results)
+            return tuple(t.clone() if t is not None and private.is_view(t) else t for t in results)
 
         @staticmethod
         def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -177,7 +179,7 @@ def _autograd_function(torch: Any) -> Any:
             targets = [name for name in step.results if ctx.blanks[name]]
             seeds = dict(zip(step.arguments, tangents, strict=True))
             # PyTorch turns forward mode off here, which would hide a second derivative.
-            with forward_ad._set_fwd_grad_enabled(True):
+            with private.forward_mode(True):
                 primals = (forward_ad.unpack_dual(tensor).primal for tensor in ctx.saved_tensors)
                 kept = dict(zip(step.kept("jvp"), primals, strict=True))
                 found = step.derivative("jvp", kept, seeds, targets)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from nuvecgen.codegen.compiler import generate, why_no_file
 from nuvecgen.codegen.emit.metal.launcher import HOST, print_host
 from nuvecgen.codegen.emit.text import render
+from nuvecgen.codegen.emit.triton.linking import RUNTIME, inlined, print_runtime
 from nuvecgen.codegen.errors import ManyErrors, SpecError, UserError, working_on
 from nuvecgen.codegen.output.record import RECORD, Owner
+from nuvecgen.codegen.output.runtime import is_triton_module, runtime_of
 from nuvecgen.codegen.output.survey import File
 from nuvecgen.codegen.project.build import Build, Note
 from nuvecgen.codegen.project.ownership import Ownership, target_folder
@@ -37,6 +40,7 @@ def compile_specs(
     jobs: int | None = None,
 ) -> Build:
     """`jobs` is the most processes that compile. By default it suits the specs and the machine."""
+    settings = replace(settings, runtime=settings.runtime or runtime_of(settings.out, RECORD))
     selection = select(settings, note)
     library = Library(selection.specs, allow_native=settings.allow_native)
     ownership = Ownership(settings, selection.specs)
@@ -72,7 +76,7 @@ def compile_specs(
         note(warning)
     if not files:
         raise UserError("Nothing is left to build for these targets and dtypes.")
-    files |= _package_files(files)
+    files |= _package_files(files, settings)
     _refuse_inputs(settings, files, selection.specs)
     return Build(settings, files, ownership)
 
@@ -93,7 +97,8 @@ def _worker_compiler(paths: Sequence[Path], settings: Settings) -> Callable[[int
 
 
 def _generate(spec: Spec, library: Library, settings: Settings) -> Texts:
-    return generate(spec, library, settings.kernel_targets, settings.dtypes, settings.order)
+    targets, runtime = settings.kernel_targets, settings.runtime or "inline"
+    return generate(spec, library, targets, settings.dtypes, settings.order, runtime)
 
 
 def _texts(
@@ -106,7 +111,8 @@ def _texts(
     texts = _generate(spec, library, settings) if ready is None else ready
     triton_file = f"{target_folder('triton')}{spec.name}.py"
     if from_triton and triton_file in texts:
-        texts |= from_triton(spec, texts[triton_file])
+        module = texts[triton_file]
+        texts |= from_triton(spec, inlined(module) if settings.runtime == "shared" else module)
     return {
         n: text for n, text in texts.items() if n != triton_file or "triton" in settings.targets
     }
@@ -122,8 +128,8 @@ def _no_file(spec: Spec, library: Library, targets: Sequence[str], settings: Set
     return f"`{spec.name}` gets no file for {' or '.join(targets)}{among}: {reason}."
 
 
-def _package_files(names: Collection[str]) -> dict[str, File]:
-    """An `__init__.py` beside the Python modules, and the host that Metal launchers share.
+def _package_files(names: Collection[str], settings: Settings) -> dict[str, File]:
+    """An `__init__.py` beside the Python modules, and the code that those share.
 
     The output folder itself gets none: it may be the user's own package, and imports as a
     namespace package if it is not.
@@ -133,6 +139,8 @@ def _package_files(names: Collection[str]) -> dict[str, File]:
     files = {f"{folder}/__init__.py": File(Owner(), content) for folder in sorted(folders)}
     if HOST.rpartition("/")[0] in folders:
         files[HOST] = File(Owner(), print_host().encode())
+    if settings.runtime == "shared" and any(map(is_triton_module, names)):
+        files[RUNTIME] = File(Owner(), print_runtime().encode())
     return files
 
 

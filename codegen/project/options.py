@@ -48,6 +48,15 @@ def example_dtypes(default: str) -> _Option:
     )
 
 
+def runtime() -> _Option:
+    return click.option(
+        "--runtime",
+        type=click.Choice(["inline", "shared"]),
+        help="Whether each Triton module works alone, or imports triton_ops/_runtime.py.  "
+        "[default: the folder's, else inline]",
+    )
+
+
 def allow_native(*, reads_specs: bool = True) -> _Option:
     """A command that reads no spec of the user's takes it too, so a script can always pass it."""
     return click.option(

@@ -8,6 +8,7 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
+from nuvecgen.codegen.emit.triton.linking import RUNTIME
 from nuvecgen.codegen.errors import UserError
 from nuvecgen.codegen.output.record import Owner, Record
 from nuvecgen.codegen.project.settings import TTIR, Settings
@@ -28,6 +29,7 @@ class Ownership:
         # TTIR files mean nothing without the manifest, which the build replaces.
         complete = (target for target in settings.targets if target == TTIR or not settings.dtypes)
         self._complete = tuple(map(target_folder, complete))
+        self._inlines = settings.runtime == "inline" and "triton" in settings.targets
         self._is_whole = settings.is_whole
         homes = (self._out, Path.cwd(), *(s.path.resolve() for s in specs if not s.is_builtin))
         self._landmarks = list(dict.fromkeys(p for home in homes for p in (home, *home.parents)))
@@ -37,6 +39,8 @@ class Ownership:
 
     def current_owner(self, name: str, recorded: Owner) -> Owner | None:
         """The owner of a recorded file that this build does not make, or None for an orphan."""
+        if name == RUNTIME and self._inlines:
+            return None
         if recorded.op in self.owners:
             return None if name.startswith(self._complete) else self.owners[recorded.op]
         if found := recorded if recorded.op is None else self._located(recorded):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nuvecgen.codegen.compiler import ORDERS, TARGETS
+from nuvecgen.codegen.emit.triton.linking import RUNTIMES
 from nuvecgen.codegen.errors import UserError, suggestion
 from nuvecgen.codegen.graph.dtypes import CLASSES, DTYPES, canonical_dtype
 from nuvecgen.codegen.spec.declaration_hints import for_dtype
@@ -17,7 +18,7 @@ from nuvecgen.codegen.spec.declaration_hints import for_dtype
 TTIR = "ttir"
 """A target that is made from the Triton file, and only on request."""
 
-_KEYS = ("specs", "out", "targets", "dtypes", "order", "sizes", "params")
+_KEYS = ("specs", "out", "targets", "dtypes", "order", "runtime", "sizes", "params")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Settings:
     sizes: tuple[str, ...] = ()
     params: tuple[str, ...] = ()
     """Words such as `N=768` and `eps=0`, for the calls at which TTIR is made."""
+    runtime: str | None = None
+    """None for the one that the folder has."""
     is_whole: bool = False
     """`specs` are all of the project's, as its settings list them."""
 
@@ -58,6 +61,7 @@ def read_settings(
     allow_native: bool = False,
     sizes: Sequence[str] = (),
     params: Sequence[str] = (),
+    runtime: str | None = None,
 ) -> Settings:
     file, table = _project_table()
     root = file.parent if table else Path()
@@ -69,6 +73,7 @@ def read_settings(
     words += [word for size in sizes for word in ("--size", size)]
     words += [word for param in params for word in ("--param", param)]
     words += ["--order", str(order)] if order else []
+    words += ["--runtime", runtime] if runtime else []
     words += ["--allow-native"] if allow_native else []
     settings = Settings(
         specs=tuple(specs or table.get("specs", ())),
@@ -81,6 +86,7 @@ def read_settings(
         allow_native=allow_native,
         sizes=tuple(sizes or table.get("sizes", ())),
         params=tuple(params or table.get("params", ())),
+        runtime=runtime or next(iter(table.get("runtime", ())), None),
         is_whole=not (specs or out) and "specs" in table,
     )
     if (sizes or params) and TTIR not in settings.targets:
@@ -115,6 +121,8 @@ def _strings(file: Path, key: str, value: object) -> list[str]:
         if type(value) is not int or value not in ORDERS:
             raise UserError(f"{file}: `order` in [tool.nuvecgen] must be 1 or 2.")
         return [str(value)]
+    if key == "runtime" and value not in RUNTIMES:
+        raise UserError(f'{file}: `runtime` in [tool.nuvecgen] must be "inline" or "shared".')
     values = value if isinstance(value, list) and key != "out" else [value]
     if not all(isinstance(item, str) and item and "\0" not in item for item in values):
         expected = "a folder's path" if key == "out" else "a list of strings"

@@ -11,7 +11,8 @@ from markupsafe import Markup
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
-from nuvecgen.codegen.emit.snippets import metal_snippets, python_snippets
+from nuvecgen.codegen.emit.python_source import python_snippets
+from nuvecgen.codegen.emit.snippets import metal_snippets
 
 _LANGUAGES = {"Triton": "python", "Metal": "cpp"}
 # The first that fits applies. Other tokens get no element, which keeps pages small.
@@ -44,10 +45,13 @@ def pairs(op: str, files: Mapping[str, str], first: Collection[str]) -> list[Pai
     metal = files.get(f"metal_ops/{op}.metal", "")
     functions = {snippet.name: snippet.text for snippet in metal_snippets(metal)}
     metal_kernels = {name: text for name, text in functions.items() if f"{name}_entry" in functions}
+    definitions = python_snippets(triton)
+    launchers = (own for own in definitions if "triton" not in own.mentions)
+    launched = {name for own in launchers for name in own.mentions}
     triton_kernels = {
         snippet.name.removeprefix(f"_{op}_"): snippet.text
-        for snippet in python_snippets(triton)
-        if "tl.program_id" in snippet.text
+        for snippet in definitions
+        if snippet.name.startswith(f"_{op}_") and snippet.name in launched
     }
     names = sorted(triton_kernels | metal_kernels, key=lambda name: name not in first)
     found = [_pair(n, triton_kernels.get(n, ""), metal_kernels.get(n, "")) for n in names]

@@ -94,7 +94,7 @@ def page(spec: Spec, library: Library, targets: Sequence[str]) -> Page:
     files: dict[str, str] = {}
     run, plots, reason = None, None, ""
     try:
-        files = generate(spec, library, targets)
+        files = generate(spec, library, targets, runtime="shared")
         example = choose_example(spec, function.signature, Wishes())
         run = execution(*plans(spec, library), example)
         plots = _plots(spec, function, example, *_float32_op(spec, library, files, checked))

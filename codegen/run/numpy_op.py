@@ -8,9 +8,10 @@ import numpy as np
 
 from nuvecgen.codegen.emit.manifest import interface
 from nuvecgen.codegen.graph.function import Signature
-from nuvecgen.codegen.graph.program import Program, Programs, seed_prefix
+from nuvecgen.codegen.graph.program import Program, Programs
 from nuvecgen.codegen.host.call import CheckedCall
 from nuvecgen.codegen.host.interpreter import Named
+from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.run.call import Call, NumpyLibrary
 from nuvecgen.codegen.run.evaluator import Array, Evaluator, stored_as
 from nuvecgen.codegen.run.op import PlannedOp

@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 from nuvecgen.codegen.emit.manifest import Json
-from nuvecgen.codegen.graph.program import SECOND_MODES, Operands, operands
 from nuvecgen.codegen.host.call import CheckedCall
 from nuvecgen.codegen.host.dims import _choice, _one_each, _selection
 from nuvecgen.codegen.host.expressions import evaluate
 from nuvecgen.codegen.host.interpreter import Named
 from nuvecgen.codegen.host.lists import ListCall
+from nuvecgen.codegen.host.modes import SECOND_MODES, Operands, operands
 from nuvecgen.codegen.run.call import Call, NumpyLibrary
 from nuvecgen.codegen.run.evaluator import Array
 from nuvecgen.codegen.run.memory import safe_to_overwrite, stored_in

@@ -7,15 +7,10 @@ from dataclasses import replace
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.node import SCATTERS, Node, walk
+from nuvecgen.codegen.host.tile_sizes import TILE_COLUMNS
 from nuvecgen.codegen.schedule import scans, sorting
 from nuvecgen.codegen.schedule.cutter import Cutter, read, with_values
-from nuvecgen.codegen.schedule.plan import (
-    TILE_COLUMNS,
-    Doubling,
-    Frame,
-    Stage,
-    Write,
-)
+from nuvecgen.codegen.schedule.plan import Doubling, Frame, Stage, Write
 
 
 def cut_alone(cutter: Cutter, node: Node) -> None:

@@ -10,18 +10,11 @@ from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import BOOL, REAL
 from nuvecgen.codegen.graph.function import Derived
 from nuvecgen.codegen.graph.node import Node, walk
+from nuvecgen.codegen.host.tile_sizes import RESIDENT_COLUMNS, TILE_COLUMNS
 from nuvecgen.codegen.schedule import finishing, pieces
 from nuvecgen.codegen.schedule.cutter import Cutter, read, with_values
 from nuvecgen.codegen.schedule.fusion import Fusion
-from nuvecgen.codegen.schedule.plan import (
-    CROSSED,
-    RESIDENT_COLUMNS,
-    TILE_COLUMNS,
-    Frame,
-    Stage,
-    Strips,
-    Write,
-)
+from nuvecgen.codegen.schedule.plan import CROSSED, Frame, Stage, Strips, Write
 
 # Beyond this many, the results of one kernel share a buffer. Metal binds only 31.
 _MOST_SEPARATE = 6

@@ -11,12 +11,6 @@ from nuvecgen.codegen.graph.function import Derived, Overload
 from nuvecgen.codegen.graph.node import Names, Node, make
 from nuvecgen.codegen.graph.program import Buffer
 
-TILE_COLUMNS = 2048
-"""The most columns that one program of a pointwise kernel covers."""
-
-RESIDENT_COLUMNS = 8192
-"""The widest row that a row kernel holds in registers."""
-
 CROSSED = make("crossed", (), BOOL)
 """Whether the strides of a call's tensors run along the rows."""
 
@@ -145,6 +139,11 @@ class Stage:
     @property
     def is_tall(self) -> bool:
         return self.tall is build.TRUE
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether a call at a model's ordinary sizes may run it."""
+        return self.role in ("", "finish")
 
     @property
     def is_tiled(self) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.function import Overload, Signature
 from nuvecgen.codegen.graph.node import BARRIERS, BATCH, PART, Node, walk
-from nuvecgen.codegen.graph.program import PREFIXES, Buffer, Program, Programs, seed_prefix
+from nuvecgen.codegen.graph.program import PREFIXES, Buffer, Program, Programs
+from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.schedule import indexing
 from nuvecgen.codegen.schedule.agreement import may_fuse
 from nuvecgen.codegen.schedule.cutter import Cutter

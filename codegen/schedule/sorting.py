@@ -6,7 +6,8 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.node import Names, Node, make
 from nuvecgen.codegen.graph.program import Buffer
-from nuvecgen.codegen.schedule.plan import TILE_COLUMNS, Doubling, Frame, Stage, Write
+from nuvecgen.codegen.host.tile_sizes import TILE_COLUMNS
+from nuvecgen.codegen.schedule.plan import Doubling, Frame, Stage, Write
 
 Pair = tuple[Buffer, Buffer]
 """The keys, and the position that each came from."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ import triton
 
 from nuvecgen.codegen.bench.workload import Workload
 from nuvecgen.codegen.graph import function
-from nuvecgen.codegen.graph.program import seed_prefix
+from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.ttir.conditions import Conditions
 from nuvecgen.codegen.ttir.symbols import Symbol, extreme
 from nuvecgen.codegen.ttir.tensors import NoTtir, Tensor, Torch
@@ -58,16 +57,16 @@ def _run(module: ModuleType, traced: Trace) -> dict[str, Tensor | None]:
     inputs = traced.given = [_input(traced, tensor) for tensor in signature.inputs]
     if signature.takes_device:
         inputs = [*inputs, Tensor((), torch.bool, "device")]
-    call = module._prepare(tuple(inputs), *_params(traced))
+    call = module._prepare(module._OP, tuple(inputs), *_params(traced))
     overload, call.steps = call.overload, []
     for tensor in signature.inputs:
         if call.patterns[tensor.name] != call.declared[tensor.name]:
             raise NoTtir(f"its params move the axes of `{tensor.name}`. Set them with --param")
     if mode.startswith("forward"):
-        if mode == "forward_saving" and len(overload.results) == len(signature.outputs):
+        if mode == "forward_saving" and not overload.statistics:
             return {}
         results = overload.forward(call, mode == "forward_saving", *inputs)
-        return dict(zip(overload.results, results, strict=True))
+        return dict(zip(call.results, results, strict=True))
     if getattr(overload, mode) is None:
         return {}
 
@@ -92,7 +91,7 @@ def _run(module: ModuleType, traced: Trace) -> dict[str, Tensor | None]:
 def _forward_results(call: Any, traced: Trace, inputs: list[Tensor]) -> list[Tensor | None]:
     results = list(call.overload.forward(call, True, *inputs))
     traced.launches.clear()
-    for name, tensor in zip(call.overload.results, results, strict=True):
+    for name, tensor in zip(call.results, results, strict=True):
         if tensor is not None:
             tensor.name = tensor.name or name
     return results
@@ -122,7 +121,7 @@ def _params(traced: Trace) -> Iterator[Any]:
 
 class _Recorder:
     def __init__(self, kernel: triton.JITFunction, launches: list[Launch]) -> None:
-        self._kernel, self._launches = kernel, launches
+        self._kernel, self._launches, self.arg_names = kernel, launches, kernel.arg_names
 
     def __getitem__(self, grid: tuple[Any, ...]) -> Callable[..., None]:
         return lambda *arguments, **options: self._launches.append(
@@ -141,12 +140,5 @@ def _on_symbols(module: ModuleType, launches: list[Launch]) -> Iterator[None]:
         elif hasattr(value, "cache_clear"):
             # A cached answer would come without the conditions that led to it.
             names[name] = value.__wrapped__
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(vars(module), names))
-        for _, method in inspect.getmembers(module._Call, inspect.isfunction):
-            own = method.__defaults__ or ()
-            if torch.empty in own:
-                defaults = tuple(Torch.empty if value is torch.empty else value for value in own)
-                method.__defaults__ = defaults
-                stack.callback(setattr, method, "__defaults__", own)
+    with mock.patch.dict(vars(module), names):
         yield

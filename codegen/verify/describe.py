@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from nuvecgen.codegen.graph.program import seed_prefix
+from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.run.evaluator import Array
 from nuvecgen.codegen.verify.claims import Counterexample
 from nuvecgen.codegen.verify.subject import MODES, Subject

@@ -10,7 +10,7 @@ import numpy as np
 
 from nuvecgen.codegen.graph.dtypes import integer_range, kind_of
 from nuvecgen.codegen.graph.function import Param, Tensor
-from nuvecgen.codegen.graph.program import seed_prefix
+from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.run.evaluator import Array
 from nuvecgen.codegen.verify.layouts import shaping_names
 from nuvecgen.codegen.verify.settings import Interval, Setting

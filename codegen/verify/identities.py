@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nuvecgen.codegen.graph.program import seed_prefix
+from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.verify.arithmetic import Arithmetic
 from nuvecgen.codegen.verify.claims import Claim, Comparison
 from nuvecgen.codegen.verify.differences import directions, inner

@@ -9,7 +9,8 @@ import numpy as np
 
 from nuvecgen.codegen.errors import NoExactMeaning, NoValidCall, SpecError, WrongRuleError
 from nuvecgen.codegen.graph.function import Function, Rules
-from nuvecgen.codegen.graph.program import Programs, seed_prefix
+from nuvecgen.codegen.graph.program import Programs
+from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.spec.model import Spec
 from nuvecgen.codegen.verify import describe
 from nuvecgen.codegen.verify.arithmetic import Arithmetic, float64

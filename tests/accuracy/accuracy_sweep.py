@@ -39,7 +39,7 @@ def _widen_tiles(module):
     def tiling(rows, cols, programs=None, **options):
         if rows > 1 or cols < width // 8:
             return usual(rows, cols, programs, **options)
-        return module._tiling(rows, 1, width, -(-cols // width), programs)
+        return module._tiling(rows, cols, 1, width, -(-cols // width), programs)
 
     module._pointwise_tiling = tiling
 

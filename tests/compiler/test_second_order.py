@@ -13,7 +13,7 @@ from fuzz_specs import RandomSpec
 
 from nuvecgen.cli import main
 from nuvecgen.codegen import load
-from nuvecgen.codegen.graph.program import SECOND_MODES
+from nuvecgen.codegen.host.modes import SECOND_MODES
 from nuvecgen.codegen.run.triton_cpu import device, record_launches
 from nuvecgen.codegen.spec.library import builtin, builtin_names
 

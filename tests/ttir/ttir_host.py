@@ -25,7 +25,7 @@ def compare(folder, op, others):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     # The IR copies where the launcher would return a view.
-    module._as_views = lambda call, inputs: ()
+    module._as_views = lambda *arguments: ()
     compiled, moved = {}, 0
     for variant in manifest["variants"]:
         example = variant["example"] | {"value": variant["values"]}

@@ -15,7 +15,8 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.cost import Cost, cost_of
 from nuvecgen.codegen.graph.function import Definition, Function, Overload, Rules, Signature
 from nuvecgen.codegen.graph.node import Names, Node, rewrite, walk
-from nuvecgen.codegen.graph.program import Programs, seed_prefix
+from nuvecgen.codegen.graph.program import Programs
+from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.spec.library import PRIMITIVES, builtin
 from nuvecgen.codegen.spec.model import Spec
 

@@ -11,15 +11,9 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.function import Derived
 from nuvecgen.codegen.graph.node import Node, make
+from nuvecgen.codegen.host.tile_sizes import RESIDENT_COLUMNS, TILE_COLUMNS
 from nuvecgen.codegen.kernel.thread_products import LANES, ROWS
-from nuvecgen.codegen.schedule.plan import (
-    RESIDENT_COLUMNS,
-    TILE_COLUMNS,
-    Contraction,
-    Plan,
-    Stage,
-    Strips,
-)
+from nuvecgen.codegen.schedule.plan import Contraction, Plan, Stage, Strips
 
 THREADS = 256
 """Some chips allow a kernel far fewer than the nominal 1024."""

@@ -16,9 +16,9 @@ from nuvecgen.codegen.emit.metal.words import MACROS, RESERVED
 from nuvecgen.codegen.graph.dtypes import BOOL, INDEX, LIST
 from nuvecgen.codegen.graph.node import Node, make
 from nuvecgen.codegen.graph.primitive import Primitives
+from nuvecgen.codegen.host.tile_sizes import TILE_COLUMNS
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.thread_products import SHARED_WORDS
-from nuvecgen.codegen.schedule.plan import TILE_COLUMNS
 
 _SIMD_GROUPS = 8
 

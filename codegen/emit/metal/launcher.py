@@ -12,12 +12,16 @@ from nuvecgen.codegen.emit.wrapping import wrap_python
 
 HOST = "metal_ops/_host.py"
 
+_HOST_DOCSTRING = """Runs the Metal kernels in this folder on MLX arrays and PyTorch MPS tensors.
+
+Each op's module makes a `Launcher`, at the end of this file, which follows the op's manifest."""
+
 
 def print_launcher(compiled: Compiled) -> str:
     names = public_names(compiled.signature)
     # An op that has the name of a builtin in its own defaults is defined after they are read.
-    names["hides_builtin"] = f"={compiled.signature.name}(" in str(names["params"])
-    functions = text.render("metal/functions.py.jinja", **names)
+    hides_builtin = names.op in names.builtins
+    functions = text.render("metal/functions.py.jinja", **vars(names), hides_builtin=hides_builtin)
     return text.render(
         "metal/launcher.py.jinja",
         header=header(compiled, "Metal"),
@@ -28,5 +32,4 @@ def print_launcher(compiled: Compiled) -> str:
 
 @cache
 def print_host() -> str:
-    imports, sections = embed("launcher")
-    return text.render("metal/host.py.jinja", imports=imports, sections=sections)
+    return embed("host.launcher", _HOST_DOCSTRING, defers_annotations=True)

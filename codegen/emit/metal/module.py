@@ -58,7 +58,7 @@ def print_files(compiled: Compiled, primitives: Primitives) -> tuple[str, str]:
     )
     types = [TYPES[dtype] for own in compiled.signature.dtypes.values() for dtype in own]
     code = "\n".join([*bodies, *(kernel.entry for kernel in kernels), *types])
-    helpers = snippets.used([*pool, *snippets.metal_snippets(structs)], code)
+    helpers = snippets.used([*pool, *snippets.metal_snippets(structs)], snippets.words(code))
     source = text.render(
         "metal/module.metal.jinja",
         header=list(map(_comment, [*header(compiled, "Metal"), "", *overview(compiled)])),

@@ -14,8 +14,8 @@ from nuvecgen.codegen.graph.node import Node, dim_name
 _RESERVED = (
     *keyword.kwlist,
     *("abs", "float", "int", "max", "min", "bool", "math", "torch", "triton", "tl", "l", "O", "I"),
-    *("call", "inputs", "wanted", "save", "grid", "tiling", "keepdims", "ragged", "precise"),
-    *("len", "range", "sum", "tuple", "all", "operand", "in_place"),
+    *("call", "inputs", "wanted", "save", "tiling", "keepdims", "ragged"),
+    *("len", "range", "sum", "tuple", "all", "op", "in_place"),
 )
 
 
@@ -40,6 +40,13 @@ class HostFunction:
     def assign(self, target: Node, value: str) -> None:
         self.known.add(target)
         self.lines.append(f"{self.variable(target.name)} = {value}")
+
+    def once(self, hint: str, value: str) -> str:
+        """A variable that holds `value` for the rest of the function."""
+        name = self.identifiers.get(("once", value), hint)
+        if f"{name} = {value}" not in self.lines:
+            self.lines.append(f"{name} = {value}")
+        return name
 
     def _leaf(self, node: Node) -> Code | None:
         if node.op == "given":

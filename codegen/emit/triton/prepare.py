@@ -25,7 +25,7 @@ def print_prepare(signature: Signature) -> list[str]:
         for param in signature.params
         if not param.is_axis
     }
-    lines.append(f"call = _Call(inputs, {dict_of(checked)})")
+    lines.append(f"call = _Call(op, inputs, {dict_of(checked)})")
     if choices := [param for param in signature.params if param.is_axis]:
         placed = (
             tuple_of([literal(p.name), literal(p.options[0]), name(p.name), str(p.kind == "axes")])
@@ -68,7 +68,7 @@ def print_prepare(signature: Signature) -> list[str]:
         lines.append(f"call.views = {tuple_of(views)}")
     lines.append("return call")
 
-    parameters = ["inputs", *(name(param.name) for param in signature.params)]
+    parameters = ["op", "inputs", *(name(param.name) for param in signature.params)]
     parameters += ["keepdims"] if signature.takes_keepdims else []
     return [f"def _prepare({', '.join(parameters)}):", *(f"    {line}" for line in lines)]
 
@@ -93,7 +93,7 @@ def _view(function: HostFunction, view: View) -> str:
 def _checked(param: Param, variable: str, *, is_optional: bool) -> str:
     if param.is_dtype:
         find = "_dtype_named" if param.kind == "dtype" else "_dtype_sized"
-        return f"{find}({literal(param.name)}, {variable}, _DTYPES[{literal(param.options[0])}])"
+        return f"{find}({literal(param.name)}, {variable}, op.dtypes[{literal(param.options[0])}])"
     if param.kind in ("float", "int", "ints"):
         value = f"{literal(param.name)}, {variable}"
         check = f"_integers({value})" if param.kind == "ints" else f"_number({value}, {param.kind})"

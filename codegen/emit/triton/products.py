@@ -14,7 +14,7 @@ from nuvecgen.codegen.kernel.tree import Loop, loops
 _TILES = ({ROW, DEPTH}, {DEPTH_T, COL}, {ROW, FEATURE}, {FEATURE_T, DEPTH})
 
 
-def operand_dtype(kernel: Kernel) -> str:
+def _operand_dtype(kernel: Kernel) -> str:
     """The inputs that are multiplied decide it, and not a bias or a mask beside them."""
     products = (node for node in kernel.nodes if node.op == "dot")
     operands = walk(arg for node in products for arg in node.args[:2])
@@ -37,7 +37,7 @@ def tiling(kernel: Kernel, host: Callable[[Node], str]) -> str:
     # What the op itself stored is twice as wide as a 16-bit tile.
     widths = {n: 1 if plan.buffers[n.name].like else 2 for n in kernel.nodes if n.op == "load"}
     loads = tuple(sum(width for n, width in widths.items() if tile <= n.dims) for tile in _TILES)
-    arguments = [*(host(plan.count(dims)) for dims in extents), "operand"]
+    arguments = [*(host(plan.count(dims)) for dims in extents), _operand_dtype(kernel)]
     arguments += [f"held={literal(tuple(held))}", f"loads={literal(loads)}"]
     if sizes := list(dict.fromkeys(host(loop.end) for loop in inners)):
         arguments.append(

@@ -94,6 +94,7 @@ class TritonPrinter(TritonSyntax):
             self.arguments.pointer(store.buffer.name),
         )
         value, offset, mask = map(self.code, nodes)
+        mask = self.strong(store.mask, mask) if store.mask is build.FALSE else mask
         if store.value.op == "pair":
             return f"_store_pair({pointer}, {offset.text}, {value.text}, {mask.text})"
         address = self.address(store.buffer.name, store.offset, offset).text

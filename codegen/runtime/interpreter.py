@@ -1,13 +1,29 @@
+"""Mends Triton's interpreter, which runs kernels on the CPU, for the length of one launch."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import triton.language as tl
+from triton.language.extra import libdevice
+
+_NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2"}
+_LIBDEVICE = [name for name, value in vars(libdevice).items() if inspect.isfunction(value)]
+
+
 @functools.cache
-def _exact_builder():
+def _exact_builder() -> type:
     """Triton's interpreter truncates bfloat16, misreads 8-bit floats and mistypes comparisons."""
     from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
-    def as_torch(dtype):
+    def as_torch(dtype: tl.dtype) -> Any:
         return getattr(torch, _NARROW_FLOATS.get(dtype.name, dtype.name.replace("fp", "float")))
 
     class Builder(InterpreterBuilder):
-        def cast_impl(self, x, to):
+        def cast_impl(self, x: Any, to: tl.dtype) -> Any:
             source, to = x.dtype.scalar, to.scalar
             if source.name not in _NARROW_FLOATS and to.name not in _NARROW_FLOATS:
                 return super().cast_impl(x, to)
@@ -23,16 +39,16 @@ def _exact_builder():
             value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
             return TensorHandle(value.numpy(), to)
 
-        def create_fp_to_fp(self, x, to, rounding):
+        def create_fp_to_fp(self, x: Any, to: tl.dtype, rounding: Any) -> Any:
             if str(rounding).endswith("RTZ"):
                 return super().create_fp_to_fp(x, to, rounding)
             return self.cast_impl(x, to)
 
-        def binary_op(self, a, b, operation):
+        def binary_op(self, a: Any, b: Any, operation: Any) -> Any:
             result = super().binary_op(a, b, operation)
             return TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
 
-        def create_fma(self, a, b, c):
+        def create_fma(self, a: Any, b: Any, c: Any) -> Any:
             if c.dtype.scalar != tl.float32:
                 return super().create_fma(a, b, c)
             return TensorHandle((a.data.astype(float) * b.data + c.data).astype("f"), tl.float32)
@@ -40,10 +56,7 @@ def _exact_builder():
     return Builder
 
 
-_NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2"}
-
-
-def _by_torch(name, *operands):
+def _by_torch(name: str, *operands: Any) -> tl.tensor:
     """Stands for a function of libdevice, which the interpreter lacks."""
     from triton.runtime.interpreter import TensorHandle
 
@@ -56,26 +69,26 @@ def _by_torch(name, *operands):
     return tl.tensor(TensorHandle(result, like.dtype), like.type)
 
 
-def _interpret(kernel, grid, options, *arguments):
+def _interpret(kernel: Any, grid: Any, options: Mapping[str, Any], *arguments: Any) -> None:
     """Mends the interpreter for one launch, unless something else has."""
     from triton.runtime import interpreter
 
     builder = interpreter.interpreter_builder
     convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
 
-    def converted(argument):
+    def converted(argument: Any) -> Any:
         # An integer just past 31 bits would be held as a uint32.
         value = convert(argument)
         if isinstance(argument, int) and value.dtype == tl.int64:
             value.handle.data = value.handle.data.astype("int64")
         return value
 
-    def patched(tensor, scope):
+    def patched(tensor: Any, scope: Any) -> None:
         # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
         patch(tensor, scope)
         tensor.__index__ = lambda x: int(x.handle.data.item())
 
-    def swap(owner, name, value):
+    def swap(owner: Any, name: str, value: Any) -> None:
         stack.callback(setattr, owner, name, getattr(owner, name))
         setattr(owner, name, value)
 
@@ -85,7 +98,6 @@ def _interpret(kernel, grid, options, *arguments):
             swap(builder, "__class__", _exact_builder())
             swap(interpreter, "_implicit_cvt", converted)
             swap(interpreter, "_patch_lang_tensor", patched)
-{% for name in library_calls %}
-            swap(libdevice, "{{ name }}", functools.partial(_by_torch, "{{ name }}"))
-{% endfor %}
+            for name in _LIBDEVICE:
+                swap(libdevice, name, functools.partial(_by_torch, name))
         kernel[grid](*arguments, **options)

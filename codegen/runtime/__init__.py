@@ -1,0 +1,50 @@
+"""What generated Triton modules may import. `_runtime.py` is this package joined into one file.
+
+Its modules share a namespace there, with the op's own names too, so theirs start with `_`.
+"""
+
+from nuvecgen.codegen.host.dims import (
+    _check_same_width,
+    _choice,
+    _dtype_named,
+    _dtype_sized,
+    _number,
+)
+from nuvecgen.codegen.host.groups import _arrange, _count, _define_group, _integers, _pick, _pitch
+from nuvecgen.codegen.host.overwriting import _check_fits
+from nuvecgen.codegen.runtime.call import _Call
+from nuvecgen.codegen.runtime.casts import _narrowed, _to_integer, _toward_zero, _widened
+from nuvecgen.codegen.runtime.declaration import _Overload
+from nuvecgen.codegen.runtime.device import _DeviceOp
+from nuvecgen.codegen.runtime.dots import _dot, _find_tile, _repeated, _rounded_down, _thinned
+from nuvecgen.codegen.runtime.in_place import _InPlaceOp
+from nuvecgen.codegen.runtime.lists import _ListOp
+from nuvecgen.codegen.runtime.op import _Op
+from nuvecgen.codegen.runtime.scans import _count_before, _last, _sort_tile, _tile_start
+from nuvecgen.codegen.runtime.tensors import _kind, _parts
+from nuvecgen.codegen.runtime.tiles import (
+    _atomic_maximum,
+    _entry_at,
+    _first_column,
+    _is_column,
+    _load,
+    _load_pair,
+    _offset,
+    _store,
+    _store_pair,
+    _tile,
+    _within,
+)
+from nuvecgen.codegen.runtime.tiling import (
+    _loop_tiling,
+    _pieces_tiling,
+    _pointwise_tiling,
+    _product_tiling,
+    _row_tiling,
+    _run_length,
+    _scan_tiling,
+    _sort_tiling,
+    _strips,
+    _tall_tiling,
+    _vector_tiling,
+)

@@ -1,0 +1,193 @@
+"""The rules for the size of a kernel's tiles, and for its grid."""
+
+import functools
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+
+from nuvecgen.codegen.host.tile_sizes import RESIDENT_COLUMNS, TILE_COLUMNS
+from nuvecgen.codegen.runtime.tensors import _IS_INTERPRETED
+
+# The `grid`, Triton's launch options, a kernel's `rows` and `cols`, and the sizes of its tiles.
+_Tiling = dict[str, Any]
+
+
+def _cover(size: int) -> int:
+    """The power of two that a tile needs to span `size`. Few values mean few compiles."""
+    return 1 << (max(size, 2) - 1).bit_length()
+
+
+def _tiling(
+    rows: int,
+    cols: int,
+    tile_rows: int,
+    tile_cols: int,
+    across: int = 1,
+    down: int | None = None,
+    items: int = 16,
+) -> _Tiling:
+    """`across` and `down` count programs. By default each takes one tile's rows, whole."""
+    grid = ((-(-rows // tile_rows) if down is None else down) * across,)
+    # More items per thread spread its addressing and its share of each reduction more thinly.
+    warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
+    sizes = {"rows": rows, "cols": cols, "ROWS": tile_rows, "COLS": tile_cols}
+    return {"grid": grid, **sizes, "num_warps": warps}
+
+
+def _items(cols: int, items: int, strips: int | None = None) -> int:
+    # Where a row ends within a vector, each element takes a register and a predicate of its own.
+    if cols % 16 == 0:
+        return items
+    return min(items, 16 if strips is None else 8)
+
+
+@functools.lru_cache(maxsize=256)
+def _pointwise_tiling(
+    rows: int,
+    cols: int,
+    strips: int | None = None,
+    items: int = 16,
+    ragged: bool = False,
+    tall: bool = False,
+) -> _Tiling:
+    if tall and min(rows, cols) >= 16:
+        return _tiling(rows, cols, 64, 64, -(-cols // 64))
+    items = _items(cols, items, strips)
+    size = TILE_COLUMNS if strips is not None else 128 * items
+    tile_cols = size if rows == 1 else min(_cover(cols), size)
+    across = -(-(cols + 15 * (ragged and rows > 1)) // tile_cols)
+    return _tiling(rows, cols, size // tile_cols, tile_cols, across, strips, items)
+
+
+@functools.lru_cache(maxsize=256)
+def _row_tiling(rows: int, cols: int, strips: int | None = None, items: int = 16) -> _Tiling:
+    # Narrow rows share a program, so that every thread still has whole vectors to load.
+    size = 256 * _items(cols, items) if strips is not None and cols > 2048 else 2048
+    items = _items(cols, items, strips)
+    return _tiling(rows, cols, max(size // _cover(cols), 1), _cover(cols), 1, strips, items)
+
+
+@functools.lru_cache(maxsize=256)
+def _loop_tiling(
+    rows: int, cols: int, accumulators: int, items: int = 16, tall: bool = False
+) -> _Tiling:
+    if tall:
+        return _tall_tiling(rows, cols)
+    # Each accumulator takes a register per element, so with many a thread gets fewer elements.
+    items = _items(cols, items) // (1 if accumulators < 3 else 2)
+    return _tiling(rows, cols, 1, 4096 if items > 8 else 2048, items=items)
+
+
+def _vector_tiling(rows: int, cols: int) -> _Tiling:
+    # One warp for each sum: with more, joining their totals would be much of the work.
+    return _tiling(rows, cols, 1, 1024, items=32)
+
+
+def _pieces_tiling(rows: int, cols: int, pieces: int, width: int, tall: bool = False) -> _Tiling:
+    tile_rows, tile_cols = (64, 32) if tall else (1, 1024 if width < 4096 else 2048)
+    tiling = _tiling(rows, cols, tile_rows, tile_cols, items=8)
+    return tiling | {"grid": (*tiling["grid"], pieces)}
+
+
+@functools.lru_cache(maxsize=256)
+def _tall_tiling(rows: int, cols: int) -> _Tiling:
+    # Neighbouring rows are neighbours in memory, so a tile needs many of them.
+    tile_cols = 64 if cols > 8 else 8
+    return _tiling(rows, cols, 2048 // tile_cols, tile_cols)
+
+
+def _scan_tiling(rows: int, cols: int, tall: bool = False) -> _Tiling:
+    tile_cols = min(_cover(cols), 64 if tall else 2048)
+    return _tiling(rows, cols, 2048 // tile_cols, tile_cols, items=8)
+
+
+def _sort_tiling(rows: int, cols: int) -> _Tiling:
+    tile_cols = min(_cover(cols), TILE_COLUMNS)
+    return _tiling(rows, cols, TILE_COLUMNS // tile_cols, tile_cols, -(-cols // tile_cols), items=8)
+
+
+def _run_length(step: int, divisor: int) -> int:
+    """For how many positions in a row `position * step // divisor` keeps its value."""
+    return divisor // step if 0 < step <= divisor and divisor % step == 0 else 1
+
+
+def _shared_memory() -> int:
+    """What one program may use. Without a GPU, plan as for an H100."""
+    target = None if _IS_INTERPRETED else triton.runtime.driver.active.get_current_target()
+    if target is not None and target.backend != "cuda":
+        return 64 * 1024
+    return {80: 163, 90: 227, 100: 227}.get(target.arch if target else 90, 99) * 1024
+
+
+def _product_tiling(
+    matrices: int,
+    rows: int,
+    cols: int,
+    operand: tl.dtype,
+    held: tuple[int, int],
+    loads: tuple[int, int, int, int],
+    features: int = 0,
+    pieces: int = 1,
+    stats: bool = False,
+) -> _Tiling:
+    """`held` counts the products and the inner ones, and `loads` the tiles of each side."""
+    products, inners = held
+    size: int = operand.primitive_bitwidth // 8
+    most = 128 if size == 2 else 64 if size == 4 else 32
+    tile_rows, tile_cols, span = (min(max(_cover(n), 16), most) for n in (rows, cols, features))
+    tile_depth = most // (2 if inners < 2 else 4) if size == 2 else 16
+    if stats and span > 64:
+        # A statistic of each position along the depth takes registers in every thread.
+        tile_depth //= 2
+    # Every accumulator stays in registers.
+    while tile_rows * tile_cols * products > most * most and max(tile_rows, tile_cols) > 16:
+        if tile_rows >= tile_cols:
+            tile_rows //= 2
+        else:
+            tile_cols //= 2
+
+    def memory(stages: int) -> int:
+        left, right, own, other = loads
+        moving = tile_depth * (left * tile_rows + right * tile_cols + other * span)
+        return size * (stages * moving + own * tile_rows * span + 2 * tile_rows * tile_depth)
+
+    stages = 2 if inners > 1 and tile_depth > 16 else 3 if inners or size > 2 else 4
+    limit = _shared_memory()
+    while memory(stages) > limit and (stages > 1 or tile_rows > 16):
+        if stages > 2 or (stages > 1 and tile_depth == 16):
+            stages -= 1
+        elif tile_depth > 16:
+            tile_depth //= 2
+        else:
+            tile_rows //= 2
+    return {
+        "grid": (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces),
+        **{"rows": rows, "cols": cols, "ROWS": tile_rows, "COLS": tile_cols},
+        **{"DEPTH": tile_depth, "FEATURES": span, "OPERAND": operand},
+        "num_warps": 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4,
+        "num_stages": stages,
+    }
+
+
+@functools.cache
+def _processors(device: torch.device) -> int:
+    """Without a GPU, plan as for an H100."""
+    is_gpu = device.type == "cuda"
+    return torch.cuda.get_device_properties(device).multi_processor_count if is_gpu else 132
+
+
+@functools.lru_cache(maxsize=256)
+def _strips(
+    rows: int,
+    cols: int,
+    kept: int,
+    device: torch.device,
+    whole_rows: bool = False,
+) -> int:
+    """Enough strips to fill the chip, and no more: each writes a row of partial sums."""
+    is_resident = whole_rows and TILE_COLUMNS < cols <= RESIDENT_COLUMNS
+    tile = RESIDENT_COLUMNS if is_resident else max(cols, TILE_COLUMNS)
+    filling = _processors(device) * 8192 // (tile * max(kept, 1))
+    return min(rows, -(-rows * max(cols, 1) // 8192), max(filling, 1))
