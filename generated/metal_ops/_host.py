@@ -20,7 +20,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 # --------------------------------------------------------------------------------------------------
 # From the shapes and strides of a call's tensors to sizes and strides per dimension.
@@ -1812,18 +1812,74 @@ class _MlxRules:
 
 
 # --------------------------------------------------------------------------------------------------
+# Every name that these hosts need of PyTorch, and that PyTorch does not promise to keep.
+# --------------------------------------------------------------------------------------------------
+
+
+class _PrivateTorch:
+    def __init__(self, torch: Any) -> None:
+        self.torch = torch
+        self.any_requires_grad = self._find("_C._any_requires_grad")
+        self.is_autocasting = self._find("_C._is_any_autocast_enabled")
+        self.has_storage = self._find("_C._has_storage")
+        self.is_alias_of = self._find("_C._is_alias_of")
+        self.is_view = self._find("Tensor._is_view")
+        self.is_zero_tensor = self._find("Tensor._is_zerotensor")
+
+        self.count_dispatch_modes = self._find("_C._len_torch_dispatch_stack")
+        self.is_dispatching = self._find("_C._dispatch_tls_is_dispatch_key_included")
+        self.is_jit_tracing = self._find("_C._is_tracing")
+        self.below_autograd = self._find("_C._AutoDispatchBelowAutograd")
+
+        self.forward_mode = self._find("autograd.forward_ad._set_fwd_grad_enabled")
+        self.unpack_dual = self._find("_unpack_dual")
+
+        self.is_transformed = self._find("_C._are_functorch_transforms_active")
+        self.transforms = self._find("_functorch.pyfunctorch.retrieve_all_functorch_interpreters")
+        self.untransformed = self._find("_C._DisableFuncTorch")
+        self.add_batch_dim = self._find("_C._functorch._add_batch_dim")
+        self.is_wrapped = self._find("_C._functorch.is_functorch_wrapped_tensor")
+        self.level_of = self._find("_C._functorch.maybe_get_level")
+        self.unwrapped = self._find("_C._functorch.get_unwrapped")
+
+        self.is_legacy_batched = self._find("_C._functorch.is_legacy_batchedtensor")
+        self.add_legacy_batch_dim = self._find("_add_batch_dim")
+        self.remove_legacy_batch_dim = self._find("_remove_batch_dim")
+
+    def has_duals(self) -> bool:
+        try:
+            level: int = self.torch.autograd.forward_ad._current_level
+        except AttributeError:
+            self._lacks("autograd.forward_ad._current_level")
+        return level >= 0
+
+    def _find(self, path: str) -> Any:
+        """A name that is missing fails only the calls that need it."""
+        try:
+            return functools.reduce(getattr, path.split("."), self.torch)
+        except AttributeError:
+            return lambda *arguments: self._lacks(path)
+
+    def _lacks(self, path: str) -> NoReturn:
+        raise RuntimeError(
+            f"These kernels need `torch.{path}`, which PyTorch {self.torch.__version__} lacks. "
+            "Generate them again with a newer nuvecgen."
+        )
+
+
+# --------------------------------------------------------------------------------------------------
 # Gives each sample a seed of its own, under PyTorch's `vmap(randomness="different")`.
 # --------------------------------------------------------------------------------------------------
 
 
-def _sample_numbers(torch: Any, seeds: Sequence[str]) -> list[Any]:
+def _sample_numbers(private: _PrivateTorch, seeds: Sequence[str]) -> list[Any]:
     """For each such vmap, innermost first: the mapped tensor that counts its samples."""
     found = []
-    for level in reversed(torch._functorch.pyfunctorch.retrieve_all_functorch_interpreters()):
+    for level in reversed(private.transforms()):
         if level.key().name == "Vmap" and level.randomness() == "different":
-            with torch._C._DisableFuncTorch():
-                samples = torch.arange(level.batch_size(), device="cpu")
-            found.append(torch._C._functorch._add_batch_dim(samples, 0, level.level()))
+            with private.untransformed():
+                samples = private.torch.arange(level.batch_size(), device="cpu")
+            found.append(private.add_batch_dim(samples, 0, level.level()))
     if found and not seeds:
         raise ValueError("To draw for each sample, the op needs an argument that is only a seed")
     return found
@@ -1834,15 +1890,15 @@ def _sample_seed(seed: Any, sample: Any) -> Any:
     return seed * 6364136223846793005 + (sample + 1) * 1442695040888963407
 
 
-def _reseeded(torch: Any, seed: Any, samples: Sequence[Any]) -> Any:
+def _reseeded(private: _PrivateTorch, seed: Any, samples: Sequence[Any]) -> Any:
     """A tensor of seeds stays as it is where the caller has mapped it."""
-    functorch, levels, inner = torch._C._functorch, set(), seed
-    while functorch.is_functorch_wrapped_tensor(inner):
-        levels.add(functorch.maybe_get_level(inner))
-        inner = functorch.get_unwrapped(inner)
-    largest = min(torch.iinfo(seed.dtype).max, 2**63 - 1)
+    levels, inner = set(), seed
+    while private.is_wrapped(inner):
+        levels.add(private.level_of(inner))
+        inner = private.unwrapped(inner)
+    largest = min(private.torch.iinfo(seed.dtype).max, 2**63 - 1)
     for sample in samples:
-        if functorch.maybe_get_level(sample) not in levels:
+        if private.level_of(sample) not in levels:
             seed = (_sample_seed(seed.long(), sample.to(seed.device)) & largest).to(seed.dtype)
     return seed
 
@@ -1859,6 +1915,7 @@ class Mps(Framework):
         self.module, self.array_type, self._source = torch, torch.Tensor, source
         # Without MPS, `compile_shader` raises, unless a test has put a CPU stand-in there.
         self._device = "mps" if torch.backends.mps.is_available() else "cpu"
+        self._private = _PrivateTorch(torch)
         self._kernels: dict[str, Any] = {}
 
     @functools.cached_property
@@ -1917,8 +1974,8 @@ class Mps(Framework):
         torch = self.module
         return bool(
             (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in arrays))
-            or torch.autograd.forward_ad._current_level >= 0
-            or torch._C._are_functorch_transforms_active()
+            or self._private.has_duals()
+            or self._private.is_transformed()
         )
 
     def moved_first(self, array: Any, axis: int) -> Any:
@@ -1942,12 +1999,12 @@ class Mps(Framework):
 
     def drawing_apart(self, call: CheckedCall, arrays: Named) -> Named:
         torch, names = self.module, call.interface["seeds"]
-        samples = _sample_numbers(torch, names)
+        samples = _sample_numbers(self._private, names)
         seeds = {
             name: arrays[name] if name in arrays else torch.tensor(call.params[name], device="cpu")
             for name in (names if samples else ())
         }
-        return {**arrays, **{name: _reseeded(torch, own, samples) for name, own in seeds.items()}}
+        return {**arrays, **{n: _reseeded(self._private, own, samples) for n, own in seeds.items()}}
 
     def own_views(self, call: CheckedCall, arrays: Named) -> Named:
         found = {}
@@ -1967,7 +2024,7 @@ class Mps(Framework):
 
 @functools.cache
 def _autograd_function(torch: Any) -> Any:
-    forward_ad = torch.autograd.forward_ad
+    forward_ad, private = torch.autograd.forward_ad, _PrivateTorch(torch)
 
     def blank(tensor: Any) -> Any:
         is_inexact = tensor is not None and (tensor.is_floating_point() or tensor.is_complex())
@@ -1980,10 +2037,10 @@ def _autograd_function(torch: Any) -> Any:
         @staticmethod
         def forward(step: Step, *tensors: Any) -> Any:
             results = step.run(tensors)
-            if forward_ad._current_level < 0:
+            if not private.has_duals():
                 return results
             # Forward mode would want the tangent of a view to be the same view of a tangent.
-            return tuple(t.clone() if t is not None and t._is_view() else t for t in results)
+            return tuple(t.clone() if t is not None and private.is_view(t) else t for t in results)
 
         @staticmethod
         def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -2012,7 +2069,7 @@ def _autograd_function(torch: Any) -> Any:
             targets = [name for name in step.results if ctx.blanks[name]]
             seeds = dict(zip(step.arguments, tangents, strict=True))
             # PyTorch turns forward mode off here, which would hide a second derivative.
-            with forward_ad._set_fwd_grad_enabled(True):
+            with private.forward_mode(True):
                 primals = (forward_ad.unpack_dual(tensor).primal for tensor in ctx.saved_tensors)
                 kept = dict(zip(step.kept("jvp"), primals, strict=True))
                 found = step.derivative("jvp", kept, seeds, targets)

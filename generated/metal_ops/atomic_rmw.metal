@@ -256,7 +256,7 @@ inline void int_forward_y_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -284,13 +284,13 @@ inline void int_forward_y_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -317,7 +317,7 @@ inline void int_forward_y_put_put_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -336,7 +336,7 @@ inline void int_forward_y_put_put_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
     const long total_floor_divide =
@@ -364,7 +364,7 @@ inline void int_forward_y_put_put_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -393,13 +393,13 @@ inline void int_forward_y_put_put_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -429,7 +429,7 @@ inline void int_forward_y_put_put_2_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -450,7 +450,7 @@ inline void int_forward_y_put_put_2_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const int y_put_put = y_put_put_items[i];
     const T p = p_is_packed ? p_packed : p_scattered;
@@ -481,7 +481,7 @@ inline void int_forward_y_put_put_2_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -511,13 +511,13 @@ inline void int_forward_y_put_put_2_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -553,7 +553,7 @@ inline void int_forward_y_put_put_3_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -572,7 +572,7 @@ inline void int_forward_y_put_put_3_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
     const long offset = long(T(~p)) + total_difference;
@@ -599,7 +599,7 @@ inline void int_forward_y_put_put_3_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -629,13 +629,13 @@ inline void int_forward_y_put_put_3_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -665,7 +665,7 @@ inline void int_forward_y_put_put_4_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -686,7 +686,7 @@ inline void int_forward_y_put_put_4_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const int y_put_put = y_put_put_3_items[i];
     const T p = p_is_packed ? p_packed : p_scattered;
@@ -717,7 +717,7 @@ inline void int_forward_y_put_put_4_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -747,13 +747,13 @@ inline void int_forward_y_put_put_4_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -789,7 +789,7 @@ inline void int_forward_y_put_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -807,7 +807,7 @@ inline void int_forward_y_put_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
     y_put_items[i] = p;
@@ -833,7 +833,7 @@ inline void int_forward_y_put_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -861,13 +861,13 @@ inline void int_forward_y_put_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -893,7 +893,7 @@ inline void int_forward_y_put_put_5_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -911,7 +911,7 @@ inline void int_forward_y_put_put_5_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
     y_put_put_5_items[i] = long(p);
@@ -937,7 +937,7 @@ inline void int_forward_y_put_put_5_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -965,13 +965,13 @@ inline void int_forward_y_put_put_5_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -998,7 +998,7 @@ inline void int_forward_y_put_put_6_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1016,7 +1016,7 @@ inline void int_forward_y_put_put_6_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
     y_put_put_6_items[i] = long(p);
@@ -1042,7 +1042,7 @@ inline void int_forward_y_put_put_6_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -1070,13 +1070,13 @@ inline void int_forward_y_put_put_6_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -1103,7 +1103,7 @@ inline void int_forward_y_put_put_7_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1121,7 +1121,7 @@ inline void int_forward_y_put_put_7_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const T p_scattered = col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0);
     const T p = p_is_packed ? p_packed : p_scattered;
     y_put_put_7_items[i] = long(p);
@@ -1147,7 +1147,7 @@ inline void int_forward_y_put_put_7_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -1175,13 +1175,13 @@ inline void int_forward_y_put_put_7_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const T v_scattered = col_inside && not_v_is_packed ? T(v_ptr[v_offset]) : T(0);
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -1226,7 +1226,7 @@ inline void int_forward(
   const bool kind_is_exchange = ints[7];
   const bool kind_is_and = ints[8];
   const bool kind_is_or = ints[9];
-  const Ints a_axes = ints + ints[10];
+  const Ints A_axes = ints + ints[10];
   const Ints p_a_strides = ints + ints[11];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1282,7 +1282,7 @@ inline void int_forward(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T p_packed = kind_is_add ? p_items[i] : T(0);
-    const long p_offset = kind_is_add ? strided_offset(col, a_axes, p_a_strides) : 0;
+    const long p_offset = kind_is_add ? strided_offset(col, A_axes, p_a_strides) : 0;
     const T p_scattered = kind_is_add ?
         (col_inside && not_p_is_packed ? T(p_ptr[p_offset]) : T(0)) : T(0);
     const T y_put = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
@@ -1326,7 +1326,7 @@ inline void forward_y_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -1354,13 +1354,13 @@ inline void forward_y_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -1386,7 +1386,7 @@ inline void forward_y_put_3_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1404,7 +1404,7 @@ inline void forward_y_put_3_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
     y_put_3_items[i] = p != p ? NAN : p;
@@ -1430,7 +1430,7 @@ inline void forward_y_put_3_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -1458,13 +1458,13 @@ inline void forward_y_put_3_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -1491,7 +1491,7 @@ inline void forward_y_put_put_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1509,7 +1509,7 @@ inline void forward_y_put_put_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
     const float negative_p = -p;
@@ -1536,7 +1536,7 @@ inline void forward_y_put_put_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -1564,13 +1564,13 @@ inline void forward_y_put_put_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -1597,7 +1597,7 @@ inline void forward_y_put_4_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1615,7 +1615,7 @@ inline void forward_y_put_4_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
     y_put_4_items[i] = p;
@@ -1641,7 +1641,7 @@ inline void forward_y_put_4_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -1669,13 +1669,13 @@ inline void forward_y_put_4_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -1716,7 +1716,7 @@ inline void forward(
   const bool kind_is_exchange = ints[9];
   const bool has_y_put = ints[10];
   const bool has_y_put_2 = ints[11];
-  const Ints a_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[12];
   const Ints p_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1746,7 +1746,7 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float y_put = has_y_put_3 ? y_put_3_items[i] : 0.0f;
     const float y_put_put = has_y_put_put ? y_put_put_items[i] : 0.0f;
@@ -1786,7 +1786,7 @@ inline void grad_p_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -1814,13 +1814,13 @@ inline void grad_p_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -1857,7 +1857,7 @@ inline void grad_p_scatter_2_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -1885,13 +1885,13 @@ inline void grad_p_scatter_2_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -1922,7 +1922,7 @@ inline void vjp_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints grad_y_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1940,7 +1940,7 @@ inline void vjp_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const bool grad_y_mask = col_inside && not_grad_y_is_packed;
     const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
@@ -1966,7 +1966,7 @@ inline void grad_p_put_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints mask_m_strides = ints + ints[7];
   const Ints idx_m_strides = ints + ints[8];
 
@@ -1989,10 +1989,10 @@ inline void grad_p_put_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -2030,7 +2030,7 @@ inline void grad_p(
   const bool kind_is_max = ints[5];
   const bool kind_is_min = ints[6];
   const bool kind_is_exchange = ints[7];
-  const Ints a_axes = ints + ints[8];
+  const Ints A_axes = ints + ints[8];
   const Ints grad_y_a_strides = ints + ints[9];
   const Ints p_a_strides = ints + ints[10];
 
@@ -2072,11 +2072,11 @@ inline void grad_p(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const bool grad_y_mask = col_inside && not_grad_y_is_packed;
     const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float p_packed = !kind_is_add ? p_items[i] : 0.0f;
-    const long p_offset = !kind_is_add ? strided_offset(col, a_axes, p_a_strides) : 0;
+    const long p_offset = !kind_is_add ? strided_offset(col, A_axes, p_a_strides) : 0;
     const float p_scattered = !kind_is_add ?
         (col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
     const float y_put = !kind_is_add && kind_is_max ? y_put_items[i] : 0.0f;
@@ -2137,8 +2137,8 @@ inline void grad_v(
   const bool kind_is_max = ints[7];
   const bool kind_is_min = ints[8];
   const bool kind_is_exchange = ints[9];
-  const Ints m_axes = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints M_axes = ints + ints[10];
+  const Ints A_axes = ints + ints[11];
   const Ints mask_m_strides = ints + ints[12];
   const Ints idx_m_strides = ints + ints[13];
   const Ints grad_y_a_strides = ints + ints[14];
@@ -2169,10 +2169,10 @@ inline void grad_v(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -2180,17 +2180,17 @@ inline void grad_v(
     const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const long grad_y_offset = strided_offset(place, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(place, A_axes, grad_y_a_strides);
     const bool in_range = place >= 0 && place < A;
     const bool grad_y_mask = in_range && col_inside;
     const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float v_packed = !kind_is_add ? v_items[i] : 0.0f;
-    const long v_offset = !kind_is_add ? strided_offset(col, m_axes, v_m_strides) : 0;
+    const long v_offset = !kind_is_add ? strided_offset(col, M_axes, v_m_strides) : 0;
     const float v_scattered = !kind_is_add ?
         (col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f) : 0.0f;
     const float y_put_taken = !kind_is_add && kind_is_max ?
         (grad_y_mask ? float(y_put_ptr[place]) : 0.0f) : 0.0f;
-    const long p_offset = !kind_is_add ? strided_offset(place, a_axes, p_a_strides) : 0;
+    const long p_offset = !kind_is_add ? strided_offset(place, A_axes, p_a_strides) : 0;
     const float p_taken = !kind_is_add ? (grad_y_mask ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
     const float grad_p_scatter_taken = !kind_is_add && kind_is_max ?
         (grad_y_mask ? float(grad_p_scatter_ptr[place]) : 0.0f) : 0.0f;
@@ -2238,7 +2238,7 @@ inline void tangent_y_scatter(
   const long A = ints[4];
   const bool has_tangent_v = ints[5];
   const bool has_mask = ints[6];
-  const Ints m_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[7];
   const Ints tangent_v_m_strides = ints + ints[8];
   const Ints mask_m_strides = ints + ints[9];
   const Ints idx_m_strides = ints + ints[10];
@@ -2266,15 +2266,15 @@ inline void tangent_y_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float tangent_v_packed = tangent_v_items[i];
-    const long tangent_v_offset = strided_offset(col, m_axes, tangent_v_m_strides);
+    const long tangent_v_offset = strided_offset(col, M_axes, tangent_v_m_strides);
     const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
     const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
         0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -2302,7 +2302,7 @@ inline void tangent_y_put_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -2320,7 +2320,7 @@ inline void tangent_y_put_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
     tangent_y_put_items[i] = p != p ? NAN : p;
@@ -2346,7 +2346,7 @@ inline void tangent_y_put_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -2374,13 +2374,13 @@ inline void tangent_y_put_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -2413,7 +2413,7 @@ inline void tangent_y_scatter_2_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -2441,13 +2441,13 @@ inline void tangent_y_scatter_2_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -2488,7 +2488,7 @@ inline void tangent_y_scatter_3_scatter(
   const bool has_tangent_y_put = ints[5];
   const bool has_mask = ints[6];
   const bool has_tangent_v = ints[7];
-  const Ints m_axes = ints + ints[8];
+  const Ints M_axes = ints + ints[8];
   const Ints v_m_strides = ints + ints[9];
   const Ints mask_m_strides = ints + ints[10];
   const Ints idx_m_strides = ints + ints[11];
@@ -2521,13 +2521,13 @@ inline void tangent_y_scatter_3_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -2542,7 +2542,7 @@ inline void tangent_y_scatter_3_scatter(
     const float tangent_y_put_taken = has_tangent_y_put ?
         (tangent_y_put_mask ? float(tangent_y_put_ptr[place]) : 0.0f) : 0.0f;
     const float tangent_v_packed = tangent_v_items[i];
-    const long tangent_v_offset = strided_offset(col, m_axes, tangent_v_m_strides);
+    const long tangent_v_offset = strided_offset(col, M_axes, tangent_v_m_strides);
     const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
     const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
         0.0f;
@@ -2569,7 +2569,7 @@ inline void tangent_y_put_2_copy(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints p_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -2587,7 +2587,7 @@ inline void tangent_y_put_2_copy(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, a_axes, p_a_strides);
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
     const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
     const float p = p_is_packed ? p_packed : p_scattered;
     const float negative_p = -p;
@@ -2614,7 +2614,7 @@ inline void tangent_y_put_2_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -2642,13 +2642,13 @@ inline void tangent_y_put_2_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -2681,7 +2681,7 @@ inline void tangent_y_scatter_4_scatter(
   const long M = ints[3];
   const long A = ints[4];
   const bool has_mask = ints[5];
-  const Ints m_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[6];
   const Ints v_m_strides = ints + ints[7];
   const Ints mask_m_strides = ints + ints[8];
   const Ints idx_m_strides = ints + ints[9];
@@ -2709,13 +2709,13 @@ inline void tangent_y_scatter_4_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -2757,7 +2757,7 @@ inline void tangent_y_scatter_5_scatter(
   const bool has_tangent_y_put_2 = ints[5];
   const bool has_mask = ints[6];
   const bool has_tangent_v = ints[7];
-  const Ints m_axes = ints + ints[8];
+  const Ints M_axes = ints + ints[8];
   const Ints v_m_strides = ints + ints[9];
   const Ints mask_m_strides = ints + ints[10];
   const Ints idx_m_strides = ints + ints[11];
@@ -2790,13 +2790,13 @@ inline void tangent_y_scatter_5_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, m_axes, v_m_strides);
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
     const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -2811,7 +2811,7 @@ inline void tangent_y_scatter_5_scatter(
     const float tangent_y_put_2_taken = has_tangent_y_put_2 ?
         (tangent_y_put_2_mask ? float(tangent_y_put_2_ptr[place]) : 0.0f) : 0.0f;
     const float tangent_v_packed = tangent_v_items[i];
-    const long tangent_v_offset = strided_offset(col, m_axes, tangent_v_m_strides);
+    const long tangent_v_offset = strided_offset(col, M_axes, tangent_v_m_strides);
     const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
     const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
         0.0f;
@@ -2839,7 +2839,7 @@ inline void tangent_y_put_3_copy(
   const long rows = ints[2];
   const long A = ints[3];
   const bool has_tangent_p = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints tangent_p_a_strides = ints + ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -2861,7 +2861,7 @@ inline void tangent_y_put_3_copy(
     const bool col_inside = col < A;
     const float tangent_p_packed = has_tangent_p ? tangent_p_items[i] : 0.0f;
     const long tangent_p_offset = has_tangent_p ?
-        strided_offset(col, a_axes, tangent_p_a_strides) : 0;
+        strided_offset(col, A_axes, tangent_p_a_strides) : 0;
     const bool tangent_p_mask = has_tangent_p ? col_inside && not_tangent_p_is_packed : false;
     const float tangent_p_scattered = has_tangent_p ?
         (tangent_p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
@@ -2891,7 +2891,7 @@ inline void tangent_y_put_3_scatter(
   const long A = ints[4];
   const bool has_tangent_v = ints[5];
   const bool has_mask = ints[6];
-  const Ints m_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[7];
   const Ints tangent_v_m_strides = ints + ints[8];
   const Ints mask_m_strides = ints + ints[9];
   const Ints idx_m_strides = ints + ints[10];
@@ -2922,16 +2922,16 @@ inline void tangent_y_put_3_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
     const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
     const float tangent_v_packed = has_tangent_v ? tangent_v_items[i] : 0.0f;
     const long tangent_v_offset = has_tangent_v ?
-        strided_offset(col, m_axes, tangent_v_m_strides) : 0;
+        strided_offset(col, M_axes, tangent_v_m_strides) : 0;
     const bool tangent_v_mask = has_tangent_v ? col_inside && not_tangent_v_is_packed : false;
     const float tangent_v_scattered = has_tangent_v ?
         (tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f) : 0.0f;
     const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
     const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
     const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
         false;
@@ -2977,7 +2977,7 @@ inline void jvp(
   const bool kind_is_max = ints[7];
   const bool kind_is_min = ints[8];
   const bool kind_is_exchange = ints[9];
-  const Ints a_axes = ints + ints[10];
+  const Ints A_axes = ints + ints[10];
   const Ints tangent_p_a_strides = ints + ints[11];
   const Ints p_a_strides = ints + ints[12];
 
@@ -3041,7 +3041,7 @@ inline void jvp(
     const bool col_inside = col < A;
     const float tangent_p_packed = has_tangent_p ? tangent_p_items[i] : 0.0f;
     const long tangent_p_offset = has_tangent_p ?
-        strided_offset(col, a_axes, tangent_p_a_strides) : 0;
+        strided_offset(col, A_axes, tangent_p_a_strides) : 0;
     const bool tangent_p_mask = has_tangent_p ? col_inside && not_tangent_p_is_packed : false;
     const float tangent_p_scattered = has_tangent_p ?
         (tangent_p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
@@ -3049,7 +3049,7 @@ inline void jvp(
         (has_tangent_v ? tangent_y_scatter_items[i] : 0.0f) : 0.0f;
     const float p_packed = !kind_is_add && (has_tangent_p || has_tangent_v) ? p_items[i] : 0.0f;
     const long p_offset = !kind_is_add && (has_tangent_p || has_tangent_v) ?
-        strided_offset(col, a_axes, p_a_strides) : 0;
+        strided_offset(col, A_axes, p_a_strides) : 0;
     const float p_scattered = !kind_is_add && (has_tangent_p || has_tangent_v) ?
         (col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
     const float tangent_y_put = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?

@@ -206,7 +206,7 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -225,7 +225,7 @@ inline void bool_forward(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const bool x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
     const bool y = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     y_items[i] = y;
@@ -246,7 +246,7 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -265,7 +265,7 @@ inline void int_forward(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T y = x_is_packed ? x_packed : x_scattered;
     y_items[i] = y;
@@ -286,7 +286,7 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -305,7 +305,7 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float y = x_is_packed ? x_packed : x_scattered;
     y_items[i] = y;
@@ -327,7 +327,7 @@ inline void vjp(
   const long rows = ints[1];
   const long cols = ints[2];
   const bool x_is_stretched = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints batch_axes = ints + ints[5];
   const Ints grad_y_a_strides = ints + ints[6];
   const Ints grad_y_batch_strides = ints + ints[7];
@@ -338,7 +338,7 @@ inline void vjp(
 
   float lane_grad_x = 0.0f;
   const bool grad_y_is_packed = sole_stride(grad_y_batch_strides) == 1 || cols == 1;
-  const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
+  const long grad_y_row = strided_offset(row, A_axes, grad_y_a_strides);
   const bool grad_y_mask = row_inside && grad_y_is_packed;
   const bool not_grad_y_is_packed = !grad_y_is_packed;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
@@ -382,7 +382,7 @@ inline void vjp_pieces(
   const long cols = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints batch_axes = ints + ints[6];
   const Ints grad_y_a_strides = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -396,7 +396,7 @@ inline void vjp_pieces(
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, cols);
   const bool grad_y_is_packed = sole_stride(grad_y_batch_strides) == 1 || cols == 1;
-  const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
+  const long grad_y_row = strided_offset(row, A_axes, grad_y_a_strides);
   const bool grad_y_mask = row_inside && grad_y_is_packed;
   const bool not_grad_y_is_packed = !grad_y_is_packed;
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
@@ -475,7 +475,7 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints tangent_x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -494,7 +494,7 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float tangent_x_packed = tangent_x_items[i];
-    const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(col, A_axes, tangent_x_a_strides);
     const bool tangent_x_mask = col_inside && not_tangent_x_is_packed;
     const float tangent_x_scattered = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) :
         0.0f;
@@ -517,7 +517,7 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -532,7 +532,7 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
@@ -559,7 +559,7 @@ inline void complex_vjp(
   const long rows = ints[1];
   const long cols = ints[2];
   const bool x_is_stretched = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints batch_axes = ints + ints[5];
   const Ints grad_y_a_strides = ints + ints[6];
   const Ints grad_y_batch_strides = ints + ints[7];
@@ -570,7 +570,7 @@ inline void complex_vjp(
 
   float lane_grad_x_imag = 0.0f;
   float lane_grad_x_real = 0.0f;
-  const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
+  const long grad_y_row = strided_offset(row, A_axes, grad_y_a_strides);
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
     #pragma unroll
@@ -619,7 +619,7 @@ inline void complex_vjp_pieces(
   const long cols = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints batch_axes = ints + ints[6];
   const Ints grad_y_a_strides = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -633,7 +633,7 @@ inline void complex_vjp_pieces(
   float lane_grad_x_real = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, cols);
-  const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
+  const long grad_y_row = strided_offset(row, A_axes, grad_y_a_strides);
   for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
@@ -727,7 +727,7 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints tangent_x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -742,7 +742,7 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(col, A_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const float tangent_x_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     const float tangent_x_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;

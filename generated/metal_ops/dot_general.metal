@@ -294,10 +294,10 @@ inline void forward_vectors(
   const long K = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const Ints b_axes = ints + ints[5];
-  const Ints m_axes = ints + ints[6];
-  const Ints k_axes = ints + ints[7];
-  const Ints n_axes = ints + ints[8];
+  const Ints B_axes = ints + ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints K_axes = ints + ints[7];
+  const Ints N_axes = ints + ints[8];
   const Ints a_b_strides = ints + ints[9];
   const Ints a_m_strides = ints + ints[10];
   const Ints a_k_strides = ints + ints[11];
@@ -317,15 +317,15 @@ inline void forward_vectors(
   const bool a_is_packed = sole_stride(a_k_strides) == 1 || K_is_one;
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, M);
-  const long a_row = strided_offset(b, b_axes, a_b_strides);
+  const long a_row = strided_offset(b, B_axes, a_b_strides);
   const long m = index_remainder(b_quotient, M);
-  const long a_row_2 = strided_offset(m, m_axes, a_m_strides);
+  const long a_row_2 = strided_offset(m, M_axes, a_m_strides);
   const bool a_mask = row_inside && a_is_packed;
   const bool not_a_is_packed = !a_is_packed;
   const bool b_is_packed = sole_stride(b_k_strides) == 1 || K_is_one;
-  const long b_row = strided_offset(b, b_axes, b_b_strides);
+  const long b_row = strided_offset(b, B_axes, b_b_strides);
   const long n = index_remainder(row, N);
-  const long b_row_2 = strided_offset(n, n_axes, b_n_strides);
+  const long b_row_2 = strided_offset(n, N_axes, b_n_strides);
   const bool b_mask = row_inside && b_is_packed;
   const bool not_b_is_packed = !b_is_packed;
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
@@ -341,12 +341,12 @@ inline void forward_vectors(
       const long col = column(span, i);
       const bool col_inside = col < K;
       const float a_packed = a_items[i];
-      const long a_offset = strided_offset(col, k_axes, a_k_strides);
+      const long a_offset = strided_offset(col, K_axes, a_k_strides);
       const bool inside = row_inside && col_inside;
       const bool a_mask_2 = inside && not_a_is_packed;
       const float a_scattered = a_mask_2 ? float(a_ptr[a_row_3 + a_offset]) : 0.0f;
       const float b_packed = b_items[i];
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const bool b_mask_2 = inside && not_b_is_packed;
       const float b_scattered = b_mask_2 ? float(b_ptr[b_row_3 + b_offset]) : 0.0f;
       const float a = a_is_packed ? a_packed : a_scattered;
@@ -356,9 +356,9 @@ inline void forward_vectors(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  const long y_row = strided_offset(b, b_axes, y_b_strides);
-  const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
-  const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
+  const long y_row = strided_offset(b, B_axes, y_b_strides);
+  const long y_row_2 = strided_offset(m, M_axes, y_m_strides);
+  const long y_row_3 = strided_offset(n, N_axes, y_n_strides);
   if (row_inside && team.lane == 0) y_ptr[y_row + y_row_2 + y_row_3] = T(y);
 }
 
@@ -377,10 +377,10 @@ inline void forward(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const Ints b_axes = ints + ints[4];
-  const Ints m_axes = ints + ints[5];
-  const Ints k_axes = ints + ints[6];
-  const Ints n_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints K_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
   const Ints a_b_strides = ints + ints[8];
   const Ints a_m_strides = ints + ints[9];
   const Ints a_k_strides = ints + ints[10];
@@ -400,15 +400,15 @@ inline void forward(
 
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
   float y_items[ITEMS];
-  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row = strided_offset(row, m_axes, a_m_strides);
-  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_row = strided_offset(row, M_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
       const bool depth_inside = depth < K;
       const bool a_mask = row_inside && depth_inside;
       const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
@@ -420,8 +420,8 @@ inline void forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-      const long b_offset = strided_offset(col, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+      const long b_offset = strided_offset(col, N_axes, b_n_strides);
       const bool depth_t_inside = depth_t < K;
       const long b_offset_t = b_base + b_depth_t + b_offset;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
@@ -431,13 +431,13 @@ inline void forward(
   }
   spill(y_items, y_so_far, team, shared);
 
-  const long y_base = strided_offset(matrix, b_axes, y_b_strides);
-  const long y_row = strided_offset(row, m_axes, y_m_strides);
+  const long y_base = strided_offset(matrix, B_axes, y_b_strides);
+  const long y_row = strided_offset(row, M_axes, y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long y_offset = strided_offset(col, n_axes, y_n_strides);
+    const long y_offset = strided_offset(col, N_axes, y_n_strides);
     if (row_inside && col_inside) y_ptr[y_base + y_row + y_offset] = T(y_items[i]);
   }
 }
@@ -460,10 +460,10 @@ inline void forward_pieces(
   const long width = ints[4];
   const long K = ints[5];
   const long B = ints[6];
-  const Ints b_axes = ints + ints[7];
-  const Ints m_axes = ints + ints[8];
-  const Ints k_axes = ints + ints[9];
-  const Ints n_axes = ints + ints[10];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints K_axes = ints + ints[9];
+  const Ints N_axes = ints + ints[10];
   const Ints a_b_strides = ints + ints[11];
   const Ints a_m_strides = ints + ints[12];
   const Ints a_k_strides = ints + ints[13];
@@ -484,15 +484,15 @@ inline void forward_pieces(
   float y_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row = strided_offset(row, m_axes, a_m_strides);
-  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_row = strided_offset(row, M_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
       const bool depth_inside = depth < K;
       const bool a_mask = row_inside && depth_inside;
       const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
@@ -504,8 +504,8 @@ inline void forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-      const long b_offset = strided_offset(col, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+      const long b_offset = strided_offset(col, N_axes, b_n_strides);
       const bool depth_t_inside = depth_t < K;
       const long b_offset_t = b_base + b_depth_t + b_offset;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
@@ -539,9 +539,9 @@ inline void forward_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const Ints b_axes = ints + ints[5];
-  const Ints m_axes = ints + ints[6];
-  const Ints n_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
   const Ints y_b_strides = ints + ints[8];
   const Ints y_m_strides = ints + ints[9];
   const Ints y_n_strides = ints + ints[10];
@@ -567,11 +567,11 @@ inline void forward_join(
   const float y = team_reduce<Sum>(lane_y, team, shared);
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, M);
-  const long y_row = strided_offset(b, b_axes, y_b_strides);
+  const long y_row = strided_offset(b, B_axes, y_b_strides);
   const long m = index_remainder(b_quotient, M);
-  const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
+  const long y_row_2 = strided_offset(m, M_axes, y_m_strides);
   const long n = index_remainder(row, N);
-  const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
+  const long y_row_3 = strided_offset(n, N_axes, y_n_strides);
   if (row_inside && team.lane == 0) y_ptr[y_row + y_row_2 + y_row_3] = T(y);
 }
 
@@ -590,10 +590,10 @@ inline void grad_a(
   const long rows = ints[1];
   const long K = ints[2];
   const long N = ints[3];
-  const Ints b_axes = ints + ints[4];
-  const Ints m_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
-  const Ints k_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[6];
+  const Ints K_axes = ints + ints[7];
   const Ints grad_y_b_strides = ints + ints[8];
   const Ints grad_y_m_strides = ints + ints[9];
   const Ints grad_y_n_strides = ints + ints[10];
@@ -613,15 +613,15 @@ inline void grad_a(
 
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
   float grad_a_items[ITEMS];
-  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
       const bool grad_y_mask = row_inside && depth_inside;
@@ -634,8 +634,8 @@ inline void grad_a(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const bool depth_t_inside = depth_t < N;
       const long b_offset_t = b_base + b_depth_t + b_offset;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
@@ -645,13 +645,13 @@ inline void grad_a(
   }
   spill(grad_a_items, grad_a_so_far, team, shared);
 
-  const long grad_a_base = strided_offset(matrix, b_axes, grad_a_b_strides);
-  const long grad_a_row = strided_offset(row, m_axes, grad_a_m_strides);
+  const long grad_a_base = strided_offset(matrix, B_axes, grad_a_b_strides);
+  const long grad_a_row = strided_offset(row, M_axes, grad_a_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long grad_a_offset = strided_offset(col, k_axes, grad_a_k_strides);
+    const long grad_a_offset = strided_offset(col, K_axes, grad_a_k_strides);
     if (row_inside && col_inside) grad_a_ptr[grad_a_base + grad_a_row + grad_a_offset] =
         T(grad_a_items[i]);
   }
@@ -675,10 +675,10 @@ inline void grad_a_pieces(
   const long width = ints[4];
   const long N = ints[5];
   const long B = ints[6];
-  const Ints b_axes = ints + ints[7];
-  const Ints m_axes = ints + ints[8];
-  const Ints n_axes = ints + ints[9];
-  const Ints k_axes = ints + ints[10];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints N_axes = ints + ints[9];
+  const Ints K_axes = ints + ints[10];
   const Ints grad_y_b_strides = ints + ints[11];
   const Ints grad_y_m_strides = ints + ints[12];
   const Ints grad_y_n_strides = ints + ints[13];
@@ -699,15 +699,15 @@ inline void grad_a_pieces(
   float grad_a_items[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(N, depth_start + width);
-  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
       const bool grad_y_mask = row_inside && depth_inside;
@@ -720,8 +720,8 @@ inline void grad_a_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const bool depth_t_inside = depth_t < N;
       const long b_offset_t = b_base + b_depth_t + b_offset;
       const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
@@ -755,9 +755,9 @@ inline void grad_a_join(
   const long cols = ints[2];
   const long K = ints[3];
   const long M = ints[4];
-  const Ints b_axes = ints + ints[5];
-  const Ints m_axes = ints + ints[6];
-  const Ints k_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints K_axes = ints + ints[7];
   const Ints grad_a_b_strides = ints + ints[8];
   const Ints grad_a_m_strides = ints + ints[9];
   const Ints grad_a_k_strides = ints + ints[10];
@@ -783,11 +783,11 @@ inline void grad_a_join(
   const float grad_a = team_reduce<Sum>(lane_grad_a, team, shared);
   const long b_quotient = index_quotient(row, K);
   const long b = index_quotient(b_quotient, M);
-  const long grad_a_row = strided_offset(b, b_axes, grad_a_b_strides);
+  const long grad_a_row = strided_offset(b, B_axes, grad_a_b_strides);
   const long m = index_remainder(b_quotient, M);
-  const long grad_a_row_2 = strided_offset(m, m_axes, grad_a_m_strides);
+  const long grad_a_row_2 = strided_offset(m, M_axes, grad_a_m_strides);
   const long k = index_remainder(row, K);
-  const long grad_a_row_3 = strided_offset(k, k_axes, grad_a_k_strides);
+  const long grad_a_row_3 = strided_offset(k, K_axes, grad_a_k_strides);
   if (row_inside && team.lane == 0) grad_a_ptr[grad_a_row + grad_a_row_2 + grad_a_row_3] =
       T(grad_a);
 }
@@ -807,10 +807,10 @@ inline void grad_b(
   const long rows = ints[1];
   const long N = ints[2];
   const long M = ints[3];
-  const Ints b_axes = ints + ints[4];
-  const Ints m_axes = ints + ints[5];
-  const Ints k_axes = ints + ints[6];
-  const Ints n_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints K_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
   const Ints a_b_strides = ints + ints[8];
   const Ints a_m_strides = ints + ints[9];
   const Ints a_k_strides = ints + ints[10];
@@ -830,15 +830,15 @@ inline void grad_b(
 
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
   float grad_b_items[ITEMS];
-  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_row = strided_offset(row, K_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
       const bool depth_inside = depth < M;
       const bool a_mask = row_inside && depth_inside;
       const float a = a_mask ? float(a_ptr[a_base + a_depth + a_row]) : 0.0f;
@@ -850,8 +850,8 @@ inline void grad_b(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
       const bool depth_t_inside = depth_t < M;
       const long grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset;
       const bool grad_y_mask = col_inside && depth_t_inside;
@@ -862,13 +862,13 @@ inline void grad_b(
   }
   spill(grad_b_items, grad_b_so_far, team, shared);
 
-  const long grad_b_base = strided_offset(matrix, b_axes, grad_b_b_strides);
-  const long grad_b_row = strided_offset(row, k_axes, grad_b_k_strides);
+  const long grad_b_base = strided_offset(matrix, B_axes, grad_b_b_strides);
+  const long grad_b_row = strided_offset(row, K_axes, grad_b_k_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long grad_b_offset = strided_offset(col, n_axes, grad_b_n_strides);
+    const long grad_b_offset = strided_offset(col, N_axes, grad_b_n_strides);
     if (row_inside && col_inside) grad_b_ptr[grad_b_base + grad_b_row + grad_b_offset] =
         T(grad_b_items[i]);
   }
@@ -892,10 +892,10 @@ inline void grad_b_pieces(
   const long width_2 = ints[4];
   const long M = ints[5];
   const long B = ints[6];
-  const Ints b_axes = ints + ints[7];
-  const Ints m_axes = ints + ints[8];
-  const Ints k_axes = ints + ints[9];
-  const Ints n_axes = ints + ints[10];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints K_axes = ints + ints[9];
+  const Ints N_axes = ints + ints[10];
   const Ints a_b_strides = ints + ints[11];
   const Ints a_m_strides = ints + ints[12];
   const Ints a_k_strides = ints + ints[13];
@@ -916,15 +916,15 @@ inline void grad_b_pieces(
   float grad_b_items[ITEMS];
   const long depth_start = piece * width_2;
   const long depth_end = min(M, depth_start + width_2);
-  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_row = strided_offset(row, K_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
       const bool depth_inside = depth < M;
       const bool a_mask = row_inside && depth_inside;
       const float a = a_mask ? float(a_ptr[a_base + a_depth + a_row]) : 0.0f;
@@ -936,8 +936,8 @@ inline void grad_b_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
       const bool depth_t_inside = depth_t < M;
       const long grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset;
       const bool grad_y_mask = col_inside && depth_t_inside;
@@ -972,9 +972,9 @@ inline void grad_b_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long K = ints[4];
-  const Ints b_axes = ints + ints[5];
-  const Ints k_axes = ints + ints[6];
-  const Ints n_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[5];
+  const Ints K_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
   const Ints grad_b_b_strides = ints + ints[8];
   const Ints grad_b_k_strides = ints + ints[9];
   const Ints grad_b_n_strides = ints + ints[10];
@@ -1000,11 +1000,11 @@ inline void grad_b_join(
   const float grad_b = team_reduce<Sum>(lane_grad_b, team, shared);
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, K);
-  const long grad_b_row = strided_offset(b, b_axes, grad_b_b_strides);
+  const long grad_b_row = strided_offset(b, B_axes, grad_b_b_strides);
   const long k = index_remainder(b_quotient, K);
-  const long grad_b_row_2 = strided_offset(k, k_axes, grad_b_k_strides);
+  const long grad_b_row_2 = strided_offset(k, K_axes, grad_b_k_strides);
   const long n = index_remainder(row, N);
-  const long grad_b_row_3 = strided_offset(n, n_axes, grad_b_n_strides);
+  const long grad_b_row_3 = strided_offset(n, N_axes, grad_b_n_strides);
   if (row_inside && team.lane == 0) grad_b_ptr[grad_b_row + grad_b_row_2 + grad_b_row_3] =
       T(grad_b);
 }
@@ -1029,10 +1029,10 @@ inline void jvp(
   const long K = ints[3];
   const bool has_tangent_b = ints[4];
   const bool has_tangent_a = ints[5];
-  const Ints b_axes = ints + ints[6];
-  const Ints m_axes = ints + ints[7];
-  const Ints k_axes = ints + ints[8];
-  const Ints n_axes = ints + ints[9];
+  const Ints B_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[7];
+  const Ints K_axes = ints + ints[8];
+  const Ints N_axes = ints + ints[9];
   const Ints a_b_strides = ints + ints[10];
   const Ints a_m_strides = ints + ints[11];
   const Ints a_k_strides = ints + ints[12];
@@ -1060,21 +1060,21 @@ inline void jvp(
   float tangent_y_product_items[ITEMS];
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
   float tangent_y_product_items_2[ITEMS];
-  const long a_base = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
-  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+  const long a_base = has_tangent_b ? strided_offset(matrix, B_axes, a_b_strides) : 0;
+  const long a_row = has_tangent_b ? strided_offset(row, M_axes, a_m_strides) : 0;
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
       0;
-  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, B_axes, tangent_a_b_strides) :
       0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_base = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, B_axes, b_b_strides) : 0;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
         const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
@@ -1086,8 +1086,8 @@ inline void jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
         const long tangent_b_offset_t = tangent_b_base + tangent_b_depth_t + tangent_b_offset;
@@ -1101,7 +1101,7 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
         const long tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth;
@@ -1114,8 +1114,8 @@ inline void jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-        const long b_offset = strided_offset(col, n_axes, b_n_strides);
+        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+        const long b_offset = strided_offset(col, N_axes, b_n_strides);
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
         const long b_offset_t = b_base + b_depth_t + b_offset;
@@ -1128,8 +1128,8 @@ inline void jvp(
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
 
-  const long tangent_y_base = strided_offset(matrix, b_axes, tangent_y_b_strides);
-  const long tangent_y_row = strided_offset(row, m_axes, tangent_y_m_strides);
+  const long tangent_y_base = strided_offset(matrix, B_axes, tangent_y_b_strides);
+  const long tangent_y_row = strided_offset(row, M_axes, tangent_y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1137,7 +1137,7 @@ inline void jvp(
     const float tangent_y_choice = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
     const float tangent_y_choice_2 = has_tangent_b ? tangent_y_product_items[i] : 0.0f;
     const float tangent_y = tangent_y_choice + tangent_y_choice_2;
-    const long tangent_y_offset = strided_offset(col, n_axes, tangent_y_n_strides);
+    const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
     if (row_inside && col_inside) tangent_y_ptr[tangent_y_base + tangent_y_row +
         tangent_y_offset] = T(tangent_y);
   }
@@ -1169,10 +1169,10 @@ inline void jvp_pieces(
   const bool has_tangent_b = ints[8];
   const bool has_tangent_y_product_pieces = ints[9];
   const bool has_tangent_a = ints[10];
-  const Ints b_axes = ints + ints[11];
-  const Ints m_axes = ints + ints[12];
-  const Ints k_axes = ints + ints[13];
-  const Ints n_axes = ints + ints[14];
+  const Ints B_axes = ints + ints[11];
+  const Ints M_axes = ints + ints[12];
+  const Ints K_axes = ints + ints[13];
+  const Ints N_axes = ints + ints[14];
   const Ints a_b_strides = ints + ints[15];
   const Ints a_m_strides = ints + ints[16];
   const Ints a_k_strides = ints + ints[17];
@@ -1201,21 +1201,21 @@ inline void jvp_pieces(
   float tangent_y_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row = strided_offset(row, m_axes, a_m_strides);
-  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_row = strided_offset(row, M_axes, a_m_strides);
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
       0;
-  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, B_axes, tangent_a_b_strides) :
       0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
+  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
         const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
@@ -1228,9 +1228,9 @@ inline void jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_depth_t = has_tangent_b ?
-            strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
+            strided_offset(depth_t, K_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
-            strided_offset(col, n_axes, tangent_b_n_strides) : 0;
+            strided_offset(col, N_axes, tangent_b_n_strides) : 0;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
         const long tangent_b_offset_t = has_tangent_b ? tangent_b_base + tangent_b_depth_t +
@@ -1247,7 +1247,7 @@ inline void jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_depth = has_tangent_a ?
-            strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
+            strided_offset(depth, K_axes, tangent_a_k_strides) : 0;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
         const long tangent_a_offset = has_tangent_a ? tangent_a_base + tangent_a_row +
@@ -1262,8 +1262,8 @@ inline void jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-        const long b_offset = strided_offset(col, n_axes, b_n_strides);
+        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+        const long b_offset = strided_offset(col, N_axes, b_n_strides);
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
         const long b_offset_t = b_base + b_depth_t + b_offset;
@@ -1310,9 +1310,9 @@ inline void jvp_join(
   const long M = ints[4];
   const bool has_tangent_b = ints[5];
   const bool has_tangent_a = ints[6];
-  const Ints b_axes = ints + ints[7];
-  const Ints m_axes = ints + ints[8];
-  const Ints n_axes = ints + ints[9];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints N_axes = ints + ints[9];
   const Ints tangent_y_b_strides = ints + ints[10];
   const Ints tangent_y_m_strides = ints + ints[11];
   const Ints tangent_y_n_strides = ints + ints[12];
@@ -1361,11 +1361,11 @@ inline void jvp_join(
   const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, M);
-  const long tangent_y_row = strided_offset(b, b_axes, tangent_y_b_strides);
+  const long tangent_y_row = strided_offset(b, B_axes, tangent_y_b_strides);
   const long m = index_remainder(b_quotient, M);
-  const long tangent_y_row_2 = strided_offset(m, m_axes, tangent_y_m_strides);
+  const long tangent_y_row_2 = strided_offset(m, M_axes, tangent_y_m_strides);
   const long n = index_remainder(row, N);
-  const long tangent_y_row_3 = strided_offset(n, n_axes, tangent_y_n_strides);
+  const long tangent_y_row_3 = strided_offset(n, N_axes, tangent_y_n_strides);
   if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_row + tangent_y_row_2 +
       tangent_y_row_3] = T(tangent_y);
 }
@@ -1386,10 +1386,10 @@ inline void complex_forward_vectors(
   const long K = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const Ints b_axes = ints + ints[5];
-  const Ints m_axes = ints + ints[6];
-  const Ints k_axes = ints + ints[7];
-  const Ints n_axes = ints + ints[8];
+  const Ints B_axes = ints + ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints K_axes = ints + ints[7];
+  const Ints N_axes = ints + ints[8];
   const Ints a_b_strides = ints + ints[9];
   const Ints a_m_strides = ints + ints[10];
   const Ints a_k_strides = ints + ints[11];
@@ -1410,23 +1410,23 @@ inline void complex_forward_vectors(
   float lane_y_real_product_2 = 0.0f;
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, M);
-  const long a_row = strided_offset(b, b_axes, a_b_strides);
+  const long a_row = strided_offset(b, B_axes, a_b_strides);
   const long m = index_remainder(b_quotient, M);
-  const long a_row_2 = strided_offset(m, m_axes, a_m_strides);
-  const long b_row = strided_offset(b, b_axes, b_b_strides);
+  const long a_row_2 = strided_offset(m, M_axes, a_m_strides);
+  const long b_row = strided_offset(b, B_axes, b_b_strides);
   const long n = index_remainder(row, N);
-  const long b_row_2 = strided_offset(n, n_axes, b_n_strides);
+  const long b_row_2 = strided_offset(n, N_axes, b_n_strides);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long a_offset = strided_offset(col, k_axes, a_k_strides);
+      const long a_offset = strided_offset(col, K_axes, a_k_strides);
       const long a_offset_2 = (a_row + a_row_2 + a_offset) * 2;
       const bool inside = row_inside && col_inside;
       const float a_imag = inside ? float(a_ptr[a_offset_2 + 1]) : 0.0f;
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
       const float b_real = inside ? float(b_ptr[b_offset_2]) : 0.0f;
       const float a_real = inside ? float(a_ptr[a_offset_2]) : 0.0f;
@@ -1441,9 +1441,9 @@ inline void complex_forward_vectors(
   const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
   const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
   const float y_real = y_real_product - y_real_product_2;
-  const long y_row = strided_offset(b, b_axes, y_b_strides);
-  const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
-  const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
+  const long y_row = strided_offset(b, B_axes, y_b_strides);
+  const long y_row_2 = strided_offset(m, M_axes, y_m_strides);
+  const long y_row_3 = strided_offset(n, N_axes, y_n_strides);
   const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
   const bool y_mask = row_inside && team.lane == 0;
   if (y_mask) y_ptr[y_row_4] = T(y_real);
@@ -1468,10 +1468,10 @@ inline void complex_forward(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const Ints b_axes = ints + ints[4];
-  const Ints m_axes = ints + ints[5];
-  const Ints k_axes = ints + ints[6];
-  const Ints n_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints K_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
   const Ints a_b_strides = ints + ints[8];
   const Ints a_m_strides = ints + ints[9];
   const Ints a_k_strides = ints + ints[10];
@@ -1497,15 +1497,15 @@ inline void complex_forward(
   float y_real_product_items[ITEMS];
   Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
   float y_real_product_items_2[ITEMS];
-  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row = strided_offset(row, m_axes, a_m_strides);
-  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_row = strided_offset(row, M_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
       const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
       const bool a_mask = row_inside && depth_inside;
@@ -1518,8 +1518,8 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-      const long b_offset = strided_offset(col, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+      const long b_offset = strided_offset(col, N_axes, b_n_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
       const bool b_mask = col_inside && depth_t_inside;
@@ -1531,7 +1531,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
       const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
       const bool a_mask = row_inside && depth_inside;
@@ -1544,8 +1544,8 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-      const long b_offset = strided_offset(col, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+      const long b_offset = strided_offset(col, N_axes, b_n_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
       const bool b_mask = col_inside && depth_t_inside;
@@ -1557,7 +1557,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
       const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
       const bool a_mask = row_inside && depth_inside;
@@ -1570,8 +1570,8 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-      const long b_offset = strided_offset(col, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+      const long b_offset = strided_offset(col, N_axes, b_n_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
       const bool b_mask = col_inside && depth_t_inside;
@@ -1583,7 +1583,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
       const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
       const bool a_mask = row_inside && depth_inside;
@@ -1596,8 +1596,8 @@ inline void complex_forward(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-      const long b_offset = strided_offset(col, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+      const long b_offset = strided_offset(col, N_axes, b_n_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
       const bool b_mask = col_inside && depth_t_inside;
@@ -1611,14 +1611,14 @@ inline void complex_forward(
   spill(y_real_product_items, y_real_product_so_far, team, shared);
   spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
 
-  const long y_base = strided_offset(matrix, b_axes, y_b_strides);
-  const long y_row = strided_offset(row, m_axes, y_m_strides);
+  const long y_base = strided_offset(matrix, B_axes, y_b_strides);
+  const long y_row = strided_offset(row, M_axes, y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const float y_real = y_real_product_items_2[i] - y_real_product_items[i];
-    const long y_offset = strided_offset(col, n_axes, y_n_strides);
+    const long y_offset = strided_offset(col, N_axes, y_n_strides);
     const long y_offset_2 = (y_base + y_row + y_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) y_ptr[y_offset_2] = T(y_real);
@@ -1648,10 +1648,10 @@ inline void complex_forward_pieces(
   const long width = ints[4];
   const long K = ints[5];
   const long B = ints[6];
-  const Ints b_axes = ints + ints[7];
-  const Ints m_axes = ints + ints[8];
-  const Ints k_axes = ints + ints[9];
-  const Ints n_axes = ints + ints[10];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints K_axes = ints + ints[9];
+  const Ints N_axes = ints + ints[10];
   const Ints a_b_strides = ints + ints[11];
   const Ints a_m_strides = ints + ints[12];
   const Ints a_k_strides = ints + ints[13];
@@ -1678,15 +1678,15 @@ inline void complex_forward_pieces(
   float y_real_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row = strided_offset(row, m_axes, a_m_strides);
-  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_row = strided_offset(row, M_axes, a_m_strides);
+  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
       const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
       const bool a_mask = row_inside && depth_inside;
@@ -1699,8 +1699,8 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-      const long b_offset = strided_offset(col, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+      const long b_offset = strided_offset(col, N_axes, b_n_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
       const bool b_mask = col_inside && depth_t_inside;
@@ -1712,7 +1712,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
       const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
       const bool a_mask = row_inside && depth_inside;
@@ -1725,8 +1725,8 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-      const long b_offset = strided_offset(col, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+      const long b_offset = strided_offset(col, N_axes, b_n_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
       const bool b_mask = col_inside && depth_t_inside;
@@ -1738,7 +1738,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
       const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
       const bool a_mask = row_inside && depth_inside;
@@ -1751,8 +1751,8 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-      const long b_offset = strided_offset(col, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+      const long b_offset = strided_offset(col, N_axes, b_n_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
       const bool b_mask = col_inside && depth_t_inside;
@@ -1764,7 +1764,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
       const long a_offset = (a_base + a_row + a_depth) * 2;
       const bool depth_inside = depth < K;
       const bool a_mask = row_inside && depth_inside;
@@ -1777,8 +1777,8 @@ inline void complex_forward_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-      const long b_offset = strided_offset(col, n_axes, b_n_strides);
+      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+      const long b_offset = strided_offset(col, N_axes, b_n_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < K;
       const bool b_mask = col_inside && depth_t_inside;
@@ -1824,9 +1824,9 @@ inline void complex_forward_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const Ints b_axes = ints + ints[5];
-  const Ints m_axes = ints + ints[6];
-  const Ints n_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
   const Ints y_b_strides = ints + ints[8];
   const Ints y_m_strides = ints + ints[9];
   const Ints y_n_strides = ints + ints[10];
@@ -1871,11 +1871,11 @@ inline void complex_forward_join(
   const float y_real = y_real_product - y_real_product_2;
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, M);
-  const long y_row = strided_offset(b, b_axes, y_b_strides);
+  const long y_row = strided_offset(b, B_axes, y_b_strides);
   const long m = index_remainder(b_quotient, M);
-  const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
+  const long y_row_2 = strided_offset(m, M_axes, y_m_strides);
   const long n = index_remainder(row, N);
-  const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
+  const long y_row_3 = strided_offset(n, N_axes, y_n_strides);
   const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
   const bool y_mask = row_inside && team.lane == 0;
   if (y_mask) y_ptr[y_row_4] = T(y_real);
@@ -1900,10 +1900,10 @@ inline void complex_grad_a(
   const long rows = ints[1];
   const long K = ints[2];
   const long N = ints[3];
-  const Ints b_axes = ints + ints[4];
-  const Ints m_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
-  const Ints k_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[6];
+  const Ints K_axes = ints + ints[7];
   const Ints grad_y_b_strides = ints + ints[8];
   const Ints grad_y_m_strides = ints + ints[9];
   const Ints grad_y_n_strides = ints + ints[10];
@@ -1929,15 +1929,15 @@ inline void complex_grad_a(
   float grad_a_real_product_items[ITEMS];
   Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
   float grad_a_real_product_items_2[ITEMS];
-  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
       const bool grad_y_mask = row_inside && depth_inside;
@@ -1950,8 +1950,8 @@ inline void complex_grad_a(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
       const bool b_mask = col_inside && depth_t_inside;
@@ -1963,7 +1963,7 @@ inline void complex_grad_a(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
       const bool grad_y_mask = row_inside && depth_inside;
@@ -1976,8 +1976,8 @@ inline void complex_grad_a(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
       const bool b_mask = col_inside && depth_t_inside;
@@ -1989,7 +1989,7 @@ inline void complex_grad_a(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
       const bool grad_y_mask = row_inside && depth_inside;
@@ -2002,8 +2002,8 @@ inline void complex_grad_a(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
       const bool b_mask = col_inside && depth_t_inside;
@@ -2015,7 +2015,7 @@ inline void complex_grad_a(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
       const bool grad_y_mask = row_inside && depth_inside;
@@ -2028,8 +2028,8 @@ inline void complex_grad_a(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
       const bool b_mask = col_inside && depth_t_inside;
@@ -2043,14 +2043,14 @@ inline void complex_grad_a(
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
 
-  const long grad_a_base = strided_offset(matrix, b_axes, grad_a_b_strides);
-  const long grad_a_row = strided_offset(row, m_axes, grad_a_m_strides);
+  const long grad_a_base = strided_offset(matrix, B_axes, grad_a_b_strides);
+  const long grad_a_row = strided_offset(row, M_axes, grad_a_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
     const float grad_a_real = grad_a_real_product_items_2[i] + grad_a_real_product_items[i];
-    const long grad_a_offset = strided_offset(col, k_axes, grad_a_k_strides);
+    const long grad_a_offset = strided_offset(col, K_axes, grad_a_k_strides);
     const long grad_a_offset_2 = (grad_a_base + grad_a_row + grad_a_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) grad_a_ptr[grad_a_offset_2] = T(grad_a_real);
@@ -2080,10 +2080,10 @@ inline void complex_grad_a_real_product_pieces(
   const long width = ints[4];
   const long N = ints[5];
   const long B = ints[6];
-  const Ints b_axes = ints + ints[7];
-  const Ints m_axes = ints + ints[8];
-  const Ints n_axes = ints + ints[9];
-  const Ints k_axes = ints + ints[10];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints N_axes = ints + ints[9];
+  const Ints K_axes = ints + ints[10];
   const Ints grad_y_b_strides = ints + ints[11];
   const Ints grad_y_m_strides = ints + ints[12];
   const Ints grad_y_n_strides = ints + ints[13];
@@ -2110,15 +2110,15 @@ inline void complex_grad_a_real_product_pieces(
   float grad_a_real_product_items_2[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(N, depth_start + width);
-  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
-  const long grad_y_row = strided_offset(row, m_axes, grad_y_m_strides);
-  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
+  const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
+  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
       const bool grad_y_mask = row_inside && depth_inside;
@@ -2131,8 +2131,8 @@ inline void complex_grad_a_real_product_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
       const bool b_mask = col_inside && depth_t_inside;
@@ -2144,7 +2144,7 @@ inline void complex_grad_a_real_product_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
       const bool grad_y_mask = row_inside && depth_inside;
@@ -2157,8 +2157,8 @@ inline void complex_grad_a_real_product_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
       const bool b_mask = col_inside && depth_t_inside;
@@ -2170,7 +2170,7 @@ inline void complex_grad_a_real_product_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
       const bool grad_y_mask = row_inside && depth_inside;
@@ -2183,8 +2183,8 @@ inline void complex_grad_a_real_product_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
       const bool b_mask = col_inside && depth_t_inside;
@@ -2196,7 +2196,7 @@ inline void complex_grad_a_real_product_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, n_axes, grad_y_n_strides);
+      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
       const bool depth_inside = depth < N;
       const bool grad_y_mask = row_inside && depth_inside;
@@ -2209,8 +2209,8 @@ inline void complex_grad_a_real_product_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, n_axes, b_n_strides);
-      const long b_offset = strided_offset(col, k_axes, b_k_strides);
+      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+      const long b_offset = strided_offset(col, K_axes, b_k_strides);
       const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
       const bool depth_t_inside = depth_t < N;
       const bool b_mask = col_inside && depth_t_inside;
@@ -2257,9 +2257,9 @@ inline void complex_grad_a_join(
   const long cols = ints[2];
   const long K = ints[3];
   const long M = ints[4];
-  const Ints b_axes = ints + ints[5];
-  const Ints m_axes = ints + ints[6];
-  const Ints k_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints K_axes = ints + ints[7];
   const Ints grad_a_b_strides = ints + ints[8];
   const Ints grad_a_m_strides = ints + ints[9];
   const Ints grad_a_k_strides = ints + ints[10];
@@ -2306,11 +2306,11 @@ inline void complex_grad_a_join(
   const float grad_a_real = grad_a_real_product + grad_a_real_product_2;
   const long b_quotient = index_quotient(row, K);
   const long b = index_quotient(b_quotient, M);
-  const long grad_a_row = strided_offset(b, b_axes, grad_a_b_strides);
+  const long grad_a_row = strided_offset(b, B_axes, grad_a_b_strides);
   const long m = index_remainder(b_quotient, M);
-  const long grad_a_row_2 = strided_offset(m, m_axes, grad_a_m_strides);
+  const long grad_a_row_2 = strided_offset(m, M_axes, grad_a_m_strides);
   const long k = index_remainder(row, K);
-  const long grad_a_row_3 = strided_offset(k, k_axes, grad_a_k_strides);
+  const long grad_a_row_3 = strided_offset(k, K_axes, grad_a_k_strides);
   const long grad_a_row_4 = (grad_a_row + grad_a_row_2 + grad_a_row_3) * 2;
   const bool grad_a_mask = row_inside && team.lane == 0;
   if (grad_a_mask) grad_a_ptr[grad_a_row_4] = T(grad_a_real);
@@ -2335,10 +2335,10 @@ inline void complex_grad_b(
   const long rows = ints[1];
   const long N = ints[2];
   const long M = ints[3];
-  const Ints b_axes = ints + ints[4];
-  const Ints m_axes = ints + ints[5];
-  const Ints k_axes = ints + ints[6];
-  const Ints n_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints K_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
   const Ints a_b_strides = ints + ints[8];
   const Ints a_m_strides = ints + ints[9];
   const Ints a_k_strides = ints + ints[10];
@@ -2364,15 +2364,15 @@ inline void complex_grad_b(
   float grad_b_real_product_items[ITEMS];
   Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
   float grad_b_real_product_items_2[ITEMS];
-  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_row = strided_offset(row, K_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
   for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
       const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
       const bool a_mask = row_inside && depth_inside;
@@ -2385,8 +2385,8 @@ inline void complex_grad_b(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
       const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
       const bool grad_y_mask = col_inside && depth_t_inside;
@@ -2398,7 +2398,7 @@ inline void complex_grad_b(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
       const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
       const bool a_mask = row_inside && depth_inside;
@@ -2411,8 +2411,8 @@ inline void complex_grad_b(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
       const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
       const bool grad_y_mask = col_inside && depth_t_inside;
@@ -2424,7 +2424,7 @@ inline void complex_grad_b(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
       const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
       const bool a_mask = row_inside && depth_inside;
@@ -2437,8 +2437,8 @@ inline void complex_grad_b(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
       const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
       const bool grad_y_mask = col_inside && depth_t_inside;
@@ -2450,7 +2450,7 @@ inline void complex_grad_b(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
       const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
       const bool a_mask = row_inside && depth_inside;
@@ -2463,8 +2463,8 @@ inline void complex_grad_b(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
       const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
       const bool grad_y_mask = col_inside && depth_t_inside;
@@ -2478,14 +2478,14 @@ inline void complex_grad_b(
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
 
-  const long grad_b_base = strided_offset(matrix, b_axes, grad_b_b_strides);
-  const long grad_b_row = strided_offset(row, k_axes, grad_b_k_strides);
+  const long grad_b_base = strided_offset(matrix, B_axes, grad_b_b_strides);
+  const long grad_b_row = strided_offset(row, K_axes, grad_b_k_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const float grad_b_real = grad_b_real_product_items_2[i] + grad_b_real_product_items[i];
-    const long grad_b_offset = strided_offset(col, n_axes, grad_b_n_strides);
+    const long grad_b_offset = strided_offset(col, N_axes, grad_b_n_strides);
     const long grad_b_offset_2 = (grad_b_base + grad_b_row + grad_b_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) grad_b_ptr[grad_b_offset_2] = T(grad_b_real);
@@ -2515,10 +2515,10 @@ inline void complex_grad_b_real_product_pieces(
   const long width_2 = ints[4];
   const long M = ints[5];
   const long B = ints[6];
-  const Ints b_axes = ints + ints[7];
-  const Ints m_axes = ints + ints[8];
-  const Ints k_axes = ints + ints[9];
-  const Ints n_axes = ints + ints[10];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints K_axes = ints + ints[9];
+  const Ints N_axes = ints + ints[10];
   const Ints a_b_strides = ints + ints[11];
   const Ints a_m_strides = ints + ints[12];
   const Ints a_k_strides = ints + ints[13];
@@ -2545,15 +2545,15 @@ inline void complex_grad_b_real_product_pieces(
   float grad_b_real_product_items_2[ITEMS];
   const long depth_start = piece * width_2;
   const long depth_end = min(M, depth_start + width_2);
-  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row = strided_offset(row, k_axes, a_k_strides);
-  const long grad_y_base = strided_offset(matrix, b_axes, grad_y_b_strides);
+  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_row = strided_offset(row, K_axes, a_k_strides);
+  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
       const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
       const bool a_mask = row_inside && depth_inside;
@@ -2566,8 +2566,8 @@ inline void complex_grad_b_real_product_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
       const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
       const bool grad_y_mask = col_inside && depth_t_inside;
@@ -2579,7 +2579,7 @@ inline void complex_grad_b_real_product_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
       const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
       const bool a_mask = row_inside && depth_inside;
@@ -2592,8 +2592,8 @@ inline void complex_grad_b_real_product_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
       const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
       const bool grad_y_mask = col_inside && depth_t_inside;
@@ -2605,7 +2605,7 @@ inline void complex_grad_b_real_product_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
       const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
       const bool a_mask = row_inside && depth_inside;
@@ -2618,8 +2618,8 @@ inline void complex_grad_b_real_product_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
       const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
       const bool grad_y_mask = col_inside && depth_t_inside;
@@ -2631,7 +2631,7 @@ inline void complex_grad_b_real_product_pieces(
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, m_axes, a_m_strides);
+      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
       const long a_offset = (a_base + a_depth + a_row) * 2;
       const bool depth_inside = depth < M;
       const bool a_mask = row_inside && depth_inside;
@@ -2644,8 +2644,8 @@ inline void complex_grad_b_real_product_pieces(
       const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, m_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, n_axes, grad_y_n_strides);
+      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
       const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
       const bool depth_t_inside = depth_t < M;
       const bool grad_y_mask = col_inside && depth_t_inside;
@@ -2692,9 +2692,9 @@ inline void complex_grad_b_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long K = ints[4];
-  const Ints b_axes = ints + ints[5];
-  const Ints k_axes = ints + ints[6];
-  const Ints n_axes = ints + ints[7];
+  const Ints B_axes = ints + ints[5];
+  const Ints K_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
   const Ints grad_b_b_strides = ints + ints[8];
   const Ints grad_b_k_strides = ints + ints[9];
   const Ints grad_b_n_strides = ints + ints[10];
@@ -2741,11 +2741,11 @@ inline void complex_grad_b_join(
   const float grad_b_real = grad_b_real_product + grad_b_real_product_2;
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, K);
-  const long grad_b_row = strided_offset(b, b_axes, grad_b_b_strides);
+  const long grad_b_row = strided_offset(b, B_axes, grad_b_b_strides);
   const long k = index_remainder(b_quotient, K);
-  const long grad_b_row_2 = strided_offset(k, k_axes, grad_b_k_strides);
+  const long grad_b_row_2 = strided_offset(k, K_axes, grad_b_k_strides);
   const long n = index_remainder(row, N);
-  const long grad_b_row_3 = strided_offset(n, n_axes, grad_b_n_strides);
+  const long grad_b_row_3 = strided_offset(n, N_axes, grad_b_n_strides);
   const long grad_b_row_4 = (grad_b_row + grad_b_row_2 + grad_b_row_3) * 2;
   const bool grad_b_mask = row_inside && team.lane == 0;
   if (grad_b_mask) grad_b_ptr[grad_b_row_4] = T(grad_b_real);
@@ -2775,10 +2775,10 @@ inline void complex_jvp(
   const long K = ints[3];
   const bool has_tangent_b = ints[4];
   const bool has_tangent_a = ints[5];
-  const Ints b_axes = ints + ints[6];
-  const Ints m_axes = ints + ints[7];
-  const Ints k_axes = ints + ints[8];
-  const Ints n_axes = ints + ints[9];
+  const Ints B_axes = ints + ints[6];
+  const Ints M_axes = ints + ints[7];
+  const Ints K_axes = ints + ints[8];
+  const Ints N_axes = ints + ints[9];
   const Ints a_b_strides = ints + ints[10];
   const Ints a_m_strides = ints + ints[11];
   const Ints a_k_strides = ints + ints[12];
@@ -2818,21 +2818,21 @@ inline void complex_jvp(
   float tangent_y_real_product_items_3[ITEMS];
   Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
   float tangent_y_real_product_items_4[ITEMS];
-  const long a_base = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
-  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+  const long a_base = has_tangent_b ? strided_offset(matrix, B_axes, a_b_strides) : 0;
+  const long a_row = has_tangent_b ? strided_offset(row, M_axes, a_m_strides) : 0;
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
       0;
-  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, B_axes, tangent_a_b_strides) :
       0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_base = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, B_axes, b_b_strides) : 0;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -2845,8 +2845,8 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
         const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -2859,7 +2859,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -2872,8 +2872,8 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
         const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -2889,7 +2889,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
         const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -2902,8 +2902,8 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-        const long b_offset = strided_offset(col, n_axes, b_n_strides);
+        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+        const long b_offset = strided_offset(col, N_axes, b_n_strides);
         const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -2915,7 +2915,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
         const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -2928,8 +2928,8 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-        const long b_offset = strided_offset(col, n_axes, b_n_strides);
+        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+        const long b_offset = strided_offset(col, N_axes, b_n_strides);
         const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -2943,7 +2943,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -2956,8 +2956,8 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
         const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -2971,7 +2971,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -2984,8 +2984,8 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, k_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, n_axes, tangent_b_n_strides);
+        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
         const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -3000,7 +3000,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
         const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -3013,8 +3013,8 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-        const long b_offset = strided_offset(col, n_axes, b_n_strides);
+        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+        const long b_offset = strided_offset(col, N_axes, b_n_strides);
         const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -3026,7 +3026,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, k_axes, tangent_a_k_strides);
+        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
         const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -3039,8 +3039,8 @@ inline void complex_jvp(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-        const long b_offset = strided_offset(col, n_axes, b_n_strides);
+        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+        const long b_offset = strided_offset(col, N_axes, b_n_strides);
         const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -3059,8 +3059,8 @@ inline void complex_jvp(
   spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
   spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
 
-  const long tangent_y_base = strided_offset(matrix, b_axes, tangent_y_b_strides);
-  const long tangent_y_row = strided_offset(row, m_axes, tangent_y_m_strides);
+  const long tangent_y_base = strided_offset(matrix, B_axes, tangent_y_b_strides);
+  const long tangent_y_row = strided_offset(row, M_axes, tangent_y_m_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -3072,7 +3072,7 @@ inline void complex_jvp(
     const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
     const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
     const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
-    const long tangent_y_offset = strided_offset(col, n_axes, tangent_y_n_strides);
+    const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
     const long tangent_y_offset_2 = (tangent_y_base + tangent_y_row + tangent_y_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
@@ -3125,10 +3125,10 @@ inline void complex_jvp_pieces(
   const bool has_tangent_y_real_product_pieces_3 = ints[14];
   const bool has_tangent_y_real_product_pieces_2 = ints[15];
   const bool has_tangent_y_real_product_pieces = ints[16];
-  const Ints b_axes = ints + ints[17];
-  const Ints m_axes = ints + ints[18];
-  const Ints k_axes = ints + ints[19];
-  const Ints n_axes = ints + ints[20];
+  const Ints B_axes = ints + ints[17];
+  const Ints M_axes = ints + ints[18];
+  const Ints K_axes = ints + ints[19];
+  const Ints N_axes = ints + ints[20];
   const Ints a_b_strides = ints + ints[21];
   const Ints a_m_strides = ints + ints[22];
   const Ints a_k_strides = ints + ints[23];
@@ -3169,21 +3169,21 @@ inline void complex_jvp_pieces(
   float tangent_y_real_product_items_4[ITEMS];
   const long depth_start = piece * width;
   const long depth_end = min(K, depth_start + width);
-  const long a_base = strided_offset(matrix, b_axes, a_b_strides);
-  const long a_row = strided_offset(row, m_axes, a_m_strides);
-  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
+  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
+  const long a_row = strided_offset(row, M_axes, a_m_strides);
+  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
       0;
-  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, b_axes, tangent_a_b_strides) :
+  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, B_axes, tangent_a_b_strides) :
       0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
-  const long b_base = strided_offset(matrix, b_axes, b_b_strides);
+  const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
+  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_imag_product_pieces_4) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -3197,9 +3197,9 @@ inline void complex_jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_depth_t = has_tangent_b ?
-            strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
+            strided_offset(depth_t, K_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
-            strided_offset(col, n_axes, tangent_b_n_strides) : 0;
+            strided_offset(col, N_axes, tangent_b_n_strides) : 0;
         const long tangent_b_offset_t = has_tangent_b ?
             (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
@@ -3216,7 +3216,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -3230,9 +3230,9 @@ inline void complex_jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_depth_t = has_tangent_b ?
-            strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
+            strided_offset(depth_t, K_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
-            strided_offset(col, n_axes, tangent_b_n_strides) : 0;
+            strided_offset(col, N_axes, tangent_b_n_strides) : 0;
         const long tangent_b_offset_t = has_tangent_b ?
             (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
@@ -3251,7 +3251,7 @@ inline void complex_jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_depth = has_tangent_a ?
-            strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
+            strided_offset(depth, K_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
             (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
         const bool depth_inside = depth < K;
@@ -3267,8 +3267,8 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-        const long b_offset = strided_offset(col, n_axes, b_n_strides);
+        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+        const long b_offset = strided_offset(col, N_axes, b_n_strides);
         const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -3283,7 +3283,7 @@ inline void complex_jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_depth = has_tangent_a ?
-            strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
+            strided_offset(depth, K_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
             (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
         const bool depth_inside = depth < K;
@@ -3299,8 +3299,8 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-        const long b_offset = strided_offset(col, n_axes, b_n_strides);
+        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+        const long b_offset = strided_offset(col, N_axes, b_n_strides);
         const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -3314,7 +3314,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -3328,9 +3328,9 @@ inline void complex_jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_depth_t = has_tangent_b ?
-            strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
+            strided_offset(depth_t, K_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
-            strided_offset(col, n_axes, tangent_b_n_strides) : 0;
+            strided_offset(col, N_axes, tangent_b_n_strides) : 0;
         const long tangent_b_offset_t = has_tangent_b ?
             (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
@@ -3348,7 +3348,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, k_axes, a_k_strides);
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
         const long a_offset = (a_base + a_row + a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
@@ -3362,9 +3362,9 @@ inline void complex_jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_depth_t = has_tangent_b ?
-            strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
+            strided_offset(depth_t, K_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
-            strided_offset(col, n_axes, tangent_b_n_strides) : 0;
+            strided_offset(col, N_axes, tangent_b_n_strides) : 0;
         const long tangent_b_offset_t = has_tangent_b ?
             (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
         const bool depth_t_inside = depth_t < K;
@@ -3382,7 +3382,7 @@ inline void complex_jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_depth = has_tangent_a ?
-            strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
+            strided_offset(depth, K_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
             (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
         const bool depth_inside = depth < K;
@@ -3398,8 +3398,8 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-        const long b_offset = strided_offset(col, n_axes, b_n_strides);
+        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+        const long b_offset = strided_offset(col, N_axes, b_n_strides);
         const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -3414,7 +3414,7 @@ inline void complex_jvp_pieces(
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_depth = has_tangent_a ?
-            strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
+            strided_offset(depth, K_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
             (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
         const bool depth_inside = depth < K;
@@ -3430,8 +3430,8 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, k_axes, b_k_strides);
-        const long b_offset = strided_offset(col, n_axes, b_n_strides);
+        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+        const long b_offset = strided_offset(col, N_axes, b_n_strides);
         const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
@@ -3511,9 +3511,9 @@ inline void complex_jvp_join(
   const long M = ints[4];
   const bool has_tangent_b = ints[5];
   const bool has_tangent_a = ints[6];
-  const Ints b_axes = ints + ints[7];
-  const Ints m_axes = ints + ints[8];
-  const Ints n_axes = ints + ints[9];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints N_axes = ints + ints[9];
   const Ints tangent_y_b_strides = ints + ints[10];
   const Ints tangent_y_m_strides = ints + ints[11];
   const Ints tangent_y_n_strides = ints + ints[12];
@@ -3628,11 +3628,11 @@ inline void complex_jvp_join(
   const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, M);
-  const long tangent_y_row = strided_offset(b, b_axes, tangent_y_b_strides);
+  const long tangent_y_row = strided_offset(b, B_axes, tangent_y_b_strides);
   const long m = index_remainder(b_quotient, M);
-  const long tangent_y_row_2 = strided_offset(m, m_axes, tangent_y_m_strides);
+  const long tangent_y_row_2 = strided_offset(m, M_axes, tangent_y_m_strides);
   const long n = index_remainder(row, N);
-  const long tangent_y_row_3 = strided_offset(n, n_axes, tangent_y_n_strides);
+  const long tangent_y_row_3 = strided_offset(n, N_axes, tangent_y_n_strides);
   const long tangent_y_row_4 = (tangent_y_row + tangent_y_row_2 + tangent_y_row_3) * 2;
   const bool tangent_y_mask = row_inside && team.lane == 0;
   if (tangent_y_mask) tangent_y_ptr[tangent_y_row_4] = T(tangent_y_real);

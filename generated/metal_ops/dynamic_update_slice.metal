@@ -180,8 +180,8 @@ inline void bool_forward(
   const Ints from_a_shape = ints + ints[9];
   const Ints b_pitch = ints + ints[10];
   const Ints b_shape = ints + ints[11];
-  const Ints b_axes = ints + ints[12];
-  const Ints a_axes = ints + ints[13];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
   const Ints u_b_strides = ints + ints[15];
   const Ints x_a_strides = ints + ints[16];
@@ -217,10 +217,10 @@ inline void bool_forward(
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long u_offset = strided_offset(b, b_axes, u_b_strides);
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
     const bool x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
     const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     const bool y = (b_inside && u_taken) || ((b_inside ? b : -1) < 0 && x);
@@ -253,8 +253,8 @@ inline void int_forward(
   const Ints from_a_shape = ints + ints[9];
   const Ints b_pitch = ints + ints[10];
   const Ints b_shape = ints + ints[11];
-  const Ints b_axes = ints + ints[12];
-  const Ints a_axes = ints + ints[13];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
   const Ints u_b_strides = ints + ints[15];
   const Ints x_a_strides = ints + ints[16];
@@ -290,10 +290,10 @@ inline void int_forward(
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long u_offset = strided_offset(b, b_axes, u_b_strides);
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
     const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     const T y = b_inside ? u_taken : x;
@@ -326,8 +326,8 @@ inline void forward(
   const Ints from_a_shape = ints + ints[9];
   const Ints b_pitch = ints + ints[10];
   const Ints b_shape = ints + ints[11];
-  const Ints b_axes = ints + ints[12];
-  const Ints a_axes = ints + ints[13];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
   const Ints u_b_strides = ints + ints[15];
   const Ints x_a_strides = ints + ints[16];
@@ -363,10 +363,10 @@ inline void forward(
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long u_offset = strided_offset(b, b_axes, u_b_strides);
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float y = b_inside ? u_taken : x;
@@ -397,7 +397,7 @@ inline void grad_x(
   const long V = ints[8];
   const Ints from_a_shape = ints + ints[9];
   const Ints b_shape = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const long starts_v_stride = ints[12];
   const Ints grad_y_a_strides = ints + ints[13];
 
@@ -416,7 +416,7 @@ inline void grad_x(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const bool grad_y_mask = col_inside && not_grad_y_is_packed;
     const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     bool total_test = true;
@@ -464,7 +464,7 @@ inline void grad_u(
   const Ints b_shape = ints + ints[9];
   const Ints a_pitch = ints + ints[10];
   const Ints a_shape = ints + ints[11];
-  const Ints a_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints grad_y_a_strides = ints + ints[14];
 
@@ -495,7 +495,7 @@ inline void grad_u(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_u_2 = a_inside ? grad_u : 0.0f;
     grad_u_items[i] = grad_u_2;
@@ -529,8 +529,8 @@ inline void jvp(
   const Ints b_shape = ints + ints[11];
   const bool has_tangent_u = ints[12];
   const bool has_tangent_x = ints[13];
-  const Ints b_axes = ints + ints[14];
-  const Ints a_axes = ints + ints[15];
+  const Ints B_axes = ints + ints[14];
+  const Ints A_axes = ints + ints[15];
   const long starts_v_stride = ints[16];
   const Ints tangent_u_b_strides = ints + ints[17];
   const Ints tangent_x_a_strides = ints + ints[18];
@@ -569,7 +569,7 @@ inline void jvp(
         b += source * b_pitch[1 + r];
       }
     }
-    const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
+    const long tangent_u_offset = has_tangent_u ? strided_offset(b, B_axes, tangent_u_b_strides) :
         0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
@@ -591,7 +591,7 @@ inline void jvp(
         (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
-        strided_offset(col, a_axes, tangent_x_a_strides) : 0;
+        strided_offset(col, A_axes, tangent_x_a_strides) : 0;
     const bool tangent_x_mask = has_tangent_x ? col_inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
         (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
@@ -628,8 +628,8 @@ inline void complex_forward(
   const Ints from_a_shape = ints + ints[9];
   const Ints b_pitch = ints + ints[10];
   const Ints b_shape = ints + ints[11];
-  const Ints b_axes = ints + ints[12];
-  const Ints a_axes = ints + ints[13];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
   const Ints u_b_strides = ints + ints[15];
   const Ints x_a_strides = ints + ints[16];
@@ -662,11 +662,11 @@ inline void complex_forward(
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long u_offset = strided_offset(b, b_axes, u_b_strides);
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const long u_offset_2 = u_offset * 2;
     const bool u_mask = b_inside && col_inside;
     const float u_real = u_mask ? float(u_ptr[u_offset_2]) : 0.0f;
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
     const float u_imag = u_mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
@@ -702,7 +702,7 @@ inline void complex_grad_x(
   const long V = ints[8];
   const Ints from_a_shape = ints + ints[9];
   const Ints b_shape = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const long starts_v_stride = ints[12];
   const Ints grad_y_a_strides = ints + ints[13];
 
@@ -717,7 +717,7 @@ inline void complex_grad_x(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
@@ -768,7 +768,7 @@ inline void complex_grad_u(
   const Ints b_shape = ints + ints[9];
   const Ints a_pitch = ints + ints[10];
   const Ints a_shape = ints + ints[11];
-  const Ints a_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints grad_y_a_strides = ints + ints[14];
 
@@ -800,7 +800,7 @@ inline void complex_grad_u(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool grad_y_mask = a_inside && col_inside;
     const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
@@ -840,8 +840,8 @@ inline void complex_jvp(
   const Ints b_shape = ints + ints[11];
   const bool has_tangent_u = ints[12];
   const bool has_tangent_x = ints[13];
-  const Ints b_axes = ints + ints[14];
-  const Ints a_axes = ints + ints[15];
+  const Ints B_axes = ints + ints[14];
+  const Ints A_axes = ints + ints[15];
   const long starts_v_stride = ints[16];
   const Ints tangent_u_b_strides = ints + ints[17];
   const Ints tangent_x_a_strides = ints + ints[18];
@@ -874,7 +874,7 @@ inline void complex_jvp(
         b += source * b_pitch[1 + r];
       }
     }
-    const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
+    const long tangent_u_offset = has_tangent_u ? strided_offset(b, B_axes, tangent_u_b_strides) :
         0;
     const long tangent_u_offset_2 = has_tangent_u ? tangent_u_offset * 2 : 0;
     bool b_inside = true;
@@ -896,7 +896,7 @@ inline void complex_jvp(
     const float tangent_u_real = has_tangent_u ?
         (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
-        strided_offset(col, a_axes, tangent_x_a_strides) : 0;
+        strided_offset(col, A_axes, tangent_x_a_strides) : 0;
     const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset * 2 : 0;
     const float tangent_x_real = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;

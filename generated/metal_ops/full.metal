@@ -291,7 +291,7 @@ inline void vjp(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long A = ints[2];
-  const Ints a_axes = ints + ints[3];
+  const Ints A_axes = ints + ints[3];
   const Ints grad_y_a_strides = ints + ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -309,7 +309,7 @@ inline void vjp(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const bool grad_y_mask = col_inside && not_grad_y_is_packed;
     const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_v_choice = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
@@ -333,7 +333,7 @@ inline void vjp_wide(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long A = ints[2];
-  const Ints a_axes = ints + ints[3];
+  const Ints A_axes = ints + ints[3];
   const Ints grad_y_a_strides = ints + ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -352,7 +352,7 @@ inline void vjp_wide(
       const long col = column(span, i);
       const bool col_inside = col < A;
       const float grad_y_packed = grad_y_items[i];
-      const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+      const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
       const bool grad_y_mask = col_inside && not_grad_y_is_packed;
       const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       const float grad_v_choice = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
@@ -379,7 +379,7 @@ inline void vjp_pieces(
   const long A = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints grad_y_a_strides = ints + ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -400,7 +400,7 @@ inline void vjp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y_packed = grad_y_items[i];
-      const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+      const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
       const bool grad_y_mask = col_inside && not_grad_y_is_packed;
       const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       const float grad_v_choice = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
@@ -521,7 +521,7 @@ inline void complex_vjp(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long A = ints[2];
-  const Ints a_axes = ints + ints[3];
+  const Ints A_axes = ints + ints[3];
   const Ints grad_y_a_strides = ints + ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -535,7 +535,7 @@ inline void complex_vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
@@ -563,7 +563,7 @@ inline void complex_vjp_wide(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long A = ints[2];
-  const Ints a_axes = ints + ints[3];
+  const Ints A_axes = ints + ints[3];
   const Ints grad_y_a_strides = ints + ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -578,7 +578,7 @@ inline void complex_vjp_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < A;
-      const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+      const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
       const long grad_y_offset_2 = grad_y_offset * 2;
       const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
       const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
@@ -610,7 +610,7 @@ inline void complex_vjp_pieces(
   const long A = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints grad_y_a_strides = ints + ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -627,7 +627,7 @@ inline void complex_vjp_pieces(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+      const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
       const long grad_y_offset_2 = grad_y_offset * 2;
       const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
       const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;

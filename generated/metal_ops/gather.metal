@@ -202,9 +202,9 @@ inline void bool_forward(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints a_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[15];
+  const Ints A_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints x_a_strides = ints + ints[20];
@@ -226,7 +226,7 @@ inline void bool_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
@@ -244,10 +244,10 @@ inline void bool_forward(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const bool x_taken = a_inside && row_inside && col_inside ? bool(x_ptr[x_offset]) : false;
     const bool y = a_inside && x_taken;
-    const long y_offset = strided_offset(col, w_axes, y_w_strides);
+    const long y_offset = strided_offset(col, W_axes, y_w_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
   }
 }
@@ -278,9 +278,9 @@ inline void int_forward(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints a_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[15];
+  const Ints A_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints x_a_strides = ints + ints[20];
@@ -302,7 +302,7 @@ inline void int_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
@@ -320,10 +320,10 @@ inline void int_forward(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const T x_taken = a_inside && row_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
     const T y = a_inside ? x_taken : T(0);
-    const long y_offset = strided_offset(col, w_axes, y_w_strides);
+    const long y_offset = strided_offset(col, W_axes, y_w_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = y;
   }
 }
@@ -354,9 +354,9 @@ inline void forward(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints a_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[15];
+  const Ints A_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints x_a_strides = ints + ints[20];
@@ -378,7 +378,7 @@ inline void forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
@@ -396,10 +396,10 @@ inline void forward(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const float x_taken = a_inside && row_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
     const float y = a_inside ? x_taken : 0.0f;
-    const long y_offset = strided_offset(col, w_axes, y_w_strides);
+    const long y_offset = strided_offset(col, W_axes, y_w_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
   }
 }
@@ -430,8 +430,8 @@ inline void vjp_scatter(
   const Ints a_shape = ints + ints[12];
   const Ints a_pitch = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints w_axes = ints + ints[16];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
   const Ints idx_batch_strides = ints + ints[17];
   const Ints idx_v_strides = ints + ints[18];
   const Ints grad_y_batch_strides = ints + ints[19];
@@ -454,7 +454,7 @@ inline void vjp_scatter(
     const long col = column(span, i);
     const bool col_inside = col < W;
     const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, w_axes, grad_y_w_strides);
+    const long grad_y_offset = strided_offset(col, W_axes, grad_y_w_strides);
     const bool inside = row_inside && col_inside;
     const bool grad_y_mask = inside && not_grad_y_is_packed;
     const long grad_y_offset_2 = grad_y_row + grad_y_offset;
@@ -462,7 +462,7 @@ inline void vjp_scatter(
     bool a_inside = true;
     long a = 0;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
@@ -541,9 +541,9 @@ inline void jvp(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints a_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[15];
+  const Ints A_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints tangent_x_a_strides = ints + ints[20];
@@ -565,7 +565,7 @@ inline void jvp(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
@@ -583,11 +583,11 @@ inline void jvp(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const bool tangent_x_mask = a_inside && row_inside && col_inside;
     const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
-    const long tangent_y_offset = strided_offset(col, w_axes, tangent_y_w_strides);
+    const long tangent_y_offset = strided_offset(col, W_axes, tangent_y_w_strides);
     if (row_inside && col_inside) tangent_y_ptr[tangent_y_row + tangent_y_offset] = T(tangent_y_2);
   }
 }
@@ -618,9 +618,9 @@ inline void complex_forward(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints a_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[15];
+  const Ints A_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints x_a_strides = ints + ints[20];
@@ -642,7 +642,7 @@ inline void complex_forward(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
@@ -660,13 +660,13 @@ inline void complex_forward(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const bool x_mask = a_inside && row_inside && col_inside;
     const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
     const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_real = a_inside ? x_real : 0.0f;
-    const long y_offset = strided_offset(col, w_axes, y_w_strides);
+    const long y_offset = strided_offset(col, W_axes, y_w_strides);
     const long y_offset_2 = (y_row + y_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) y_ptr[y_offset_2] = T(y_real);
@@ -701,8 +701,8 @@ inline void complex_grad_x_real_scatter(
   const Ints a_shape = ints + ints[12];
   const Ints a_pitch = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints w_axes = ints + ints[16];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
   const Ints idx_batch_strides = ints + ints[17];
   const Ints idx_v_strides = ints + ints[18];
   const Ints grad_y_batch_strides = ints + ints[19];
@@ -720,13 +720,13 @@ inline void complex_grad_x_real_scatter(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    const long grad_y_offset = strided_offset(col, w_axes, grad_y_w_strides);
+    const long grad_y_offset = strided_offset(col, W_axes, grad_y_w_strides);
     const bool inside = row_inside && col_inside;
     const float grad_y_real = inside ? float(grad_y_ptr[(grad_y_row + grad_y_offset) * 2]) : 0.0f;
     bool a_inside = true;
     long a = 0;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
@@ -774,8 +774,8 @@ inline void complex_grad_x_imag_scatter(
   const Ints a_shape = ints + ints[12];
   const Ints a_pitch = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints w_axes = ints + ints[16];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
   const Ints idx_batch_strides = ints + ints[17];
   const Ints idx_v_strides = ints + ints[18];
   const Ints grad_y_batch_strides = ints + ints[19];
@@ -793,14 +793,14 @@ inline void complex_grad_x_imag_scatter(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    const long grad_y_offset = strided_offset(col, w_axes, grad_y_w_strides);
+    const long grad_y_offset = strided_offset(col, W_axes, grad_y_w_strides);
     const bool inside = row_inside && col_inside;
     const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2 + 1;
     const float grad_y_imag = inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     bool a_inside = true;
     long a = 0;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
@@ -886,9 +886,9 @@ inline void complex_jvp(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints a_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[15];
+  const Ints A_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints tangent_x_a_strides = ints + ints[20];
@@ -910,7 +910,7 @@ inline void complex_jvp(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
@@ -928,14 +928,14 @@ inline void complex_jvp(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const bool tangent_x_mask = a_inside && row_inside && col_inside;
     const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
     const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
     const float tangent_y_real = a_inside ? tangent_x_real : 0.0f;
-    const long tangent_y_offset = strided_offset(col, w_axes, tangent_y_w_strides);
+    const long tangent_y_offset = strided_offset(col, W_axes, tangent_y_w_strides);
     const long tangent_y_offset_2 = (tangent_y_row + tangent_y_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);

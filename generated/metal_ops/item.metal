@@ -129,7 +129,7 @@ inline void bool_forward(
   const long rows = ints[2];
   const long cols = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints x_a_strides = ints + ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -138,7 +138,7 @@ inline void bool_forward(
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
   const bool zero_below_A = A > 0;
-  const long x_base = strided_offset(0, a_axes, x_a_strides);
+  const long x_base = strided_offset(0, A_axes, x_a_strides);
   const bool x_taken = zero_below_A ? bool(x_ptr[x_base]) : false;
   const bool y = zero_below_A && x_taken;
   #pragma unroll
@@ -163,7 +163,7 @@ inline void int_forward(
   const long rows = ints[2];
   const long cols = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints x_a_strides = ints + ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -172,7 +172,7 @@ inline void int_forward(
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
   const bool zero_below_A = A > 0;
-  const long x_base = strided_offset(0, a_axes, x_a_strides);
+  const long x_base = strided_offset(0, A_axes, x_a_strides);
   const T x_taken = zero_below_A ? T(x_ptr[x_base]) : T(0);
   const T y = zero_below_A ? x_taken : T(0);
   #pragma unroll
@@ -197,7 +197,7 @@ inline void forward(
   const long rows = ints[2];
   const long cols = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints x_a_strides = ints + ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -206,7 +206,7 @@ inline void forward(
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
   const bool zero_below_A = A > 0;
-  const long x_base = strided_offset(0, a_axes, x_a_strides);
+  const long x_base = strided_offset(0, A_axes, x_a_strides);
   const float x_taken = zero_below_A ? float(x_ptr[x_base]) : 0.0f;
   const float y = zero_below_A ? x_taken : 0.0f;
   #pragma unroll
@@ -262,7 +262,7 @@ inline void jvp(
   const long rows = ints[2];
   const long cols = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints tangent_x_a_strides = ints + ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -271,7 +271,7 @@ inline void jvp(
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
   const bool zero_below_A = A > 0;
-  const long tangent_x_base = strided_offset(0, a_axes, tangent_x_a_strides);
+  const long tangent_x_base = strided_offset(0, A_axes, tangent_x_a_strides);
   const float tangent_y = zero_below_A ? float(tangent_x_ptr[tangent_x_base]) : 0.0f;
   const float tangent_y_2 = zero_below_A ? tangent_y : 0.0f;
   #pragma unroll
@@ -296,7 +296,7 @@ inline void complex_forward(
   const long rows = ints[2];
   const long cols = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints x_a_strides = ints + ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -305,7 +305,7 @@ inline void complex_forward(
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
   const bool zero_below_A = A > 0;
-  const long x_base = strided_offset(0, a_axes, x_a_strides);
+  const long x_base = strided_offset(0, A_axes, x_a_strides);
   const long x_base_2 = x_base * 2;
   const float x_real = zero_below_A ? float(x_ptr[x_base_2]) : 0.0f;
   const float y_real = zero_below_A ? x_real : 0.0f;
@@ -374,7 +374,7 @@ inline void complex_jvp(
   const long rows = ints[2];
   const long cols = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[5];
   const Ints tangent_x_a_strides = ints + ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -383,7 +383,7 @@ inline void complex_jvp(
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
   const bool zero_below_A = A > 0;
-  const long tangent_x_base = strided_offset(0, a_axes, tangent_x_a_strides);
+  const long tangent_x_base = strided_offset(0, A_axes, tangent_x_a_strides);
   const long tangent_x_base_2 = tangent_x_base * 2;
   const float tangent_x_real = zero_below_A ? float(tangent_x_ptr[tangent_x_base_2]) : 0.0f;
   const float tangent_y_real = zero_below_A ? tangent_x_real : 0.0f;

@@ -163,7 +163,7 @@ inline void bool_forward(
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints a_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[12];
   const Ints x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -188,7 +188,7 @@ inline void bool_forward(
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
     const bool y = a_inside && x_taken;
     y_items[i] = y;
@@ -217,7 +217,7 @@ inline void int_forward(
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints a_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[12];
   const Ints x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -242,7 +242,7 @@ inline void int_forward(
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
     const T y = a_inside ? x_taken : T(0);
     y_items[i] = y;
@@ -271,7 +271,7 @@ inline void forward(
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints a_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[12];
   const Ints x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -296,7 +296,7 @@ inline void forward(
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
     const float y = a_inside ? x_taken : 0.0f;
     y_items[i] = y;
@@ -324,7 +324,7 @@ inline void vjp(
   const Ints step = ints + ints[8];
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
-  const Ints b_axes = ints + ints[11];
+  const Ints B_axes = ints + ints[11];
   const Ints grad_y_b_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -346,7 +346,7 @@ inline void vjp(
       b += offset * b_pitch[1 + r];
       b_inside = b_inside && (offset >= 0 && offset < b_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
+    const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x_2 = b_inside ? grad_x : 0.0f;
     grad_x_items[i] = grad_x_2;
@@ -375,7 +375,7 @@ inline void jvp(
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints a_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[12];
   const Ints tangent_x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -400,7 +400,7 @@ inline void jvp(
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
-    const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const bool tangent_x_mask = a_inside && col_inside;
     const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
@@ -430,7 +430,7 @@ inline void complex_forward(
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints a_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[12];
   const Ints x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -456,7 +456,7 @@ inline void complex_forward(
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const bool x_mask = a_inside && col_inside;
     const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
@@ -490,7 +490,7 @@ inline void complex_vjp(
   const Ints step = ints + ints[8];
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
-  const Ints b_axes = ints + ints[11];
+  const Ints B_axes = ints + ints[11];
   const Ints grad_y_b_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -513,7 +513,7 @@ inline void complex_vjp(
       b += offset * b_pitch[1 + r];
       b_inside = b_inside && (offset >= 0 && offset < b_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
+    const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool grad_y_mask = b_inside && col_inside;
     const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
@@ -548,7 +548,7 @@ inline void complex_jvp(
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints a_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[12];
   const Ints tangent_x_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -574,7 +574,7 @@ inline void complex_jvp(
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
-    const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const bool tangent_x_mask = a_inside && col_inside;
     const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;

@@ -181,7 +181,7 @@ inline void forward(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -202,7 +202,7 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const bool x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const bool x_scattered = x_mask ? bool(x_ptr[x_row + x_offset]) : false;
     const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
@@ -229,7 +229,7 @@ inline void forward_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -252,7 +252,7 @@ inline void forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const bool x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
       const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
@@ -282,7 +282,7 @@ inline void forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -307,7 +307,7 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const bool x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
       const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);

@@ -212,7 +212,7 @@ inline void int_forward(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -233,7 +233,7 @@ inline void int_forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
@@ -259,7 +259,7 @@ inline void int_forward_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -282,7 +282,7 @@ inline void int_forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
@@ -311,7 +311,7 @@ inline void int_forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -336,7 +336,7 @@ inline void int_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
@@ -405,7 +405,7 @@ inline void forward(
   const bool has_best = ints[3];
   const bool has_y_sum = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
   const Ints y_batch_strides = ints + ints[9];
@@ -427,7 +427,7 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
@@ -468,7 +468,7 @@ inline void forward_wide(
   const bool has_best = ints[3];
   const bool has_y_sum = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
   const Ints y_batch_strides = ints + ints[9];
@@ -492,7 +492,7 @@ inline void forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -533,7 +533,7 @@ inline void forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -559,7 +559,7 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -654,7 +654,7 @@ inline void vjp(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints grad_y_batch_strides = ints + ints[7];
@@ -678,7 +678,7 @@ inline void vjp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool inside = row_inside && col_inside;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
@@ -699,14 +699,14 @@ inline void vjp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool inside = row_inside && col_inside;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const bool x_isnan = is_nan(x);
     const float ties_sum_choice = x_isnan ? INFINITY : x;
     const float grad_x = !(ties_sum_choice > best) && !x_isnan ? grad_x_choice : 0.0f;
-    const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+    const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
     if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
@@ -729,7 +729,7 @@ inline void vjp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints grad_y_batch_strides = ints + ints[7];
@@ -755,7 +755,7 @@ inline void vjp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -781,14 +781,14 @@ inline void vjp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const bool x_isnan = is_nan(x);
       const float ties_sum_choice = x_isnan ? INFINITY : x;
       const float grad_x = !(ties_sum_choice > best) && !x_isnan ? grad_x_choice : 0.0f;
-      const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
       if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
@@ -811,7 +811,7 @@ inline void vjp_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -837,7 +837,7 @@ inline void vjp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -871,7 +871,7 @@ inline void vjp_join(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
@@ -920,14 +920,14 @@ inline void vjp_join(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const bool x_isnan = is_nan(x);
       const bool grad_x_mask = !((x_isnan ? INFINITY : x) > best) && !x_isnan;
       const float grad_x = grad_x_mask ? grad_x_choice : 0.0f;
-      const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
       if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
@@ -949,7 +949,7 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints tangent_x_batch_strides = ints + ints[7];
@@ -974,7 +974,7 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool inside = row_inside && col_inside;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
@@ -999,11 +999,11 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool inside = row_inside && col_inside;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float tangent_x_packed = tangent_x_items[i];
-    const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+    const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
     const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
     const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
@@ -1047,7 +1047,7 @@ inline void jvp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints tangent_x_batch_strides = ints + ints[7];
@@ -1074,7 +1074,7 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1104,11 +1104,11 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const float tangent_x_scattered = tangent_x_mask_2 ?

@@ -212,7 +212,7 @@ inline void bool_forward(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -233,7 +233,7 @@ inline void bool_forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const bool x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const bool x_scattered = x_mask ? bool(x_ptr[x_row + x_offset]) : false;
     const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
@@ -260,7 +260,7 @@ inline void bool_forward_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -283,7 +283,7 @@ inline void bool_forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const bool x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
       const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
@@ -313,7 +313,7 @@ inline void bool_forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -338,7 +338,7 @@ inline void bool_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const bool x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
       const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
@@ -404,7 +404,7 @@ inline void int_forward(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -425,7 +425,7 @@ inline void int_forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
@@ -451,7 +451,7 @@ inline void int_forward_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -474,7 +474,7 @@ inline void int_forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
@@ -503,7 +503,7 @@ inline void int_forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -528,7 +528,7 @@ inline void int_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
@@ -595,7 +595,7 @@ inline void forward(
   const long N = ints[2];
   const bool has_y_unrounded = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints x_batch_strides = ints + ints[6];
   const Ints x_n_strides = ints + ints[7];
   const Ints y_batch_strides = ints + ints[8];
@@ -616,7 +616,7 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
@@ -648,7 +648,7 @@ inline void forward_wide(
   const long N = ints[2];
   const bool has_y_unrounded = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints x_batch_strides = ints + ints[6];
   const Ints x_n_strides = ints + ints[7];
   const Ints y_batch_strides = ints + ints[8];
@@ -671,7 +671,7 @@ inline void forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -704,7 +704,7 @@ inline void forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -729,7 +729,7 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -803,7 +803,7 @@ inline void vjp(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints grad_y_batch_strides = ints + ints[7];
@@ -827,7 +827,7 @@ inline void vjp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool inside = row_inside && col_inside;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
@@ -845,12 +845,12 @@ inline void vjp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool inside = row_inside && col_inside;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float grad_x = x < y ? 0.0f : grad_x_ratio;
-    const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+    const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
     if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
@@ -872,7 +872,7 @@ inline void vjp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints grad_y_batch_strides = ints + ints[7];
@@ -898,7 +898,7 @@ inline void vjp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -921,12 +921,12 @@ inline void vjp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float grad_x = x < y ? 0.0f : grad_x_ratio;
-      const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
       if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
@@ -950,7 +950,7 @@ inline void vjp_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -976,7 +976,7 @@ inline void vjp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1008,7 +1008,7 @@ inline void vjp_join(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
@@ -1056,12 +1056,12 @@ inline void vjp_join(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float grad_x = x < y ? 0.0f : grad_x_ratio;
-      const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
       if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
   }
@@ -1083,7 +1083,7 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints tangent_x_batch_strides = ints + ints[7];
@@ -1107,7 +1107,7 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool inside = row_inside && col_inside;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
@@ -1129,11 +1129,11 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool inside = row_inside && col_inside;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float tangent_x_packed = tangent_x_items[i];
-    const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+    const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
     const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
     const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
@@ -1172,7 +1172,7 @@ inline void jvp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints tangent_x_batch_strides = ints + ints[7];
@@ -1198,7 +1198,7 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1225,11 +1225,11 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const float tangent_x_scattered = tangent_x_mask_2 ?

@@ -372,7 +372,7 @@ inline void int_forward(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -393,7 +393,7 @@ inline void int_forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
@@ -419,7 +419,7 @@ inline void int_forward_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -442,7 +442,7 @@ inline void int_forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
@@ -471,7 +471,7 @@ inline void int_forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -496,7 +496,7 @@ inline void int_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
@@ -561,7 +561,7 @@ inline void forward(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -582,7 +582,7 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
@@ -608,7 +608,7 @@ inline void forward_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -631,7 +631,7 @@ inline void forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -660,7 +660,7 @@ inline void forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -685,7 +685,7 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -750,7 +750,7 @@ inline void vjp_before_scan(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
 
@@ -773,7 +773,7 @@ inline void vjp_before_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -806,7 +806,7 @@ inline void vjp_before_scan_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -832,7 +832,7 @@ inline void vjp_before_scan_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -866,7 +866,7 @@ inline void vjp_before_scan_join(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -914,7 +914,7 @@ inline void vjp_before_scan_join(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -947,7 +947,7 @@ inline void grad_x_scan(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints grad_y_batch_strides = ints + ints[7];
@@ -977,7 +977,7 @@ inline void grad_x_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -997,7 +997,7 @@ inline void grad_x_scan(
       const long offset = col + 1;
       const float after = offset >= 0 && offset < N ? after_scan_items[i].v1 : 1.0f;
       const float grad_x = grad_y * (before * after);
-      const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
       const bool inside = row_inside && col_inside;
       if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
@@ -1021,7 +1021,7 @@ inline void vjp_after_scan_pieces(
   const long pieces = ints[3];
   const long width_2 = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -1048,7 +1048,7 @@ inline void vjp_after_scan_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1084,7 +1084,7 @@ inline void grad_x_join(
   const long pieces = ints[3];
   const long width_2 = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
@@ -1141,7 +1141,7 @@ inline void grad_x_join(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1161,7 +1161,7 @@ inline void grad_x_join(
       const long offset = col + 1;
       const float after = offset >= 0 && offset < N ? after_scan_items[i].v1 : 1.0f;
       const float grad_x = grad_y * (before * after);
-      const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
       const bool inside = row_inside && col_inside;
       if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
     }
@@ -1182,7 +1182,7 @@ inline void jvp_before_scan(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
 
@@ -1205,7 +1205,7 @@ inline void jvp_before_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1238,7 +1238,7 @@ inline void jvp_before_scan_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -1264,7 +1264,7 @@ inline void jvp_before_scan_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1298,7 +1298,7 @@ inline void jvp_before_scan_join(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -1346,7 +1346,7 @@ inline void jvp_before_scan_join(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1376,7 +1376,7 @@ inline void jvp_after_scan(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
 
@@ -1400,7 +1400,7 @@ inline void jvp_after_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1433,7 +1433,7 @@ inline void jvp_after_scan_pieces(
   const long pieces = ints[3];
   const long width_2 = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -1460,7 +1460,7 @@ inline void jvp_after_scan_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1494,7 +1494,7 @@ inline void jvp_after_scan_join(
   const long pieces = ints[3];
   const long width_2 = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -1545,7 +1545,7 @@ inline void jvp_after_scan_join(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -1578,7 +1578,7 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints tangent_x_batch_strides = ints + ints[5];
   const Ints tangent_x_n_strides = ints + ints[6];
   const Ints tangent_y_batch_strides = ints + ints[7];
@@ -1604,7 +1604,7 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float tangent_x_packed = tangent_x_items[i];
-    const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+    const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
     const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
     const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
@@ -1641,7 +1641,7 @@ inline void jvp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints tangent_x_batch_strides = ints + ints[5];
   const Ints tangent_x_n_strides = ints + ints[6];
   const Ints tangent_y_batch_strides = ints + ints[7];
@@ -1668,7 +1668,7 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const float tangent_x_scattered = tangent_x_mask_2 ?
@@ -1709,7 +1709,7 @@ inline void tangent_y_pieces(
   const long pieces = ints[3];
   const long width_3 = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints tangent_x_batch_strides = ints + ints[7];
   const Ints tangent_x_n_strides = ints + ints[8];
 
@@ -1738,7 +1738,7 @@ inline void tangent_y_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const float tangent_x_scattered = tangent_x_mask_2 ?
@@ -1816,7 +1816,7 @@ inline void complex_forward_scan(
   const bool has_y_real_scan = ints[3];
   const bool has_y_imag_scan = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
   const Ints y_batch_strides = ints + ints[9];
@@ -1834,7 +1834,7 @@ inline void complex_forward_scan(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool inside = row_inside && col_inside;
       const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
@@ -2094,7 +2094,7 @@ inline void complex_grad_x_scan(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints grad_y_batch_strides = ints + ints[7];
@@ -2126,7 +2126,7 @@ inline void complex_grad_x_scan(
       const bool col_inside = col < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
       const long offset = col + 1;
-      const long x_offset = strided_offset(offset, n_axes, x_n_strides);
+      const long x_offset = strided_offset(offset, N_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool in_range = offset >= 0 && offset < N;
       const bool x_mask = in_range && row_inside && col_inside;
@@ -2168,7 +2168,7 @@ inline void complex_grad_x_scan(
       const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
       const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
       const float grad_x_real = grad_x_real_mask ? grad_x_real_term + grad_x_real_term_2 : 0.0f;
-      const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
       const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
       const bool inside = row_inside && col_inside;
       if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
@@ -2202,7 +2202,7 @@ inline void complex_grad_x_real_scan_pieces_4_pieces(
   const long pieces = ints[3];
   const long width_2 = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
@@ -2233,7 +2233,7 @@ inline void complex_grad_x_real_scan_pieces_4_pieces(
       const bool col_inside = col < piece_end;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
       const long offset = col + 1;
-      const long x_offset = strided_offset(offset, n_axes, x_n_strides);
+      const long x_offset = strided_offset(offset, N_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool in_range = offset >= 0 && offset < N;
       const bool x_mask = in_range && row_inside && col_inside;
@@ -2294,7 +2294,7 @@ inline void complex_grad_x_join(
   const long pieces = ints[3];
   const long width_2 = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
@@ -2365,7 +2365,7 @@ inline void complex_grad_x_join(
       const bool col_inside = col < piece_end;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
       const long offset = col + 1;
-      const long x_offset = strided_offset(offset, n_axes, x_n_strides);
+      const long x_offset = strided_offset(offset, N_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool in_range = offset >= 0 && offset < N;
       const bool x_mask = in_range && row_inside && col_inside;
@@ -2407,7 +2407,7 @@ inline void complex_grad_x_join(
       const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
       const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
       const float grad_x_real = grad_x_real_mask ? grad_x_real_term + grad_x_real_term_2 : 0.0f;
-      const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
       const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
       const bool inside = row_inside && col_inside;
       if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
@@ -2435,7 +2435,7 @@ inline void complex_jvp_scan(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints tangent_x_batch_strides = ints + ints[7];
@@ -2458,7 +2458,7 @@ inline void complex_jvp_scan(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool inside = row_inside && col_inside;
       const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
@@ -2474,12 +2474,12 @@ inline void complex_jvp_scan(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool inside = row_inside && col_inside;
       const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
       const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
       const float tangent_x_real = inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float tangent_x_imag = inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;

@@ -195,7 +195,7 @@ inline void int_forward(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -216,7 +216,7 @@ inline void int_forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
@@ -242,7 +242,7 @@ inline void int_forward_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -265,7 +265,7 @@ inline void int_forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
@@ -294,7 +294,7 @@ inline void int_forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -319,7 +319,7 @@ inline void int_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
       const T x = x_is_packed ? x_packed : x_scattered;
@@ -384,7 +384,7 @@ inline void forward(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -405,7 +405,7 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
@@ -431,7 +431,7 @@ inline void forward_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -454,7 +454,7 @@ inline void forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -483,7 +483,7 @@ inline void forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -508,7 +508,7 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -573,7 +573,7 @@ inline void vjp(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints grad_y_batch_strides = ints + ints[6];
   const Ints grad_x_batch_strides = ints + ints[7];
   const Ints grad_x_n_strides = ints + ints[8];
@@ -591,7 +591,7 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+    const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
     if (row_inside && col_inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
@@ -610,7 +610,7 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints tangent_x_batch_strides = ints + ints[5];
   const Ints tangent_x_n_strides = ints + ints[6];
   const Ints tangent_y_batch_strides = ints + ints[7];
@@ -632,7 +632,7 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float tangent_x_packed = tangent_x_items[i];
-    const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+    const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
     const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
     const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
@@ -660,7 +660,7 @@ inline void jvp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints tangent_x_batch_strides = ints + ints[5];
   const Ints tangent_x_n_strides = ints + ints[6];
   const Ints tangent_y_batch_strides = ints + ints[7];
@@ -683,7 +683,7 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const float tangent_x_scattered = tangent_x_mask_2 ?
@@ -714,7 +714,7 @@ inline void jvp_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints tangent_x_batch_strides = ints + ints[7];
   const Ints tangent_x_n_strides = ints + ints[8];
 
@@ -739,7 +739,7 @@ inline void jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const float tangent_x_scattered = tangent_x_mask_2 ?
@@ -806,7 +806,7 @@ inline void complex_forward(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -823,7 +823,7 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const long x_offset_2 = (x_row + x_offset) * 2;
     const bool inside = row_inside && col_inside;
     const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
@@ -855,7 +855,7 @@ inline void complex_forward_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -873,7 +873,7 @@ inline void complex_forward_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool inside = row_inside && col_inside;
       const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
@@ -909,7 +909,7 @@ inline void complex_forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -929,7 +929,7 @@ inline void complex_forward_pieces(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool inside = row_inside && col_inside;
       const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
@@ -1011,7 +1011,7 @@ inline void complex_vjp(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints grad_y_batch_strides = ints + ints[6];
   const Ints grad_x_batch_strides = ints + ints[7];
   const Ints grad_x_n_strides = ints + ints[8];
@@ -1031,7 +1031,7 @@ inline void complex_vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+    const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
     const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_y_real);
@@ -1053,7 +1053,7 @@ inline void complex_jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints tangent_x_batch_strides = ints + ints[5];
   const Ints tangent_x_n_strides = ints + ints[6];
   const Ints tangent_y_batch_strides = ints + ints[7];
@@ -1070,7 +1070,7 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+    const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
     const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
     const bool inside = row_inside && col_inside;
     const float tangent_x_imag = inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
@@ -1102,7 +1102,7 @@ inline void complex_jvp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints tangent_x_batch_strides = ints + ints[5];
   const Ints tangent_x_n_strides = ints + ints[6];
   const Ints tangent_y_batch_strides = ints + ints[7];
@@ -1120,7 +1120,7 @@ inline void complex_jvp_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
       const bool inside = row_inside && col_inside;
       const float tangent_x_imag = inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
@@ -1156,7 +1156,7 @@ inline void complex_jvp_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints tangent_x_batch_strides = ints + ints[7];
   const Ints tangent_x_n_strides = ints + ints[8];
 
@@ -1176,7 +1176,7 @@ inline void complex_jvp_pieces(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
       const bool inside = row_inside && col_inside;
       const float tangent_x_imag = inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;

@@ -187,7 +187,7 @@ inline void forward(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -208,7 +208,7 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool x_mask = row_inside && col_inside && not_x_is_packed;
     const float x_scattered = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
@@ -234,7 +234,7 @@ inline void forward_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints x_batch_strides = ints + ints[5];
   const Ints x_n_strides = ints + ints[6];
   const Ints y_batch_strides = ints + ints[7];
@@ -257,7 +257,7 @@ inline void forward_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -286,7 +286,7 @@ inline void forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
 
@@ -311,7 +311,7 @@ inline void forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
       const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
@@ -377,7 +377,7 @@ inline void vjp(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints grad_y_batch_strides = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const Ints x_n_strides = ints + ints[8];
@@ -404,12 +404,12 @@ inline void vjp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const bool inside = row_inside && col_inside;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float grad_x = grad_x_term * x;
-    const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+    const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
     if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
@@ -430,7 +430,7 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints tangent_x_batch_strides = ints + ints[5];
   const Ints tangent_x_n_strides = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
@@ -460,14 +460,14 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float tangent_x_packed = tangent_x_items[i];
-    const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+    const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
     const bool inside = row_inside && col_inside;
     const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
     const float tangent_x_scattered = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) :
         0.0f;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, n_axes, x_n_strides);
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float tangent_y_sum_term =
@@ -497,7 +497,7 @@ inline void jvp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const Ints batch_axes = ints + ints[3];
-  const Ints n_axes = ints + ints[4];
+  const Ints N_axes = ints + ints[4];
   const Ints tangent_x_batch_strides = ints + ints[5];
   const Ints tangent_x_n_strides = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
@@ -529,14 +529,14 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool inside = row_inside && col_inside;
       const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const float tangent_x_scattered = tangent_x_mask_2 ?
           float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float tangent_y_sum_term =
@@ -569,7 +569,7 @@ inline void jvp_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const Ints batch_axes = ints + ints[5];
-  const Ints n_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[6];
   const Ints tangent_x_batch_strides = ints + ints[7];
   const Ints tangent_x_n_strides = ints + ints[8];
   const Ints x_batch_strides = ints + ints[9];
@@ -603,14 +603,14 @@ inline void jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool inside = row_inside && col_inside;
       const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const float tangent_x_scattered = tangent_x_mask_2 ?
           float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, n_axes, x_n_strides);
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float tangent_y_sum_term =

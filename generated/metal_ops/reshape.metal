@@ -99,8 +99,8 @@ inline void bool_forward(
   const long rows = ints[2];
   const long B = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
-  const Ints b_axes = ints + ints[6];
+  const Ints A_axes = ints + ints[5];
+  const Ints B_axes = ints + ints[6];
   const Ints x_a_strides = ints + ints[7];
   const Ints y_b_strides = ints + ints[8];
 
@@ -113,11 +113,11 @@ inline void bool_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const bool col_below_A = col < A;
     const bool x_taken = col_below_A && col_inside ? bool(x_ptr[x_offset]) : false;
     const bool y = col_below_A && x_taken;
-    const long y_offset = strided_offset(col, b_axes, y_b_strides);
+    const long y_offset = strided_offset(col, B_axes, y_b_strides);
     if (row_inside && col_inside) y_ptr[y_offset] = T(y);
   }
 }
@@ -136,8 +136,8 @@ inline void int_forward(
   const long rows = ints[2];
   const long B = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
-  const Ints b_axes = ints + ints[6];
+  const Ints A_axes = ints + ints[5];
+  const Ints B_axes = ints + ints[6];
   const Ints x_a_strides = ints + ints[7];
   const Ints y_b_strides = ints + ints[8];
 
@@ -150,11 +150,11 @@ inline void int_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const bool col_below_A = col < A;
     const T x_taken = col_below_A && col_inside ? T(x_ptr[x_offset]) : T(0);
     const T y = col_below_A ? x_taken : T(0);
-    const long y_offset = strided_offset(col, b_axes, y_b_strides);
+    const long y_offset = strided_offset(col, B_axes, y_b_strides);
     if (row_inside && col_inside) y_ptr[y_offset] = y;
   }
 }
@@ -173,8 +173,8 @@ inline void forward(
   const long rows = ints[2];
   const long B = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
-  const Ints b_axes = ints + ints[6];
+  const Ints A_axes = ints + ints[5];
+  const Ints B_axes = ints + ints[6];
   const Ints x_a_strides = ints + ints[7];
   const Ints y_b_strides = ints + ints[8];
 
@@ -187,11 +187,11 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const bool col_below_A = col < A;
     const float x_taken = col_below_A && col_inside ? float(x_ptr[x_offset]) : 0.0f;
     const float y = col_below_A ? x_taken : 0.0f;
-    const long y_offset = strided_offset(col, b_axes, y_b_strides);
+    const long y_offset = strided_offset(col, B_axes, y_b_strides);
     if (row_inside && col_inside) y_ptr[y_offset] = T(y);
   }
 }
@@ -210,8 +210,8 @@ inline void vjp(
   const long rows = ints[2];
   const long A = ints[3];
   const long B = ints[4];
-  const Ints b_axes = ints + ints[5];
-  const Ints a_axes = ints + ints[6];
+  const Ints B_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[6];
   const Ints grad_y_b_strides = ints + ints[7];
   const Ints grad_x_a_strides = ints + ints[8];
 
@@ -224,12 +224,12 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long grad_y_offset = strided_offset(col, b_axes, grad_y_b_strides);
+    const long grad_y_offset = strided_offset(col, B_axes, grad_y_b_strides);
     const bool col_below_B = col < B;
     const bool grad_y_mask = col_below_B && col_inside;
     const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x = col < A && col_below_B ? grad_y_taken : 0.0f;
-    const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
+    const long grad_x_offset = strided_offset(col, A_axes, grad_x_a_strides);
     if (row_inside && col_inside) grad_x_ptr[grad_x_offset] = T(grad_x);
   }
 }
@@ -248,8 +248,8 @@ inline void jvp(
   const long rows = ints[2];
   const long B = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
-  const Ints b_axes = ints + ints[6];
+  const Ints A_axes = ints + ints[5];
+  const Ints B_axes = ints + ints[6];
   const Ints tangent_x_a_strides = ints + ints[7];
   const Ints tangent_y_b_strides = ints + ints[8];
 
@@ -262,12 +262,12 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(col, A_axes, tangent_x_a_strides);
     const bool col_below_A = col < A;
     const bool tangent_x_mask = col_below_A && col_inside;
     const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = col_below_A ? tangent_y : 0.0f;
-    const long tangent_y_offset = strided_offset(col, b_axes, tangent_y_b_strides);
+    const long tangent_y_offset = strided_offset(col, B_axes, tangent_y_b_strides);
     if (row_inside && col_inside) tangent_y_ptr[tangent_y_offset] = T(tangent_y_2);
   }
 }
@@ -286,8 +286,8 @@ inline void complex_forward(
   const long rows = ints[2];
   const long B = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
-  const Ints b_axes = ints + ints[6];
+  const Ints A_axes = ints + ints[5];
+  const Ints B_axes = ints + ints[6];
   const Ints x_a_strides = ints + ints[7];
   const Ints y_b_strides = ints + ints[8];
 
@@ -300,14 +300,14 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const bool col_below_A = col < A;
     const bool x_mask = col_below_A && col_inside;
     const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
     const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_real = col_below_A ? x_real : 0.0f;
-    const long y_offset = strided_offset(col, b_axes, y_b_strides);
+    const long y_offset = strided_offset(col, B_axes, y_b_strides);
     const long y_offset_2 = y_offset * 2;
     const bool inside = row_inside && col_inside;
     if (inside) y_ptr[y_offset_2] = T(y_real);
@@ -330,8 +330,8 @@ inline void complex_vjp(
   const long rows = ints[2];
   const long A = ints[3];
   const long B = ints[4];
-  const Ints b_axes = ints + ints[5];
-  const Ints a_axes = ints + ints[6];
+  const Ints B_axes = ints + ints[5];
+  const Ints A_axes = ints + ints[6];
   const Ints grad_y_b_strides = ints + ints[7];
   const Ints grad_x_a_strides = ints + ints[8];
 
@@ -344,7 +344,7 @@ inline void complex_vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long grad_y_offset = strided_offset(col, b_axes, grad_y_b_strides);
+    const long grad_y_offset = strided_offset(col, B_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool col_below_B = col < B;
     const bool grad_y_mask = col_below_B && col_inside;
@@ -352,7 +352,7 @@ inline void complex_vjp(
     const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const bool grad_x_real_mask = col < A && col_below_B;
     const float grad_x_real = grad_x_real_mask ? grad_y_real : 0.0f;
-    const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
+    const long grad_x_offset = strided_offset(col, A_axes, grad_x_a_strides);
     const long grad_x_offset_2 = grad_x_offset * 2;
     const bool inside = row_inside && col_inside;
     if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
@@ -375,8 +375,8 @@ inline void complex_jvp(
   const long rows = ints[2];
   const long B = ints[3];
   const long A = ints[4];
-  const Ints a_axes = ints + ints[5];
-  const Ints b_axes = ints + ints[6];
+  const Ints A_axes = ints + ints[5];
+  const Ints B_axes = ints + ints[6];
   const Ints tangent_x_a_strides = ints + ints[7];
   const Ints tangent_y_b_strides = ints + ints[8];
 
@@ -389,7 +389,7 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(col, A_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const bool col_below_A = col < A;
     const bool tangent_x_mask = col_below_A && col_inside;
@@ -397,7 +397,7 @@ inline void complex_jvp(
     const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
     const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
     const float tangent_y_real = col_below_A ? tangent_x_real : 0.0f;
-    const long tangent_y_offset = strided_offset(col, b_axes, tangent_y_b_strides);
+    const long tangent_y_offset = strided_offset(col, B_axes, tangent_y_b_strides);
     const long tangent_y_offset_2 = tangent_y_offset * 2;
     const bool inside = row_inside && col_inside;
     if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);

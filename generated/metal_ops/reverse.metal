@@ -97,7 +97,7 @@ inline void bool_forward(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints x_batch_strides = ints + ints[6];
   const Ints x_n_strides = ints + ints[7];
   const Ints y_batch_strides = ints + ints[8];
@@ -117,12 +117,12 @@ inline void bool_forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long x_difference_2 = x_difference - col;
-    const long x_offset = strided_offset(x_difference_2, n_axes, x_n_strides);
+    const long x_offset = strided_offset(x_difference_2, N_axes, x_n_strides);
     const bool in_range = x_difference_2 >= 0 && x_difference_2 < N;
     const bool x_mask = in_range && row_inside && col_inside;
     const bool x_taken = x_mask ? bool(x_ptr[x_row + x_offset]) : false;
     const bool y = in_range && x_taken;
-    const long y_offset = strided_offset(col, n_axes, y_n_strides);
+    const long y_offset = strided_offset(col, N_axes, y_n_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
   }
 }
@@ -141,7 +141,7 @@ inline void int_forward(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints x_batch_strides = ints + ints[6];
   const Ints x_n_strides = ints + ints[7];
   const Ints y_batch_strides = ints + ints[8];
@@ -161,12 +161,12 @@ inline void int_forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long x_difference_2 = x_difference - col;
-    const long x_offset = strided_offset(x_difference_2, n_axes, x_n_strides);
+    const long x_offset = strided_offset(x_difference_2, N_axes, x_n_strides);
     const bool in_range = x_difference_2 >= 0 && x_difference_2 < N;
     const bool x_mask = in_range && row_inside && col_inside;
     const T x_taken = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T y = in_range ? x_taken : T(0);
-    const long y_offset = strided_offset(col, n_axes, y_n_strides);
+    const long y_offset = strided_offset(col, N_axes, y_n_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = y;
   }
 }
@@ -185,7 +185,7 @@ inline void forward(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints x_batch_strides = ints + ints[6];
   const Ints x_n_strides = ints + ints[7];
   const Ints y_batch_strides = ints + ints[8];
@@ -205,12 +205,12 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long x_difference_2 = x_difference - col;
-    const long x_offset = strided_offset(x_difference_2, n_axes, x_n_strides);
+    const long x_offset = strided_offset(x_difference_2, N_axes, x_n_strides);
     const bool in_range = x_difference_2 >= 0 && x_difference_2 < N;
     const bool x_mask = in_range && row_inside && col_inside;
     const float x_taken = x_mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float y = in_range ? x_taken : 0.0f;
-    const long y_offset = strided_offset(col, n_axes, y_n_strides);
+    const long y_offset = strided_offset(col, N_axes, y_n_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
   }
 }
@@ -229,7 +229,7 @@ inline void vjp(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints grad_y_batch_strides = ints + ints[6];
   const Ints grad_y_n_strides = ints + ints[7];
   const Ints grad_x_batch_strides = ints + ints[8];
@@ -249,7 +249,7 @@ inline void vjp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long grad_x_difference_2 = grad_x_difference - col;
-    const long grad_y_offset = strided_offset(grad_x_difference_2, n_axes, grad_y_n_strides);
+    const long grad_y_offset = strided_offset(grad_x_difference_2, N_axes, grad_y_n_strides);
     const bool grad_x_test = grad_x_difference_2 >= 0;
     const bool grad_x_difference_2_below_N = grad_x_difference_2 < N;
     const bool grad_y_mask = grad_x_test && grad_x_difference_2_below_N && row_inside;
@@ -259,7 +259,7 @@ inline void vjp(
     const long grad_x_difference_3 = grad_x_difference - grad_x_difference_2;
     const bool in_range = grad_x_difference_3 >= 0 && grad_x_difference_3 < N && grad_x_test;
     const float grad_x = in_range && grad_x_difference_2_below_N ? grad_y_taken : 0.0f;
-    const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+    const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
     if (row_inside && col_inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
@@ -278,7 +278,7 @@ inline void jvp(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints tangent_x_batch_strides = ints + ints[6];
   const Ints tangent_x_n_strides = ints + ints[7];
   const Ints tangent_y_batch_strides = ints + ints[8];
@@ -299,13 +299,13 @@ inline void jvp(
     const bool col_inside = col < N;
     const long tangent_x_difference_2 = tangent_x_difference - col;
     const long tangent_x_offset =
-        strided_offset(tangent_x_difference_2, n_axes, tangent_x_n_strides);
+        strided_offset(tangent_x_difference_2, N_axes, tangent_x_n_strides);
     const bool in_range = tangent_x_difference_2 >= 0 && tangent_x_difference_2 < N;
     const bool tangent_x_mask = in_range && row_inside && col_inside;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
     const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     const float tangent_y_2 = in_range ? tangent_y : 0.0f;
-    const long tangent_y_offset = strided_offset(col, n_axes, tangent_y_n_strides);
+    const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
     if (row_inside && col_inside) tangent_y_ptr[tangent_y_row + tangent_y_offset] = T(tangent_y_2);
   }
 }
@@ -324,7 +324,7 @@ inline void complex_forward(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints x_batch_strides = ints + ints[6];
   const Ints x_n_strides = ints + ints[7];
   const Ints y_batch_strides = ints + ints[8];
@@ -344,14 +344,14 @@ inline void complex_forward(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long x_difference_2 = x_difference - col;
-    const long x_offset = strided_offset(x_difference_2, n_axes, x_n_strides);
+    const long x_offset = strided_offset(x_difference_2, N_axes, x_n_strides);
     const long x_offset_2 = (x_row + x_offset) * 2;
     const bool in_range = x_difference_2 >= 0 && x_difference_2 < N;
     const bool x_mask = in_range && row_inside && col_inside;
     const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
     const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_real = in_range ? x_real : 0.0f;
-    const long y_offset = strided_offset(col, n_axes, y_n_strides);
+    const long y_offset = strided_offset(col, N_axes, y_n_strides);
     const long y_offset_2 = (y_row + y_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) y_ptr[y_offset_2] = T(y_real);
@@ -374,7 +374,7 @@ inline void complex_vjp(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints grad_y_batch_strides = ints + ints[6];
   const Ints grad_y_n_strides = ints + ints[7];
   const Ints grad_x_batch_strides = ints + ints[8];
@@ -394,7 +394,7 @@ inline void complex_vjp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long grad_x_real_difference_2 = grad_x_real_difference - col;
-    const long grad_y_offset = strided_offset(grad_x_real_difference_2, n_axes, grad_y_n_strides);
+    const long grad_y_offset = strided_offset(grad_x_real_difference_2, N_axes, grad_y_n_strides);
     const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2;
     const bool grad_x_real_test = grad_x_real_difference_2 >= 0;
     const bool grad_x_real_difference_2_below_N = grad_x_real_difference_2 < N;
@@ -407,7 +407,7 @@ inline void complex_vjp(
     const bool grad_x_real_in_range = in_range && grad_x_real_test &&
         grad_x_real_difference_2_below_N;
     const float grad_x_real = grad_x_real_in_range ? grad_y_real : 0.0f;
-    const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
+    const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
     const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
@@ -430,7 +430,7 @@ inline void complex_jvp(
   const long rows = ints[2];
   const long N = ints[3];
   const Ints batch_axes = ints + ints[4];
-  const Ints n_axes = ints + ints[5];
+  const Ints N_axes = ints + ints[5];
   const Ints tangent_x_batch_strides = ints + ints[6];
   const Ints tangent_x_n_strides = ints + ints[7];
   const Ints tangent_y_batch_strides = ints + ints[8];
@@ -451,7 +451,7 @@ inline void complex_jvp(
     const bool col_inside = col < N;
     const long tangent_x_difference_2 = tangent_x_difference - col;
     const long tangent_x_offset =
-        strided_offset(tangent_x_difference_2, n_axes, tangent_x_n_strides);
+        strided_offset(tangent_x_difference_2, N_axes, tangent_x_n_strides);
     const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
     const bool in_range = tangent_x_difference_2 >= 0 && tangent_x_difference_2 < N;
     const bool tangent_x_mask = in_range && row_inside && col_inside;
@@ -459,7 +459,7 @@ inline void complex_jvp(
     const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
     const float tangent_x_imag = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
     const float tangent_y_real = in_range ? tangent_x_real : 0.0f;
-    const long tangent_y_offset = strided_offset(col, n_axes, tangent_y_n_strides);
+    const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
     const long tangent_y_offset_2 = (tangent_y_row + tangent_y_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);

@@ -202,8 +202,8 @@ inline void int_forward_scatter(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints w_axes = ints + ints[16];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
   const Ints idx_batch_strides = ints + ints[17];
   const Ints idx_v_strides = ints + ints[18];
   const Ints u_batch_strides = ints + ints[19];
@@ -226,14 +226,14 @@ inline void int_forward_scatter(
     const long col = column(span, i);
     const bool col_inside = col < W;
     const T u_packed = u_items[i];
-    const long u_offset = strided_offset(col, w_axes, u_w_strides);
+    const long u_offset = strided_offset(col, W_axes, u_w_strides);
     const bool inside = row_inside && col_inside;
     const T u_scattered = inside && not_u_is_packed ? T(u_ptr[u_row + u_offset]) : T(0);
     const T u = u_is_packed ? u_packed : u_scattered;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
@@ -271,7 +271,7 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -291,7 +291,7 @@ inline void int_forward(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     const T y = T(x + T(y_scatter_items[i]));
@@ -326,8 +326,8 @@ inline void forward_scatter(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints w_axes = ints + ints[16];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
   const Ints idx_batch_strides = ints + ints[17];
   const Ints idx_v_strides = ints + ints[18];
   const Ints u_batch_strides = ints + ints[19];
@@ -350,14 +350,14 @@ inline void forward_scatter(
     const long col = column(span, i);
     const bool col_inside = col < W;
     const float u_packed = u_items[i];
-    const long u_offset = strided_offset(col, w_axes, u_w_strides);
+    const long u_offset = strided_offset(col, W_axes, u_w_strides);
     const bool inside = row_inside && col_inside;
     const float u_scattered = inside && not_u_is_packed ? float(u_ptr[u_row + u_offset]) : 0.0f;
     const float u = u_is_packed ? u_packed : u_scattered;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
@@ -395,7 +395,7 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -415,7 +415,7 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float y_scatter = y_scatter_items[i];
     const float x = x_is_packed ? x_packed : x_scattered;
@@ -438,7 +438,7 @@ inline void grad_x(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints grad_y_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -456,7 +456,7 @@ inline void grad_x(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const bool grad_y_mask = col_inside && not_grad_y_is_packed;
     const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
@@ -491,9 +491,9 @@ inline void grad_u(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints a_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[15];
+  const Ints A_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints grad_y_a_strides = ints + ints[20];
@@ -515,7 +515,7 @@ inline void grad_u(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
@@ -534,11 +534,11 @@ inline void grad_u(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const bool grad_y_mask = a_inside && row_inside && col_inside;
     const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_u = a_inside ? grad_y_taken : 0.0f;
-    const long grad_u_offset = strided_offset(col, w_axes, grad_u_w_strides);
+    const long grad_u_offset = strided_offset(col, W_axes, grad_u_w_strides);
     if (row_inside && col_inside) grad_u_ptr[grad_u_row + grad_u_offset] = T(grad_u);
   }
 }
@@ -570,8 +570,8 @@ inline void jvp_scatter(
   const Ints a_shape = ints + ints[13];
   const bool has_tangent_u = ints[14];
   const Ints batch_axes = ints + ints[15];
-  const Ints v_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints tangent_u_batch_strides = ints + ints[20];
@@ -595,7 +595,7 @@ inline void jvp_scatter(
     const long col = column(span, i);
     const bool col_inside = col < W;
     const float tangent_u_packed = tangent_u_items[i];
-    const long tangent_u_offset = strided_offset(col, w_axes, tangent_u_w_strides);
+    const long tangent_u_offset = strided_offset(col, W_axes, tangent_u_w_strides);
     const bool inside = row_inside && col_inside;
     const bool tangent_u_mask_2 = inside && not_tangent_u_is_packed;
     const long tangent_u_offset_2 = tangent_u_row + tangent_u_offset;
@@ -604,7 +604,7 @@ inline void jvp_scatter(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
@@ -647,7 +647,7 @@ inline void jvp(
   const long A = ints[3];
   const bool has_tangent_x = ints[4];
   const bool has_tangent_u = ints[5];
-  const Ints a_axes = ints + ints[6];
+  const Ints A_axes = ints + ints[6];
   const Ints tangent_x_a_strides = ints + ints[7];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -674,7 +674,7 @@ inline void jvp(
     const float tangent_y_scatter = has_tangent_u ? tangent_y_scatter_items[i] : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
-        strided_offset(col, a_axes, tangent_x_a_strides) : 0;
+        strided_offset(col, A_axes, tangent_x_a_strides) : 0;
     const bool tangent_x_mask = has_tangent_x ? col_inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
         (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
@@ -712,8 +712,8 @@ inline void complex_forward_y_real_scatter(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints w_axes = ints + ints[16];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
   const Ints idx_batch_strides = ints + ints[17];
   const Ints idx_v_strides = ints + ints[18];
   const Ints u_batch_strides = ints + ints[19];
@@ -731,13 +731,13 @@ inline void complex_forward_y_real_scatter(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    const long u_offset = strided_offset(col, w_axes, u_w_strides);
+    const long u_offset = strided_offset(col, W_axes, u_w_strides);
     const bool inside = row_inside && col_inside;
     const float u_real = inside ? float(u_ptr[(u_row + u_offset) * 2]) : 0.0f;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
@@ -786,8 +786,8 @@ inline void complex_forward_y_imag_scatter(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints w_axes = ints + ints[16];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
   const Ints idx_batch_strides = ints + ints[17];
   const Ints idx_v_strides = ints + ints[18];
   const Ints u_batch_strides = ints + ints[19];
@@ -805,13 +805,13 @@ inline void complex_forward_y_imag_scatter(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    const long u_offset = strided_offset(col, w_axes, u_w_strides);
+    const long u_offset = strided_offset(col, W_axes, u_w_strides);
     const bool inside = row_inside && col_inside;
     const float u_imag = inside ? float(u_ptr[(u_row + u_offset) * 2 + 1]) : 0.0f;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
@@ -850,7 +850,7 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -868,7 +868,7 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
     const float y_real_scatter = y_real_scatter_items[i];
@@ -896,7 +896,7 @@ inline void complex_grad_x(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints grad_y_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -910,7 +910,7 @@ inline void complex_grad_x(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
@@ -947,9 +947,9 @@ inline void complex_grad_u(
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints v_axes = ints + ints[15];
-  const Ints a_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[15];
+  const Ints A_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints grad_y_a_strides = ints + ints[20];
@@ -971,7 +971,7 @@ inline void complex_grad_u(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
@@ -990,13 +990,13 @@ inline void complex_grad_u(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool grad_y_mask = a_inside && row_inside && col_inside;
     const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_u_real = a_inside ? grad_y_real : 0.0f;
-    const long grad_u_offset = strided_offset(col, w_axes, grad_u_w_strides);
+    const long grad_u_offset = strided_offset(col, W_axes, grad_u_w_strides);
     const long grad_u_offset_2 = (grad_u_row + grad_u_offset) * 2;
     const bool inside = row_inside && col_inside;
     if (inside) grad_u_ptr[grad_u_offset_2] = T(grad_u_real);
@@ -1032,8 +1032,8 @@ inline void complex_tangent_y_real_scatter(
   const Ints a_shape = ints + ints[13];
   const bool has_tangent_u = ints[14];
   const Ints batch_axes = ints + ints[15];
-  const Ints v_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints tangent_u_batch_strides = ints + ints[20];
@@ -1051,7 +1051,7 @@ inline void complex_tangent_y_real_scatter(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    const long tangent_u_offset = strided_offset(col, w_axes, tangent_u_w_strides);
+    const long tangent_u_offset = strided_offset(col, W_axes, tangent_u_w_strides);
     const bool inside = row_inside && col_inside;
     const long tangent_u_offset_2 = (tangent_u_row + tangent_u_offset) * 2;
     const float tangent_u_real = has_tangent_u ?
@@ -1059,7 +1059,7 @@ inline void complex_tangent_y_real_scatter(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
@@ -1109,8 +1109,8 @@ inline void complex_tangent_y_imag_scatter(
   const Ints a_shape = ints + ints[13];
   const bool has_tangent_u = ints[14];
   const Ints batch_axes = ints + ints[15];
-  const Ints v_axes = ints + ints[16];
-  const Ints w_axes = ints + ints[17];
+  const Ints V_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
   const Ints idx_batch_strides = ints + ints[18];
   const Ints idx_v_strides = ints + ints[19];
   const Ints tangent_u_batch_strides = ints + ints[20];
@@ -1128,7 +1128,7 @@ inline void complex_tangent_y_imag_scatter(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    const long tangent_u_offset = strided_offset(col, w_axes, tangent_u_w_strides);
+    const long tangent_u_offset = strided_offset(col, W_axes, tangent_u_w_strides);
     const bool inside = row_inside && col_inside;
     const long tangent_u_offset_2 = (tangent_u_row + tangent_u_offset) * 2 + 1;
     const float tangent_u_imag = has_tangent_u ?
@@ -1136,7 +1136,7 @@ inline void complex_tangent_y_imag_scatter(
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], v_axes, idx_v_strides);
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
       const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
       const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
@@ -1177,7 +1177,7 @@ inline void complex_jvp(
   const long A = ints[3];
   const bool has_tangent_x = ints[4];
   const bool has_tangent_u = ints[5];
-  const Ints a_axes = ints + ints[6];
+  const Ints A_axes = ints + ints[6];
   const Ints tangent_x_a_strides = ints + ints[7];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1200,7 +1200,7 @@ inline void complex_jvp(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const long tangent_x_offset = has_tangent_x ?
-        strided_offset(col, a_axes, tangent_x_a_strides) : 0;
+        strided_offset(col, A_axes, tangent_x_a_strides) : 0;
     const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset * 2 : 0;
     const float tangent_x_real = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;

@@ -157,7 +157,7 @@ inline void bool_forward(
   const Ints step_entries = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const Ints x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -179,7 +179,7 @@ inline void bool_forward(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
     const bool y = a_inside && x_taken;
     y_items[i] = y;
@@ -207,7 +207,7 @@ inline void int_forward(
   const Ints step_entries = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const Ints x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -229,7 +229,7 @@ inline void int_forward(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
     const T y = a_inside ? x_taken : T(0);
     y_items[i] = y;
@@ -257,7 +257,7 @@ inline void forward(
   const Ints step_entries = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const Ints x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -279,7 +279,7 @@ inline void forward(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
     const float y = a_inside ? x_taken : 0.0f;
     y_items[i] = y;
@@ -308,7 +308,7 @@ inline void vjp(
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints b_axes = ints + ints[12];
+  const Ints B_axes = ints + ints[12];
   const Ints grad_y_b_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -334,7 +334,7 @@ inline void vjp(
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
+    const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x_2 = b_inside ? grad_x : 0.0f;
     grad_x_items[i] = grad_x_2;
@@ -362,7 +362,7 @@ inline void jvp(
   const Ints step_entries = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const Ints tangent_x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -384,7 +384,7 @@ inline void jvp(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const bool tangent_x_mask = a_inside && col_inside;
     const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
@@ -413,7 +413,7 @@ inline void complex_forward(
   const Ints step_entries = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const Ints x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -436,7 +436,7 @@ inline void complex_forward(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long x_offset = strided_offset(a, a_axes, x_a_strides);
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const bool x_mask = a_inside && col_inside;
     const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
@@ -471,7 +471,7 @@ inline void complex_vjp(
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints b_axes = ints + ints[12];
+  const Ints B_axes = ints + ints[12];
   const Ints grad_y_b_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -498,7 +498,7 @@ inline void complex_vjp(
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
+    const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool grad_y_mask = b_inside && col_inside;
     const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
@@ -532,7 +532,7 @@ inline void complex_jvp(
   const Ints step_entries = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const Ints tangent_x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -555,7 +555,7 @@ inline void complex_jvp(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const bool tangent_x_mask = a_inside && col_inside;
     const float tangent_x_real = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;

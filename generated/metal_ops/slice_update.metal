@@ -195,8 +195,8 @@ inline void bool_forward(
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints b_axes = ints + ints[12];
-  const Ints a_axes = ints + ints[13];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
   const Ints u_b_strides = ints + ints[14];
   const Ints x_a_strides = ints + ints[15];
 
@@ -227,10 +227,10 @@ inline void bool_forward(
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long u_offset = strided_offset(b, b_axes, u_b_strides);
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
     const bool x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
     const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     const bool y = (b_inside && u_taken) || ((b_inside ? b : -1) < 0 && x);
@@ -261,8 +261,8 @@ inline void int_forward(
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints b_axes = ints + ints[12];
-  const Ints a_axes = ints + ints[13];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
   const Ints u_b_strides = ints + ints[14];
   const Ints x_a_strides = ints + ints[15];
 
@@ -293,10 +293,10 @@ inline void int_forward(
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long u_offset = strided_offset(b, b_axes, u_b_strides);
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
     const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     const T y = b_inside ? u_taken : x;
@@ -327,8 +327,8 @@ inline void forward(
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints b_axes = ints + ints[12];
-  const Ints a_axes = ints + ints[13];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
   const Ints u_b_strides = ints + ints[14];
   const Ints x_a_strides = ints + ints[15];
 
@@ -359,10 +359,10 @@ inline void forward(
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long u_offset = strided_offset(b, b_axes, u_b_strides);
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float y = b_inside ? u_taken : x;
@@ -391,7 +391,7 @@ inline void grad_x(
   const Ints step_entries = ints + ints[8];
   const Ints b_shape = ints + ints[9];
   const bool condition = ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -409,7 +409,7 @@ inline void grad_x(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const bool grad_y_mask = col_inside && not_grad_y_is_packed;
     const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     bool total_test = true;
@@ -450,7 +450,7 @@ inline void grad_u(
   const Ints step_entries = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -472,7 +472,7 @@ inline void grad_u(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_u_2 = a_inside ? grad_u : 0.0f;
     grad_u_items[i] = grad_u_2;
@@ -505,8 +505,8 @@ inline void jvp(
   const bool has_tangent_u = ints[11];
   const bool condition = ints[12];
   const bool has_tangent_x = ints[13];
-  const Ints b_axes = ints + ints[14];
-  const Ints a_axes = ints + ints[15];
+  const Ints B_axes = ints + ints[14];
+  const Ints A_axes = ints + ints[15];
   const Ints tangent_u_b_strides = ints + ints[16];
   const Ints tangent_x_a_strides = ints + ints[17];
 
@@ -541,7 +541,7 @@ inline void jvp(
         b += source * b_pitch[1 + r];
       }
     }
-    const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
+    const long tangent_u_offset = has_tangent_u ? strided_offset(b, B_axes, tangent_u_b_strides) :
         0;
     bool b_inside = true;
     for (long r = 0; r < R; ++r) {
@@ -559,7 +559,7 @@ inline void jvp(
         (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
-        strided_offset(col, a_axes, tangent_x_a_strides) : 0;
+        strided_offset(col, A_axes, tangent_x_a_strides) : 0;
     const bool tangent_x_mask = has_tangent_x ? col_inside && not_tangent_x_is_packed : false;
     const float tangent_x_scattered = has_tangent_x ?
         (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
@@ -594,8 +594,8 @@ inline void complex_forward(
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
-  const Ints b_axes = ints + ints[12];
-  const Ints a_axes = ints + ints[13];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
   const Ints u_b_strides = ints + ints[14];
   const Ints x_a_strides = ints + ints[15];
 
@@ -623,11 +623,11 @@ inline void complex_forward(
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long u_offset = strided_offset(b, b_axes, u_b_strides);
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const long u_offset_2 = u_offset * 2;
     const bool u_mask = b_inside && col_inside;
     const float u_real = u_mask ? float(u_ptr[u_offset_2]) : 0.0f;
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
     const float u_imag = u_mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
@@ -661,7 +661,7 @@ inline void complex_grad_x(
   const Ints step_entries = ints + ints[8];
   const Ints b_shape = ints + ints[9];
   const bool condition = ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -675,7 +675,7 @@ inline void complex_grad_x(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
@@ -719,7 +719,7 @@ inline void complex_grad_u(
   const Ints step_entries = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const Ints a_axes = ints + ints[11];
+  const Ints A_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -742,7 +742,7 @@ inline void complex_grad_u(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool grad_y_mask = a_inside && col_inside;
     const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
@@ -781,8 +781,8 @@ inline void complex_jvp(
   const bool has_tangent_u = ints[11];
   const bool condition = ints[12];
   const bool has_tangent_x = ints[13];
-  const Ints b_axes = ints + ints[14];
-  const Ints a_axes = ints + ints[15];
+  const Ints B_axes = ints + ints[14];
+  const Ints A_axes = ints + ints[15];
   const Ints tangent_u_b_strides = ints + ints[16];
   const Ints tangent_x_a_strides = ints + ints[17];
 
@@ -811,7 +811,7 @@ inline void complex_jvp(
         b += source * b_pitch[1 + r];
       }
     }
-    const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
+    const long tangent_u_offset = has_tangent_u ? strided_offset(b, B_axes, tangent_u_b_strides) :
         0;
     const long tangent_u_offset_2 = has_tangent_u ? tangent_u_offset * 2 : 0;
     bool b_inside = true;
@@ -829,7 +829,7 @@ inline void complex_jvp(
     const float tangent_u_real = has_tangent_u ?
         (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
-        strided_offset(col, a_axes, tangent_x_a_strides) : 0;
+        strided_offset(col, A_axes, tangent_x_a_strides) : 0;
     const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset * 2 : 0;
     const float tangent_x_real = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;

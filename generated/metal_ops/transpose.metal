@@ -161,7 +161,7 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -179,7 +179,7 @@ inline void bool_forward(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const bool x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
     const bool y = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
     y_items[i] = y;
@@ -200,7 +200,7 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -218,7 +218,7 @@ inline void int_forward(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
     const T y = x_is_packed ? x_packed : x_scattered;
     y_items[i] = y;
@@ -239,7 +239,7 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -257,7 +257,7 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
     const float y = x_is_packed ? x_packed : x_scattered;
     y_items[i] = y;
@@ -278,7 +278,7 @@ inline void vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints grad_y_a_strides = ints + ints[5];
   const Ints grad_x_a_strides = ints + ints[6];
 
@@ -296,11 +296,11 @@ inline void vjp(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const bool grad_y_mask = col_inside && not_grad_y_is_packed;
     const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
+    const long grad_x_offset = strided_offset(col, A_axes, grad_x_a_strides);
     if (row_inside && col_inside) grad_x_ptr[grad_x_offset] = T(grad_x);
   }
 }
@@ -318,7 +318,7 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints tangent_x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -336,7 +336,7 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float tangent_x_packed = tangent_x_items[i];
-    const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(col, A_axes, tangent_x_a_strides);
     const bool tangent_x_mask = col_inside && not_tangent_x_is_packed;
     const float tangent_x_scattered = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) :
         0.0f;
@@ -359,7 +359,7 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -373,7 +373,7 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
@@ -397,7 +397,7 @@ inline void complex_vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints grad_y_a_strides = ints + ints[5];
   const Ints grad_x_a_strides = ints + ints[6];
 
@@ -410,11 +410,11 @@ inline void complex_vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
+    const long grad_x_offset = strided_offset(col, A_axes, grad_x_a_strides);
     const long grad_x_offset_2 = grad_x_offset * 2;
     const bool inside = row_inside && col_inside;
     if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_y_real);
@@ -435,7 +435,7 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_axes = ints + ints[4];
+  const Ints A_axes = ints + ints[4];
   const Ints tangent_x_a_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -449,7 +449,7 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
+    const long tangent_x_offset = strided_offset(col, A_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const float tangent_x_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     const float tangent_x_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;

@@ -20,138 +20,480 @@ Dtypes:
     T: float16, bfloat16, float32, float64, complex64, complex128
 """
 
-import contextlib
-import copy
-import functools
-import hashlib
-import itertools
-import linecache
-import math
-import numbers
-from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
-from torch.autograd import forward_ad
+
+from ._runtime import (
+    _Call,
+    _dot,
+    _find_tile,
+    _first_column,
+    _load,
+    _load_pair,
+    _number,
+    _offset,
+    _Op,
+    _Overload,
+    _parts,
+    _pointwise_tiling,
+    _product_tiling,
+    _rounded_down,
+    _store,
+    _store_pair,
+    _tall_tiling,
+    _vector_tiling,
+    _within,
+)
+
+
+def addmm(a, b, c, alpha=1.0, beta=1.0):
+    """Runs the op that this module's docstring describes, under PyTorch's autograd."""
+    return _OP.apply((a, b, c), alpha, beta)
+
+
+def addmm_vjp(inputs, cotangents, *, alpha=1.0, beta=1.0, wrt=None):
+    """One gradient per input, or None. `wrt` names the inputs whose gradients are wanted."""
+    return _OP.vjp(inputs, cotangents, wrt, alpha, beta)
+
+
+def addmm_jvp(inputs, tangents, *, alpha=1.0, beta=1.0):
+    """One tangent per output, or None. A tangent of None marks an input as inactive."""
+    return _OP.jvp(inputs, tangents, alpha, beta)
 
 
 @triton.jit
-def _offset(index, sizes, strides):
-    # The index runs over several axes. The host has merged all that it can, usually into one.
-    offset = 0
-    for axis in tl.static_range(len(sizes) - 1, 0, -1):
-        offset += index % sizes[axis] * strides[axis]
-        index = index // sizes[axis]
-    return offset + index * strides[0]
+def _addmm_forward(
+    a_ptr,
+    b_ptr,
+    c_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    c_strides,
+    batch_axes,
+    rows,
+    N,
+    K,
+    alpha: tl.float64,
+    beta: tl.float64,
+    COMPUTE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    alpha = tl.full((), alpha, COMPUTE)
+    beta = tl.full((), beta, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+
+    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_inside = depth < K
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
+        depth_t_inside = depth_t < K
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
+        product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
+
+    c_base = _offset(matrix, batch_axes, c_strides[0])
+    inside = row_inside & col_inside
+    c_offset = c_base + row * c_strides[1] + col * c_strides[2]
+    c = tl.load(c_ptr + c_offset, inside).to(COMPUTE)
+    y = alpha * product_so_far + beta * c
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
 @triton.jit
-def _first_column(row, cols, ragged: tl.constexpr):
-    # A ragged row starts early, at a 16-element boundary in memory, so that its tiles are aligned.
-    return -(row * cols % 16) if ragged else tl.zeros((), tl.int64)
+def _addmm_grad_a(
+    b_ptr,
+    grad_y_ptr,
+    grad_a_ptr,
+    b_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    K,
+    N,
+    alpha: tl.float64,
+    COMPUTE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    alpha = tl.full((), alpha, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < K
+
+    grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_inside = depth < N
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
+        depth_t_inside = depth_t < N
+        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
+        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
+        grad_a_product_so_far = _dot(grad_y, b, grad_a_product_so_far, OPERAND, PRECISION)
+
+    grad_a = tl.where(tl.cast(N, tl.int64) > 0, grad_a_product_so_far * alpha, 0.0)
+    tl.store(grad_a_ptr + (matrix * rows + row) * K + col, grad_a, row_inside & col_inside)
 
 
 @triton.jit
-def _within(start, end, count: tl.constexpr, ragged: tl.constexpr = False):
-    # Only `start` needs 64 bits, so each element's test is a 32-bit one.
-    lane = tl.arange(0, count)[None, :]
-    inside = lane < tl.minimum(end - start, count).to(tl.int32)
-    if ragged:
-        inside &= lane >= tl.maximum(-start, 0).to(tl.int32)
-    return inside
+def _addmm_grad_b(
+    a_ptr,
+    grad_y_ptr,
+    grad_b_ptr,
+    a_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    alpha: tl.float64,
+    COMPUTE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    alpha = tl.full((), alpha, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+
+    grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_inside = depth < M
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
+        depth_t_inside = depth_t < M
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
+        grad_b_product_so_far = _dot(a, grad_y, grad_b_product_so_far, OPERAND, PRECISION)
+
+    grad_b = tl.where(tl.cast(M, tl.int64) > 0, grad_b_product_so_far * alpha, 0.0)
+    tl.store(grad_b_ptr + (matrix * rows + row) * N + col, grad_b, row_inside & col_inside)
 
 
 @triton.jit
-def _load(pointer, offset, mask, span):
-    # A mask that can end anywhere costs the vector access, so ragged rows' inner tiles go without.
-    if span is None:
-        value = tl.load(pointer + offset, mask)
-    elif (span[0] >= 0) & (span[0] + mask.shape[1] <= span[1]):
-        value = tl.load(tl.multiple_of(pointer + offset, (16, 16)))
-    else:
-        value = tl.load(pointer + offset, _within(span[0], span[1], mask.shape[1], True))
-    return value
+def _addmm_grad_c(
+    grad_y_ptr,
+    grad_c_ptr,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    beta: tl.float64,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    beta = tl.full((), beta, COMPUTE)
+    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
+    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    batch = row // M
+    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
+    m = row % M
+    inside = row_inside & col_inside
+    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
+    grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+
+    grad_c = grad_y * beta
+    _store(grad_c_ptr, row * N + col, grad_c, inside, span)
 
 
 @triton.jit
-def _store(pointer, offset, value, mask, span):
-    if span is None:
-        tl.store(pointer + offset, value, mask)
-    elif (span[0] >= 0) & (span[0] + mask.shape[1] <= span[1]):
-        tl.store(tl.multiple_of(pointer + offset, (16, 16)), value)
-    else:
-        tl.store(pointer + offset, value, _within(span[0], span[1], mask.shape[1], True))
+def _addmm_complex_forward(
+    a_ptr,
+    b_ptr,
+    c_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    c_strides,
+    batch_axes,
+    rows,
+    N,
+    K,
+    alpha: tl.float64,
+    beta: tl.float64,
+    COMPUTE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    alpha = tl.full((), alpha, COMPUTE)
+    beta = tl.full((), beta, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+
+    product_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    product_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
+        depth_inside = depth < K
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
+        depth_t_inside = depth_t < K
+        b_mask = col_inside & depth_t_inside
+        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
+        product_imag_product_so_far = _dot(
+            a_imag, b_real, product_imag_product_so_far, OPERAND, PRECISION
+        )
+        product_imag_product_so_far_2 = _dot(
+            a_real, b_imag, product_imag_product_so_far_2, OPERAND, PRECISION
+        )
+        product_real_product_so_far = _dot(
+            a_imag, b_imag, product_real_product_so_far, OPERAND, PRECISION
+        )
+        product_real_product_so_far_2 = _dot(
+            a_real, b_real, product_real_product_so_far_2, OPERAND, PRECISION
+        )
+
+    product_real = product_real_product_so_far_2 - product_real_product_so_far
+    c_base = _offset(matrix, batch_axes, c_strides[0])
+    c_offset = (c_base + row * c_strides[1] + col * c_strides[2]) * 2
+    inside = row_inside & col_inside
+    c_real = tl.load(c_ptr + c_offset, inside).to(COMPUTE)
+    y_real = product_real * alpha + c_real * beta
+    offset = ((matrix * rows + row) * N + col) * 2
+    tl.store(y_ptr + offset, y_real, inside)
+    product_imag = product_imag_product_so_far_2 + product_imag_product_so_far
+    c_imag = tl.load(c_ptr + c_offset + 1, inside).to(COMPUTE)
+    y_imag = product_imag * alpha + c_imag * beta
+    tl.store(y_ptr + offset + 1, y_imag, inside)
 
 
 @triton.jit
-def _load_pair(pointer, offset, mask):
-    # Triton finds no vectors across an axis of 2, so two float32 parts move as one 64-bit word.
-    if pointer.dtype.element_ty == tl.float32:
-        word = tl.load(pointer.to(tl.pointer_type(tl.int64)) + offset, mask)
-        real, imag = word.to(tl.int32), (word >> 32).to(tl.int32)
-        return real.to(tl.float32, bitcast=True), imag.to(tl.float32, bitcast=True)
-    else:
-        offset, mask = tl.broadcast(offset, mask)
-        place = 2 * offset[:, :, None] + tl.arange(0, 2)
-        real, imag = tl.split(tl.load(pointer + place, mask[:, :, None]))
-        return real, imag
+def _addmm_complex_grad_a(
+    b_ptr,
+    grad_y_ptr,
+    grad_a_ptr,
+    b_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    K,
+    N,
+    alpha: tl.float64,
+    COMPUTE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    alpha = tl.full((), alpha, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < K
+
+    grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        grad_y_offset = (grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
+        depth_inside = depth < N
+        grad_y_mask = row_inside & depth_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+        b_offset = (b_base + depth_t * b_strides[2] + col * b_strides[1]) * 2
+        depth_t_inside = depth_t < N
+        b_mask = col_inside & depth_t_inside
+        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
+        grad_a_imag_product_so_far = _dot(
+            grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
+        )
+        grad_a_imag_product_so_far_2 = _dot(
+            grad_y_imag, b_real, grad_a_imag_product_so_far_2, OPERAND, PRECISION
+        )
+        grad_a_real_product_so_far = _dot(
+            grad_y_imag, b_imag, grad_a_real_product_so_far, OPERAND, PRECISION
+        )
+        grad_a_real_product_so_far_2 = _dot(
+            grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
+        )
+
+    N_above_zero = tl.cast(N, tl.int64) > 0
+    grad_a_real_choice = tl.where(N_above_zero, grad_a_real_product_so_far_2 * alpha, 0.0)
+    grad_a_real_choice_2 = tl.where(N_above_zero, grad_a_real_product_so_far * alpha, 0.0)
+    grad_a_real = grad_a_real_choice + grad_a_real_choice_2
+    offset = ((matrix * rows + row) * K + col) * 2
+    inside = row_inside & col_inside
+    tl.store(grad_a_ptr + offset, grad_a_real, inside)
+    grad_a_imag_choice = tl.where(N_above_zero, grad_a_imag_product_so_far_2 * alpha, 0.0)
+    grad_a_imag_choice_2 = tl.where(N_above_zero, grad_a_imag_product_so_far * alpha, 0.0)
+    grad_a_imag = grad_a_imag_choice - grad_a_imag_choice_2
+    tl.store(grad_a_ptr + offset + 1, grad_a_imag, inside)
 
 
 @triton.jit
-def _store_pair(pointer, offset, parts, mask):
-    offset, mask = tl.broadcast(offset, mask)
-    real = tl.broadcast_to(parts[0].to(pointer.dtype.element_ty), offset.shape)
-    imag = tl.broadcast_to(parts[1].to(pointer.dtype.element_ty), offset.shape)
-    if pointer.dtype.element_ty == tl.float32:
-        low = real.to(tl.uint32, bitcast=True).to(tl.int64)
-        high = imag.to(tl.int32, bitcast=True).to(tl.int64)
-        tl.store(pointer.to(tl.pointer_type(tl.int64)) + offset, high << 32 | low, mask)
-    else:
-        place = 2 * offset[:, :, None] + tl.arange(0, 2)
-        tl.store(pointer + place, tl.join(real, imag), mask[:, :, None])
+def _addmm_complex_grad_b(
+    a_ptr,
+    grad_y_ptr,
+    grad_b_ptr,
+    a_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    alpha: tl.float64,
+    COMPUTE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    alpha = tl.full((), alpha, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+
+    grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        a_offset = (a_base + depth * a_strides[1] + row * a_strides[2]) * 2
+        depth_inside = depth < M
+        a_mask = row_inside & depth_inside
+        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
+        grad_y_offset = (grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
+        depth_t_inside = depth_t < M
+        grad_y_mask = col_inside & depth_t_inside
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
+        grad_b_imag_product_so_far = _dot(
+            a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
+        )
+        grad_b_imag_product_so_far_2 = _dot(
+            a_real, grad_y_imag, grad_b_imag_product_so_far_2, OPERAND, PRECISION
+        )
+        grad_b_real_product_so_far = _dot(
+            a_imag, grad_y_imag, grad_b_real_product_so_far, OPERAND, PRECISION
+        )
+        grad_b_real_product_so_far_2 = _dot(
+            a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
+        )
+
+    M_above_zero = tl.cast(M, tl.int64) > 0
+    grad_b_real_choice = tl.where(M_above_zero, grad_b_real_product_so_far_2 * alpha, 0.0)
+    grad_b_real_choice_2 = tl.where(M_above_zero, grad_b_real_product_so_far * alpha, 0.0)
+    grad_b_real = grad_b_real_choice + grad_b_real_choice_2
+    offset = ((matrix * rows + row) * N + col) * 2
+    inside = row_inside & col_inside
+    tl.store(grad_b_ptr + offset, grad_b_real, inside)
+    grad_b_imag_choice = tl.where(M_above_zero, grad_b_imag_product_so_far_2 * alpha, 0.0)
+    grad_b_imag_choice_2 = tl.where(M_above_zero, grad_b_imag_product_so_far * alpha, 0.0)
+    grad_b_imag = grad_b_imag_choice - grad_b_imag_choice_2
+    tl.store(grad_b_ptr + offset + 1, grad_b_imag, inside)
 
 
 @triton.jit
-def _find_tile(rows, cols, tile_rows: tl.constexpr, tile_cols: tl.constexpr):
-    # Programs go through bands of eight tiles' rows, so that those that run together share loads.
-    down, across = (rows - 1) // tile_rows + 1, (cols - 1) // tile_cols + 1
-    program = tl.program_id(0).to(tl.int64)
-    matrix, tile = program // across // down, program % (tl.cast(down, tl.int64) * across)
-    band = tile // (8 * across) * 8
-    height, within = tl.minimum(down - band, 8), tile % (8 * across)
-    return matrix, (band + within % height) * tile_rows, within // height * tile_cols
+def _addmm_complex_grad_c(
+    grad_y_ptr,
+    grad_c_ptr,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    beta: tl.float64,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    beta = tl.full((), beta, COMPUTE)
+    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
+    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < N
+    batch = row // M
+    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
+    m = row % M
+    inside = row_inside & col_inside
+    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, inside)
 
-
-@triton.jit
-def _rounded_down(position, step: tl.constexpr):
-    return position // step * step
-
-
-# Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
-_WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
-# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
-# (triton-lang/triton#9433).
-_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
-
-
-@triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
-    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
-    widens: tl.constexpr = operand == tl.float16 and not bounded
-    dtype: tl.constexpr = tl.float32 if widens else operand
-    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
-    if _WIDENS_OPERANDS:
-        left, right = left.to(total.dtype), right.to(total.dtype)
-        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
-    else:
-        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
-    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
-        total += 0.0
-    return total
+    grad_y_real = grad_y[0].to(COMPUTE)
+    grad_c_real = grad_y_real * beta
+    grad_y_imag = grad_y[1].to(COMPUTE)
+    grad_c_imag = grad_y_imag * beta
+    _store_pair(grad_c_ptr, row * N + col, (grad_c_real, grad_c_imag), inside)
 
 
 @triton.jit
@@ -206,59 +548,6 @@ def _addmm_forward_vectors(
     c = tl.load(c_ptr + c_row_2, row_inside).to(COMPUTE)
     y = alpha * product + beta * c
     tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit
-def _addmm_forward(
-    a_ptr,
-    b_ptr,
-    c_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    c_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    alpha: tl.float64,
-    beta: tl.float64,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    alpha = tl.full((), alpha, COMPUTE)
-    beta = tl.full((), beta, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < K
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
-        product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
-
-    c_base = _offset(matrix, batch_axes, c_strides[0])
-    inside = row_inside & col_inside
-    c_offset = c_base + row * c_strides[1] + col * c_strides[2]
-    c = tl.load(c_ptr + c_offset, inside).to(COMPUTE)
-    y = alpha * product_so_far + beta * c
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -356,51 +645,6 @@ def _addmm_forward_join(
     tl.store(y_ptr + row, y, row_inside)
 
 
-@triton.jit
-def _addmm_grad_a(
-    b_ptr,
-    grad_y_ptr,
-    grad_a_ptr,
-    b_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    K,
-    N,
-    alpha: tl.float64,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    alpha = tl.full((), alpha, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-
-    grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, N, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < N
-        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < N
-        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
-        grad_a_product_so_far = _dot(grad_y, b, grad_a_product_so_far, OPERAND, PRECISION)
-
-    grad_a = tl.where(tl.cast(N, tl.int64) > 0, grad_a_product_so_far * alpha, 0.0)
-    tl.store(grad_a_ptr + (matrix * rows + row) * K + col, grad_a, row_inside & col_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _addmm_grad_a_product_pieces(
     b_ptr,
@@ -484,51 +728,6 @@ def _addmm_grad_a_join(
     tl.store(grad_a_ptr + row, grad_a, row_inside)
 
 
-@triton.jit
-def _addmm_grad_b(
-    a_ptr,
-    grad_y_ptr,
-    grad_b_ptr,
-    a_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    alpha: tl.float64,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    alpha = tl.full((), alpha, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < M
-        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        grad_b_product_so_far = _dot(a, grad_y, grad_b_product_so_far, OPERAND, PRECISION)
-
-    grad_b = tl.where(tl.cast(M, tl.int64) > 0, grad_b_product_so_far * alpha, 0.0)
-    tl.store(grad_b_ptr + (matrix * rows + row) * N + col, grad_b, row_inside & col_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _addmm_grad_b_product_pieces(
     a_ptr,
@@ -610,42 +809,6 @@ def _addmm_grad_b_join(
     grad_b_product = tl.sum(lane_grad_b_product, 1, keep_dims=True)
     grad_b = tl.where(tl.cast(M, tl.int64) > 0, grad_b_product * alpha, 0.0)
     tl.store(grad_b_ptr + row, grad_b, row_inside)
-
-
-@triton.jit
-def _addmm_grad_c(
-    grad_y_ptr,
-    grad_c_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    beta: tl.float64,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    beta = tl.full((), beta, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
-
-    grad_c = grad_y * beta
-    _store(grad_c_ptr, row * N + col, grad_c, inside, span)
 
 
 @triton.jit
@@ -1001,83 +1164,6 @@ def _addmm_complex_forward_vectors(
     tl.store(y_ptr + row_offset + 1, y_imag, row_inside)
 
 
-@triton.jit
-def _addmm_complex_forward(
-    a_ptr,
-    b_ptr,
-    c_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    c_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    alpha: tl.float64,
-    beta: tl.float64,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    alpha = tl.full((), alpha, COMPUTE)
-    beta = tl.full((), beta, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    product_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    product_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
-        depth_t_inside = depth_t < K
-        b_mask = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
-        product_imag_product_so_far = _dot(
-            a_imag, b_real, product_imag_product_so_far, OPERAND, PRECISION
-        )
-        product_imag_product_so_far_2 = _dot(
-            a_real, b_imag, product_imag_product_so_far_2, OPERAND, PRECISION
-        )
-        product_real_product_so_far = _dot(
-            a_imag, b_imag, product_real_product_so_far, OPERAND, PRECISION
-        )
-        product_real_product_so_far_2 = _dot(
-            a_real, b_real, product_real_product_so_far_2, OPERAND, PRECISION
-        )
-
-    product_real = product_real_product_so_far_2 - product_real_product_so_far
-    c_base = _offset(matrix, batch_axes, c_strides[0])
-    c_offset = (c_base + row * c_strides[1] + col * c_strides[2]) * 2
-    inside = row_inside & col_inside
-    c_real = tl.load(c_ptr + c_offset, inside).to(COMPUTE)
-    y_real = product_real * alpha + c_real * beta
-    offset = ((matrix * rows + row) * N + col) * 2
-    tl.store(y_ptr + offset, y_real, inside)
-    product_imag = product_imag_product_so_far_2 + product_imag_product_so_far
-    c_imag = tl.load(c_ptr + c_offset + 1, inside).to(COMPUTE)
-    y_imag = product_imag * alpha + c_imag * beta
-    tl.store(y_ptr + offset + 1, y_imag, inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _addmm_complex_forward_pieces(
     a_ptr,
@@ -1221,78 +1307,6 @@ def _addmm_complex_forward_join(
     tl.store(y_ptr + row_offset + 1, y_imag, row_inside)
 
 
-@triton.jit
-def _addmm_complex_grad_a(
-    b_ptr,
-    grad_y_ptr,
-    grad_a_ptr,
-    b_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    K,
-    N,
-    alpha: tl.float64,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    alpha = tl.full((), alpha, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-
-    grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, N, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        grad_y_offset = (grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
-        depth_inside = depth < N
-        grad_y_mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
-        b_offset = (b_base + depth_t * b_strides[2] + col * b_strides[1]) * 2
-        depth_t_inside = depth_t < N
-        b_mask = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
-        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
-        grad_a_imag_product_so_far = _dot(
-            grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
-        )
-        grad_a_imag_product_so_far_2 = _dot(
-            grad_y_imag, b_real, grad_a_imag_product_so_far_2, OPERAND, PRECISION
-        )
-        grad_a_real_product_so_far = _dot(
-            grad_y_imag, b_imag, grad_a_real_product_so_far, OPERAND, PRECISION
-        )
-        grad_a_real_product_so_far_2 = _dot(
-            grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
-        )
-
-    N_above_zero = tl.cast(N, tl.int64) > 0
-    grad_a_real_choice = tl.where(N_above_zero, grad_a_real_product_so_far_2 * alpha, 0.0)
-    grad_a_real_choice_2 = tl.where(N_above_zero, grad_a_real_product_so_far * alpha, 0.0)
-    grad_a_real = grad_a_real_choice + grad_a_real_choice_2
-    offset = ((matrix * rows + row) * K + col) * 2
-    inside = row_inside & col_inside
-    tl.store(grad_a_ptr + offset, grad_a_real, inside)
-    grad_a_imag_choice = tl.where(N_above_zero, grad_a_imag_product_so_far_2 * alpha, 0.0)
-    grad_a_imag_choice_2 = tl.where(N_above_zero, grad_a_imag_product_so_far * alpha, 0.0)
-    grad_a_imag = grad_a_imag_choice - grad_a_imag_choice_2
-    tl.store(grad_a_ptr + offset + 1, grad_a_imag, inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _addmm_complex_grad_a_real_product_pieces(
     b_ptr,
@@ -1423,78 +1437,6 @@ def _addmm_complex_grad_a_join(
     tl.store(grad_a_ptr + row_offset + 1, grad_a_imag, row_inside)
 
 
-@triton.jit
-def _addmm_complex_grad_b(
-    a_ptr,
-    grad_y_ptr,
-    grad_b_ptr,
-    a_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    alpha: tl.float64,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    alpha = tl.full((), alpha, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_base + depth * a_strides[1] + row * a_strides[2]) * 2
-        depth_inside = depth < M
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        grad_y_offset = (grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
-        depth_t_inside = depth_t < M
-        grad_y_mask = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
-        grad_b_imag_product_so_far = _dot(
-            a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
-        )
-        grad_b_imag_product_so_far_2 = _dot(
-            a_real, grad_y_imag, grad_b_imag_product_so_far_2, OPERAND, PRECISION
-        )
-        grad_b_real_product_so_far = _dot(
-            a_imag, grad_y_imag, grad_b_real_product_so_far, OPERAND, PRECISION
-        )
-        grad_b_real_product_so_far_2 = _dot(
-            a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
-        )
-
-    M_above_zero = tl.cast(M, tl.int64) > 0
-    grad_b_real_choice = tl.where(M_above_zero, grad_b_real_product_so_far_2 * alpha, 0.0)
-    grad_b_real_choice_2 = tl.where(M_above_zero, grad_b_real_product_so_far * alpha, 0.0)
-    grad_b_real = grad_b_real_choice + grad_b_real_choice_2
-    offset = ((matrix * rows + row) * N + col) * 2
-    inside = row_inside & col_inside
-    tl.store(grad_b_ptr + offset, grad_b_real, inside)
-    grad_b_imag_choice = tl.where(M_above_zero, grad_b_imag_product_so_far_2 * alpha, 0.0)
-    grad_b_imag_choice_2 = tl.where(M_above_zero, grad_b_imag_product_so_far * alpha, 0.0)
-    grad_b_imag = grad_b_imag_choice - grad_b_imag_choice_2
-    tl.store(grad_b_ptr + offset + 1, grad_b_imag, inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _addmm_complex_grad_b_real_product_pieces(
     a_ptr,
@@ -1623,40 +1565,6 @@ def _addmm_complex_grad_b_join(
     grad_b_imag_choice = tl.where(M_above_zero, grad_b_imag_product_2 * alpha, 0.0)
     grad_b_imag = tl.where(M_above_zero, grad_b_imag_product * alpha, 0.0) - grad_b_imag_choice
     tl.store(grad_b_ptr + row_offset + 1, grad_b_imag, row_inside)
-
-
-@triton.jit
-def _addmm_complex_grad_c(
-    grad_y_ptr,
-    grad_c_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    beta: tl.float64,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    beta = tl.full((), beta, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    batch = row // M
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, inside)
-
-    grad_y_real = grad_y[0].to(COMPUTE)
-    grad_c_real = grad_y_real * beta
-    grad_y_imag = grad_y[1].to(COMPUTE)
-    grad_c_imag = grad_y_imag * beta
-    _store_pair(grad_c_ptr, row * N + col, (grad_c_real, grad_c_imag), inside)
 
 
 @triton.jit
@@ -2226,9 +2134,9 @@ def _addmm_complex_jvp_join(
     tl.store(tangent_y_ptr + row_offset + 1, tangent_y_imag, row_inside)
 
 
-def _prepare(inputs, alpha, beta):
+def _prepare(op, inputs, alpha, beta):
     call = _Call(
-        inputs, {"alpha": _number("alpha", alpha, float), "beta": _number("beta", beta, float)}
+        op, inputs, {"alpha": _number("alpha", alpha, float), "beta": _number("beta", beta, float)}
     )
     call.read_shapes()
     return call
@@ -2250,103 +2158,35 @@ def _forward(call, save, a, b, c):
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
-    alpha = call.params["alpha"]
-    beta = call.params["beta"]
     if M <= 2 and K >= 256:
-        grid, tiling = _tall_tiling(batch * M * N, K)
-        call.launch(
-            _addmm_forward_vectors,
-            grid,
-            a,
-            b,
-            c,
-            y,
-            call.stride["a"],
-            call.stride["b"],
-            call.stride["c"],
-            call.merged["..."],
-            batch * M * N,
-            K,
-            N,
-            M,
-            alpha,
-            beta,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * M * N, K)
+        call.launch(_addmm_forward_vectors, tiling, (a, b, c, y))
     if not (M <= 2 and K >= 256) and not (
         K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(1, 0), loads=(1, 1, 0, 0))
-        call.launch(
-            _addmm_forward,
-            grid,
-            a,
-            b,
-            c,
-            y,
-            call.stride["a"],
-            call.stride["b"],
-            call.stride["c"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            alpha,
-            beta,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
-            PRECISION="ieee",
-            **tiling,
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
+        call.launch(_addmm_forward, tiling, (a, b, c, y), PRECISION="ieee")
     if (
         not (M <= 2 and K >= 256)
         and K >= 4096
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
         )
         call.launch(
             _addmm_forward_pieces,
-            grid,
-            a,
-            b,
-            product_pieces,
-            call.stride["a"],
-            call.stride["b"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            batch,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (a, b, product_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _addmm_forward_join,
-            grid,
-            c,
-            product_pieces,
-            y,
-            call.stride["c"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            M,
-            alpha,
-            beta,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_addmm_forward_join, tiling, (c, product_pieces, y))
     return (y,)
 
 
@@ -2377,153 +2217,59 @@ def _vjp(call, wanted, a, b, grad_y):
         if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
         else None
     )
-    alpha = call.params["alpha"]
-    beta = call.params["beta"]
+    precise = call.is_precise("T")
     if (
         not (N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33)
         and grad_a is not None
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, M, K, operand, held=(1, 0), loads=(1, 1, 0, 0))
-        call.launch(
-            _addmm_grad_a,
-            grid,
-            b,
-            grad_y,
-            grad_a,
-            call.stride["b"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            M,
-            K,
-            N,
-            alpha,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
-            PRECISION="ieee",
-            **tiling,
+        tiling = _product_tiling(
+            batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
+        call.launch(_addmm_grad_a, tiling, (b, grad_y, grad_a), PRECISION="ieee")
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, M, K, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
         )
         call.launch(
             _addmm_grad_a_product_pieces,
-            grid,
-            b,
-            grad_y,
-            grad_a_product_pieces,
-            call.stride["b"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            M,
-            K,
-            pieces,
-            width,
-            N,
-            batch,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (b, grad_y, grad_a_product_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * K, pieces)
-        call.launch(
-            _addmm_grad_a_join,
-            grid,
-            grad_a_product_pieces,
-            grad_a,
-            batch * M * K,
-            pieces,
-            N,
-            alpha,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * M * K, pieces)
+        call.launch(_addmm_grad_a_join, tiling, (grad_a_product_pieces, grad_a))
     if (
         not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33)
         and grad_b is not None
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0))
-        call.launch(
-            _addmm_grad_b,
-            grid,
-            a,
-            grad_y,
-            grad_b,
-            call.stride["a"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            N,
-            M,
-            alpha,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
-            PRECISION="ieee",
-            **tiling,
+        tiling = _product_tiling(
+            batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
+        call.launch(_addmm_grad_b, tiling, (a, grad_y, grad_b), PRECISION="ieee")
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
+        tiling = _product_tiling(
+            batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
         )
         call.launch(
             _addmm_grad_b_product_pieces,
-            grid,
-            a,
-            grad_y,
-            grad_b_product_pieces,
-            call.stride["a"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            N,
-            pieces_2,
-            width_2,
-            M,
-            batch,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (a, grad_y, grad_b_product_pieces),
+            pieces=pieces_2,
+            width_2=width_2,
+            batch=batch,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * K * N, pieces_2)
-        call.launch(
-            _addmm_grad_b_join,
-            grid,
-            grad_b_product_pieces,
-            grad_b,
-            batch * K * N,
-            pieces_2,
-            M,
-            alpha,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * K * N, pieces_2)
+        call.launch(_addmm_grad_b_join, tiling, (grad_b_product_pieces, grad_b))
     if grad_c is not None:
         ragged = call.is_ragged(batch * M, N, grad_y, grad_c)
-        precise = call.is_precise("T")
-        grid, tiling = _pointwise_tiling(
+        tiling = _pointwise_tiling(
             batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(
-            _addmm_grad_c,
-            grid,
-            grad_y,
-            grad_c,
-            call.stride["grad_y"],
-            call.merged["..."],
-            batch * M,
-            N,
-            M,
-            beta,
-            COMPUTE=call.tl_dtype["real"],
-            RAGGED=ragged,
-            **tiling,
-        )
+        call.launch(_addmm_grad_c, tiling, (grad_y, grad_c), RAGGED=ragged)
     return (call.unstretch("a", grad_a), call.unstretch("b", grad_b), call.unstretch("c", grad_c))
 
 
@@ -2554,91 +2300,50 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
         and tangent_b is not None
         else None
     )
-    alpha = call.params["alpha"]
-    beta = call.params["beta"]
     if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(2, 0), loads=(2, 2, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0)
+        )
         call.launch(
-            _addmm_jvp,
-            grid,
-            a,
-            b,
-            tangent_a,
-            tangent_b,
-            tangent_c,
-            tangent_y,
-            call.stride["a"],
-            call.stride["b"],
-            call.stride["tangent_a"],
-            call.stride["tangent_b"],
-            call.stride["tangent_c"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            alpha,
-            beta,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
-            PRECISION="ieee",
-            **tiling,
+            _addmm_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_c, tangent_y), PRECISION="ieee"
         )
     if (
         K >= 4096
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         and (tangent_a is not None or tangent_b is not None)
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(2, 0), loads=(2, 2, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0), pieces=pieces
         )
         call.launch(
             _addmm_jvp_pieces,
-            grid,
-            a,
-            b,
-            tangent_a,
-            tangent_b,
-            tangent_product_product_pieces,
-            tangent_product_product_pieces_2,
-            call.stride["a"],
-            call.stride["b"],
-            call.stride["tangent_a"],
-            call.stride["tangent_b"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            batch,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (
+                a,
+                b,
+                tangent_a,
+                tangent_b,
+                tangent_product_product_pieces,
+                tangent_product_product_pieces_2,
+            ),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             PRECISION="ieee",
-            **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
+        tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
             _addmm_jvp_join,
-            grid,
-            tangent_c,
-            tangent_product_product_pieces,
-            tangent_product_product_pieces_2,
-            tangent_y,
-            call.stride["tangent_c"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            M,
-            alpha,
-            beta,
+            tiling,
+            (
+                tangent_c,
+                tangent_product_product_pieces,
+                tangent_product_product_pieces_2,
+                tangent_y,
+            ),
             HAS_TANGENT_B=tangent_b is not None,
             HAS_TANGENT_A=tangent_a is not None,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
         )
     return (tangent_y,)
 
@@ -2680,108 +2385,61 @@ def _forward_complex(call, save, a, b, c):
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
-    alpha = call.params["alpha"]
-    beta = call.params["beta"]
     if M <= 2 and K >= 256:
-        grid, tiling = _vector_tiling(batch * M * N)
+        tiling = _vector_tiling(batch * M * N, K)
         call.launch(
             _addmm_complex_forward_vectors,
-            grid,
-            call.do(_parts, a),
-            call.do(_parts, b),
-            call.do(_parts, c),
-            call.do(_parts, y),
-            call.stride["a"],
-            call.stride["b"],
-            call.stride["c"],
-            call.merged["..."],
-            batch * M * N,
-            K,
-            N,
-            M,
-            alpha,
-            beta,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            tiling,
+            (call.do(_parts, a), call.do(_parts, b), call.do(_parts, c), call.do(_parts, y)),
         )
     if not (M <= 2 and K >= 256) and not (
         K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(4, 0), loads=(2, 2, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
+        )
         call.launch(
             _addmm_complex_forward,
-            grid,
-            call.do(_parts, a),
-            call.do(_parts, b),
-            call.do(_parts, c),
-            call.do(_parts, y),
-            call.stride["a"],
-            call.stride["b"],
-            call.stride["c"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            alpha,
-            beta,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (call.do(_parts, a), call.do(_parts, b), call.do(_parts, c), call.do(_parts, y)),
             PRECISION="ieee",
-            **tiling,
         )
     if (
         not (M <= 2 and K >= 256)
         and K >= 4096
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces
         )
         call.launch(
             _addmm_complex_forward_pieces,
-            grid,
-            call.do(_parts, a),
-            call.do(_parts, b),
-            product_real_product_pieces,
-            product_real_product_pieces_2,
-            product_imag_product_pieces,
-            product_imag_product_pieces_2,
-            call.stride["a"],
-            call.stride["b"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            batch,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (
+                call.do(_parts, a),
+                call.do(_parts, b),
+                product_real_product_pieces,
+                product_real_product_pieces_2,
+                product_imag_product_pieces,
+                product_imag_product_pieces_2,
+            ),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
+        tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
             _addmm_complex_forward_join,
-            grid,
-            call.do(_parts, c),
-            product_real_product_pieces,
-            product_real_product_pieces_2,
-            product_imag_product_pieces,
-            product_imag_product_pieces_2,
-            call.do(_parts, y),
-            call.stride["c"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            M,
-            alpha,
-            beta,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            tiling,
+            (
+                call.do(_parts, c),
+                product_real_product_pieces,
+                product_real_product_pieces_2,
+                product_imag_product_pieces,
+                product_imag_product_pieces_2,
+                call.do(_parts, y),
+            ),
         )
     return (y,)
 
@@ -2843,159 +2501,100 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
         else None
     )
-    alpha = call.params["alpha"]
-    beta = call.params["beta"]
     if (
         not (N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33)
         and grad_a is not None
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, M, K, operand, held=(4, 0), loads=(2, 2, 0, 0))
+        tiling = _product_tiling(
+            batch, M, K, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
+        )
         call.launch(
             _addmm_complex_grad_a,
-            grid,
-            call.do(_parts, b),
-            call.do(_parts, grad_y),
-            call.do(_parts, grad_a),
-            call.stride["b"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            M,
-            K,
-            N,
-            alpha,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (call.do(_parts, b), call.do(_parts, grad_y), call.do(_parts, grad_a)),
             PRECISION="ieee",
-            **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, M, K, operand, held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, K, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces
         )
         call.launch(
             _addmm_complex_grad_a_real_product_pieces,
-            grid,
-            call.do(_parts, b),
-            call.do(_parts, grad_y),
-            grad_a_real_product_pieces,
-            grad_a_real_product_pieces_2,
-            grad_a_imag_product_pieces,
-            grad_a_imag_product_pieces_2,
-            call.stride["b"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            M,
-            K,
-            pieces,
-            width,
-            N,
-            batch,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (
+                call.do(_parts, b),
+                call.do(_parts, grad_y),
+                grad_a_real_product_pieces,
+                grad_a_real_product_pieces_2,
+                grad_a_imag_product_pieces,
+                grad_a_imag_product_pieces_2,
+            ),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * K, pieces)
+        tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(
             _addmm_complex_grad_a_join,
-            grid,
-            grad_a_real_product_pieces,
-            grad_a_real_product_pieces_2,
-            grad_a_imag_product_pieces,
-            grad_a_imag_product_pieces_2,
-            call.do(_parts, grad_a),
-            batch * M * K,
-            pieces,
-            N,
-            alpha,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            tiling,
+            (
+                grad_a_real_product_pieces,
+                grad_a_real_product_pieces_2,
+                grad_a_imag_product_pieces,
+                grad_a_imag_product_pieces_2,
+                call.do(_parts, grad_a),
+            ),
         )
     if (
         not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33)
         and grad_b is not None
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, K, N, operand, held=(4, 0), loads=(2, 2, 0, 0))
+        tiling = _product_tiling(
+            batch, K, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
+        )
         call.launch(
             _addmm_complex_grad_b,
-            grid,
-            call.do(_parts, a),
-            call.do(_parts, grad_y),
-            call.do(_parts, grad_b),
-            call.stride["a"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            N,
-            M,
-            alpha,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (call.do(_parts, a), call.do(_parts, grad_y), call.do(_parts, grad_b)),
             PRECISION="ieee",
-            **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, K, N, operand, held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces_2
+        tiling = _product_tiling(
+            batch, K, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces_2
         )
         call.launch(
             _addmm_complex_grad_b_real_product_pieces,
-            grid,
-            call.do(_parts, a),
-            call.do(_parts, grad_y),
-            grad_b_real_product_pieces,
-            grad_b_real_product_pieces_2,
-            grad_b_imag_product_pieces,
-            grad_b_imag_product_pieces_2,
-            call.stride["a"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            N,
-            pieces_2,
-            width_2,
-            M,
-            batch,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (
+                call.do(_parts, a),
+                call.do(_parts, grad_y),
+                grad_b_real_product_pieces,
+                grad_b_real_product_pieces_2,
+                grad_b_imag_product_pieces,
+                grad_b_imag_product_pieces_2,
+            ),
+            pieces=pieces_2,
+            width_2=width_2,
+            batch=batch,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * K * N, pieces_2)
+        tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
             _addmm_complex_grad_b_join,
-            grid,
-            grad_b_real_product_pieces,
-            grad_b_real_product_pieces_2,
-            grad_b_imag_product_pieces,
-            grad_b_imag_product_pieces_2,
-            call.do(_parts, grad_b),
-            batch * K * N,
-            pieces_2,
-            M,
-            alpha,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            tiling,
+            (
+                grad_b_real_product_pieces,
+                grad_b_real_product_pieces_2,
+                grad_b_imag_product_pieces,
+                grad_b_imag_product_pieces_2,
+                call.do(_parts, grad_b),
+            ),
         )
     if grad_c is not None:
-        grid, tiling = _pointwise_tiling(batch * M, N, items=4, tall=call.is_crossed)
+        tiling = _pointwise_tiling(batch * M, N, items=4, tall=call.is_crossed)
         call.launch(
-            _addmm_complex_grad_c,
-            grid,
-            call.do(_parts, grad_y),
-            call.do(_parts, grad_c),
-            call.stride["grad_y"],
-            call.merged["..."],
-            batch * M,
-            N,
-            M,
-            beta,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            _addmm_complex_grad_c, tiling, (call.do(_parts, grad_y), call.do(_parts, grad_c))
         )
     return (call.unstretch("a", grad_a), call.unstretch("b", grad_b), call.unstretch("c", grad_c))
 
@@ -3069,1255 +2668,103 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
         and tangent_b is not None
         else None
     )
-    alpha = call.params["alpha"]
-    beta = call.params["beta"]
     if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(8, 0), loads=(4, 4, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(8, 0), loads=(4, 4, 0, 0)
+        )
         call.launch(
             _addmm_complex_jvp,
-            grid,
-            call.do(_parts, a),
-            call.do(_parts, b),
-            call.do(_parts, tangent_a),
-            call.do(_parts, tangent_b),
-            call.do(_parts, tangent_c),
-            call.do(_parts, tangent_y),
-            call.stride["a"],
-            call.stride["b"],
-            call.stride["tangent_a"],
-            call.stride["tangent_b"],
-            call.stride["tangent_c"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            alpha,
-            beta,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (
+                call.do(_parts, a),
+                call.do(_parts, b),
+                call.do(_parts, tangent_a),
+                call.do(_parts, tangent_b),
+                call.do(_parts, tangent_c),
+                call.do(_parts, tangent_y),
+            ),
             PRECISION="ieee",
-            **tiling,
         )
     if (
         K >= 4096
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         and (tangent_a is not None or tangent_b is not None)
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(8, 0), loads=(4, 4, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(8, 0), loads=(4, 4, 0, 0), pieces=pieces
         )
         call.launch(
             _addmm_complex_jvp_pieces,
-            grid,
-            call.do(_parts, a),
-            call.do(_parts, b),
-            call.do(_parts, tangent_a),
-            call.do(_parts, tangent_b),
-            tangent_product_real_product_pieces,
-            tangent_product_real_product_pieces_2,
-            tangent_product_real_product_pieces_3,
-            tangent_product_real_product_pieces_4,
-            tangent_product_imag_product_pieces,
-            tangent_product_imag_product_pieces_2,
-            tangent_product_imag_product_pieces_3,
-            tangent_product_imag_product_pieces_4,
-            call.stride["a"],
-            call.stride["b"],
-            call.stride["tangent_a"],
-            call.stride["tangent_b"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            batch,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (
+                call.do(_parts, a),
+                call.do(_parts, b),
+                call.do(_parts, tangent_a),
+                call.do(_parts, tangent_b),
+                tangent_product_real_product_pieces,
+                tangent_product_real_product_pieces_2,
+                tangent_product_real_product_pieces_3,
+                tangent_product_real_product_pieces_4,
+                tangent_product_imag_product_pieces,
+                tangent_product_imag_product_pieces_2,
+                tangent_product_imag_product_pieces_3,
+                tangent_product_imag_product_pieces_4,
+            ),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             PRECISION="ieee",
-            **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
+        tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
             _addmm_complex_jvp_join,
-            grid,
-            call.do(_parts, tangent_c),
-            tangent_product_real_product_pieces,
-            tangent_product_real_product_pieces_2,
-            tangent_product_real_product_pieces_3,
-            tangent_product_real_product_pieces_4,
-            tangent_product_imag_product_pieces,
-            tangent_product_imag_product_pieces_2,
-            tangent_product_imag_product_pieces_3,
-            tangent_product_imag_product_pieces_4,
-            call.do(_parts, tangent_y),
-            call.stride["tangent_c"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            M,
-            alpha,
-            beta,
+            tiling,
+            (
+                call.do(_parts, tangent_c),
+                tangent_product_real_product_pieces,
+                tangent_product_real_product_pieces_2,
+                tangent_product_real_product_pieces_3,
+                tangent_product_real_product_pieces_4,
+                tangent_product_imag_product_pieces,
+                tangent_product_imag_product_pieces_2,
+                tangent_product_imag_product_pieces_3,
+                tangent_product_imag_product_pieces_4,
+                call.do(_parts, tangent_y),
+            ),
             HAS_TANGENT_B=tangent_b is not None,
             HAS_TANGENT_A=tangent_a is not None,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
         )
     return (tangent_y,)
 
 
-_INPUTS = ("a", "b", "c")
-_OUTPUTS = ("y",)
-_SHAPES = {
-    "a": ("...", "M", "K"),
-    "b": ("...", "K", "N"),
-    "c": ("...", "M", "N"),
-    "y": ("...", "M", "N"),
-}
-_TYPES = {"a": "T", "b": "T", "c": "T", "y": "T"}
-_DTYPES = {
-    "T": (
-        torch.float16,
-        torch.bfloat16,
-        torch.float32,
-        torch.float64,
-        torch.complex64,
-        torch.complex128,
-    ),
-}
-_DEFAULTS = {}
-_VARIABLES = ("T",)
-_SCHEMAS = (
-    "Tensor?[] tensors, Scalar? x0, Scalar? x1, Scalar? x2, float? p0, float? p1",
-    "Tensor?[] tensors, float? p0, float? p1",
-)
-_IS_INTERPRETED = not isinstance(_addmm_forward_vectors, triton.JITFunction)
-
-# The dimensions along which the op is a plain map, so that vmap and DTensor can use them.
-_INDEPENDENT = ("...", "M", "N")
-
-# For each mode: the tensors that its operands are shaped like, and the targets of its results.
-_MODES = {
-    "forward": (("a", "b", "c"), ("y",)),
-    "vjp": (("a", "b", "c", "y"), ("a", "b", "c")),
-    "jvp": (("a", "b", "c", "a", "b", "c"), ("y",)),
-}
-
-# For each kind of dtype: the launchers, what the forward one returns, what the VJP reads, and the
-# tensors that take no derivative.
-_OVERLOADS = {
-    ("float",): SimpleNamespace(
-        forward=_forward,
-        vjp=_vjp,
-        jvp=_jvp,
-        results=("y",),
-        saved=("a", "b"),
-        constant=(),
-    ),
-    ("complex",): SimpleNamespace(
-        forward=_forward_complex,
-        vjp=_vjp_complex,
-        jvp=_jvp_complex,
-        results=("y",),
-        saved=("a", "b"),
-        constant=(),
-    ),
-}
-
-
-def addmm(a, b, c, alpha=1.0, beta=1.0):
-    """Runs the op that this module's docstring describes, under PyTorch's autograd."""
-    return _apply((a, b, c), alpha, beta)
-
-
-def addmm_vjp(inputs, cotangents, *, alpha=1.0, beta=1.0, wrt=None):
-    """One gradient per input, or None. `wrt` names the inputs whose gradients are wanted."""
-    return _vjp_at(inputs, cotangents, wrt, alpha, beta)
-
-
-def addmm_jvp(inputs, tangents, *, alpha=1.0, beta=1.0):
-    """One tangent per output, or None. A tangent of None marks an input as inactive."""
-    return _jvp_at(inputs, tangents, alpha, beta)
-
-
-# The rest is common to all ops: tile sizes, argument checks, and what PyTorch needs of an op.
-
-
-def _cover(size):
-    """The power of two that a tile needs to span `size`. Few values mean few compiles."""
-    return 1 << (max(size, 2) - 1).bit_length()
-
-
-def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
-    # More items per thread spread its addressing and its share of each reduction more thinly.
-    warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
-    grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
-
-
-def _items(cols, items, programs=None):
-    # Where a row ends within a vector, each element takes a register and a predicate of its own.
-    if cols % 16 == 0:
-        return items
-    return min(items, 16 if programs is None else 8)
-
-
-@functools.lru_cache(maxsize=256)
-def _pointwise_tiling(rows, cols, programs=None, items=16, ragged=False, tall=False):
-    if tall and min(rows, cols) >= 16:
-        return _tiling(rows, 64, 64, -(-cols // 64), None)
-    items = _items(cols, items, programs)
-    size = 2048 if programs is not None else 128 * items
-    tile_cols = size if rows == 1 else min(_cover(cols), size)
-    tiles = -(-(cols + 15 * (ragged and rows > 1)) // tile_cols)
-    return _tiling(rows, size // tile_cols, tile_cols, tiles, programs, items)
-
-
-def _vector_tiling(rows):
-    # One warp for each sum: with more, joining their totals would be much of the work.
-    return _tiling(rows, 1, 1024, 1, None, 32)
-
-
-@functools.lru_cache(maxsize=256)
-def _tall_tiling(rows, cols):
-    # Neighbouring rows are neighbours in memory, so a tile needs many of them.
-    tile_cols = 64 if cols > 8 else 8
-    return _tiling(rows, 2048 // tile_cols, tile_cols, 1, None)
-
-
-def _shared_memory():
-    """What one program may use. Without a GPU, plan as for an H100."""
-    target = None if _IS_INTERPRETED else triton.runtime.driver.active.get_current_target()
-    if target is not None and target.backend != "cuda":
-        return 64 * 1024
-    return {80: 163, 90: 227, 100: 227}.get(target.arch if target else 90, 99) * 1024
-
-
-def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, pieces=1, stats=False):
-    """`held` counts the products and the inner ones, and `loads` the tiles of each side."""
-    (products, inners), size = held, operand.primitive_bitwidth // 8
-    most = 128 if size == 2 else 64 if size == 4 else 32
-    tile_rows, tile_cols, span = (min(max(_cover(n), 16), most) for n in (rows, cols, features))
-    tile_depth = most // (2 if inners < 2 else 4) if size == 2 else 16
-    if stats and span > 64:
-        # A statistic of each position along the depth takes registers in every thread.
-        tile_depth //= 2
-    # Every accumulator stays in registers.
-    while tile_rows * tile_cols * products > most * most and max(tile_rows, tile_cols) > 16:
-        if tile_rows >= tile_cols:
-            tile_rows //= 2
-        else:
-            tile_cols //= 2
-
-    def memory(stages):
-        left, right, own, other = loads
-        moving = tile_depth * (left * tile_rows + right * tile_cols + other * span)
-        return size * (stages * moving + own * tile_rows * span + 2 * tile_rows * tile_depth)
-
-    stages = 2 if inners > 1 and tile_depth > 16 else 3 if inners or size > 2 else 4
-    limit = _shared_memory()
-    while memory(stages) > limit and (stages > 1 or tile_rows > 16):
-        if stages > 2 or (stages > 1 and tile_depth == 16):
-            stages -= 1
-        elif tile_depth > 16:
-            tile_depth //= 2
-        else:
-            tile_rows //= 2
-    tiling = {"ROWS": tile_rows, "COLS": tile_cols, "DEPTH": tile_depth}
-    tiling |= {"FEATURES": span} if inners else {}
-    warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
-    grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
-
-
-Shape = tuple[int, ...]
-Pattern = tuple[str, ...]
-
-
-def _labels(pattern: Pattern, rank: int) -> Pattern:
-    """The dimension that each axis belongs to. The first `...` takes the spare axes."""
-    if "..." not in pattern:
-        return pattern
-    at = pattern.index("...")
-    return pattern[:at] + ("...",) * (rank - len(pattern) + 1) + pattern[at + 1 :]
-
-
-def _stretched(shape: Shape, other: Shape) -> Shape:
-    """`shape`, broadcast against `other`. A tracer's symbols are compared only where need be."""
-    found = [*other[: max(len(other) - len(shape), 0)], *shape]
-    for at in range(-min(len(shape), len(other)), 0):
-        a, b = shape[at], other[at]
-        is_one = [type(size) is int and size == 1 for size in (a, b)]
-        if is_one[0] or (not is_one[1] and a != b and a == 1):
-            found[at] = b
-    return tuple(found)
-
-
-def _coalesce(sizes: Shape, strides: list[list[int]], rank: int) -> list[Shape]:
-    """Merges the axes that every tensor steps through evenly. Returns the sizes, then strides."""
-    axes: list[list[int]] = []
-    for axis in range(-len(sizes), 0) if all(sizes) else ():
-        size, steps = sizes[axis], [own[axis] if len(own) >= -axis else 0 for own in strides]
-        if axes and axes[-1][1:] == [step * size for step in steps]:
-            axes[-1] = [axes[-1][0] * size, *steps]
-        elif size != 1:
-            axes.append([size, *steps])
-    padding = [[int(all(sizes))] + [0] * len(strides)] * (rank - len(axes))
-    return list(zip(*padding, *axes, strict=True))
-
-
-def _number(name: str, value: Any, kind: Any, limits: Any = None) -> Any:
-    # A tracer's symbol stays one.
-    if type(value).__name__ in ("SymInt", f"Sym{kind.__name__.title()}"):
-        return value
-    if not isinstance(value, numbers.Real if kind is float else numbers.Integral):
-        raise TypeError(f"`{name}` must be a Python {kind.__name__}, not {type(value).__name__}")
-    low, high = (limits.min, limits.max) if limits else (-(2**63), 2**63 - 1)
-    number = kind(value)
-    if isinstance(number, int) and not low <= number <= high:
-        dtype = limits.dtype if limits else "int64"
-        raise ValueError(f"`{name}` is {value}, which does not fit {dtype}")
-    return number
-
-
-def _scalar(name: str, value: Any, limits: Any, is_complex: bool) -> Any:
-    """A Python number that stands for a tensor. An integer dtype has `limits`."""
-    if not is_complex:
-        _number(name, value, int if limits else float, limits)
-    return value
-
-
-def _choice(name: str, value: Any, choices: Sequence[Any]) -> Any:
-    if value not in choices:
-        raise ValueError(f"`{name}` must be one of {list(choices)}, not {value!r}")
-    return value
-
-
-def _selection(wrt: Any, names: Sequence[str]) -> set[str]:
-    chosen = names if wrt is None else [wrt] if isinstance(wrt, str) else wrt
-    return {_choice("wrt", name, names) for name in chosen}
-
-
-def _one_each(what: str, values: Any, names: Sequence[str], least: int) -> tuple[Any, ...]:
-    if not isinstance(values, tuple | list) or not least <= len(values) <= len(names):
-        raise ValueError(f"`{what}` must be a tuple with an entry for each of {list(names)}")
-    return (*values, *[None] * (len(names) - len(values)))
-
-
-def _unify(
-    found: Mapping[str, Any],
-    types: Mapping[str, str],
-    allowed: Mapping[str, Sequence[Any]],
-    passed: Mapping[str, Any],
-) -> dict[str, Any]:
-    """The dtype of each type variable, from its tensors, or else from its Python numbers."""
-    chosen: dict[str, Any] = {}
-    for name, dtype in found.items():
-        if dtype not in allowed[types[name]]:
-            expected = " or ".join(map(str, allowed[types[name]]))
-            raise TypeError(f"`{name}` must be {expected}, not {dtype}")
-        if chosen.setdefault(types[name], dtype) != dtype:
-            first = next(other for other in found if types[other] == types[name])
-            raise TypeError(f"`{name}` is {dtype} and `{first}` is {found[first]}; they must match")
-    for variable, dtypes in allowed.items():
-        if variable not in chosen:
-            usual = [dtype for dtype in dtypes if str(dtype).endswith(("float32", "int64"))]
-            floats = [
-                dtype for dtype in found.values() if dtype in dtypes and "float" in str(dtype)
-            ]
-            own = {type(value) for name, value in passed.items() if types[name] == variable}
-            word = "complex" if complex in own else "float" if float in own else ""
-            usual += [dtype for dtype in dtypes if str(dtype).endswith("complex64")]
-            fitting = (dtype for dtype in (*floats, *usual) if word in str(dtype))
-            chosen[variable] = (*fitting, *floats, *usual, dtypes[-1])[0]
-    return chosen
-
-
-class _Dims:
-    """The dimensions of one call. `...` stands for any number of axes, which broadcast."""
-
-    def __init__(self, declared: Mapping[str, Pattern]) -> None:
-        self.declared = declared
-        self.patterns = dict(declared)
-        self.groups = ["..."]
-        self.size: dict[str, int] = {}
-        self.axes: dict[str, Shape] = {}
-        self.merged: dict[str, Shape] = {}
-        self.shapes: dict[str, Shape] = {}
-        self.origin: dict[str, str] = {}
-        self.orders: dict[str, Shape] = {}
-        self.loose: set[str] = set()
-        self.is_permuted = self.is_crossed = False
-
-    def read(self, name: str, shape: Shape, flexible: Sequence[str] = ()) -> None:
-        """A dimension is `loose` while every tensor so far may be broadcast along it."""
-        left_out = self.left_out(name, len(shape))
-        rank = len(shape) + len(left_out)
-        if len(_labels(self.patterns[name], rank)) != rank or not {*left_out} <= {*flexible}:
-            expected = ", ".join(self.declared[name])
-            raise ValueError(f"`{name}` must have shape [{expected}], not {list(shape)}")
-        for dim, own in self.parts(name, shape).items():
-            self.origin.setdefault(dim, name)
-            known = self.axes.get(dim, own)
-            stays_loose = dim in flexible and (dim in self.loose or dim not in self.axes)
-            if dim == "..." or dim in flexible:
-                own = _stretched(own, known)
-            if dim == "..." or dim in self.loose:
-                known = _stretched(known, own)
-            self.loose = self.loose | {dim} if stays_loose else self.loose - {dim}
-            if own != known:
-                other = self.origin[dim]
-                found = f"`{other}` has shape {list(self.own_shape(other))}"
-                found = found if other != name else f"{dim} must be {list(known)}"
-                given = list(self.shapes.get(name, shape))
-                raise ValueError(f"`{name}` has shape {given} and {found}, which disagree on {dim}")
-            self.axes[dim], self.size[dim] = own, math.prod(own)
-
-    def left_out(self, name: str, rank: int) -> Pattern:
-        """The first dimensions, where a tensor has too few axes. They broadcast, as in NumPy."""
-        pattern = self.patterns[name]
-        named = pattern[1:] if pattern[:1] == ("...",) else pattern
-        return () if "..." in named else named[: max(len(named) - rank, 0)]
-
-    def read_shapes(self, *arranged: str) -> None:
-        for name, shape in self.shapes.items():
-            if name not in arranged:
-                self.read(name, shape)
-
-    def check_seed(self, prefix: str, name: str, seed: Any, array: Any, dtype: Any) -> None:
-        """A tangent or cotangent has the shape and dtype of its tensor."""
-        if prefix == "tangent_" and name not in self.shapes:
-            raise ValueError(f"`{prefix}{name}` was given without `{name}`")
-        if not isinstance(seed, array) or seed.dtype != dtype:
-            found = getattr(seed, "dtype", type(seed).__name__)
-            raise TypeError(f"`{prefix}{name}` must be a tensor of {dtype}, not {found}")
-        if seed.shape != (shape := self.own_shape(name)):
-            found = list(seed.shape)
-            raise ValueError(f"`{prefix}{name}` must have shape {list(shape)}, not {found}")
-
-    def own_shape(self, name: str) -> Shape:
-        return self.shapes[name] if name in self.shapes else self.shape(name)
-
-    def labelled(self, name: str, rank: int) -> list[tuple[int, str]]:
-        """Each axis with its dimension. The axes of a group come in the group's own order."""
-        labels = _labels(self.patterns[name], rank)
-        return [(axis, labels[axis]) for axis in self.orders.get(name, range(rank))]
-
-    def parts(self, name: str, values: Sequence[int], absent: int = 1) -> dict[str, Shape]:
-        """A tensor's sizes or strides, by dimension. An axis that is left out has `absent`."""
-        values = [*[absent] * len(self.left_out(name, len(values))), *values]
-        found: dict[str, Shape] = dict.fromkeys(self.declared[name], ())
-        for axis, dim in self.labelled(name, len(values)):
-            found[dim] = (*found.get(dim, ()), values[axis])
-        return found
-
-    def stretch(self, dim: str, shape: Shape) -> None:
-        """A loose dimension gives way to the shape that a formula has for it."""
-        if dim in self.loose:
-            self.axes[dim] = _stretched(self.axes[dim], shape)
-            self.size[dim], self.loose = math.prod(self.axes[dim]), self.loose - {dim}
-
-    def define(self, dim: str, size: int) -> None:
-        if size < 0:
-            raise ValueError(f"The size {dim} comes to {size}, with shapes {self.shapes}")
-        self.stretch(dim, (size,))
-        if self.size.setdefault(dim, size) != size:
-            source = f"`{self.origin[dim]}`" if dim in self.origin else "another axis"
-            raise ValueError(f"{dim} must be {size}, but {source} makes it {self.size[dim]}")
-        self.axes.setdefault(dim, (size,))
-
-    def split(self, axis: str) -> None:
-        """Infers the unknown factor of an axis such as `P*D`, and checks the product."""
-        factors = axis.split("*")
-        known = {dim: self.size[dim] for dim in factors if dim in self.size}
-        product = math.prod(known.values())
-        for dim in factors:
-            if dim not in known:
-                self.define(dim, self.size[axis] // product if product else 0)
-        product = math.prod(self.size[dim] for dim in factors)
-        self.stretch(axis, (product,))
-        if self.size.get(axis, product) != product:
-            found = f"`{self.origin[axis]}` has size {self.size[axis]} along {axis}"
-            raise ValueError(f"{found}, which does not split with {known}")
-        self.define(axis, product)
-
-    def shape(self, name: str) -> Shape:
-        """The shape of a tensor with `...` at its full size."""
-        pattern = self.patterns[name]
-        spare = len(self.axes.get("...", ())) - pattern.count("...") if "..." in pattern else 0
-        sizes = {dim: iter(self.axes.get(dim, ())) for dim in pattern}
-        found = {at: next(sizes[dim], 1) for at, dim in self.labelled(name, len(pattern) + spare)}
-        return tuple(found[axis] for axis in range(len(found)))
-
-    def stretched_axes(self, name: str) -> list[int]:
-        """The axes of the full shape along which an input was broadcast."""
-        full, own = self.shape(name), self.shapes[name]
-        at = self.patterns[name].index("...") if "..." in self.patterns[name] else 0
-        own = own[:at] + (1,) * (len(full) - len(own)) + own[at:]
-        return [axis for axis, size in enumerate(full) if own[axis] != size]
-
-    def strides(
-        self, layouts: Mapping[str, tuple[str, Shape, Shape]], peel: bool
-    ) -> dict[str, tuple[Any, ...]]:
-        """Each tensor's stride per dimension, with a tuple for a dimension of several axes.
-
-        With `peel`, the last axis of `...` is set apart as `inner`, and the others are `outer`.
-        """
-        found: dict[str, dict[str, Any]] = {}
-        for name, (like, shape, strides) in layouts.items():
-            moving = [0 if size == 1 else step for size, step in zip(shape, strides, strict=True)]
-            parts = self.parts(like, moving, absent=0)
-            found[name] = {dim: list(parts[dim]) for dim in self.declared[like]}
-        for dim in self.groups:
-            owners = [own for own in found.values() if dim in own]
-            rank = 2 if peel and dim == "..." else 1
-            merged = _coalesce(self.axes.get(dim, ()), [own[dim] for own in owners], rank)
-            self.merged[dim] = merged[0]
-            for own, steps in zip(owners, merged[1:], strict=True):
-                own[dim] = [steps[:-1], steps[-1]] if rank == 2 else [steps]
-        if peel:
-            self.merged["outer"], self.size["inner"] = (
-                self.merged["..."][:-1],
-                self.merged["..."][-1],
-            )
-            self.size["outer"] = math.prod(self.merged["outer"])
-        for own in found.values():
-            for axis, steps in own.items():
-                for factor in axis.split("*")[:0:-1]:
-                    steps.insert(0, steps[0] * self.size[factor])
-        flat = {n: tuple(s for steps in own.values() for s in steps) for n, own in found.items()}
-        ends = ([s[-1] if type(s) is tuple else s for s in own[-2:]] for own in flat.values())
-        # Kernels take the last dimension for their columns. It is crossed if the rows are closer.
-        self.is_crossed = any(len(end) == 2 and end[0] == 1 and end[1] >= 8 for end in ends)
-        return flat
-
-
-_NUMBERS = (numbers.Complex, torch.SymInt, torch.SymFloat)
-
-
-def _has_stand_in():
-    """A driver that stands in for a GPU compiles kernels and runs none, so it takes any tensor."""
-    try:
-        return not type(triton.runtime.driver.active).__module__.startswith("triton.backends")
-    except RuntimeError:
-        return False
-
-
-def _check_runnable(name, device):
-    if not (_IS_INTERPRETED or device.type in ("cuda", "meta") or _has_stand_in()):
-        raise ValueError(
-            f"`{name}` is on {device}, not on a GPU. To run without a GPU, set TRITON_INTERPRET=1 "
-            "in the environment before Python starts."
-        )
-
-
-def _kind(dtype):
-    if dtype.is_floating_point or dtype.is_complex:
-        return "complex" if dtype.is_complex else "float"
-    return "bool" if dtype == torch.bool else "int"
-
-
-def _tl_dtype(dtype):
-    name = str(dtype.to_real()).removeprefix("torch.").replace("bool", "int1")
-    return getattr(tl, name.replace("_e4m3fn", "e4nv").replace("_e5m2", "e5"))
-
-
-def _remember(table, key, value):
-    if len(table) >= 256:
-        table.clear()
-    table[key] = value
-    return value
-
-
-def _parts(tensor):
-    return tensor if tensor is None else torch.view_as_real(tensor)
-
-
-def _like(name):
-    """The input or output that `name` is, or is a derivative of."""
-    return name if name in _SHAPES else _like(name.partition("_")[2])
-
-
-class _Call(_Dims):
-    """A call's device, dtypes, sizes and params. Like calls share it: it holds no tensor."""
-
-    def __init__(self, inputs, params):
-        super().__init__(_SHAPES)
-        self.params, tensors = params, {}
-        for name, value in zip(_INPUTS, inputs, strict=True):
-            is_number = isinstance(value, _NUMBERS)
-            if isinstance(value, torch.Tensor):
-                tensors[name], self.shapes[name] = value, tuple(value.shape)
-            elif name in _DEFAULTS and (value is None or is_number):
-                continue
-            elif is_number and _SHAPES[name] in ((), ("...",)):
-                self.shapes[name] = ()
-            else:
-                raise TypeError(f"`{name}` must be a tensor, not {type(value).__name__}")
-        if not tensors:
-            raise TypeError(f"`{_INPUTS[0]}` or another input must be a tensor")
-        self.first, self.device = next((name, t.device) for name, t in tensors.items())
-        for name, tensor in tensors.items():
-            self.check_device(name, tensor)
-        _check_runnable(self.first, self.device)
-        self.has_numbers = any(isinstance(value, _NUMBERS) for value in inputs)
-        self.blanks, self.replays, self.steps = {}, {}, None
-        found = {name: tensor.dtype for name, tensor in tensors.items()}
-        found |= {name: value for name, value in params.items() if name in _TYPES}
-        self.dtype = _unify(found, _TYPES, _DTYPES, dict(zip(_INPUTS, inputs, strict=True)))
-        self.dtype |= {f"real({name})": dtype.to_real() for name, dtype in self.dtype.items()}
-        is_double = torch.float64 in self.dtype.values()
-        self.dtype["real"] = torch.float64 if is_double else torch.float32
-        self.tl_dtype = {name: _tl_dtype(dtype) for name, dtype in self.dtype.items()}
-        self.overload = _OVERLOADS[tuple(_kind(self.dtype[name]) for name in _VARIABLES)]
-        self.kept = [(_INPUTS + self.overload.results).index(name) for name in self.overload.saved]
-        self.active = [None if name in self.overload.constant else name for name in _INPUTS]
-        self.narrow = {name for name, dtype in self.dtype.items() if dtype.itemsize <= 2}
-        self.is_gpu = self.device.type == "cuda"
-
-    def check_device(self, name, tensor):
-        if tensor.device != self.device:
-            raise ValueError(f"`{name}` is on {tensor.device}, and `{self.first}` on {self.device}")
-
-    def seeds(self, prefix, names, values):
-        seeds = list(values)
-        for at, name in enumerate(names):
-            if isinstance(seeds[at], _NUMBERS):
-                seeds[at] = self.filled(prefix + name, name, seeds[at])
-            if seeds[at] is not None:
-                self.check_seed(prefix, name, seeds[at], torch.Tensor, self.dtype[_TYPES[name]])
-                self.check_device(prefix + name, seeds[at])
-        return seeds
-
-    def filled(self, name, like, number):
-        dtype = self.dtype[_TYPES[like]]
-        limits = torch.iinfo(dtype) if _kind(dtype) == "int" else None
-        number = _scalar(name, number, limits, dtype.is_complex)
-        scalar = torch.full((), number, dtype=dtype, device=self.device)
-        return scalar.expand(self.own_shape(like))
-
-    def tensors(self, inputs):
-        """Turns Python numbers into tensors. An optional input's own default costs nothing."""
-        tensors = list(inputs)
-        for at, (name, value) in enumerate(zip(_INPUTS, inputs, strict=True)):
-            if isinstance(value, _NUMBERS) and value == _DEFAULTS.get(name):
-                tensors[at] = None
-            elif isinstance(value, _NUMBERS):
-                self.shapes.setdefault(name, self.shape(name))
-                tensors[at] = self.filled(name, name, value)
-        return tensors
-
-    def blank(self, name):
-        """A tensor's shape and dtype, and the axes along which it was broadcast."""
-        if name not in self.blanks:
-            axes = self.stretched_axes(name) if name in self.shapes else []
-            self.blanks[name] = self.own_shape(name), self.dtype[_TYPES[name]], axes
-        return self.blanks[name]
-
-    def empty(self, name):
-        shape, dtype, _ = self.blank(name)
-        return self.allocated(shape, dtype)
-
-    def allocated(self, shape, dtype, allocate=torch.empty):
-        return self.do(functools.partial(allocate, size=shape, dtype=dtype, device=self.device))
-
-    def scratch(self, size, dtype="real", allocate=torch.empty):
-        return self.allocated((size,), self.dtype.get(dtype) or getattr(torch, dtype), allocate)
-
-    def empty_gradient(self, name):
-        """The gradient of a broadcast input is made at full size and precision, and then summed."""
-        shape, dtype, axes = self.blank(name)
-        if axes:
-            wide = self.dtype["real"]
-            shape, dtype = self.shape(name), wide.to_complex() if dtype.is_complex else wide
-        return self.allocated(shape, dtype)
-
-    def unstretch(self, name, gradient):
-        shape, dtype, axes = self.blank(name)
-        if gradient is None or not axes:
-            return gradient
-        return self.do(lambda full: full.sum(axes).reshape(shape).to(dtype), gradient)
-
-    def laid_out(self, tensors, peel=False):
-        """A copy that also has these tensors' strides, and the sizes that follow from them."""
-        call = copy.copy(self)
-        call.size, call.merged = dict(self.size), {}
-        layouts = {n: (_like(n), t.shape, t.stride()) for n, t in tensors.items() if t is not None}
-        call.stride = dict.fromkeys(tensors) | call.strides(layouts, peel)
-        return call
-
-    def is_precise(self, *variables):
-        """Beside 16-bit floats, the last bits of a float32 function are not worth their cost."""
-        return not self.narrow.issuperset(variables)
-
-    def operand_dtype(self, *variables):
-        """Tiles are multiplied in the one 16-bit dtype that their tensors have, if there is one."""
-        found = {self.dtype[name] for name in variables if self.dtype[name].itemsize > 1}
-        if variables and not found:
-            return tl.bfloat16 if self.dtype["real"] == torch.float32 else tl.float64
-        is_narrow = len(found) == 1 and self.narrow.issuperset(variables)
-        is_single = self.dtype["real"] == torch.float32
-        return _tl_dtype(found.pop() if is_narrow and is_single else self.dtype["real"])
-
-    def is_ragged(self, rows, cols, *tensors):
-        """Whether long rows lie end to end in memory, and so start anywhere within a vector."""
-        if cols % 16 == 0 or cols < 4096 or self.is_permuted or self.is_crossed:
-            return False
-        present = [tensor for tensor in tensors if tensor is not None]
-        moving = (tensor for tensor in present if any(tensor.stride()))
-        is_packed = all(t.is_contiguous() and t.numel() == rows * cols for t in moving)
-        return is_packed and all(tensor.data_ptr() % 16 == 0 for tensor in present)
-
-    def do(self, function, *arguments):
-        """All that a launcher does to tensors goes through here or `launch`, to be replayed."""
-        result = function(*arguments)
-        if self.steps is not None:
-            self.steps.append((function, arguments, result))
-        return result
-
-    def launch(self, kernel, grid, *arguments, **options):
-        """A replay goes straight to the variant that Triton compiles or finds here."""
-        if _IS_INTERPRETED:
-            self.do(functools.partial(_interpret, kernel, grid, options), *arguments)
-            return
-        if triton.__version__.startswith("3.6."):
-            arguments = tuple(map(_ending_in_one, arguments))
-        try:
-            variant = kernel[grid](*arguments, **options)
-        except triton.OutOfResources:
-            # The tiling's estimate of shared memory fell short on this GPU.
-            if options.get("num_stages", 1) > 1:
-                options["num_stages"] -= 1
-            elif options.get("DEPTH", 16) > 16:
-                options["DEPTH"] //= 2
-            else:
-                raise
-            self.launch(kernel, grid, *arguments, **options)
-            return
-        if isinstance(variant, triton.compiler.CompiledKernel):
-            constants = [options[name] for name in kernel.arg_names[len(arguments) :]]
-            self.steps.append((variant[(*grid, 1, 1)[:3]], (*arguments, *constants), None))
-        else:
-            self.steps.append((lambda *again: kernel[grid](*again, **options), arguments, None))
-
-    def run(self, launcher, options, tensors):
-        """Runs the launcher until a layout repeats, and from then on replays what it did."""
-        if self.is_gpu and self.device.index != torch.cuda.current_device():
-            with torch.cuda.device(self.device):
-                return self.run(launcher, options, tensors)
-        # With the call's own facts, these are all that Triton specializes a kernel on.
-        facts = [t if t is None else (t.stride(), t.data_ptr() % 16, _is_lazy(t)) for t in tensors]
-        target = _IS_INTERPRETED or triton.runtime.driver.active.get_current_device()
-        key = (launcher, options, target, *facts)
-        if replay := self.replays.get(key):
-            return replay(tensors)
-        call, own = copy.copy(self), []
-        # A tensor that is passed twice may be two tensors next time.
-        for t in tensors:
-            own.append(t.detach() if t is not None and any(t is u for u in own) else t)
-        call.steps = []
-        eager = [call.do(torch.clone, t) if t is not None and _is_lazy(t) else t for t in own]
-        results = launcher(call, *options, *eager)
-        # Many calls never repeat, such as those with a new seed, so the first prepares nothing.
-        _remember(self.replays, key, key in self.replays and _replay(own, call.steps, results))
-        return results
-
-    def saved(self, inputs, results):
-        return map((*inputs, *results).__getitem__, self.kept)
-
-    def zeros_for_none(self, names, tensors, wanted):
-        """Autograd takes None for a broken graph, where a derivative is simply zero."""
-        pairs = zip(names, tensors, strict=True)
-        return [self.empty(_like(n)).zero_() if t is None and n in wanted else t for n, t in pairs]
-
-
-def _ending_in_one(argument):
-    """Inside a loop, Triton 3.6 forgets a 1 in a nested tuple, unless a constant follows it."""
-    is_nested = type(argument) is tuple and any(type(part) is tuple for part in argument)
-    return (*argument, 1) if is_nested else argument
-
-
-def _is_lazy(tensor):
-    """PyTorch can negate, conjugate or zero a tensor in name only, which a kernel would not see."""
-    return tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
-
-
-def _replay(tensors, steps, results):
-    """A function that takes the same steps from other tensors, unless one went unrecorded."""
-    used = [value for _, arguments, _ in steps for value in arguments] + [*results]
-    constants = [value for value in used if not isinstance(value, torch.Tensor)]
-    known = [*constants, *tensors, *(result for _, _, result in steps)]
-    place = {id(value): at for at, value in reversed([*enumerate(known)])}
-    if not all(id(value) in place for value in used):
-        return None
-    actions = [(function, [place[id(a)] for a in arguments]) for function, arguments, _ in steps]
-    wanted = [place[id(result)] for result in results]
-
-    def replay(others):
-        values = [*constants, *others]
-        get = values.__getitem__
-        for function, places in actions:
-            values.append(function(*map(get, places)))
-        return tuple(map(get, wanted))
-
-    return replay
-
-
-_CALLS = {}
-
-
-def _checked(inputs, params, is_plain=True):
-    """The call and its tensors. Plain ones are checked once for each shape, dtype and param."""
-    if is_plain:
-        facts = [(x.shape, x.dtype, x.device) if torch.is_tensor(x) else repr(x) for x in inputs]
-        key = (*facts, repr(params))
-        call = _CALLS.get(key) or _remember(_CALLS, key, _prepare(inputs, *params))
-    else:
-        call = _prepare(inputs, *params)
-    call.arguments = params
-    if not call.is_gpu:
-        _check_runnable(call.first, call.device)
-    return call, call.tensors(inputs) if call.has_numbers else inputs
-
-
-def _is_transformed():
-    return torch._C._are_functorch_transforms_active()
-
-
-def _has_duals():
-    return forward_ad._current_level >= 0
-
-
-def _needs_gradient(tensors):
-    return torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
-
-
-def _is_plain(operands):
-    """Whether kernels can be launched on these at once, with nothing that needs to see it."""
-    if torch.compiler.is_compiling() or _is_transformed():
-        return False
-    for x in operands:
-        if type(x) is torch.Tensor or type(x) is torch.nn.Parameter:
-            if not torch._C._has_storage(x) or (x.is_meta and not _has_stand_in()):
-                return False
-        elif isinstance(x, torch.Tensor):
-            return False
-    if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
-        return False
-    return not torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch)
-
-
-def _launch(call, mode, wanted, tensors):
-    """Gives the wanted results. After a VJP's operands may come those of the forward pass."""
-    if mode == "forward":
-        save = len(wanted) > len(_OUTPUTS)
-        return call.run(call.overload.forward, (save,), tensors)[: len(wanted)]
-    (names, targets), count = _MODES[mode], len(_INPUTS)
-    if mode == "vjp":
-        inputs, results = tensors[:count], tensors[len(names) :]
-        if not results and not {*call.overload.saved} <= {*_INPUTS}:
-            results = call.run(call.overload.forward, (True,), inputs)
-        tensors = (*call.saved(inputs, results), *tensors[count : len(names)])
-    results = call.run(getattr(call.overload, mode), () if mode == "jvp" else (wanted,), tensors)
-    return tuple(results[targets.index(name)] for name in wanted)
-
-
-def _derivative(call, mode, needed, *tensors, fill=True):
-    """A result for each of the mode's targets. Autograd takes None for a broken graph, so `fill`
-    gives zeros where a derivative is simply zero."""
-    targets, found = _MODES[mode][1], {}
-    asked = itertools.compress(targets, needed)
-    wanted = tuple(name for name in asked if _like(name) not in call.overload.constant)
-    if wanted and getattr(call.overload, mode):
-        found = dict(zip(wanted, _Step.apply(call, mode, wanted, *tensors), strict=True))
-    return tuple(call.zeros_for_none(targets, map(found.get, targets), wanted if fill else ()))
-
-
-class _Op(torch.autograd.Function):
-    """The op outside `torch.func`. It keeps what the VJP would otherwise compute again."""
-
-    @staticmethod
-    def forward(ctx, call, is_plain, *inputs):
-        if is_plain:
-            results = call.run(call.overload.forward, (True,), inputs)
-        else:
-            results = _run(call, "forward", call.overload.results, inputs)
-            ctx.save_for_forward(*inputs)
-        ctx.call, ctx.is_plain = call, is_plain
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*call.saved(inputs, results))
-        return results[: len(_OUTPUTS)]
-
-    @staticmethod
-    def backward(ctx, *seeds):
-        call, needed = ctx.call, ctx.needs_input_grad[2:]
-        is_final = not (torch.is_grad_enabled() or _has_duals())
-        if ctx.is_plain and is_final and call.overload.vjp and _is_plain(seeds):
-            wanted = tuple(itertools.compress(call.active, needed))
-            gradients = call.run(call.overload.vjp, (wanted,), ctx.saved_tensors + seeds)
-            return None, None, *call.zeros_for_none(_INPUTS, gradients, wanted)
-        # Of an input that was not saved, only the shape and dtype matter.
-        blanks = {name: call.allocated((), call.dtype[_TYPES[name]]) for name in call.shapes}
-        known = {name: blank.expand(call.shapes[name]) for name, blank in blanks.items()}
-        known.update(zip(call.overload.saved, ctx.saved_tensors, strict=True))
-        results = () if known.keys() <= {*_INPUTS} else map(known.get, call.overload.results)
-        tensors = (*map(known.get, _INPUTS), *seeds, *results)
-        return None, None, *_derivative(call, "vjp", needed, *tensors)
-
-    @staticmethod
-    def jvp(ctx, _call, _is_plain, *seeds):
-        return _derivative(ctx.call, "jvp", _OUTPUTS, *ctx.saved_tensors, *seeds)
-
-
-# `_Op.apply`, less its preparations for `torch.func`.
-_apply_plainly = super(torch.autograd.Function, _Op).apply
-
-
-class _Step(torch.autograd.Function):
-    """The op or a derivative as a function of its operands alone, which `torch.func` needs."""
-
-    @staticmethod
-    def forward(call, mode, wanted, *tensors):
-        return _run(call, mode, wanted, tensors)
-
-    @staticmethod
-    def vmap(info, axes, call, mode, wanted, *tensors):
-        return _mapped(_Step.apply, info, axes[3:], call, mode, wanted, tensors)
-
-    @staticmethod
-    def setup_context(ctx, inputs, output):
-        ctx.call, ctx.mode, ctx.wanted, *tensors = inputs
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
-
-    @staticmethod
-    def backward(ctx, *seeds):
-        needed, held = ctx.needs_input_grad[3:], ctx.saved_tensors
-        if ctx.mode == "forward":
-            return None, None, None, *_derivative(ctx.call, "vjp", needed, *held, *seeds)
-        raise RuntimeError("For a second derivative, build this op with `--order 2`.")
-
-    @staticmethod
-    def jvp(ctx, _call, _mode, _wanted, *seeds):
-        # PyTorch turns forward mode off here, which would hide a second derivative.
-        with forward_ad._set_fwd_grad_enabled(True):
-            held = [t if t is None else torch._unpack_dual(t, 0)[0] for t in ctx.saved_tensors]
-            if ctx.mode == "forward":
-                return _derivative(ctx.call, "jvp", _OUTPUTS, *held, *seeds)
-        raise RuntimeError("For a second derivative, build this op with `--order 2`.")
-
-
-def _mapped(apply, info, axes, call, mode, wanted, tensors):
-    """The rule for vmap: each wanted result, and the axis along which it holds the samples."""
-    pairs, size = list(zip(tensors, axes, strict=True)), info.batch_size
-    names = _MODES[mode][0]
-    moving = [name for name, at in zip(names, axes, strict=False) if at is not None]
-    # A result that lacks the dimension would be summed over the samples.
-    shared = [_SHAPES[_like(name)] for name in (*moving, *wanted)]
-    if len(tensors) == len(names) and all("..." in pattern for pattern in shared):
-        return _folded(apply, size, "...", call, mode, wanted, pairs)
-    if not size:
-        pairs = [(t if at is None else t.sum(at, True, dtype=t.dtype), at) for t, at in pairs]
-    samples = [
-        apply(call, mode, wanted, *(t if at is None else t.select(at, i) for t, at in pairs))
-        for i in range(size or 1)
-    ]
-    return _stacked(samples, size)
-
-
-def _stacked(samples, size):
-    results = [None if r[0] is None else torch.stack(r)[:size] for r in zip(*samples, strict=True)]
-    return tuple(results), tuple(None if r is None else 0 for r in results)
-
-
-def _folded(apply, size, dim, call, mode, wanted, pairs):
-    """One call for all samples, which become the slowest part of an independent dimension."""
-    tensors, results, axes = [], [], []
-    for name, (tensor, axis) in zip(map(_like, _MODES[mode][0]), pairs, strict=True):
-        if tensor is not None and dim in _SHAPES[name]:
-            tensor = tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
-            at, lacking = call.patterns[name].index(dim), len(call.shape(name)) + 1 - tensor.ndim
-            tensor = tensor.movedim(0, at).unflatten(at, (size, *[1] * lacking))
-        tensors.append(tensor)
-    whole = _checked(tensors[: len(_INPUTS)], call.arguments, is_plain=False)[0]
-    for name, result in zip(map(_like, wanted), apply(whole, mode, wanted, *tensors), strict=True):
-        shape = call.own_shape(name)
-        at = call.patterns[name].index(dim)
-        results.append(None if result is None else result.reshape(*shape[:at], size, *shape[at:]))
-        axes.append(None if result is None else at)
-    return tuple(results), tuple(axes)
-
-
-def _sharded(mode, wanted, operands, params):
-    """Runs on the shards of DTensors. They stay sharded only along an independent dimension, and
-    the gradient of a tensor that lacks it, or was broadcast along it, is a partial sum."""
-    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
-
-    (names, targets), local = _MODES[mode], list(operands)
-    mesh = next(x.device_mesh for x in operands if isinstance(x, DTensor))
-    tensors = {at: x for at, x in enumerate(operands) if isinstance(x, torch.Tensor)}
-    for at, x in tensors.items():
-        if not isinstance(x, DTensor) and not x.ndim:
-            tensors[at] = DTensor.from_local(x, mesh)
-        elif not isinstance(x, DTensor) or x.device_mesh != mesh:
-            raise TypeError(f"`{names[at]}` must be a DTensor on {mesh}, as the other tensors are")
-    call = _checked(operands[: len(_INPUTS)], params, is_plain=False)[0]
-
-    def axes(name):
-        """Each axis that may be sharded, as its dimension and its place there from the end."""
-        shape = call.own_shape(name)
-        labels = _labels(call.patterns[name], len(shape))[-len(shape) :] if shape else ()
-        found = {(d, -labels[at:].count(d)): at for at, d in enumerate(labels) if d in _INDEPENDENT}
-        return {(d, i): at for (d, i), at in found.items() if shape[at] == call.axes[d][i]}
-
-    chosen = [None] * mesh.ndim
-    for at, x in reversed(tensors.items()):
-        for i, placement in enumerate(x.placements):
-            cut = (key for key, axis in axes(names[at]).items() if placement == Shard(axis))
-            chosen[i] = next(cut, chosen[i])
-
-    def placements(name, otherwise):
-        own = {None: Replicate()} | {key: Shard(axis) for key, axis in axes(name).items()}
-        return tuple(own.get(key, otherwise) for key in chosen)
-
-    def joined(name, shard):
-        whole = views.get(name)
-        if whole is None:
-            whole, shard = torch.empty(call.own_shape(name), device="meta"), shard.contiguous()
-        layout = {"shape": whole.shape, "stride": whole.stride()}
-        return DTensor.from_local(shard, mesh, placements(name, Partial()), **layout)
-
-    views, wholes = {}, list(operands)
-    for at, x in tensors.items():
-        if x.placements != (needed := placements(names[at], Replicate())):
-            x = x.redistribute(mesh, needed)
-        wholes[at] = torch.empty_strided(x.shape, x.stride(), device="meta")
-        local[at] = x.to_local(grad_placements=placements(names[at], Partial()))
-    results = zip(targets, _serve(mode, wanted, local, params), strict=True)
-    return tuple(None if shard is None else joined(name, shard) for name, shard in results)
-
-
-def _promoted(inputs):
-    """Autocast leaves a mix of float dtypes. Where the signature would refuse it, they widen."""
-    inputs, mixed = list(inputs), (torch.float16, torch.bfloat16, torch.float32)
-    floats = [at for at, x in enumerate(inputs) if torch.is_tensor(x) and x.dtype in mixed]
-    for variable, allowed in _DTYPES.items():
-        own = [at for at in floats if _TYPES[_INPUTS[at]] == variable]
-        found, usable = {inputs[at].dtype for at in own}, [d for d in mixed if d in allowed]
-        if usable and (len(found) > 1 or not found <= {*usable}):
-            for at in own:
-                inputs[at] = inputs[at].to(usable[-1])
-    return inputs
-
-
-def _apply(inputs, *params):
-    if torch._C._is_any_autocast_enabled():
-        inputs = _promoted(inputs)
-    if not _is_plain(inputs) or _has_duals():
-        results = _request("forward", _OUTPUTS, inputs, params)
-    else:
-        call, inputs = _checked(inputs, params)
-        if _needs_gradient(inputs):
-            results = _apply_plainly(call, True, *inputs)
-        else:
-            results = call.run(call.overload.forward, (False,), inputs)
-    return results[0]
-
-
-def _vjp_at(inputs, cotangents, wrt, *params):
-    inputs = _one_each("inputs", inputs, _INPUTS, 1)
-    cotangents = _one_each("cotangents", cotangents, _OUTPUTS, len(_OUTPUTS))
-    return _request("vjp", sorted(_selection(wrt, _INPUTS)), inputs + cotangents, params)
-
-
-def _jvp_at(inputs, tangents, *params):
-    inputs = _one_each("inputs", inputs, _INPUTS, 1)
-    return _request("jvp", _OUTPUTS, inputs + _one_each("tangents", tangents, _INPUTS, 1), params)
-
-
-def _request(mode, wanted, operands, params):
-    """Tracers see one operator, and leave it to `_serve`. No derivative is a bool tensor."""
-    if not torch.compiler.is_compiling():
-        return _serve(mode, wanted, operands, params)
-    tensors = [x if isinstance(x, torch.Tensor) else None for x in operands]
-    scalars = [None if isinstance(x, torch.Tensor) else x for x in operands[: len(_INPUTS)]]
-    results = _OPERATORS[0](mode, " ".join(wanted), tensors, *scalars, *params)
-    return tuple(None if mode != "forward" and r.dtype == torch.bool else r for r in results)
-
-
-def _serve(mode, wanted, operands, params):
-    """Checks any call. Gives a result for each of the mode's targets, or None."""
-    if any(hasattr(x, "placements") for x in operands):
-        return _sharded(mode, wanted, operands, params)
-    (names, targets), count, is_plain = _MODES[mode], len(_INPUTS), _is_plain(operands)
-    call, inputs = _checked(operands[:count], params, is_plain)
-    seeds = call.seeds("grad_" if mode == "vjp" else "tangent_", names[count:], operands[count:])
-    if mode == "forward":
-        if _needs_gradient(inputs) and not _is_transformed():
-            return _Op.apply(call, is_plain and not _has_duals(), *inputs)
-        return _Step.apply(call, mode, targets, *inputs)
-    wanted = {*wanted} & {*_OUTPUTS, *call.shapes}
-    if getattr(call.overload, mode) and any(seed is not None for seed in seeds):
-        return _derivative(call, mode, [n in wanted for n in targets], *inputs, *seeds, fill=False)
-    return (None,) * len(targets)
-
-
-@functools.cache
-def _exact_builder():
-    """Triton's interpreter truncates bfloat16, misreads 8-bit floats and mistypes comparisons."""
-    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
-
-    def as_torch(dtype):
-        return getattr(torch, _NARROW_FLOATS.get(dtype.name, dtype.name.replace("fp", "float")))
-
-    class Builder(InterpreterBuilder):
-        def cast_impl(self, x, to):
-            source, to = x.dtype.scalar, to.scalar
-            if source.name not in _NARROW_FLOATS and to.name not in _NARROW_FLOATS:
-                return super().cast_impl(x, to)
-            value = torch.from_numpy(x.data.copy())
-            value = value.view(as_torch(source)).float() if source.name in _NARROW_FLOATS else value
-            if to.name not in _NARROW_FLOATS:
-                return super().cast_impl(TensorHandle(value.numpy(), tl.float32), to)
-            # An odd last bit records that digits were lost, so that rounding again is still right.
-            single, wide = value.float(), value.double()
-            bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
-            single = bits.view(torch.float32)
-            value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
-            return TensorHandle(value.numpy(), to)
-
-        def create_fp_to_fp(self, x, to, rounding):
-            if str(rounding).endswith("RTZ"):
-                return super().create_fp_to_fp(x, to, rounding)
-            return self.cast_impl(x, to)
-
-        def binary_op(self, a, b, operation):
-            result = super().binary_op(a, b, operation)
-            return TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
-
-        def create_fma(self, a, b, c):
-            if c.dtype.scalar != tl.float32:
-                return super().create_fma(a, b, c)
-            return TensorHandle((a.data.astype(float) * b.data + c.data).astype("f"), tl.float32)
-
-    return Builder
-
-
-_NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2"}
-
-
-def _interpret(kernel, grid, options, *arguments):
-    """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime import interpreter
-
-    builder = interpreter.interpreter_builder
-    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
-
-    def converted(argument):
-        # An integer just past 31 bits would be held as a uint32.
-        value = convert(argument)
-        if isinstance(argument, int) and value.dtype == tl.int64:
-            value.handle.data = value.handle.data.astype("int64")
-        return value
-
-    def patched(tensor, scope):
-        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
-        patch(tensor, scope)
-        tensor.__index__ = lambda x: int(x.handle.data.item())
-
-    def swap(owner, name, value):
-        stack.callback(setattr, owner, name, getattr(owner, name))
-        setattr(owner, name, value)
-
-    with contextlib.ExitStack() as stack:
-        if type(builder) is interpreter.InterpreterBuilder:
-            stack.enter_context(interpreter.np.errstate(all="ignore"))
-            swap(builder, "__class__", _exact_builder())
-            swap(interpreter, "_implicit_cvt", converted)
-            swap(interpreter, "_patch_lang_tensor", patched)
-        kernel[grid](*arguments, **options)
-
-
-def _run(call, mode, wanted, tensors):
-    """Launches, through an operator if a tracer, a mode or a subclass has to see it."""
-    if _is_plain(tensors):
-        return _launch(call, mode, wanted, tensors)
-    # `is_grads_batched` and `vectorize=True` use a vmap that is older than `torch.func`.
-    is_batched = torch._C._functorch.is_legacy_batchedtensor
-    axes = [0 if t is not None and is_batched(t) else None for t in tensors]
-    if 0 in axes:
-        pairs = zip(tensors, axes, strict=True)
-        tensors = [t if at is None else torch._remove_batch_dim(t, 1, 0, 0) for t, at in pairs]
-        info = SimpleNamespace(batch_size=len(tensors[axes.index(0)]), randomness="same")
-        pairs = zip(*_mapped(_Step.apply, info, axes, call, mode, wanted, tensors), strict=True)
-        return tuple(t if t is None else torch._add_batch_dim(t, at, 1) for t, at in pairs)
-    with torch._C._AutoDispatchBelowAutograd():
-        params = call.arguments
-        return tuple(_OPERATORS[1](mode, " ".join(wanted), tensors, *params))
-
-
-def _on_call(mode, wanted, tensors, *rest):
-    scalars, params = rest[: len(_INPUTS)], rest[len(_INPUTS) :]
-    operands = [x if t is None else t for t, x in itertools.zip_longest(tensors, scalars)]
-    results = _serve(mode, wanted.split(), operands, params)
-    return [torch.empty(0, dtype=torch.bool) if r is None else r for r in results]
-
-
-def _on_device(mode, wanted, tensors, *params):
-    """An operator's results are all there, contiguous, and share no memory."""
-    call, wanted, results = _checked(tensors[: len(_INPUTS)], params)[0], wanted.split(), []
-    for name, result in zip(wanted, _launch(call, mode, tuple(wanted), tensors), strict=True):
-        if result is None:
-            # The forward pass leaves out only what the VJP will not use.
-            result = _blank(call, name) if mode == "forward" else _blank(call, name).zero_()
-        elif any(t is not None and torch._C._is_alias_of(t, result) for t in tensors + results):
-            result = _blank(call, name).copy_(result)
-        results.append(result.contiguous())
-    return results
-
-
-def _on_meta(mode, wanted, tensors, *params):
-    call = _checked(tensors[: len(_INPUTS)], params, is_plain=False)[0]
-    return [_blank(call, name) for name in wanted.split()]
-
-
-def _on_autograd(mode, wanted, tensors, *params):
-    """For a graph that holds the launch itself, as an export does once it is decomposed."""
-    if _is_transformed() or _has_duals() or _needs_gradient(tensors):
-        call, names = _checked(tensors[: len(_INPUTS)], params, is_plain=False)[0], wanted.split()
-        results = zip(names, _Step.apply(call, mode, tuple(names), *tensors), strict=True)
-        return [_blank(call, name).zero_() if r is None else r for name, r in results]
-    with torch._C._AutoDispatchBelowAutograd():
-        return _OPERATORS[1](mode, wanted, tensors, *params)
-
-
-def _blank(call, name):
-    return call.allocated(call.own_shape(_like(name)), call.dtype[_TYPES[_like(name)]])
-
-
-def _register():
-    """The name follows from this file's text, so only identical copies share their operators."""
-    source = "".join(linecache.getlines(__file__, globals()))
-    name = f"addmm_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
-    if not hasattr(torch.ops.nuvecgen, name):
-        call, launch, library = f"nuvecgen::{name}", f"nuvecgen::{name}_launch", torch.library
-        for operator, arguments in zip((call, launch), _SCHEMAS, strict=True):
-            schema = f"(str mode, str wanted, {arguments}) -> Tensor[]"
-            library.define(operator, schema, tags=torch.Tag.pt2_compliant_tag)
-        for key in ("CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode"):
-            library.impl(call, key, _on_call)
-        for key in ("Autograd", "FuncTorchDynamicLayerFrontMode"):
-            library.impl(launch, key, _on_autograd)
-        library.register_kernel(launch, None, _on_device)
-        library.register_fake(launch, _on_meta)
-    return [getattr(torch.ops.nuvecgen, name + suffix).default for suffix in ("", "_launch")]
-
-
-_OPERATORS = _register()
+def _declare():
+    return _Op(
+        "addmm",
+        _prepare,
+        inputs={
+            "a": ("T", "...", "M", "K"),
+            "b": ("T", "...", "K", "N"),
+            "c": ("T", "...", "M", "N"),
+        },
+        outputs={"y": ("T", "...", "M", "N")},
+        dtypes={
+            "T": (
+                torch.float16,
+                torch.bfloat16,
+                torch.float32,
+                torch.float64,
+                torch.complex64,
+                torch.complex128,
+            ),
+        },
+        overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp, saved=("a", "b")),
+            ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex, saved=("a", "b")),
+        },
+        params={"alpha": "float", "beta": "float"},
+        independent=("...", "M", "N"),
+    )
+
+
+_OP = _declare()

@@ -37,404 +37,75 @@ Dtypes:
     B: uint8, float8_e4m3fn, float8_e5m2, float16, bfloat16
 """
 
-import contextlib
-import copy
-import functools
-import hashlib
-import itertools
-import linecache
 import math
-import numbers
-from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any
 
 import torch
 import triton
 import triton.language as tl
-from torch.autograd import forward_ad
+
+from ._runtime import (
+    _Call,
+    _choice,
+    _dot,
+    _find_tile,
+    _first_column,
+    _kind,
+    _load,
+    _narrowed,
+    _offset,
+    _Op,
+    _Overload,
+    _pointwise_tiling,
+    _product_tiling,
+    _repeated,
+    _rounded_down,
+    _run_length,
+    _store,
+    _tall_tiling,
+    _thinned,
+    _vector_tiling,
+    _widened,
+    _within,
+)
 
 
-@triton.jit
-def _shift_left(a, b):
-    # The instruction is undefined for a count outside [0, width).
-    width: tl.constexpr = a.dtype.primitive_bitwidth
-    return tl.where((b >= 0) & (b < width), a << (b & (width - 1)), 0)
-
-
-@triton.jit
-def _shift_right_arithmetic(a, b):
-    # The instruction is undefined for a count outside [0, width).
-    width: tl.constexpr = a.dtype.primitive_bitwidth
-    word: tl.constexpr = tl.core.get_int_dtype(width, True)
-    count = tl.where((b >= 0) & (b < width), b, width - 1)
-    return (a.to(word) >> count.to(word)).to(a.dtype)
-
-
-@triton.jit
-def _shift_right_logical(a, b):
-    # The instruction is undefined for a count outside [0, width).
-    width: tl.constexpr = a.dtype.primitive_bitwidth
-    word: tl.constexpr = tl.core.get_int_dtype(width, False)
-    shifted = a.to(word) >> (b.to(word) & (width - 1))
-    return tl.where(b.to(word) < width, shifted, 0).to(a.dtype)
-
-
-@triton.jit
-def _shift_right(a, b):
-    if a.dtype.is_int_signed():
-        return _shift_right_arithmetic(a, b)
-    else:
-        return _shift_right_logical(a, b)
-
-
-@triton.jit
-def _offset(index, sizes, strides):
-    # The index runs over several axes. The host has merged all that it can, usually into one.
-    offset = 0
-    for axis in tl.static_range(len(sizes) - 1, 0, -1):
-        offset += index % sizes[axis] * strides[axis]
-        index = index // sizes[axis]
-    return offset + index * strides[0]
-
-
-@triton.jit
-def _first_column(row, cols, ragged: tl.constexpr):
-    # A ragged row starts early, at a 16-element boundary in memory, so that its tiles are aligned.
-    return -(row * cols % 16) if ragged else tl.zeros((), tl.int64)
-
-
-@triton.jit
-def _within(start, end, count: tl.constexpr, ragged: tl.constexpr = False):
-    # Only `start` needs 64 bits, so each element's test is a 32-bit one.
-    lane = tl.arange(0, count)[None, :]
-    inside = lane < tl.minimum(end - start, count).to(tl.int32)
-    if ragged:
-        inside &= lane >= tl.maximum(-start, 0).to(tl.int32)
-    return inside
-
-
-@triton.jit
-def _load(pointer, offset, mask, span):
-    # A mask that can end anywhere costs the vector access, so ragged rows' inner tiles go without.
-    if span is None:
-        value = tl.load(pointer + offset, mask)
-    elif (span[0] >= 0) & (span[0] + mask.shape[1] <= span[1]):
-        value = tl.load(tl.multiple_of(pointer + offset, (16, 16)))
-    else:
-        value = tl.load(pointer + offset, _within(span[0], span[1], mask.shape[1], True))
-    return value
-
-
-@triton.jit
-def _store(pointer, offset, value, mask, span):
-    if span is None:
-        tl.store(pointer + offset, value, mask)
-    elif (span[0] >= 0) & (span[0] + mask.shape[1] <= span[1]):
-        tl.store(tl.multiple_of(pointer + offset, (16, 16)), value)
-    else:
-        tl.store(pointer + offset, value, _within(span[0], span[1], mask.shape[1], True))
-
-
-@triton.jit
-def _widened(x, compute: tl.constexpr):
-    # No instruction goes from an 8-bit float to float64.
-    return x.to(tl.float32).to(compute) if x.dtype.is_fp8() else x.to(compute)
-
-
-@triton.jit
-def _narrowed(x, dtype: tl.constexpr):
-    # Rounds once, to nearest even. float8_e4m3fn has no infinity, and saturates.
-    if dtype.is_fp8() and x.dtype == tl.float64:
-        # An odd last bit records that digits were lost, so that rounding again is still right.
-        single = x.to(tl.float32)
-        bits = single.to(tl.int32, bitcast=True) - (tl.abs(single) > tl.abs(x)).to(tl.int32)
-        x = (bits | (single != x).to(tl.int32)).to(tl.float32, bitcast=True)
-    if dtype == tl.float8e5:
-        # The instruction would saturate. Adding `shift` drops all but two bits of the mantissa,
-        # which leaves the upper byte of a float16.
-        power = (x.to(tl.int32, bitcast=True) & 0x7F800000).to(tl.float32, bitcast=True)
-        shift = tl.clamp(power, 2.0**-14, 2.0**16) * 2.0**21
-        half = (tl.abs(x) + shift - shift).to(tl.float16).to(tl.uint16, bitcast=True)
-        sign = (x.to(tl.uint32, bitcast=True) >> 24).to(tl.uint8) & 0x80
-        return ((half >> 8).to(tl.uint8) | sign).to(dtype, bitcast=True)
-    else:
-        return x.to(dtype)
-
-
-@triton.jit
-def _find_tile(rows, cols, tile_rows: tl.constexpr, tile_cols: tl.constexpr):
-    # Programs go through bands of eight tiles' rows, so that those that run together share loads.
-    down, across = (rows - 1) // tile_rows + 1, (cols - 1) // tile_cols + 1
-    program = tl.program_id(0).to(tl.int64)
-    matrix, tile = program // across // down, program % (tl.cast(down, tl.int64) * across)
-    band = tile // (8 * across) * 8
-    height, within = tl.minimum(down - band, 8), tile % (8 * across)
-    return matrix, (band + within % height) * tile_rows, within // height * tile_cols
-
-
-@triton.jit
-def _thinned(count: tl.constexpr, run: tl.constexpr, axis: tl.constexpr):
-    # Neighbours that share a value are a run, and only the first of them reads it.
-    return tl.expand_dims(tl.arange(0, count // run) * run, 1 - axis).to(tl.int64)
-
-
-@triton.jit
-def _repeated(x, run: tl.constexpr, axis: tl.constexpr):
-    rows: tl.constexpr = x.shape[0]
-    cols: tl.constexpr = x.shape[1]
-    if axis == 0:
-        return tl.broadcast_to(x[:, None, :], (rows, run, cols)).reshape(rows * run, cols)
-    else:
-        return tl.broadcast_to(x[:, :, None], (rows, cols, run)).reshape(rows, cols * run)
-
-
-@triton.jit
-def _rounded_down(position, step: tl.constexpr):
-    return position // step * step
-
-
-# Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
-_WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
-# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
-# (triton-lang/triton#9433).
-_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
-
-
-@triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
-    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
-    widens: tl.constexpr = operand == tl.float16 and not bounded
-    dtype: tl.constexpr = tl.float32 if widens else operand
-    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
-    if _WIDENS_OPERANDS:
-        left, right = left.to(total.dtype), right.to(total.dtype)
-        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
-    else:
-        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
-    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
-        total += 0.0
-    return total
-
-
-@triton.jit
-def _dot_scaled_int_int_forward_vectors(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    K,
-    N,
-    M,
-    Ma,
-    Ka,
-    G,
-    Nb,
-    Kb,
-    A_FORMAT_IS_E2M1: tl.constexpr,
-    A_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    A_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    RUN_2: tl.constexpr,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
-    B_FORMAT_IS_E4M3: tl.constexpr,
-    A: tl.constexpr,
-    B: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
+def dot_scaled(
+    a,
+    sa=None,
+    *,
+    b,
+    sb=None,
+    acc,
+    a_format,
+    b_format,
+    a_k_pack=True,
+    b_k_pack=True,
+    fast_math=False,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    """Runs the op that this module's docstring describes, under PyTorch's autograd."""
+    return _OP.apply((a, sa, b, sb, acc), a_format, b_format, a_k_pack, b_k_pack, fast_math)
 
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    m_quotient = row // N
-    m = m_quotient % M
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        half_bits = m & 1
-    m_below_Ma = m < Ma
-    batch = m_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        across_shifted = _shift_right(m, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
-    if sa_ptr is not None:
-        sa_row = _offset(batch, batch_axes, sa_strides[0])
-    n = row % N
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        half_bits_2 = n & 1
-    n_below_Nb = n < Nb
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        across_shifted_2 = _shift_right(n, tl.full((), 1, tl.int64))
-        across_shifted_2_at_least_zero = across_shifted_2 >= 0
-        across_shifted_2_below_Nb = across_shifted_2 < Nb
-        across_in_range = across_shifted_2_at_least_zero & across_shifted_2_below_Nb
-    if sb_ptr is not None:
-        sb_row = _offset(batch, batch_axes, sb_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
-        a_row_2 = a_row + m * a_strides[1]
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        along_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
-        along_shifted_at_least_zero = along_shifted >= 0
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_shifted_below_Ka = along_shifted < Ka
-        run_inside = run_col < K
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & m_below_Ma
-            a_offset = a_row_2 + along_shifted * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
-        a_offset_2 = col * a_strides[2]
-        col_below_Ka = col < Ka
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_mask = col_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset_3 = a_row + across_shifted * a_strides[1] + a_offset_2
-            a_taken_2 = tl.load(a_ptr + a_offset_3, a_mask & row_inside & col_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask_2 = col_below_Ka & m_below_Ma & row_inside & col_inside
-            a_taken_3 = tl.load(a_ptr + a_row_2 + a_offset_2, a_mask_2)
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
-        sa_in_range = (block >= 0) & (block < G)
-        run_inside_2 = run_col_2 < K
-        sa_mask = sa_in_range & row_inside & run_inside_2
-        if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask)
-        b_row_2 = b_row + n * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_shifted_below_Kb = along_shifted < Kb
-            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & n_below_Nb
-            b_offset = b_row_2 + along_shifted * b_strides[1]
-            b_taken = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
-        b_offset_2 = col * b_strides[1]
-        col_below_Kb = col < Kb
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_mask = col_below_Kb & across_shifted_2_at_least_zero & across_shifted_2_below_Nb
-            b_offset_3 = b_row + across_shifted_2 * b_strides[2] + b_offset_2
-            b_taken_2 = tl.load(b_ptr + b_offset_3, b_mask & row_inside & col_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask_2 = col_below_Kb & n_below_Nb & row_inside & col_inside
-            b_taken_3 = tl.load(b_ptr + b_row_2 + b_offset_2, b_mask_2)
-        if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sa_mask)
-        half_bits_3 = col & 1
-        if A_FORMAT_IS_E2M1:
-            half = half_bits_3 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = m_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-            along_2 = _repeated(along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & col_below_Ka, a_taken_2, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along_2 if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(m_below_Ma & col_below_Ka, a_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if B_FORMAT_IS_E2M1:
-            half_2 = half_bits_3 if B_K_PACK else half_bits_2
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_mask = n_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along_3 = tl.where(along_mask, b_taken, 0)
-            along_4 = _repeated(along_3, RUN, 1)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_2 = tl.where(across_in_range & col_below_Kb, b_taken_2, 0)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice_2 = along_4 if B_K_PACK else across_2
-            nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
-            nibble_2 = tl.where(half_2 == 0, nibble_choice_2, nibble_shifted_2).to(tl.uint16)
-            decode_e2m1_out_shifted_3 = _shift_left(nibble_2 & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_4 = _shift_left(nibble_2 & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
-            bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out_2 = bitcast_decode_e2m1_out_bits_2 * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole_2 = tl.where(n_below_Nb & col_below_Kb, b_taken_3, 0)
-            whole_2_cast = whole_2.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_2_cast = _widened(
-                whole_2_cast.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_2_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_2_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
-        b_value = decode_e2m1_out_2 if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sa_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_3 = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN_2, 1)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_3), RUN_2, 1)
-        if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        lane_y_product += tl.where(col_inside, left * right, 0.0)
-        first_col += COLS
 
-    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
-    y = y_product + acc
-    tl.store(y_ptr + row, y, row_inside)
+def dot_scaled_vjp(
+    inputs,
+    cotangents,
+    *,
+    a_format,
+    b_format,
+    a_k_pack=True,
+    b_k_pack=True,
+    fast_math=False,
+    wrt=None,
+):
+    """One gradient per input, or None. `wrt` names the inputs whose gradients are wanted."""
+    return _OP.vjp(inputs, cotangents, wrt, a_format, b_format, a_k_pack, b_k_pack, fast_math)
+
+
+def dot_scaled_jvp(
+    inputs, tangents, *, a_format, b_format, a_k_pack=True, b_k_pack=True, fast_math=False
+):
+    """One tangent per output, or None. A tangent of None marks an input as inactive."""
+    return _OP.jvp(inputs, tangents, a_format, b_format, a_k_pack, b_k_pack, fast_math)
 
 
 @triton.jit
@@ -667,6 +338,1487 @@ def _dot_scaled_int_int_forward(
     acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
     y = y_product_so_far + acc
     tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+
+
+@triton.jit
+def _dot_scaled_int_int_vjp(
+    grad_y_ptr,
+    grad_acc_ptr,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
+    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    batch = row // M
+    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
+    m = row % M
+    inside = row_inside & col_inside
+    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
+
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
+
+
+@triton.jit
+def _dot_scaled_int_float_forward(
+    a_ptr,
+    sa_ptr,
+    b_ptr,
+    sb_ptr,
+    acc_ptr,
+    y_ptr,
+    a_strides,
+    sa_strides,
+    b_strides,
+    sb_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    N,
+    K,
+    Kb,
+    Ma,
+    Ka,
+    G,
+    Nb,
+    A_FORMAT_IS_E2M1: tl.constexpr,
+    A_K_PACK: tl.constexpr,
+    RUN: tl.constexpr,
+    A_FORMAT_IS_E4M3: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    RUN_2: tl.constexpr,
+    A: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), Kb)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        half_bits = row & 1
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
+    if sa_ptr is not None:
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    if sb_ptr is not None:
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_t_below_Kb = depth_t < Kb
+        depth_t_inside = depth_t < K
+        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+        a_row = a_base + row * a_strides[1]
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Ka = along_shifted < Ka
+            run_inside = run_depth < K
+            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
+            a_offset = a_row + along_shifted * a_strides[2]
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
+        a_depth = depth * a_strides[2]
+        depth_below_Ka = depth < Ka
+        depth_inside = depth < K
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            a_mask = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset_2 = a_base + across_shifted * a_strides[1] + a_depth
+            a_taken_2 = tl.load(a_ptr + a_offset_2, a_mask & row_inside & depth_inside)
+        if not A_FORMAT_IS_E2M1:
+            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
+        if sa_ptr is not None:
+            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
+            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
+            sa_in_range = (block >= 0) & (block < G)
+            run_inside_2 = run_depth_2 < K
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
+        if sb_ptr is not None:
+            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
+        if A_FORMAT_IS_E2M1:
+            half = depth & 1 if A_K_PACK else half_bits
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
+            along_2 = _repeated(along, RUN, 1)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
+        if A_FORMAT_IS_E2M1:
+            nibble_choice = along_2 if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+        if not A_FORMAT_IS_E2M1:
+            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
+        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        if not A_FORMAT_IS_E2M1:
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+        if sa_ptr is not None:
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power_2 = _repeated(power, RUN_2, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
+        if sa_ptr is not None:
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
+        if sb_ptr is not None:
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_3 = _repeated(power_t, RUN_2, 0)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
+        if sb_ptr is not None:
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
+    y = y_product_so_far + acc
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+
+
+@triton.jit
+def _dot_scaled_int_float_grad_right(
+    a_ptr,
+    sa_ptr,
+    grad_y_ptr,
+    grad_right_ptr,
+    a_strides,
+    sa_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    Ma,
+    Ka,
+    G,
+    batch,
+    A_FORMAT_IS_E2M1: tl.constexpr,
+    A_K_PACK: tl.constexpr,
+    RUN: tl.constexpr,
+    A_FORMAT_IS_E4M3: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    A: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+
+    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        half_bits = row & 1
+        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        along_shifted_at_least_zero = along_shifted >= 0
+        along_shifted_below_Ka = along_shifted < Ka
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        in_range = along_shifted_at_least_zero & along_shifted_below_Ka
+    row_below_Ka = row < Ka
+    if sa_ptr is not None:
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        sa_in_range = (block >= 0) & (block < G)
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+        sa_mask = sa_in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_t_inside = depth_t < M
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
+        a_depth = a_base + depth * a_strides[1]
+        depth_below_Ma = depth < Ma
+        depth_inside = depth < M
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            a_mask = in_range & depth_below_Ma & row_inside & depth_inside
+            a_taken = tl.load(a_ptr + a_depth + along_shifted * a_strides[2], a_mask)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+        a_row = row * a_strides[2]
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            across_shifted_at_least_zero = across_shifted >= 0
+            across_shifted_below_Ma = across_shifted < Ma
+            run_inside = run_depth < M
+            a_in_range = row_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset = a_base + across_shifted * a_strides[1] + a_row
+            a_taken_2 = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
+        if not A_FORMAT_IS_E2M1:
+            a_mask_2 = row_below_Ka & depth_below_Ma & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_depth + a_row, a_mask_2)
+        if sa_ptr is not None:
+            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
+        if A_FORMAT_IS_E2M1:
+            half = half_bits if A_K_PACK else depth & 1
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            along_in_range = depth_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            across_in_range = across_shifted_at_least_zero & across_shifted_below_Ma & row_below_Ka
+            across = tl.where(across_in_range, a_taken_2, 0)
+            across_2 = _repeated(across, RUN, 1)
+        if A_FORMAT_IS_E2M1:
+            nibble_choice = along if A_K_PACK else across_2
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+        if not A_FORMAT_IS_E2M1:
+            whole = tl.where(depth_below_Ma & row_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
+        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        if not A_FORMAT_IS_E2M1:
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+        if sa_ptr is not None:
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sa_ptr is not None:
+            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        left_masked = tl.where(depth_inside, left, 0.0)
+        grad_right_so_far = _dot(
+            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    offset = (row * batch + matrix) * N + col
+    tl.store(grad_right_ptr + offset, grad_right_so_far, row_inside & col_inside)
+
+
+@triton.jit
+def _dot_scaled_int_float_grad_b(
+    sb_ptr,
+    grad_right_ptr,
+    grad_b_ptr,
+    sb_strides,
+    batch_axes,
+    rows,
+    Nb,
+    Kb,
+    K,
+    N,
+    batch,
+    G,
+    FAST_MATH: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
+    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    first_col = _first_column(first_row, Nb, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, Nb, COLS, RAGGED)
+    span = (first_col, Nb) if RAGGED else None
+    kb = row % Kb
+    batch_2 = row // Kb
+    kb_below_K = kb < K
+    col_below_N = col < N
+    grad_right_mask = kb_below_K & col_below_N & row_inside & col_inside
+    grad_right_taken = tl.load(grad_right_ptr + (kb * batch + batch_2) * N + col, grad_right_mask)
+    if sb_ptr is not None:
+        sb_row = _offset(batch_2, batch_axes, sb_strides[0])
+        block = _shift_right(kb, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
+        sb_offset = sb_row + block * sb_strides[2] + col * sb_strides[1]
+        sb = tl.load(sb_ptr + sb_offset, in_range & col_below_N & row_inside & col_inside)
+
+    if sb_ptr is not None:
+        sb_masked = tl.where(in_range, sb, 127)
+        power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+    if sb_ptr is not None and not FAST_MATH:
+        b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+    if sb_ptr is not None:
+        b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
+    grad_b_value = grad_right_taken * b_scale if sb_ptr is not None else grad_right_taken
+    grad_b = tl.where((col < Nb) & (kb < Kb) & kb_below_K & col_below_N, grad_b_value, 0.0)
+    inside = row_inside & col_inside
+    _store(grad_b_ptr, row * Nb + col, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), inside, span)
+
+
+@triton.jit
+def _dot_scaled_int_float_grad_acc(
+    grad_y_ptr,
+    grad_acc_ptr,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
+    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    batch = row // M
+    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
+    m = row % M
+    inside = row_inside & col_inside
+    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
+
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
+
+
+@triton.jit
+def _dot_scaled_float_int_forward(
+    a_ptr,
+    sa_ptr,
+    b_ptr,
+    sb_ptr,
+    acc_ptr,
+    y_ptr,
+    a_strides,
+    sa_strides,
+    b_strides,
+    sb_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    N,
+    K,
+    Ka,
+    Ma,
+    G,
+    Nb,
+    Kb,
+    FAST_MATH: tl.constexpr,
+    RUN: tl.constexpr,
+    B_FORMAT_IS_E2M1: tl.constexpr,
+    B_K_PACK: tl.constexpr,
+    RUN_2: tl.constexpr,
+    B_FORMAT_IS_E4M3: tl.constexpr,
+    B: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    if sa_ptr is not None:
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        half_bits = col & 1
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        run_col = first_col + _thinned(COLS, RUN_2, 1)
+        across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Nb = across_shifted < Nb
+        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
+        run_inside = run_col < N
+    if sb_ptr is not None:
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_below_Ka = depth < Ka
+        depth_inside = depth < K
+        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        if sa_ptr is not None:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            sa_in_range = (block >= 0) & (block < G)
+            run_inside_2 = run_depth < K
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+        b_offset = col * b_strides[2]
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Kb = along_shifted < Kb
+            run_inside_t = run_depth_t < K
+            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
+            b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
+            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
+        b_depth_t = b_base + depth_t * b_strides[1]
+        depth_t_below_Kb = depth_t < Kb
+        depth_t_inside = depth_t < K
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            b_mask = depth_t_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset_2 = b_depth_t + across_shifted * b_strides[2]
+            b_taken_t = tl.load(b_ptr + b_offset_2, b_mask & run_inside & depth_t_inside)
+        if not B_FORMAT_IS_E2M1:
+            b_mask_t = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_t)
+        if sb_ptr is not None:
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
+            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_3 = run_depth_t_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_3)
+        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
+        if sa_ptr is not None:
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power_2 = _repeated(power, RUN, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
+        if sa_ptr is not None:
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        if B_FORMAT_IS_E2M1:
+            half = depth_t & 1 if B_K_PACK else half_bits
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along = tl.where(along_in_range, b_taken, 0)
+            along_t = _repeated(along, RUN_2, 0)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            across = tl.where(in_range & depth_t_below_Kb, b_taken_t, 0)
+            across_t = _repeated(across, RUN_2, 1)
+        if B_FORMAT_IS_E2M1:
+            nibble_choice = along_t if B_K_PACK else across_t
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+        if not B_FORMAT_IS_E2M1:
+            whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
+            whole_cast = whole.to(tl.uint8)
+        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
+            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        if not B_FORMAT_IS_E2M1:
+            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
+        if sb_ptr is not None:
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_3 = _repeated(power_t, RUN, 0)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
+        if sb_ptr is not None:
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
+    y = y_product_so_far + acc
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+
+
+@triton.jit
+def _dot_scaled_float_int_grad_left(
+    b_ptr,
+    sb_ptr,
+    grad_y_ptr,
+    grad_left_ptr,
+    b_strides,
+    sb_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    M,
+    N,
+    Nb,
+    Kb,
+    G,
+    batch,
+    B_FORMAT_IS_E2M1: tl.constexpr,
+    B_K_PACK: tl.constexpr,
+    RUN: tl.constexpr,
+    B_FORMAT_IS_E4M3: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    B: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < M
+
+    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        half_bits = row & 1
+        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        along_shifted_at_least_zero = along_shifted >= 0
+        along_shifted_below_Kb = along_shifted < Kb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        in_range = along_shifted_at_least_zero & along_shifted_below_Kb
+    row_below_Kb = row < Kb
+    if sb_ptr is not None:
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        sb_in_range = (block >= 0) & (block < G)
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+        sb_mask = sb_in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_t_inside = depth_t < N
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
+        b_depth = depth * b_strides[2]
+        depth_below_Nb = depth < Nb
+        depth_inside = depth < N
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            b_mask = in_range & depth_below_Nb & row_inside & depth_inside
+            b_taken = tl.load(b_ptr + b_base + along_shifted * b_strides[1] + b_depth, b_mask)
+        b_row = b_base + row * b_strides[1]
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            across_shifted_at_least_zero = across_shifted >= 0
+            across_shifted_below_Nb = across_shifted < Nb
+            run_inside = run_depth < N
+            b_in_range = row_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset = b_row + across_shifted * b_strides[2]
+            b_taken_2 = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
+        if not B_FORMAT_IS_E2M1:
+            b_mask_2 = row_below_Kb & depth_below_Nb & row_inside & depth_inside
+            b_taken_3 = tl.load(b_ptr + b_row + b_depth, b_mask_2)
+        if sb_ptr is not None:
+            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
+            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
+        if B_FORMAT_IS_E2M1:
+            half = half_bits if B_K_PACK else depth & 1
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            along_in_range = depth_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along = tl.where(along_in_range, b_taken, 0)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            across_in_range = across_shifted_at_least_zero & across_shifted_below_Nb & row_below_Kb
+            across = tl.where(across_in_range, b_taken_2, 0)
+            across_2 = _repeated(across, RUN, 1)
+        if B_FORMAT_IS_E2M1:
+            nibble_choice = along if B_K_PACK else across_2
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+        if not B_FORMAT_IS_E2M1:
+            whole = tl.where(depth_below_Nb & row_below_Kb, b_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
+        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
+            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        if not B_FORMAT_IS_E2M1:
+            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
+        if sb_ptr is not None:
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sb_ptr is not None:
+            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        right_masked = tl.where(depth_inside, right, 0.0)
+        grad_left_so_far = _dot(
+            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    offset = (row * batch + matrix) * M + col
+    tl.store(grad_left_ptr + offset, grad_left_so_far, row_inside & col_inside)
+
+
+@triton.jit
+def _dot_scaled_float_int_grad_a(
+    sa_ptr,
+    grad_left_ptr,
+    grad_a_ptr,
+    sa_strides,
+    batch_axes,
+    rows,
+    Ka,
+    Ma,
+    K,
+    M,
+    batch,
+    G,
+    FAST_MATH: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
+    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    first_col = _first_column(first_row, Ka, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, Ka, COLS, RAGGED)
+    span = (first_col, Ka) if RAGGED else None
+    batch_2 = row // Ma
+    ma = row % Ma
+    col_below_K = col < K
+    ma_below_M = ma < M
+    grad_left_mask = col_below_K & ma_below_M & row_inside & col_inside
+    grad_left_taken = tl.load(grad_left_ptr + (col * batch + batch_2) * M + ma, grad_left_mask)
+    if sa_ptr is not None:
+        sa_row = _offset(batch_2, batch_axes, sa_strides[0])
+        block = _shift_right(col, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
+        sa_offset = sa_row + ma * sa_strides[1] + block * sa_strides[2]
+        sa = tl.load(sa_ptr + sa_offset, in_range & ma_below_M & row_inside & col_inside)
+
+    if sa_ptr is not None:
+        sa_masked = tl.where(in_range, sa, 127)
+        power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+    if sa_ptr is not None and not FAST_MATH:
+        a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+    if sa_ptr is not None:
+        a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
+    grad_a_value = grad_left_taken * a_scale if sa_ptr is not None else grad_left_taken
+    grad_a = tl.where((ma < Ma) & (col < Ka) & col_below_K & ma_below_M, grad_a_value, 0.0)
+    inside = row_inside & col_inside
+    _store(grad_a_ptr, row * Ka + col, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), inside, span)
+
+
+@triton.jit
+def _dot_scaled_float_int_grad_acc(
+    grad_y_ptr,
+    grad_acc_ptr,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
+    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    batch = row // M
+    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
+    m = row % M
+    inside = row_inside & col_inside
+    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
+
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
+
+
+@triton.jit
+def _dot_scaled_forward(
+    a_ptr,
+    sa_ptr,
+    b_ptr,
+    sb_ptr,
+    acc_ptr,
+    y_ptr,
+    a_strides,
+    sa_strides,
+    b_strides,
+    sb_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    N,
+    K,
+    Ka,
+    Kb,
+    Ma,
+    G,
+    Nb,
+    FAST_MATH: tl.constexpr,
+    RUN: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    if sa_ptr is not None:
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    if sb_ptr is not None:
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_below_Ka = depth < Ka
+        depth_inside = depth < K
+        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        depth_t_below_Kb = depth_t < Kb
+        depth_t_inside = depth_t < K
+        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+        if sa_ptr is not None:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range = (block >= 0) & (block < G)
+            run_inside = run_depth < K
+            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
+        if sb_ptr is not None:
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (block_t >= 0) & (block_t < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
+        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
+        if sa_ptr is not None:
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power_2 = _repeated(power, RUN, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
+        if sa_ptr is not None:
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
+        if sb_ptr is not None:
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_3 = _repeated(power_t, RUN, 0)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
+        if sb_ptr is not None:
+            b_scale = power_3 if FAST_MATH else b_scale_repeated
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    acc_base = _offset(matrix, batch_axes, acc_strides[0])
+    inside = row_inside & col_inside
+    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
+    y = y_product_so_far + acc
+    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+
+
+@triton.jit
+def _dot_scaled_grad_left(
+    b_ptr,
+    sb_ptr,
+    grad_y_ptr,
+    grad_left_ptr,
+    b_strides,
+    sb_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    M,
+    N,
+    Nb,
+    Kb,
+    G,
+    batch,
+    FAST_MATH: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < M
+
+    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.cast(N, tl.int64), Nb)
+    row_below_Kb = row < Kb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    if sb_ptr is not None:
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+        sb_mask = in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_below_Nb = depth < Nb
+        depth_inside = depth < N
+        b_mask = row_below_Kb & depth_below_Nb & row_inside & depth_inside
+        b_offset = b_base + row * b_strides[1] + depth * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+        depth_t_inside = depth_t < N
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
+        if sb_ptr is not None:
+            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
+            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
+        b_value = tl.where(depth_below_Nb & row_below_Kb, b_taken, 0.0)
+        if sb_ptr is not None:
+            sb_masked = tl.where(in_range, sb, 127)
+            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sb_ptr is not None:
+            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        right_masked = tl.where(depth_inside, right, 0.0)
+        grad_left_so_far = _dot(
+            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    offset = (row * batch + matrix) * M + col
+    tl.store(grad_left_ptr + offset, grad_left_so_far, row_inside & col_inside)
+
+
+@triton.jit
+def _dot_scaled_grad_right(
+    a_ptr,
+    sa_ptr,
+    grad_y_ptr,
+    grad_right_ptr,
+    a_strides,
+    sa_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    Ma,
+    Ka,
+    G,
+    batch,
+    FAST_MATH: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+
+    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.cast(M, tl.int64), Ma)
+    row_below_Ka = row < Ka
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    if sa_ptr is not None:
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+        sa_mask = in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_below_Ma = depth < Ma
+        depth_inside = depth < M
+        a_mask = row_below_Ka & depth_below_Ma & row_inside & depth_inside
+        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        depth_t_inside = depth_t < M
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
+        if sa_ptr is not None:
+            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
+        a_value = tl.where(depth_below_Ma & row_below_Ka, a_taken, 0.0)
+        if sa_ptr is not None:
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sa_ptr is not None:
+            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        left_masked = tl.where(depth_inside, left, 0.0)
+        grad_right_so_far = _dot(
+            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    offset = (row * batch + matrix) * N + col
+    tl.store(grad_right_ptr + offset, grad_right_so_far, row_inside & col_inside)
+
+
+@triton.jit
+def _dot_scaled_grad_a(
+    sa_ptr,
+    grad_left_ptr,
+    grad_a_ptr,
+    sa_strides,
+    batch_axes,
+    rows,
+    Ka,
+    Ma,
+    K,
+    M,
+    batch,
+    G,
+    FAST_MATH: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
+    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    first_col = _first_column(first_row, Ka, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, Ka, COLS, RAGGED)
+    span = (first_col, Ka) if RAGGED else None
+    batch_2 = row // Ma
+    ma = row % Ma
+    col_below_K = col < K
+    ma_below_M = ma < M
+    grad_left_mask = col_below_K & ma_below_M & row_inside & col_inside
+    grad_left_taken = tl.load(grad_left_ptr + (col * batch + batch_2) * M + ma, grad_left_mask)
+    if sa_ptr is not None:
+        sa_row = _offset(batch_2, batch_axes, sa_strides[0])
+        block = _shift_right(col, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
+        sa_offset = sa_row + ma * sa_strides[1] + block * sa_strides[2]
+        sa = tl.load(sa_ptr + sa_offset, in_range & ma_below_M & row_inside & col_inside)
+
+    if sa_ptr is not None:
+        sa_masked = tl.where(in_range, sa, 127)
+        power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+    if sa_ptr is not None and not FAST_MATH:
+        a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+    if sa_ptr is not None:
+        a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
+    grad_a_value = grad_left_taken * a_scale if sa_ptr is not None else grad_left_taken
+    grad_a = tl.where((ma < Ma) & (col < Ka) & col_below_K & ma_below_M, grad_a_value, 0.0)
+    inside = row_inside & col_inside
+    _store(grad_a_ptr, row * Ka + col, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), inside, span)
+
+
+@triton.jit
+def _dot_scaled_grad_b(
+    sb_ptr,
+    grad_right_ptr,
+    grad_b_ptr,
+    sb_strides,
+    batch_axes,
+    rows,
+    Nb,
+    Kb,
+    K,
+    N,
+    batch,
+    G,
+    FAST_MATH: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
+    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    first_col = _first_column(first_row, Nb, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, Nb, COLS, RAGGED)
+    span = (first_col, Nb) if RAGGED else None
+    kb = row % Kb
+    batch_2 = row // Kb
+    kb_below_K = kb < K
+    col_below_N = col < N
+    grad_right_mask = kb_below_K & col_below_N & row_inside & col_inside
+    grad_right_taken = tl.load(grad_right_ptr + (kb * batch + batch_2) * N + col, grad_right_mask)
+    if sb_ptr is not None:
+        sb_row = _offset(batch_2, batch_axes, sb_strides[0])
+        block = _shift_right(kb, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
+        sb_offset = sb_row + block * sb_strides[2] + col * sb_strides[1]
+        sb = tl.load(sb_ptr + sb_offset, in_range & col_below_N & row_inside & col_inside)
+
+    if sb_ptr is not None:
+        sb_masked = tl.where(in_range, sb, 127)
+        power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+    if sb_ptr is not None and not FAST_MATH:
+        b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+    if sb_ptr is not None:
+        b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
+    grad_b_value = grad_right_taken * b_scale if sb_ptr is not None else grad_right_taken
+    grad_b = tl.where((col < Nb) & (kb < Kb) & kb_below_K & col_below_N, grad_b_value, 0.0)
+    inside = row_inside & col_inside
+    _store(grad_b_ptr, row * Nb + col, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), inside, span)
+
+
+@triton.jit
+def _dot_scaled_grad_acc(
+    grad_y_ptr,
+    grad_acc_ptr,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
+    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    batch = row // M
+    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
+    m = row % M
+    inside = row_inside & col_inside
+    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
+    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
+
+    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
+
+
+@triton.jit
+def _shift_left(a, b):
+    # The instruction is undefined for a count outside [0, width).
+    width: tl.constexpr = a.dtype.primitive_bitwidth
+    return tl.where((b >= 0) & (b < width), a << (b & (width - 1)), 0)
+
+
+@triton.jit
+def _shift_right(a, b):
+    if a.dtype.is_int_signed():
+        return _shift_right_arithmetic(a, b)
+    else:
+        return _shift_right_logical(a, b)
+
+
+@triton.jit
+def _shift_right_arithmetic(a, b):
+    # The instruction is undefined for a count outside [0, width).
+    width: tl.constexpr = a.dtype.primitive_bitwidth
+    word: tl.constexpr = tl.core.get_int_dtype(width, True)
+    count = tl.where((b >= 0) & (b < width), b, width - 1)
+    return (a.to(word) >> count.to(word)).to(a.dtype)
+
+
+@triton.jit
+def _shift_right_logical(a, b):
+    # The instruction is undefined for a count outside [0, width).
+    width: tl.constexpr = a.dtype.primitive_bitwidth
+    word: tl.constexpr = tl.core.get_int_dtype(width, False)
+    shifted = a.to(word) >> (b.to(word) & (width - 1))
+    return tl.where(b.to(word) < width, shifted, 0).to(a.dtype)
+
+
+@triton.jit
+def _dot_scaled_int_int_forward_vectors(
+    a_ptr,
+    sa_ptr,
+    b_ptr,
+    sb_ptr,
+    acc_ptr,
+    y_ptr,
+    a_strides,
+    sa_strides,
+    b_strides,
+    sb_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    K,
+    N,
+    M,
+    Ma,
+    Ka,
+    G,
+    Nb,
+    Kb,
+    A_FORMAT_IS_E2M1: tl.constexpr,
+    A_K_PACK: tl.constexpr,
+    RUN: tl.constexpr,
+    A_FORMAT_IS_E4M3: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    RUN_2: tl.constexpr,
+    B_FORMAT_IS_E2M1: tl.constexpr,
+    B_K_PACK: tl.constexpr,
+    B_FORMAT_IS_E4M3: tl.constexpr,
+    A: tl.constexpr,
+    B: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
+    m_quotient = row // N
+    m = m_quotient % M
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        half_bits = m & 1
+    m_below_Ma = m < Ma
+    batch = m_quotient // M
+    a_row = _offset(batch, batch_axes, a_strides[0])
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        across_shifted = _shift_right(m, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
+    if sa_ptr is not None:
+        sa_row = _offset(batch, batch_axes, sa_strides[0])
+    n = row % N
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        half_bits_2 = n & 1
+    n_below_Nb = n < Nb
+    b_row = _offset(batch, batch_axes, b_strides[0])
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        across_shifted_2 = _shift_right(n, tl.full((), 1, tl.int64))
+        across_shifted_2_at_least_zero = across_shifted_2 >= 0
+        across_shifted_2_below_Nb = across_shifted_2 < Nb
+        across_in_range = across_shifted_2_at_least_zero & across_shifted_2_below_Nb
+    if sb_ptr is not None:
+        sb_row = _offset(batch, batch_axes, sb_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
+        a_row_2 = a_row + m * a_strides[1]
+        run_col = first_col + _thinned(COLS, RUN, 1)
+        along_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
+        along_shifted_at_least_zero = along_shifted >= 0
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            along_shifted_below_Ka = along_shifted < Ka
+        run_inside = run_col < K
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & m_below_Ma
+            a_offset = a_row_2 + along_shifted * a_strides[2]
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
+        a_offset_2 = col * a_strides[2]
+        col_below_Ka = col < Ka
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            a_mask = col_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset_3 = a_row + across_shifted * a_strides[1] + a_offset_2
+            a_taken_2 = tl.load(a_ptr + a_offset_3, a_mask & row_inside & col_inside)
+        if not A_FORMAT_IS_E2M1:
+            a_mask_2 = col_below_Ka & m_below_Ma & row_inside & col_inside
+            a_taken_3 = tl.load(a_ptr + a_row_2 + a_offset_2, a_mask_2)
+        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
+        block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
+        sa_in_range = (block >= 0) & (block < G)
+        run_inside_2 = run_col_2 < K
+        sa_mask = sa_in_range & row_inside & run_inside_2
+        if sa_ptr is not None:
+            sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_mask)
+        b_row_2 = b_row + n * b_strides[2]
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            along_shifted_below_Kb = along_shifted < Kb
+            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & n_below_Nb
+            b_offset = b_row_2 + along_shifted * b_strides[1]
+            b_taken = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
+        b_offset_2 = col * b_strides[1]
+        col_below_Kb = col < Kb
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            b_mask = col_below_Kb & across_shifted_2_at_least_zero & across_shifted_2_below_Nb
+            b_offset_3 = b_row + across_shifted_2 * b_strides[2] + b_offset_2
+            b_taken_2 = tl.load(b_ptr + b_offset_3, b_mask & row_inside & col_inside)
+        if not B_FORMAT_IS_E2M1:
+            b_mask_2 = col_below_Kb & n_below_Nb & row_inside & col_inside
+            b_taken_3 = tl.load(b_ptr + b_row_2 + b_offset_2, b_mask_2)
+        if sb_ptr is not None:
+            sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
+            sb = tl.load(sb_ptr + sb_offset, sa_mask)
+        half_bits_3 = col & 1
+        if A_FORMAT_IS_E2M1:
+            half = half_bits_3 if A_K_PACK else half_bits
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            along_in_range = m_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
+            along_2 = _repeated(along, RUN, 1)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            across = tl.where(in_range & col_below_Ka, a_taken_2, 0)
+        if A_FORMAT_IS_E2M1:
+            nibble_choice = along_2 if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+        if not A_FORMAT_IS_E2M1:
+            whole = tl.where(m_below_Ma & col_below_Ka, a_taken_3, 0)
+            whole_cast = whole.to(tl.uint8)
+        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
+            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
+            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        if not A_FORMAT_IS_E2M1:
+            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+        if sa_ptr is not None:
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power_2 = _repeated(power, RUN_2, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
+        if sa_ptr is not None:
+            a_scale = power_2 if FAST_MATH else a_scale_repeated
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        if B_FORMAT_IS_E2M1:
+            half_2 = half_bits_3 if B_K_PACK else half_bits_2
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            along_mask = n_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along_3 = tl.where(along_mask, b_taken, 0)
+            along_4 = _repeated(along_3, RUN, 1)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            across_2 = tl.where(across_in_range & col_below_Kb, b_taken_2, 0)
+        if B_FORMAT_IS_E2M1:
+            nibble_choice_2 = along_4 if B_K_PACK else across_2
+            nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
+            nibble_2 = tl.where(half_2 == 0, nibble_choice_2, nibble_shifted_2).to(tl.uint16)
+            decode_e2m1_out_shifted_3 = _shift_left(nibble_2 & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_4 = _shift_left(nibble_2 & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
+            bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out_2 = bitcast_decode_e2m1_out_bits_2 * 16384.0
+        if not B_FORMAT_IS_E2M1:
+            whole_2 = tl.where(n_below_Nb & col_below_Kb, b_taken_3, 0)
+            whole_2_cast = whole_2.to(tl.uint8)
+        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
+            bitcast_whole_2_cast = _widened(
+                whole_2_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+            )
+        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
+            b_value_bitcast = _widened(whole_2_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        if not B_FORMAT_IS_E2M1:
+            b_value_choice = bitcast_whole_2_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        b_value = decode_e2m1_out_2 if B_FORMAT_IS_E2M1 else b_value_choice
+        if sb_ptr is not None:
+            sb_masked = tl.where(sa_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_3 = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_4 = _repeated(power_3, RUN_2, 1)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_3), RUN_2, 1)
+        if sb_ptr is not None:
+            b_scale = power_4 if FAST_MATH else b_scale_repeated
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        lane_y_product += tl.where(col_inside, left * right, 0.0)
+        first_col += COLS
+
+    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
+    acc_row = _offset(batch, batch_axes, acc_strides[0])
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
+    y = y_product + acc
+    tl.store(y_ptr + row, y, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -944,38 +2096,6 @@ def _dot_scaled_int_int_forward_join(
 
 
 @triton.jit
-def _dot_scaled_int_int_vjp(
-    grad_y_ptr,
-    grad_acc_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
-
-    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
-
-
-@triton.jit
 def _dot_scaled_int_int_jvp(
     tangent_acc_ptr,
     tangent_y_ptr,
@@ -1170,179 +2290,6 @@ def _dot_scaled_int_float_forward_vectors(
     acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
     y = y_product + acc
     tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit
-def _dot_scaled_int_float_forward(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    Kb,
-    Ma,
-    Ka,
-    G,
-    Nb,
-    A_FORMAT_IS_E2M1: tl.constexpr,
-    A_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    A_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    RUN_2: tl.constexpr,
-    A: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.cast(K, tl.int64), Kb)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        half_bits = row & 1
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        a_row = a_base + row * a_strides[1]
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Ka = along_shifted < Ka
-            run_inside = run_depth < K
-            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
-            a_offset = a_row + along_shifted * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
-        a_depth = depth * a_strides[2]
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_mask = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset_2 = a_base + across_shifted * a_strides[1] + a_depth
-            a_taken_2 = tl.load(a_ptr + a_offset_2, a_mask & row_inside & depth_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
-        if sa_ptr is not None:
-            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
-            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            sa_in_range = (block >= 0) & (block < G)
-            run_inside_2 = run_depth_2 < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-            along_2 = _repeated(along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along_2 if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN_2, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    acc_base = _offset(matrix, batch_axes, acc_strides[0])
-    inside = row_inside & col_inside
-    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
-    y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1560,136 +2507,6 @@ def _dot_scaled_int_float_forward_join(
     tl.store(y_ptr + row, y, row_inside)
 
 
-@triton.jit
-def _dot_scaled_int_float_grad_right(
-    a_ptr,
-    sa_ptr,
-    grad_y_ptr,
-    grad_right_ptr,
-    a_strides,
-    sa_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    Ma,
-    Ka,
-    G,
-    batch,
-    A_FORMAT_IS_E2M1: tl.constexpr,
-    A_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    A_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    A: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        half_bits = row & 1
-        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        along_shifted_at_least_zero = along_shifted >= 0
-        along_shifted_below_Ka = along_shifted < Ka
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        in_range = along_shifted_at_least_zero & along_shifted_below_Ka
-    row_below_Ka = row < Ka
-    if sa_ptr is not None:
-        block = _shift_right(row, tl.full((), 5, tl.int64))
-        sa_in_range = (block >= 0) & (block < G)
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-        sa_mask = sa_in_range & row_inside
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        a_depth = a_base + depth * a_strides[1]
-        depth_below_Ma = depth < Ma
-        depth_inside = depth < M
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            a_mask = in_range & depth_below_Ma & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_depth + along_shifted * a_strides[2], a_mask)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-        a_row = row * a_strides[2]
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across_shifted_at_least_zero = across_shifted >= 0
-            across_shifted_below_Ma = across_shifted < Ma
-            run_inside = run_depth < M
-            a_in_range = row_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset = a_base + across_shifted * a_strides[1] + a_row
-            a_taken_2 = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask_2 = row_below_Ka & depth_below_Ma & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_depth + a_row, a_mask_2)
-        if sa_ptr is not None:
-            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
-        if A_FORMAT_IS_E2M1:
-            half = half_bits if A_K_PACK else depth & 1
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = depth_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across_in_range = across_shifted_at_least_zero & across_shifted_below_Ma & row_below_Ka
-            across = tl.where(across_in_range, a_taken_2, 0)
-            across_2 = _repeated(across, RUN, 1)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along if A_K_PACK else across_2
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(depth_below_Ma & row_below_Ka, a_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        left_masked = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(
-            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = (row * batch + matrix) * N + col
-    tl.store(grad_right_ptr + offset, grad_right_so_far, row_inside & col_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _dot_scaled_int_float_vjp_pieces(
     a_ptr,
@@ -1859,94 +2676,6 @@ def _dot_scaled_int_float_vjp_join(
     batch_2 = k_quotient // K
     n = row % N
     tl.store(grad_right_ptr + (k * batch + batch_2) * N + n, grad_right, row_inside)
-
-
-@triton.jit
-def _dot_scaled_int_float_grad_b(
-    sb_ptr,
-    grad_right_ptr,
-    grad_b_ptr,
-    sb_strides,
-    batch_axes,
-    rows,
-    Nb,
-    Kb,
-    K,
-    N,
-    batch,
-    G,
-    FAST_MATH: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, Nb, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, Nb, COLS, RAGGED)
-    span = (first_col, Nb) if RAGGED else None
-    kb = row % Kb
-    batch_2 = row // Kb
-    kb_below_K = kb < K
-    col_below_N = col < N
-    grad_right_mask = kb_below_K & col_below_N & row_inside & col_inside
-    grad_right_taken = tl.load(grad_right_ptr + (kb * batch + batch_2) * N + col, grad_right_mask)
-    if sb_ptr is not None:
-        sb_row = _offset(batch_2, batch_axes, sb_strides[0])
-        block = _shift_right(kb, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        sb_offset = sb_row + block * sb_strides[2] + col * sb_strides[1]
-        sb = tl.load(sb_ptr + sb_offset, in_range & col_below_N & row_inside & col_inside)
-
-    if sb_ptr is not None:
-        sb_masked = tl.where(in_range, sb, 127)
-        power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-    if sb_ptr is not None and not FAST_MATH:
-        b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-    if sb_ptr is not None:
-        b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
-    grad_b_value = grad_right_taken * b_scale if sb_ptr is not None else grad_right_taken
-    grad_b = tl.where((col < Nb) & (kb < Kb) & kb_below_K & col_below_N, grad_b_value, 0.0)
-    inside = row_inside & col_inside
-    _store(grad_b_ptr, row * Nb + col, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), inside, span)
-
-
-@triton.jit
-def _dot_scaled_int_float_grad_acc(
-    grad_y_ptr,
-    grad_acc_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
-
-    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -2552,183 +3281,6 @@ def _dot_scaled_float_int_forward_vectors(
     tl.store(y_ptr + row, y, row_inside)
 
 
-@triton.jit
-def _dot_scaled_float_int_forward(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    Ka,
-    Ma,
-    G,
-    Nb,
-    Kb,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
-    RUN_2: tl.constexpr,
-    B_FORMAT_IS_E4M3: tl.constexpr,
-    B: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        half_bits = col & 1
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        run_col = first_col + _thinned(COLS, RUN_2, 1)
-        across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Nb = across_shifted < Nb
-        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
-        run_inside = run_col < N
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            sa_in_range = (block >= 0) & (block < G)
-            run_inside_2 = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
-        b_offset = col * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Kb = along_shifted < Kb
-            run_inside_t = run_depth_t < K
-            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
-            b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
-            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
-        b_depth_t = b_base + depth_t * b_strides[1]
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_mask = depth_t_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset_2 = b_depth_t + across_shifted * b_strides[2]
-            b_taken_t = tl.load(b_ptr + b_offset_2, b_mask & run_inside & depth_t_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask_t = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_t)
-        if sb_ptr is not None:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_3 = run_depth_t_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_3)
-        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if B_FORMAT_IS_E2M1:
-            half = depth_t & 1 if B_K_PACK else half_bits
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along = tl.where(along_in_range, b_taken, 0)
-            along_t = _repeated(along, RUN_2, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & depth_t_below_Kb, b_taken_t, 0)
-            across_t = _repeated(across, RUN_2, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice = along_t if B_K_PACK else across_t
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    acc_base = _offset(matrix, batch_axes, acc_strides[0])
-    inside = row_inside & col_inside
-    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
-    y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _dot_scaled_float_int_forward_pieces(
     a_ptr,
@@ -2948,135 +3500,6 @@ def _dot_scaled_float_int_forward_join(
     tl.store(y_ptr + row, y, row_inside)
 
 
-@triton.jit
-def _dot_scaled_float_int_grad_left(
-    b_ptr,
-    sb_ptr,
-    grad_y_ptr,
-    grad_left_ptr,
-    b_strides,
-    sb_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    M,
-    N,
-    Nb,
-    Kb,
-    G,
-    batch,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    B_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    B: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < M
-
-    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        half_bits = row & 1
-        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        along_shifted_at_least_zero = along_shifted >= 0
-        along_shifted_below_Kb = along_shifted < Kb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        in_range = along_shifted_at_least_zero & along_shifted_below_Kb
-    row_below_Kb = row < Kb
-    if sb_ptr is not None:
-        block = _shift_right(row, tl.full((), 5, tl.int64))
-        sb_in_range = (block >= 0) & (block < G)
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        sb_mask = sb_in_range & row_inside
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, N, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        b_depth = depth * b_strides[2]
-        depth_below_Nb = depth < Nb
-        depth_inside = depth < N
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            b_mask = in_range & depth_below_Nb & row_inside & depth_inside
-            b_taken = tl.load(b_ptr + b_base + along_shifted * b_strides[1] + b_depth, b_mask)
-        b_row = b_base + row * b_strides[1]
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            across_shifted_at_least_zero = across_shifted >= 0
-            across_shifted_below_Nb = across_shifted < Nb
-            run_inside = run_depth < N
-            b_in_range = row_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset = b_row + across_shifted * b_strides[2]
-            b_taken_2 = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask_2 = row_below_Kb & depth_below_Nb & row_inside & depth_inside
-            b_taken_3 = tl.load(b_ptr + b_row + b_depth, b_mask_2)
-        if sb_ptr is not None:
-            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
-        if B_FORMAT_IS_E2M1:
-            half = half_bits if B_K_PACK else depth & 1
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_in_range = depth_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along = tl.where(along_in_range, b_taken, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_in_range = across_shifted_at_least_zero & across_shifted_below_Nb & row_below_Kb
-            across = tl.where(across_in_range, b_taken_2, 0)
-            across_2 = _repeated(across, RUN, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice = along if B_K_PACK else across_2
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole = tl.where(depth_below_Nb & row_below_Kb, b_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(
-            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = (row * batch + matrix) * M + col
-    tl.store(grad_left_ptr + offset, grad_left_so_far, row_inside & col_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _dot_scaled_float_int_vjp_pieces(
     b_ptr,
@@ -3245,94 +3668,6 @@ def _dot_scaled_float_int_vjp_join(
     batch_2 = k_quotient // K
     m = row % M
     tl.store(grad_left_ptr + (k * batch + batch_2) * M + m, grad_left, row_inside)
-
-
-@triton.jit
-def _dot_scaled_float_int_grad_a(
-    sa_ptr,
-    grad_left_ptr,
-    grad_a_ptr,
-    sa_strides,
-    batch_axes,
-    rows,
-    Ka,
-    Ma,
-    K,
-    M,
-    batch,
-    G,
-    FAST_MATH: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, Ka, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, Ka, COLS, RAGGED)
-    span = (first_col, Ka) if RAGGED else None
-    batch_2 = row // Ma
-    ma = row % Ma
-    col_below_K = col < K
-    ma_below_M = ma < M
-    grad_left_mask = col_below_K & ma_below_M & row_inside & col_inside
-    grad_left_taken = tl.load(grad_left_ptr + (col * batch + batch_2) * M + ma, grad_left_mask)
-    if sa_ptr is not None:
-        sa_row = _offset(batch_2, batch_axes, sa_strides[0])
-        block = _shift_right(col, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        sa_offset = sa_row + ma * sa_strides[1] + block * sa_strides[2]
-        sa = tl.load(sa_ptr + sa_offset, in_range & ma_below_M & row_inside & col_inside)
-
-    if sa_ptr is not None:
-        sa_masked = tl.where(in_range, sa, 127)
-        power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-    if sa_ptr is not None and not FAST_MATH:
-        a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-    if sa_ptr is not None:
-        a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
-    grad_a_value = grad_left_taken * a_scale if sa_ptr is not None else grad_left_taken
-    grad_a = tl.where((ma < Ma) & (col < Ka) & col_below_K & ma_below_M, grad_a_value, 0.0)
-    inside = row_inside & col_inside
-    _store(grad_a_ptr, row * Ka + col, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), inside, span)
-
-
-@triton.jit
-def _dot_scaled_float_int_grad_acc(
-    grad_y_ptr,
-    grad_acc_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
-
-    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -3889,124 +4224,6 @@ def _dot_scaled_forward_vectors(
     tl.store(y_ptr + row, y, row_inside)
 
 
-@triton.jit
-def _dot_scaled_forward(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    Ka,
-    Kb,
-    Ma,
-    G,
-    Nb,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (block >= 0) & (block < G)
-            run_inside = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    acc_base = _offset(matrix, batch_axes, acc_strides[0])
-    inside = row_inside & col_inside
-    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
-    y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _dot_scaled_forward_pieces(
     a_ptr,
@@ -4167,81 +4384,6 @@ def _dot_scaled_forward_join(
     tl.store(y_ptr + row, y, row_inside)
 
 
-@triton.jit
-def _dot_scaled_grad_left(
-    b_ptr,
-    sb_ptr,
-    grad_y_ptr,
-    grad_left_ptr,
-    b_strides,
-    sb_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    M,
-    N,
-    Nb,
-    Kb,
-    G,
-    batch,
-    FAST_MATH: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < M
-
-    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.cast(N, tl.int64), Nb)
-    row_below_Kb = row < Kb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if sb_ptr is not None:
-        block = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        sb_mask = in_range & row_inside
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Nb = depth < Nb
-        depth_inside = depth < N
-        b_mask = row_below_Kb & depth_below_Nb & row_inside & depth_inside
-        b_offset = b_base + row * b_strides[1] + depth * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        if sb_ptr is not None:
-            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
-        b_value = tl.where(depth_below_Nb & row_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(in_range, sb, 127)
-            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(
-            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = (row * batch + matrix) * M + col
-    tl.store(grad_left_ptr + offset, grad_left_so_far, row_inside & col_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _dot_scaled_grad_left_pieces(
     b_ptr,
@@ -4358,81 +4500,6 @@ def _dot_scaled_grad_left_join(
     tl.store(grad_left_ptr + (k * batch + batch_2) * M + m, grad_left, row_inside)
 
 
-@triton.jit
-def _dot_scaled_grad_right(
-    a_ptr,
-    sa_ptr,
-    grad_y_ptr,
-    grad_right_ptr,
-    a_strides,
-    sa_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    Ma,
-    Ka,
-    G,
-    batch,
-    FAST_MATH: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.cast(M, tl.int64), Ma)
-    row_below_Ka = row < Ka
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if sa_ptr is not None:
-        block = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-        sa_mask = in_range & row_inside
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Ma = depth < Ma
-        depth_inside = depth < M
-        a_mask = row_below_Ka & depth_below_Ma & row_inside & depth_inside
-        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        if sa_ptr is not None:
-            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
-        a_value = tl.where(depth_below_Ma & row_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        left_masked = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(
-            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = (row * batch + matrix) * N + col
-    tl.store(grad_right_ptr + offset, grad_right_so_far, row_inside & col_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _dot_scaled_grad_right_pieces(
     a_ptr,
@@ -4547,150 +4614,6 @@ def _dot_scaled_grad_right_join(
     batch_2 = k_quotient // K
     n = row % N
     tl.store(grad_right_ptr + (k * batch + batch_2) * N + n, grad_right, row_inside)
-
-
-@triton.jit
-def _dot_scaled_grad_a(
-    sa_ptr,
-    grad_left_ptr,
-    grad_a_ptr,
-    sa_strides,
-    batch_axes,
-    rows,
-    Ka,
-    Ma,
-    K,
-    M,
-    batch,
-    G,
-    FAST_MATH: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, Ka, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, Ka, COLS, RAGGED)
-    span = (first_col, Ka) if RAGGED else None
-    batch_2 = row // Ma
-    ma = row % Ma
-    col_below_K = col < K
-    ma_below_M = ma < M
-    grad_left_mask = col_below_K & ma_below_M & row_inside & col_inside
-    grad_left_taken = tl.load(grad_left_ptr + (col * batch + batch_2) * M + ma, grad_left_mask)
-    if sa_ptr is not None:
-        sa_row = _offset(batch_2, batch_axes, sa_strides[0])
-        block = _shift_right(col, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        sa_offset = sa_row + ma * sa_strides[1] + block * sa_strides[2]
-        sa = tl.load(sa_ptr + sa_offset, in_range & ma_below_M & row_inside & col_inside)
-
-    if sa_ptr is not None:
-        sa_masked = tl.where(in_range, sa, 127)
-        power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-    if sa_ptr is not None and not FAST_MATH:
-        a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-    if sa_ptr is not None:
-        a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
-    grad_a_value = grad_left_taken * a_scale if sa_ptr is not None else grad_left_taken
-    grad_a = tl.where((ma < Ma) & (col < Ka) & col_below_K & ma_below_M, grad_a_value, 0.0)
-    inside = row_inside & col_inside
-    _store(grad_a_ptr, row * Ka + col, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), inside, span)
-
-
-@triton.jit
-def _dot_scaled_grad_b(
-    sb_ptr,
-    grad_right_ptr,
-    grad_b_ptr,
-    sb_strides,
-    batch_axes,
-    rows,
-    Nb,
-    Kb,
-    K,
-    N,
-    batch,
-    G,
-    FAST_MATH: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, Nb, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, Nb, COLS, RAGGED)
-    span = (first_col, Nb) if RAGGED else None
-    kb = row % Kb
-    batch_2 = row // Kb
-    kb_below_K = kb < K
-    col_below_N = col < N
-    grad_right_mask = kb_below_K & col_below_N & row_inside & col_inside
-    grad_right_taken = tl.load(grad_right_ptr + (kb * batch + batch_2) * N + col, grad_right_mask)
-    if sb_ptr is not None:
-        sb_row = _offset(batch_2, batch_axes, sb_strides[0])
-        block = _shift_right(kb, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        sb_offset = sb_row + block * sb_strides[2] + col * sb_strides[1]
-        sb = tl.load(sb_ptr + sb_offset, in_range & col_below_N & row_inside & col_inside)
-
-    if sb_ptr is not None:
-        sb_masked = tl.where(in_range, sb, 127)
-        power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-    if sb_ptr is not None and not FAST_MATH:
-        b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-    if sb_ptr is not None:
-        b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
-    grad_b_value = grad_right_taken * b_scale if sb_ptr is not None else grad_right_taken
-    grad_b = tl.where((col < Nb) & (kb < Kb) & kb_below_K & col_below_N, grad_b_value, 0.0)
-    inside = row_inside & col_inside
-    _store(grad_b_ptr, row * Nb + col, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), inside, span)
-
-
-@triton.jit
-def _dot_scaled_grad_acc(
-    grad_y_ptr,
-    grad_acc_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
-
-    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
 
 
 @triton.jit
@@ -5095,8 +5018,9 @@ def _dot_scaled_jvp_join(
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
-def _prepare(inputs, a_format, b_format, a_k_pack, b_k_pack, fast_math):
+def _prepare(op, inputs, a_format, b_format, a_k_pack, b_k_pack, fast_math):
     call = _Call(
+        op,
         inputs,
         {
             "a_format": _choice("a_format", a_format, ("e2m1", "e4m3", "e5m2", "bf16", "fp16")),
@@ -5229,42 +5153,17 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
-    Ma = call.size["Ma"]
-    Ka = call.size["Ka"]
-    G = call.size["G"]
-    Nb = call.size["Nb"]
-    Kb = call.size["Kb"]
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
     fast_math = call.params["fast_math"]
     b_format = call.params["b_format"]
     b_k_pack = call.params["b_k_pack"]
     if M <= 2 and K >= 256:
-        grid, tiling = _vector_tiling(batch * M * N)
+        tiling = _vector_tiling(batch * M * N, K)
         call.launch(
             _dot_scaled_int_int_forward_vectors,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            acc,
-            y,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["acc"],
-            call.merged["..."],
-            batch * M * N,
-            K,
-            N,
-            M,
-            Ma,
-            Ka,
-            G,
-            Nb,
-            Kb,
+            tiling,
+            (a, sa, b, sb, acc, y),
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
@@ -5276,36 +5175,15 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             A=call.tl_dtype["A"],
             B=call.tl_dtype["B"],
-            **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
         K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype()
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(1, 0), loads=(4, 4, 0, 0))
+        tiling = _product_tiling(batch, M, N, call.operand_dtype(), held=(1, 0), loads=(4, 4, 0, 0))
         call.launch(
             _dot_scaled_int_int_forward,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            acc,
-            y,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["acc"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            Ma,
-            Ka,
-            G,
-            Nb,
-            Kb,
+            tiling,
+            (a, sa, b, sb, acc, y),
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
@@ -5317,43 +5195,23 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             A=call.tl_dtype["A"],
             B=call.tl_dtype["B"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if (
         not (M <= 2 and K >= 256)
         and K >= 4096
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype()
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(1, 0), loads=(4, 4, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype(), held=(1, 0), loads=(4, 4, 0, 0), pieces=pieces
         )
         call.launch(
             _dot_scaled_int_int_forward_pieces,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            y_product_pieces,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            Ma,
-            Ka,
-            G,
-            Nb,
-            Kb,
-            batch,
+            tiling,
+            (a, sa, b, sb, y_product_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
@@ -5365,25 +5223,10 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             A=call.tl_dtype["A"],
             B=call.tl_dtype["B"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _dot_scaled_int_int_forward_join,
-            grid,
-            acc,
-            y_product_pieces,
-            y,
-            call.stride["acc"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            M,
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_dot_scaled_int_int_forward_join, tiling, (acc, y_product_pieces, y))
     return (y,)
 
 
@@ -5397,24 +5240,12 @@ def _vjp_int_int(call, wanted, sa, sb, grad_y):
     batch = call.size["..."]
     M = call.size["M"]
     N = call.size["N"]
-    ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
     precise = call.is_precise("float32")
-    grid, tiling = _pointwise_tiling(
+    ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
+    tiling = _pointwise_tiling(
         batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _dot_scaled_int_int_vjp,
-        grid,
-        grad_y,
-        grad_acc,
-        call.stride["grad_y"],
-        call.merged["..."],
-        batch * M,
-        N,
-        M,
-        RAGGED=ragged,
-        **tiling,
-    )
+    call.launch(_dot_scaled_int_int_vjp, tiling, (grad_y, grad_acc), RAGGED=ragged)
     return None, None, None, None, call.unstretch("acc", grad_acc)
 
 
@@ -5428,24 +5259,12 @@ def _jvp_int_int(
     batch = call.size["..."]
     M = call.size["M"]
     N = call.size["N"]
-    ragged = call.is_ragged(batch * M, N, tangent_acc, tangent_y)
     precise = call.is_precise("float32")
-    grid, tiling = _pointwise_tiling(
+    ragged = call.is_ragged(batch * M, N, tangent_acc, tangent_y)
+    tiling = _pointwise_tiling(
         batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _dot_scaled_int_int_jvp,
-        grid,
-        tangent_acc,
-        tangent_y,
-        call.stride["tangent_acc"],
-        call.merged["..."],
-        batch * M,
-        N,
-        M,
-        RAGGED=ragged,
-        **tiling,
-    )
+    call.launch(_dot_scaled_int_int_jvp, tiling, (tangent_acc, tangent_y), RAGGED=ragged)
     return (tangent_y,)
 
 
@@ -5465,40 +5284,15 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
-    Ma = call.size["Ma"]
-    Ka = call.size["Ka"]
-    G = call.size["G"]
-    Nb = call.size["Nb"]
-    Kb = call.size["Kb"]
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
     fast_math = call.params["fast_math"]
     if M <= 2 and K >= 256:
-        grid, tiling = _vector_tiling(batch * M * N)
+        tiling = _vector_tiling(batch * M * N, K)
         call.launch(
             _dot_scaled_int_float_forward_vectors,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            acc,
-            y,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["acc"],
-            call.merged["..."],
-            batch * M * N,
-            K,
-            N,
-            M,
-            Ma,
-            Ka,
-            G,
-            Nb,
-            Kb,
+            tiling,
+            (a, sa, b, sb, acc, y),
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
@@ -5506,36 +5300,17 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             FAST_MATH=fast_math,
             RUN_2=math.gcd(_run_length(1, 32), 8),
             A=call.tl_dtype["A"],
-            **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
         K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("B")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(1, 0), loads=(4, 2, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
+        )
         call.launch(
             _dot_scaled_int_float_forward,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            acc,
-            y,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["acc"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            Kb,
-            Ma,
-            Ka,
-            G,
-            Nb,
+            tiling,
+            (a, sa, b, sb, acc, y),
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
@@ -5543,43 +5318,23 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             FAST_MATH=fast_math,
             RUN_2=math.gcd(_run_length(1, 32), 8),
             A=call.tl_dtype["A"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if (
         not (M <= 2 and K >= 256)
         and K >= 4096
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("B")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(1, 0), loads=(4, 2, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0), pieces=pieces
         )
         call.launch(
             _dot_scaled_int_float_forward_pieces,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            y_product_pieces,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            Kb,
-            Ma,
-            Ka,
-            G,
-            Nb,
-            batch,
+            tiling,
+            (a, sa, b, sb, y_product_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
@@ -5587,25 +5342,10 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             FAST_MATH=fast_math,
             RUN_2=math.gcd(_run_length(1, 32), 8),
             A=call.tl_dtype["A"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _dot_scaled_int_float_forward_join,
-            grid,
-            acc,
-            y_product_pieces,
-            y,
-            call.stride["acc"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            M,
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_dot_scaled_int_float_forward_join, tiling, (acc, y_product_pieces, y))
     return (y,)
 
 
@@ -5631,145 +5371,86 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
         and grad_right is not None
         else None
     )
-    Ma = call.size["Ma"]
-    Ka = call.size["Ka"]
-    G = call.size["G"]
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
     fast_math = call.params["fast_math"]
     Kb = call.size["Kb"]
     Nb = call.size["Nb"]
+    precise = call.is_precise("B", "uint8")
+    precise_2 = call.is_precise("float32")
     if (
         not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33)
         and grad_b is not None
     ):
-        operand = call.operand_dtype("float32")
-        grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(4, 1, 0, 0))
+        tiling = _product_tiling(
+            batch, K, N, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
+        )
         call.launch(
             _dot_scaled_int_float_grad_right,
-            grid,
-            a,
-            sa,
-            grad_y,
-            grad_right,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            N,
-            M,
-            Ma,
-            Ka,
-            G,
-            batch,
+            tiling,
+            (a, sa, grad_y, grad_right),
+            batch=batch,
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
             A_FORMAT_IS_E4M3=a_format == "e4m3",
             FAST_MATH=fast_math,
             A=call.tl_dtype["A"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if (
         M >= 4096
         and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
         and grad_right is not None
     ):
-        operand = call.operand_dtype("float32")
-        grid, tiling = _product_tiling(
-            batch, K, N, operand, held=(1, 0), loads=(4, 1, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch,
+            K,
+            N,
+            call.operand_dtype("float32"),
+            held=(1, 0),
+            loads=(4, 1, 0, 0),
+            pieces=pieces,
         )
         call.launch(
             _dot_scaled_int_float_vjp_pieces,
-            grid,
-            a,
-            sa,
-            grad_y,
-            grad_right_pieces,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            N,
-            pieces,
-            width,
-            M,
-            Ma,
-            Ka,
-            G,
-            batch,
+            tiling,
+            (a, sa, grad_y, grad_right_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
             A_FORMAT_IS_E4M3=a_format == "e4m3",
             FAST_MATH=fast_math,
             A=call.tl_dtype["A"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
-        grid, tiling = _tall_tiling(batch * K * N, pieces)
+        tiling = _tall_tiling(batch * K * N, pieces)
         call.launch(
-            _dot_scaled_int_float_vjp_join,
-            grid,
-            grad_right_pieces,
-            grad_right,
-            batch * K * N,
-            pieces,
-            N,
-            K,
-            batch,
-            **tiling,
+            _dot_scaled_int_float_vjp_join, tiling, (grad_right_pieces, grad_right), batch=batch
         )
     if grad_b is not None:
         ragged = call.is_ragged(batch * Kb, Nb, grad_b)
-        precise = call.is_precise("uint8", "B")
-        grid, tiling = _pointwise_tiling(
+        tiling = _pointwise_tiling(
             batch * Kb, Nb, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
             _dot_scaled_int_float_grad_b,
-            grid,
-            sb,
-            grad_right,
-            grad_b,
-            call.stride["sb"],
-            call.merged["..."],
-            batch * Kb,
-            Nb,
-            Kb,
-            K,
-            N,
-            batch,
-            G,
+            tiling,
+            (sb, grad_right, grad_b),
+            batch=batch,
             FAST_MATH=fast_math,
             RAGGED=ragged,
-            **tiling,
         )
     if grad_acc is not None:
         ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
-        precise = call.is_precise("float32")
-        grid, tiling = _pointwise_tiling(
-            batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+        tiling = _pointwise_tiling(
+            batch * M, N, items=16 if precise_2 else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(
-            _dot_scaled_int_float_grad_acc,
-            grid,
-            grad_y,
-            grad_acc,
-            call.stride["grad_y"],
-            call.merged["..."],
-            batch * M,
-            N,
-            M,
-            RAGGED=ragged,
-            **tiling,
-        )
+        call.launch(_dot_scaled_int_float_grad_acc, tiling, (grad_y, grad_acc), RAGGED=ragged)
     return None, None, call.unstretch("b", grad_b), None, call.unstretch("acc", grad_acc)
 
 
@@ -5795,40 +5476,17 @@ def _jvp_int_float(
         and tangent_b is not None
         else None
     )
-    Kb = call.size["Kb"]
-    Ma = call.size["Ma"]
-    Ka = call.size["Ka"]
-    G = call.size["G"]
-    Nb = call.size["Nb"]
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
     fast_math = call.params["fast_math"]
     if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
-        operand = call.operand_dtype("B")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(1, 0), loads=(4, 2, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
+        )
         call.launch(
             _dot_scaled_int_float_jvp,
-            grid,
-            a,
-            sa,
-            sb,
-            tangent_b,
-            tangent_acc,
-            tangent_y,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["sb"],
-            call.stride["tangent_b"],
-            call.stride["tangent_acc"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            Kb,
-            Ma,
-            Ka,
-            G,
-            Nb,
+            tiling,
+            (a, sa, sb, tangent_b, tangent_acc, tangent_y),
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
@@ -5836,39 +5494,19 @@ def _jvp_int_float(
             FAST_MATH=fast_math,
             RUN_2=math.gcd(_run_length(1, 32), 8),
             A=call.tl_dtype["A"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_b is not None:
-        operand = call.operand_dtype("B")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(1, 0), loads=(4, 2, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0), pieces=pieces
         )
         call.launch(
             _dot_scaled_int_float_jvp_pieces,
-            grid,
-            a,
-            sa,
-            sb,
-            tangent_b,
-            tangent_y_product_pieces,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["sb"],
-            call.stride["tangent_b"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            Kb,
-            Ma,
-            Ka,
-            G,
-            Nb,
-            batch,
+            tiling,
+            (a, sa, sb, tangent_b, tangent_y_product_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
@@ -5876,27 +5514,15 @@ def _jvp_int_float(
             FAST_MATH=fast_math,
             RUN_2=math.gcd(_run_length(1, 32), 8),
             A=call.tl_dtype["A"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
+        tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
             _dot_scaled_int_float_jvp_join,
-            grid,
-            tangent_acc,
-            tangent_y_product_pieces,
-            tangent_y,
-            call.stride["tangent_acc"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            Nb,
-            M,
+            tiling,
+            (tangent_acc, tangent_y_product_pieces, tangent_y),
             HAS_TANGENT_B=tangent_b is not None,
-            **tiling,
         )
     return (tangent_y,)
 
@@ -5917,40 +5543,15 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
-    Nb = call.size["Nb"]
-    Kb = call.size["Kb"]
-    G = call.size["G"]
-    Ma = call.size["Ma"]
-    Ka = call.size["Ka"]
     b_format = call.params["b_format"]
     b_k_pack = call.params["b_k_pack"]
     fast_math = call.params["fast_math"]
     if M <= 2 and K >= 256:
-        grid, tiling = _vector_tiling(batch * M * N)
+        tiling = _vector_tiling(batch * M * N, K)
         call.launch(
             _dot_scaled_float_int_forward_vectors,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            acc,
-            y,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["acc"],
-            call.merged["..."],
-            batch * M * N,
-            K,
-            N,
-            Nb,
-            Kb,
-            M,
-            G,
-            Ma,
-            Ka,
+            tiling,
+            (a, sa, b, sb, acc, y),
             B_FORMAT_IS_E2M1=b_format == "e2m1",
             B_K_PACK=b_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
@@ -5958,36 +5559,17 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             FAST_MATH=fast_math,
             RUN_2=math.gcd(_run_length(1, 32), 8),
             B=call.tl_dtype["B"],
-            **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
         K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("A")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(1, 0), loads=(2, 4, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0)
+        )
         call.launch(
             _dot_scaled_float_int_forward,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            acc,
-            y,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["acc"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            Ka,
-            Ma,
-            G,
-            Nb,
-            Kb,
+            tiling,
+            (a, sa, b, sb, acc, y),
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
             B_FORMAT_IS_E2M1=b_format == "e2m1",
@@ -5995,43 +5577,23 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             RUN_2=math.gcd(_run_length(1, 2), 8),
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             B=call.tl_dtype["B"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if (
         not (M <= 2 and K >= 256)
         and K >= 4096
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("A")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(1, 0), loads=(2, 4, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0), pieces=pieces
         )
         call.launch(
             _dot_scaled_float_int_forward_pieces,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            y_product_pieces,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            Ka,
-            Ma,
-            G,
-            Nb,
-            Kb,
-            batch,
+            tiling,
+            (a, sa, b, sb, y_product_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
             B_FORMAT_IS_E2M1=b_format == "e2m1",
@@ -6039,25 +5601,10 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             RUN_2=math.gcd(_run_length(1, 2), 8),
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             B=call.tl_dtype["B"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _dot_scaled_float_int_forward_join,
-            grid,
-            acc,
-            y_product_pieces,
-            y,
-            call.stride["acc"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            M,
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_dot_scaled_float_int_forward_join, tiling, (acc, y_product_pieces, y))
     return (y,)
 
 
@@ -6083,141 +5630,82 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
         and grad_left is not None
         else None
     )
-    Nb = call.size["Nb"]
-    Kb = call.size["Kb"]
-    G = call.size["G"]
     b_format = call.params["b_format"]
     b_k_pack = call.params["b_k_pack"]
     fast_math = call.params["fast_math"]
     Ma = call.size["Ma"]
     Ka = call.size["Ka"]
+    precise = call.is_precise("A", "uint8")
+    precise_2 = call.is_precise("float32")
     if (
         not (N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33)
         and grad_a is not None
     ):
-        operand = call.operand_dtype("float32")
-        grid, tiling = _product_tiling(batch, K, M, operand, held=(1, 0), loads=(4, 1, 0, 0))
+        tiling = _product_tiling(
+            batch, K, M, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
+        )
         call.launch(
             _dot_scaled_float_int_grad_left,
-            grid,
-            b,
-            sb,
-            grad_y,
-            grad_left,
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            M,
-            N,
-            Nb,
-            Kb,
-            G,
-            batch,
+            tiling,
+            (b, sb, grad_y, grad_left),
+            batch=batch,
             B_FORMAT_IS_E2M1=b_format == "e2m1",
             B_K_PACK=b_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             FAST_MATH=fast_math,
             B=call.tl_dtype["B"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_left is not None:
-        operand = call.operand_dtype("float32")
-        grid, tiling = _product_tiling(
-            batch, K, M, operand, held=(1, 0), loads=(4, 1, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch,
+            K,
+            M,
+            call.operand_dtype("float32"),
+            held=(1, 0),
+            loads=(4, 1, 0, 0),
+            pieces=pieces,
         )
         call.launch(
             _dot_scaled_float_int_vjp_pieces,
-            grid,
-            b,
-            sb,
-            grad_y,
-            grad_left_pieces,
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            M,
-            pieces,
-            width,
-            N,
-            Nb,
-            Kb,
-            G,
-            batch,
+            tiling,
+            (b, sb, grad_y, grad_left_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             B_FORMAT_IS_E2M1=b_format == "e2m1",
             B_K_PACK=b_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             FAST_MATH=fast_math,
             B=call.tl_dtype["B"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_a is not None:
-        grid, tiling = _tall_tiling(batch * K * M, pieces)
+        tiling = _tall_tiling(batch * K * M, pieces)
         call.launch(
-            _dot_scaled_float_int_vjp_join,
-            grid,
-            grad_left_pieces,
-            grad_left,
-            batch * K * M,
-            pieces,
-            M,
-            K,
-            batch,
-            **tiling,
+            _dot_scaled_float_int_vjp_join, tiling, (grad_left_pieces, grad_left), batch=batch
         )
     if grad_a is not None:
         ragged = call.is_ragged(batch * Ma, Ka, grad_a)
-        precise = call.is_precise("uint8", "A")
-        grid, tiling = _pointwise_tiling(
+        tiling = _pointwise_tiling(
             batch * Ma, Ka, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
             _dot_scaled_float_int_grad_a,
-            grid,
-            sa,
-            grad_left,
-            grad_a,
-            call.stride["sa"],
-            call.merged["..."],
-            batch * Ma,
-            Ka,
-            Ma,
-            K,
-            M,
-            batch,
-            G,
+            tiling,
+            (sa, grad_left, grad_a),
+            batch=batch,
             FAST_MATH=fast_math,
             RAGGED=ragged,
-            **tiling,
         )
     if grad_acc is not None:
         ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
-        precise = call.is_precise("float32")
-        grid, tiling = _pointwise_tiling(
-            batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+        tiling = _pointwise_tiling(
+            batch * M, N, items=16 if precise_2 else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(
-            _dot_scaled_float_int_grad_acc,
-            grid,
-            grad_y,
-            grad_acc,
-            call.stride["grad_y"],
-            call.merged["..."],
-            batch * M,
-            N,
-            M,
-            RAGGED=ragged,
-            **tiling,
-        )
+        call.launch(_dot_scaled_float_int_grad_acc, tiling, (grad_y, grad_acc), RAGGED=ragged)
     return call.unstretch("a", grad_a), None, None, None, call.unstretch("acc", grad_acc)
 
 
@@ -6243,40 +5731,17 @@ def _jvp_float_int(
         and tangent_a is not None
         else None
     )
-    Ka = call.size["Ka"]
-    Ma = call.size["Ma"]
-    G = call.size["G"]
-    Nb = call.size["Nb"]
-    Kb = call.size["Kb"]
     fast_math = call.params["fast_math"]
     b_format = call.params["b_format"]
     b_k_pack = call.params["b_k_pack"]
     if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
-        operand = call.operand_dtype("A")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(1, 0), loads=(2, 4, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0)
+        )
         call.launch(
             _dot_scaled_float_int_jvp,
-            grid,
-            sa,
-            b,
-            sb,
-            tangent_a,
-            tangent_acc,
-            tangent_y,
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["tangent_a"],
-            call.stride["tangent_acc"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            Ka,
-            Ma,
-            G,
-            Nb,
-            Kb,
+            tiling,
+            (sa, b, sb, tangent_a, tangent_acc, tangent_y),
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
             B_FORMAT_IS_E2M1=b_format == "e2m1",
@@ -6284,39 +5749,19 @@ def _jvp_float_int(
             RUN_2=math.gcd(_run_length(1, 2), 8),
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             B=call.tl_dtype["B"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_a is not None:
-        operand = call.operand_dtype("A")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(1, 0), loads=(2, 4, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0), pieces=pieces
         )
         call.launch(
             _dot_scaled_float_int_jvp_pieces,
-            grid,
-            sa,
-            b,
-            sb,
-            tangent_a,
-            tangent_y_product_pieces,
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["tangent_a"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            Ka,
-            Ma,
-            G,
-            Nb,
-            Kb,
-            batch,
+            tiling,
+            (sa, b, sb, tangent_a, tangent_y_product_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
             B_FORMAT_IS_E2M1=b_format == "e2m1",
@@ -6324,27 +5769,15 @@ def _jvp_float_int(
             RUN_2=math.gcd(_run_length(1, 2), 8),
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             B=call.tl_dtype["B"],
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
+        tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
             _dot_scaled_float_int_jvp_join,
-            grid,
-            tangent_acc,
-            tangent_y_product_pieces,
-            tangent_y,
-            call.stride["tangent_acc"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            M,
-            Ma,
+            tiling,
+            (tangent_acc, tangent_y_product_pieces, tangent_y),
             HAS_TANGENT_A=tangent_a is not None,
-            **tiling,
         )
     return (tangent_y,)
 
@@ -6365,130 +5798,57 @@ def _forward(call, save, a, sa, b, sb, acc):
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
-    Ma = call.size["Ma"]
-    Ka = call.size["Ka"]
-    G = call.size["G"]
-    Nb = call.size["Nb"]
-    Kb = call.size["Kb"]
     fast_math = call.params["fast_math"]
     if M <= 2 and K >= 256:
-        grid, tiling = _vector_tiling(batch * M * N)
+        tiling = _vector_tiling(batch * M * N, K)
         call.launch(
             _dot_scaled_forward_vectors,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            acc,
-            y,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["acc"],
-            call.merged["..."],
-            batch * M * N,
-            K,
-            N,
-            M,
-            Ma,
-            Ka,
-            G,
-            Nb,
-            Kb,
+            tiling,
+            (a, sa, b, sb, acc, y),
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
-            **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
         K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("A", "B")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(1, 0), loads=(2, 2, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("A", "B"), held=(1, 0), loads=(2, 2, 0, 0)
+        )
         call.launch(
             _dot_scaled_forward,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            acc,
-            y,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["acc"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            Ka,
-            Kb,
-            Ma,
-            G,
-            Nb,
+            tiling,
+            (a, sa, b, sb, acc, y),
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if (
         not (M <= 2 and K >= 256)
         and K >= 4096
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("A", "B")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(1, 0), loads=(2, 2, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            call.operand_dtype("A", "B"),
+            held=(1, 0),
+            loads=(2, 2, 0, 0),
+            pieces=pieces,
         )
         call.launch(
             _dot_scaled_forward_pieces,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            y_product_pieces,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            Ka,
-            Kb,
-            Ma,
-            G,
-            Nb,
-            batch,
+            tiling,
+            (a, sa, b, sb, y_product_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _dot_scaled_forward_join,
-            grid,
-            acc,
-            y_product_pieces,
-            y,
-            call.stride["acc"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            M,
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_dot_scaled_forward_join, tiling, (acc, y_product_pieces, y))
     return (y,)
 
 
@@ -6525,231 +5885,128 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
         and grad_right is not None
         else None
     )
-    Nb = call.size["Nb"]
-    Kb = call.size["Kb"]
-    G = call.size["G"]
     fast_math = call.params["fast_math"]
     Ma = call.size["Ma"]
     Ka = call.size["Ka"]
+    precise = call.is_precise("A", "uint8")
+    Kb = call.size["Kb"]
+    Nb = call.size["Nb"]
+    precise_2 = call.is_precise("B", "uint8")
+    precise_3 = call.is_precise("float32")
     if (
         not (N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33)
         and grad_a is not None
     ):
-        operand = call.operand_dtype("B", "float32")
-        grid, tiling = _product_tiling(batch, K, M, operand, held=(1, 0), loads=(2, 1, 0, 0))
+        tiling = _product_tiling(
+            batch, K, M, call.operand_dtype("B", "float32"), held=(1, 0), loads=(2, 1, 0, 0)
+        )
         call.launch(
             _dot_scaled_grad_left,
-            grid,
-            b,
-            sb,
-            grad_y,
-            grad_left,
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            M,
-            N,
-            Nb,
-            Kb,
-            G,
-            batch,
+            tiling,
+            (b, sb, grad_y, grad_left),
+            batch=batch,
             FAST_MATH=fast_math,
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_left is not None:
-        operand = call.operand_dtype("B", "float32")
-        grid, tiling = _product_tiling(
-            batch, K, M, operand, held=(1, 0), loads=(2, 1, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch,
+            K,
+            M,
+            call.operand_dtype("B", "float32"),
+            held=(1, 0),
+            loads=(2, 1, 0, 0),
+            pieces=pieces,
         )
         call.launch(
             _dot_scaled_grad_left_pieces,
-            grid,
-            b,
-            sb,
-            grad_y,
-            grad_left_pieces,
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            M,
-            pieces,
-            width,
-            N,
-            Nb,
-            Kb,
-            G,
-            batch,
+            tiling,
+            (b, sb, grad_y, grad_left_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             FAST_MATH=fast_math,
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_a is not None:
-        grid, tiling = _tall_tiling(batch * K * M, pieces)
-        call.launch(
-            _dot_scaled_grad_left_join,
-            grid,
-            grad_left_pieces,
-            grad_left,
-            batch * K * M,
-            pieces,
-            M,
-            K,
-            batch,
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * K * M, pieces)
+        call.launch(_dot_scaled_grad_left_join, tiling, (grad_left_pieces, grad_left), batch=batch)
     if (
         not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33)
         and grad_b is not None
     ):
-        operand = call.operand_dtype("A", "float32")
-        grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(2, 1, 0, 0))
+        tiling = _product_tiling(
+            batch, K, N, call.operand_dtype("A", "float32"), held=(1, 0), loads=(2, 1, 0, 0)
+        )
         call.launch(
             _dot_scaled_grad_right,
-            grid,
-            a,
-            sa,
-            grad_y,
-            grad_right,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            N,
-            M,
-            Ma,
-            Ka,
-            G,
-            batch,
+            tiling,
+            (a, sa, grad_y, grad_right),
+            batch=batch,
             FAST_MATH=fast_math,
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if (
         M >= 4096
         and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
         and grad_right is not None
     ):
-        operand = call.operand_dtype("A", "float32")
-        grid, tiling = _product_tiling(
-            batch, K, N, operand, held=(1, 0), loads=(2, 1, 0, 0), pieces=pieces_2
+        tiling = _product_tiling(
+            batch,
+            K,
+            N,
+            call.operand_dtype("A", "float32"),
+            held=(1, 0),
+            loads=(2, 1, 0, 0),
+            pieces=pieces_2,
         )
         call.launch(
             _dot_scaled_grad_right_pieces,
-            grid,
-            a,
-            sa,
-            grad_y,
-            grad_right_pieces,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            N,
-            pieces_2,
-            width_2,
-            M,
-            Ma,
-            Ka,
-            G,
-            batch,
+            tiling,
+            (a, sa, grad_y, grad_right_pieces),
+            pieces=pieces_2,
+            width_2=width_2,
+            batch=batch,
             FAST_MATH=fast_math,
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
-        grid, tiling = _tall_tiling(batch * K * N, pieces_2)
+        tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
-            _dot_scaled_grad_right_join,
-            grid,
-            grad_right_pieces,
-            grad_right,
-            batch * K * N,
-            pieces_2,
-            N,
-            K,
-            batch,
-            **tiling,
+            _dot_scaled_grad_right_join, tiling, (grad_right_pieces, grad_right), batch=batch
         )
     if grad_a is not None:
         ragged = call.is_ragged(batch * Ma, Ka, grad_a)
-        precise = call.is_precise("uint8", "A")
-        grid, tiling = _pointwise_tiling(
+        tiling = _pointwise_tiling(
             batch * Ma, Ka, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
             _dot_scaled_grad_a,
-            grid,
-            sa,
-            grad_left,
-            grad_a,
-            call.stride["sa"],
-            call.merged["..."],
-            batch * Ma,
-            Ka,
-            Ma,
-            K,
-            M,
-            batch,
-            G,
+            tiling,
+            (sa, grad_left, grad_a),
+            batch=batch,
             FAST_MATH=fast_math,
             RAGGED=ragged,
-            **tiling,
         )
     if grad_b is not None:
         ragged = call.is_ragged(batch * Kb, Nb, grad_b)
-        precise = call.is_precise("uint8", "B")
-        grid, tiling = _pointwise_tiling(
-            batch * Kb, Nb, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+        tiling = _pointwise_tiling(
+            batch * Kb, Nb, items=16 if precise_2 else 32, ragged=ragged, tall=call.is_crossed
         )
         call.launch(
             _dot_scaled_grad_b,
-            grid,
-            sb,
-            grad_right,
-            grad_b,
-            call.stride["sb"],
-            call.merged["..."],
-            batch * Kb,
-            Nb,
-            Kb,
-            K,
-            N,
-            batch,
-            G,
+            tiling,
+            (sb, grad_right, grad_b),
+            batch=batch,
             FAST_MATH=fast_math,
             RAGGED=ragged,
-            **tiling,
         )
     if grad_acc is not None:
         ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
-        precise = call.is_precise("float32")
-        grid, tiling = _pointwise_tiling(
-            batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+        tiling = _pointwise_tiling(
+            batch * M, N, items=16 if precise_3 else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(
-            _dot_scaled_grad_acc,
-            grid,
-            grad_y,
-            grad_acc,
-            call.stride["grad_y"],
-            call.merged["..."],
-            batch * M,
-            N,
-            M,
-            RAGGED=ragged,
-            **tiling,
-        )
+        call.launch(_dot_scaled_grad_acc, tiling, (grad_y, grad_acc), RAGGED=ragged)
     return (
         call.unstretch("a", grad_a),
         None,
@@ -6790,1315 +6047,124 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
         if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
-    Ka = call.size["Ka"]
-    Kb = call.size["Kb"]
-    Ma = call.size["Ma"]
-    G = call.size["G"]
-    Nb = call.size["Nb"]
     fast_math = call.params["fast_math"]
     if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
-        operand = call.operand_dtype("A", "B")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(2, 0), loads=(3, 3, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("A", "B"), held=(2, 0), loads=(3, 3, 0, 0)
+        )
         call.launch(
             _dot_scaled_jvp,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            tangent_a,
-            tangent_b,
-            tangent_acc,
-            tangent_y,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["tangent_a"],
-            call.stride["tangent_b"],
-            call.stride["tangent_acc"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            Ka,
-            Kb,
-            Ma,
-            G,
-            Nb,
+            tiling,
+            (a, sa, b, sb, tangent_a, tangent_b, tangent_acc, tangent_y),
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
-        operand = call.operand_dtype("A", "B")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(2, 0), loads=(3, 3, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            call.operand_dtype("A", "B"),
+            held=(2, 0),
+            loads=(3, 3, 0, 0),
+            pieces=pieces,
         )
         call.launch(
             _dot_scaled_jvp_pieces,
-            grid,
-            a,
-            sa,
-            b,
-            sb,
-            tangent_a,
-            tangent_b,
-            tangent_y_product_pieces,
-            tangent_y_product_pieces_2,
-            call.stride["a"],
-            call.stride["sa"],
-            call.stride["b"],
-            call.stride["sb"],
-            call.stride["tangent_a"],
-            call.stride["tangent_b"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            Ka,
-            Kb,
-            Ma,
-            G,
-            Nb,
-            batch,
+            tiling,
+            (
+                a,
+                sa,
+                b,
+                sb,
+                tangent_a,
+                tangent_b,
+                tangent_y_product_pieces,
+                tangent_y_product_pieces_2,
+            ),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
+        tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
             _dot_scaled_jvp_join,
-            grid,
-            tangent_acc,
-            tangent_y_product_pieces,
-            tangent_y_product_pieces_2,
-            tangent_y,
-            call.stride["tangent_acc"],
-            call.merged["..."],
-            batch * M * N,
-            pieces,
-            N,
-            M,
-            Ma,
-            Nb,
+            tiling,
+            (tangent_acc, tangent_y_product_pieces, tangent_y_product_pieces_2, tangent_y),
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
-            **tiling,
         )
     return (tangent_y,)
 
 
-_INPUTS = ("a", "sa", "b", "sb", "acc")
-_OUTPUTS = ("y",)
-_SHAPES = {
-    "a": ("...", "Ma", "Ka"),
-    "sa": ("...", "M", "G"),
-    "b": ("...", "Kb", "Nb"),
-    "sb": ("...", "N", "G"),
-    "acc": ("...", "M", "N"),
-    "y": ("...", "M", "N"),
-}
-_TYPES = {"a": "A", "sa": "uint8", "b": "B", "sb": "uint8", "acc": "float32", "y": "float32"}
-_DTYPES = {
-    "A": (torch.uint8, torch.float8_e4m3fn, torch.float8_e5m2, torch.float16, torch.bfloat16),
-    "uint8": (torch.uint8,),
-    "B": (torch.uint8, torch.float8_e4m3fn, torch.float8_e5m2, torch.float16, torch.bfloat16),
-    "float32": (torch.float32,),
-}
-_DEFAULTS = {"sa": 127, "sb": 127}
-_VARIABLES = ("A", "B")
-_SCHEMAS = (
-    (
-        "Tensor?[] tensors, Scalar? x0, Scalar? x1, Scalar? x2, Scalar? x3, Scalar? x4, str? p0, "
-        "str? p1, bool? p2, bool? p3, bool? p4"
-    ),
-    "Tensor?[] tensors, str? p0, str? p1, bool? p2, bool? p3, bool? p4",
-)
-_IS_INTERPRETED = not isinstance(_dot_scaled_int_int_forward_vectors, triton.JITFunction)
-
-# The dimensions along which the op is a plain map, so that vmap and DTensor can use them.
-_INDEPENDENT = ("...",)
-
-# For each mode: the tensors that its operands are shaped like, and the targets of its results.
-_MODES = {
-    "forward": (("a", "sa", "b", "sb", "acc"), ("y",)),
-    "vjp": (("a", "sa", "b", "sb", "acc", "y"), ("a", "sa", "b", "sb", "acc")),
-    "jvp": (("a", "sa", "b", "sb", "acc", "a", "sa", "b", "sb", "acc"), ("y",)),
-}
-
-# For each kind of dtype: the launchers, what the forward one returns, what the VJP reads, and the
-# tensors that take no derivative.
-_OVERLOADS = {
-    ("int", "int"): SimpleNamespace(
-        forward=_forward_int_int,
-        vjp=_vjp_int_int,
-        jvp=_jvp_int_int,
-        results=("y",),
-        saved=("sa", "sb"),
-        constant=("a", "sa", "b", "sb"),
-    ),
-    ("int", "float"): SimpleNamespace(
-        forward=_forward_int_float,
-        vjp=_vjp_int_float,
-        jvp=_jvp_int_float,
-        results=("y",),
-        saved=("a", "sa", "sb"),
-        constant=("a", "sa", "sb"),
-    ),
-    ("float", "int"): SimpleNamespace(
-        forward=_forward_float_int,
-        vjp=_vjp_float_int,
-        jvp=_jvp_float_int,
-        results=("y",),
-        saved=("sa", "b", "sb"),
-        constant=("sa", "b", "sb"),
-    ),
-    ("float", "float"): SimpleNamespace(
-        forward=_forward,
-        vjp=_vjp,
-        jvp=_jvp,
-        results=("y",),
-        saved=("a", "sa", "b", "sb"),
-        constant=("sa", "sb"),
-    ),
-}
-
-
-def dot_scaled(
-    a,
-    sa=None,
-    *,
-    b,
-    sb=None,
-    acc,
-    a_format,
-    b_format,
-    a_k_pack=True,
-    b_k_pack=True,
-    fast_math=False,
-):
-    """Runs the op that this module's docstring describes, under PyTorch's autograd."""
-    return _apply((a, sa, b, sb, acc), a_format, b_format, a_k_pack, b_k_pack, fast_math)
-
-
-def dot_scaled_vjp(
-    inputs,
-    cotangents,
-    *,
-    a_format,
-    b_format,
-    a_k_pack=True,
-    b_k_pack=True,
-    fast_math=False,
-    wrt=None,
-):
-    """One gradient per input, or None. `wrt` names the inputs whose gradients are wanted."""
-    return _vjp_at(inputs, cotangents, wrt, a_format, b_format, a_k_pack, b_k_pack, fast_math)
-
-
-def dot_scaled_jvp(
-    inputs, tangents, *, a_format, b_format, a_k_pack=True, b_k_pack=True, fast_math=False
-):
-    """One tangent per output, or None. A tangent of None marks an input as inactive."""
-    return _jvp_at(inputs, tangents, a_format, b_format, a_k_pack, b_k_pack, fast_math)
-
-
-# The rest is common to all ops: tile sizes, argument checks, and what PyTorch needs of an op.
-
-
-def _cover(size):
-    """The power of two that a tile needs to span `size`. Few values mean few compiles."""
-    return 1 << (max(size, 2) - 1).bit_length()
-
-
-def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
-    # More items per thread spread its addressing and its share of each reduction more thinly.
-    warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
-    grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
-
-
-def _items(cols, items, programs=None):
-    # Where a row ends within a vector, each element takes a register and a predicate of its own.
-    if cols % 16 == 0:
-        return items
-    return min(items, 16 if programs is None else 8)
-
-
-@functools.lru_cache(maxsize=256)
-def _pointwise_tiling(rows, cols, programs=None, items=16, ragged=False, tall=False):
-    if tall and min(rows, cols) >= 16:
-        return _tiling(rows, 64, 64, -(-cols // 64), None)
-    items = _items(cols, items, programs)
-    size = 2048 if programs is not None else 128 * items
-    tile_cols = size if rows == 1 else min(_cover(cols), size)
-    tiles = -(-(cols + 15 * (ragged and rows > 1)) // tile_cols)
-    return _tiling(rows, size // tile_cols, tile_cols, tiles, programs, items)
-
-
-def _vector_tiling(rows):
-    # One warp for each sum: with more, joining their totals would be much of the work.
-    return _tiling(rows, 1, 1024, 1, None, 32)
-
-
-@functools.lru_cache(maxsize=256)
-def _tall_tiling(rows, cols):
-    # Neighbouring rows are neighbours in memory, so a tile needs many of them.
-    tile_cols = 64 if cols > 8 else 8
-    return _tiling(rows, 2048 // tile_cols, tile_cols, 1, None)
-
-
-def _run_length(step, divisor):
-    """For how many positions in a row `position * step // divisor` keeps its value."""
-    return divisor // step if 0 < step <= divisor and divisor % step == 0 else 1
-
-
-def _shared_memory():
-    """What one program may use. Without a GPU, plan as for an H100."""
-    target = None if _IS_INTERPRETED else triton.runtime.driver.active.get_current_target()
-    if target is not None and target.backend != "cuda":
-        return 64 * 1024
-    return {80: 163, 90: 227, 100: 227}.get(target.arch if target else 90, 99) * 1024
-
-
-def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, pieces=1, stats=False):
-    """`held` counts the products and the inner ones, and `loads` the tiles of each side."""
-    (products, inners), size = held, operand.primitive_bitwidth // 8
-    most = 128 if size == 2 else 64 if size == 4 else 32
-    tile_rows, tile_cols, span = (min(max(_cover(n), 16), most) for n in (rows, cols, features))
-    tile_depth = most // (2 if inners < 2 else 4) if size == 2 else 16
-    if stats and span > 64:
-        # A statistic of each position along the depth takes registers in every thread.
-        tile_depth //= 2
-    # Every accumulator stays in registers.
-    while tile_rows * tile_cols * products > most * most and max(tile_rows, tile_cols) > 16:
-        if tile_rows >= tile_cols:
-            tile_rows //= 2
-        else:
-            tile_cols //= 2
-
-    def memory(stages):
-        left, right, own, other = loads
-        moving = tile_depth * (left * tile_rows + right * tile_cols + other * span)
-        return size * (stages * moving + own * tile_rows * span + 2 * tile_rows * tile_depth)
-
-    stages = 2 if inners > 1 and tile_depth > 16 else 3 if inners or size > 2 else 4
-    limit = _shared_memory()
-    while memory(stages) > limit and (stages > 1 or tile_rows > 16):
-        if stages > 2 or (stages > 1 and tile_depth == 16):
-            stages -= 1
-        elif tile_depth > 16:
-            tile_depth //= 2
-        else:
-            tile_rows //= 2
-    tiling = {"ROWS": tile_rows, "COLS": tile_cols, "DEPTH": tile_depth}
-    tiling |= {"FEATURES": span} if inners else {}
-    warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
-    grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
-
-
-Shape = tuple[int, ...]
-Pattern = tuple[str, ...]
-
-
-def _labels(pattern: Pattern, rank: int) -> Pattern:
-    """The dimension that each axis belongs to. The first `...` takes the spare axes."""
-    if "..." not in pattern:
-        return pattern
-    at = pattern.index("...")
-    return pattern[:at] + ("...",) * (rank - len(pattern) + 1) + pattern[at + 1 :]
-
-
-def _stretched(shape: Shape, other: Shape) -> Shape:
-    """`shape`, broadcast against `other`. A tracer's symbols are compared only where need be."""
-    found = [*other[: max(len(other) - len(shape), 0)], *shape]
-    for at in range(-min(len(shape), len(other)), 0):
-        a, b = shape[at], other[at]
-        is_one = [type(size) is int and size == 1 for size in (a, b)]
-        if is_one[0] or (not is_one[1] and a != b and a == 1):
-            found[at] = b
-    return tuple(found)
-
-
-def _coalesce(sizes: Shape, strides: list[list[int]], rank: int) -> list[Shape]:
-    """Merges the axes that every tensor steps through evenly. Returns the sizes, then strides."""
-    axes: list[list[int]] = []
-    for axis in range(-len(sizes), 0) if all(sizes) else ():
-        size, steps = sizes[axis], [own[axis] if len(own) >= -axis else 0 for own in strides]
-        if axes and axes[-1][1:] == [step * size for step in steps]:
-            axes[-1] = [axes[-1][0] * size, *steps]
-        elif size != 1:
-            axes.append([size, *steps])
-    padding = [[int(all(sizes))] + [0] * len(strides)] * (rank - len(axes))
-    return list(zip(*padding, *axes, strict=True))
-
-
-def _number(name: str, value: Any, kind: Any, limits: Any = None) -> Any:
-    # A tracer's symbol stays one.
-    if type(value).__name__ in ("SymInt", f"Sym{kind.__name__.title()}"):
-        return value
-    if not isinstance(value, numbers.Real if kind is float else numbers.Integral):
-        raise TypeError(f"`{name}` must be a Python {kind.__name__}, not {type(value).__name__}")
-    low, high = (limits.min, limits.max) if limits else (-(2**63), 2**63 - 1)
-    number = kind(value)
-    if isinstance(number, int) and not low <= number <= high:
-        dtype = limits.dtype if limits else "int64"
-        raise ValueError(f"`{name}` is {value}, which does not fit {dtype}")
-    return number
-
-
-def _scalar(name: str, value: Any, limits: Any, is_complex: bool) -> Any:
-    """A Python number that stands for a tensor. An integer dtype has `limits`."""
-    if not is_complex:
-        _number(name, value, int if limits else float, limits)
-    return value
-
-
-def _choice(name: str, value: Any, choices: Sequence[Any]) -> Any:
-    if value not in choices:
-        raise ValueError(f"`{name}` must be one of {list(choices)}, not {value!r}")
-    return value
-
-
-def _selection(wrt: Any, names: Sequence[str]) -> set[str]:
-    chosen = names if wrt is None else [wrt] if isinstance(wrt, str) else wrt
-    return {_choice("wrt", name, names) for name in chosen}
-
-
-def _one_each(what: str, values: Any, names: Sequence[str], least: int) -> tuple[Any, ...]:
-    if not isinstance(values, tuple | list) or not least <= len(values) <= len(names):
-        raise ValueError(f"`{what}` must be a tuple with an entry for each of {list(names)}")
-    return (*values, *[None] * (len(names) - len(values)))
-
-
-def _unify(
-    found: Mapping[str, Any],
-    types: Mapping[str, str],
-    allowed: Mapping[str, Sequence[Any]],
-    passed: Mapping[str, Any],
-) -> dict[str, Any]:
-    """The dtype of each type variable, from its tensors, or else from its Python numbers."""
-    chosen: dict[str, Any] = {}
-    for name, dtype in found.items():
-        if dtype not in allowed[types[name]]:
-            expected = " or ".join(map(str, allowed[types[name]]))
-            raise TypeError(f"`{name}` must be {expected}, not {dtype}")
-        if chosen.setdefault(types[name], dtype) != dtype:
-            first = next(other for other in found if types[other] == types[name])
-            raise TypeError(f"`{name}` is {dtype} and `{first}` is {found[first]}; they must match")
-    for variable, dtypes in allowed.items():
-        if variable not in chosen:
-            usual = [dtype for dtype in dtypes if str(dtype).endswith(("float32", "int64"))]
-            floats = [
-                dtype for dtype in found.values() if dtype in dtypes and "float" in str(dtype)
-            ]
-            own = {type(value) for name, value in passed.items() if types[name] == variable}
-            word = "complex" if complex in own else "float" if float in own else ""
-            usual += [dtype for dtype in dtypes if str(dtype).endswith("complex64")]
-            fitting = (dtype for dtype in (*floats, *usual) if word in str(dtype))
-            chosen[variable] = (*fitting, *floats, *usual, dtypes[-1])[0]
-    return chosen
-
-
-class _Dims:
-    """The dimensions of one call. `...` stands for any number of axes, which broadcast."""
-
-    def __init__(self, declared: Mapping[str, Pattern]) -> None:
-        self.declared = declared
-        self.patterns = dict(declared)
-        self.groups = ["..."]
-        self.size: dict[str, int] = {}
-        self.axes: dict[str, Shape] = {}
-        self.merged: dict[str, Shape] = {}
-        self.shapes: dict[str, Shape] = {}
-        self.origin: dict[str, str] = {}
-        self.orders: dict[str, Shape] = {}
-        self.loose: set[str] = set()
-        self.is_permuted = self.is_crossed = False
-
-    def read(self, name: str, shape: Shape, flexible: Sequence[str] = ()) -> None:
-        """A dimension is `loose` while every tensor so far may be broadcast along it."""
-        left_out = self.left_out(name, len(shape))
-        rank = len(shape) + len(left_out)
-        if len(_labels(self.patterns[name], rank)) != rank or not {*left_out} <= {*flexible}:
-            expected = ", ".join(self.declared[name])
-            raise ValueError(f"`{name}` must have shape [{expected}], not {list(shape)}")
-        for dim, own in self.parts(name, shape).items():
-            self.origin.setdefault(dim, name)
-            known = self.axes.get(dim, own)
-            stays_loose = dim in flexible and (dim in self.loose or dim not in self.axes)
-            if dim == "..." or dim in flexible:
-                own = _stretched(own, known)
-            if dim == "..." or dim in self.loose:
-                known = _stretched(known, own)
-            self.loose = self.loose | {dim} if stays_loose else self.loose - {dim}
-            if own != known:
-                other = self.origin[dim]
-                found = f"`{other}` has shape {list(self.own_shape(other))}"
-                found = found if other != name else f"{dim} must be {list(known)}"
-                given = list(self.shapes.get(name, shape))
-                raise ValueError(f"`{name}` has shape {given} and {found}, which disagree on {dim}")
-            self.axes[dim], self.size[dim] = own, math.prod(own)
-
-    def left_out(self, name: str, rank: int) -> Pattern:
-        """The first dimensions, where a tensor has too few axes. They broadcast, as in NumPy."""
-        pattern = self.patterns[name]
-        named = pattern[1:] if pattern[:1] == ("...",) else pattern
-        return () if "..." in named else named[: max(len(named) - rank, 0)]
-
-    def read_shapes(self, *arranged: str) -> None:
-        for name, shape in self.shapes.items():
-            if name not in arranged:
-                self.read(name, shape)
-
-    def unmet(self, condition: str, params: Mapping[str, Any]) -> ValueError:
-        return ValueError(f"{condition} must hold, with shapes {self.shapes} and params {params}")
-
-    def check_seed(self, prefix: str, name: str, seed: Any, array: Any, dtype: Any) -> None:
-        """A tangent or cotangent has the shape and dtype of its tensor."""
-        if prefix == "tangent_" and name not in self.shapes:
-            raise ValueError(f"`{prefix}{name}` was given without `{name}`")
-        if not isinstance(seed, array) or seed.dtype != dtype:
-            found = getattr(seed, "dtype", type(seed).__name__)
-            raise TypeError(f"`{prefix}{name}` must be a tensor of {dtype}, not {found}")
-        if seed.shape != (shape := self.own_shape(name)):
-            found = list(seed.shape)
-            raise ValueError(f"`{prefix}{name}` must have shape {list(shape)}, not {found}")
-
-    def own_shape(self, name: str) -> Shape:
-        return self.shapes[name] if name in self.shapes else self.shape(name)
-
-    def labelled(self, name: str, rank: int) -> list[tuple[int, str]]:
-        """Each axis with its dimension. The axes of a group come in the group's own order."""
-        labels = _labels(self.patterns[name], rank)
-        return [(axis, labels[axis]) for axis in self.orders.get(name, range(rank))]
-
-    def parts(self, name: str, values: Sequence[int], absent: int = 1) -> dict[str, Shape]:
-        """A tensor's sizes or strides, by dimension. An axis that is left out has `absent`."""
-        values = [*[absent] * len(self.left_out(name, len(values))), *values]
-        found: dict[str, Shape] = dict.fromkeys(self.declared[name], ())
-        for axis, dim in self.labelled(name, len(values)):
-            found[dim] = (*found.get(dim, ()), values[axis])
-        return found
-
-    def forbid_stretch(self, name: str, by: str) -> None:
-        """Stretching rows to match their class ids is always a slip."""
-        if name in self.shapes and by in self.shapes:
-            own, other = (self.parts(n, self.shapes[n])["..."] for n in (name, by))
-            pairs = zip(reversed((1,) * len(other) + own), reversed(other), strict=False)
-            if any(mine == 1 and theirs != 1 for mine, theirs in pairs):
-                raise ValueError(
-                    f"`{by}` has shape {list(self.shapes[by])}, which would stretch "
-                    f"`{name}` of shape {list(self.shapes[name])}"
-                )
-
-    def stretch(self, dim: str, shape: Shape) -> None:
-        """A loose dimension gives way to the shape that a formula has for it."""
-        if dim in self.loose:
-            self.axes[dim] = _stretched(self.axes[dim], shape)
-            self.size[dim], self.loose = math.prod(self.axes[dim]), self.loose - {dim}
-
-    def define(self, dim: str, size: int) -> None:
-        if size < 0:
-            raise ValueError(f"The size {dim} comes to {size}, with shapes {self.shapes}")
-        self.stretch(dim, (size,))
-        if self.size.setdefault(dim, size) != size:
-            source = f"`{self.origin[dim]}`" if dim in self.origin else "another axis"
-            raise ValueError(f"{dim} must be {size}, but {source} makes it {self.size[dim]}")
-        self.axes.setdefault(dim, (size,))
-
-    def split(self, axis: str) -> None:
-        """Infers the unknown factor of an axis such as `P*D`, and checks the product."""
-        factors = axis.split("*")
-        known = {dim: self.size[dim] for dim in factors if dim in self.size}
-        product = math.prod(known.values())
-        for dim in factors:
-            if dim not in known:
-                self.define(dim, self.size[axis] // product if product else 0)
-        product = math.prod(self.size[dim] for dim in factors)
-        self.stretch(axis, (product,))
-        if self.size.get(axis, product) != product:
-            found = f"`{self.origin[axis]}` has size {self.size[axis]} along {axis}"
-            raise ValueError(f"{found}, which does not split with {known}")
-        self.define(axis, product)
-
-    def shape(self, name: str) -> Shape:
-        """The shape of a tensor with `...` at its full size."""
-        pattern = self.patterns[name]
-        spare = len(self.axes.get("...", ())) - pattern.count("...") if "..." in pattern else 0
-        sizes = {dim: iter(self.axes.get(dim, ())) for dim in pattern}
-        found = {at: next(sizes[dim], 1) for at, dim in self.labelled(name, len(pattern) + spare)}
-        return tuple(found[axis] for axis in range(len(found)))
-
-    def stretched_axes(self, name: str) -> list[int]:
-        """The axes of the full shape along which an input was broadcast."""
-        full, own = self.shape(name), self.shapes[name]
-        at = self.patterns[name].index("...") if "..." in self.patterns[name] else 0
-        own = own[:at] + (1,) * (len(full) - len(own)) + own[at:]
-        return [axis for axis, size in enumerate(full) if own[axis] != size]
-
-    def strides(
-        self, layouts: Mapping[str, tuple[str, Shape, Shape]], peel: bool
-    ) -> dict[str, tuple[Any, ...]]:
-        """Each tensor's stride per dimension, with a tuple for a dimension of several axes.
-
-        With `peel`, the last axis of `...` is set apart as `inner`, and the others are `outer`.
-        """
-        found: dict[str, dict[str, Any]] = {}
-        for name, (like, shape, strides) in layouts.items():
-            moving = [0 if size == 1 else step for size, step in zip(shape, strides, strict=True)]
-            parts = self.parts(like, moving, absent=0)
-            found[name] = {dim: list(parts[dim]) for dim in self.declared[like]}
-        for dim in self.groups:
-            owners = [own for own in found.values() if dim in own]
-            rank = 2 if peel and dim == "..." else 1
-            merged = _coalesce(self.axes.get(dim, ()), [own[dim] for own in owners], rank)
-            self.merged[dim] = merged[0]
-            for own, steps in zip(owners, merged[1:], strict=True):
-                own[dim] = [steps[:-1], steps[-1]] if rank == 2 else [steps]
-        if peel:
-            self.merged["outer"], self.size["inner"] = (
-                self.merged["..."][:-1],
-                self.merged["..."][-1],
-            )
-            self.size["outer"] = math.prod(self.merged["outer"])
-        for own in found.values():
-            for axis, steps in own.items():
-                for factor in axis.split("*")[:0:-1]:
-                    steps.insert(0, steps[0] * self.size[factor])
-        flat = {n: tuple(s for steps in own.values() for s in steps) for n, own in found.items()}
-        ends = ([s[-1] if type(s) is tuple else s for s in own[-2:]] for own in flat.values())
-        # Kernels take the last dimension for their columns. It is crossed if the rows are closer.
-        self.is_crossed = any(len(end) == 2 and end[0] == 1 and end[1] >= 8 for end in ends)
-        return flat
-
-
-_NUMBERS = (numbers.Complex, torch.SymInt, torch.SymFloat)
-
-
-def _has_stand_in():
-    """A driver that stands in for a GPU compiles kernels and runs none, so it takes any tensor."""
-    try:
-        return not type(triton.runtime.driver.active).__module__.startswith("triton.backends")
-    except RuntimeError:
-        return False
-
-
-def _check_runnable(name, device):
-    if not (_IS_INTERPRETED or device.type in ("cuda", "meta") or _has_stand_in()):
-        raise ValueError(
-            f"`{name}` is on {device}, not on a GPU. To run without a GPU, set TRITON_INTERPRET=1 "
-            "in the environment before Python starts."
-        )
-
-
-def _kind(dtype):
-    if dtype.is_floating_point or dtype.is_complex:
-        return "complex" if dtype.is_complex else "float"
-    return "bool" if dtype == torch.bool else "int"
-
-
-def _tl_dtype(dtype):
-    name = str(dtype.to_real()).removeprefix("torch.").replace("bool", "int1")
-    return getattr(tl, name.replace("_e4m3fn", "e4nv").replace("_e5m2", "e5"))
-
-
-def _remember(table, key, value):
-    if len(table) >= 256:
-        table.clear()
-    table[key] = value
-    return value
-
-
-def _like(name):
-    """The input or output that `name` is, or is a derivative of."""
-    return name if name in _SHAPES else _like(name.partition("_")[2])
-
-
-class _Call(_Dims):
-    """A call's device, dtypes, sizes and params. Like calls share it: it holds no tensor."""
-
-    def __init__(self, inputs, params):
-        super().__init__(_SHAPES)
-        self.params, tensors = params, {}
-        for name, value in zip(_INPUTS, inputs, strict=True):
-            is_number = isinstance(value, _NUMBERS)
-            if isinstance(value, torch.Tensor):
-                tensors[name], self.shapes[name] = value, tuple(value.shape)
-            elif name in _DEFAULTS and (value is None or is_number):
-                continue
-            elif is_number and _SHAPES[name] in ((), ("...",)):
-                self.shapes[name] = ()
-            else:
-                raise TypeError(f"`{name}` must be a tensor, not {type(value).__name__}")
-        if not tensors:
-            raise TypeError(f"`{_INPUTS[0]}` or another input must be a tensor")
-        self.first, self.device = next((name, t.device) for name, t in tensors.items())
-        for name, tensor in tensors.items():
-            self.check_device(name, tensor)
-        _check_runnable(self.first, self.device)
-        self.has_numbers = any(isinstance(value, _NUMBERS) for value in inputs)
-        self.blanks, self.replays, self.steps = {}, {}, None
-        found = {name: tensor.dtype for name, tensor in tensors.items()}
-        found |= {name: value for name, value in params.items() if name in _TYPES}
-        self.dtype = _unify(found, _TYPES, _DTYPES, dict(zip(_INPUTS, inputs, strict=True)))
-        self.dtype |= {f"real({name})": dtype.to_real() for name, dtype in self.dtype.items()}
-        is_double = torch.float64 in self.dtype.values()
-        self.dtype["real"] = torch.float64 if is_double else torch.float32
-        self.tl_dtype = {name: _tl_dtype(dtype) for name, dtype in self.dtype.items()}
-        self.overload = _OVERLOADS[tuple(_kind(self.dtype[name]) for name in _VARIABLES)]
-        self.kept = [(_INPUTS + self.overload.results).index(name) for name in self.overload.saved]
-        self.active = [None if name in self.overload.constant else name for name in _INPUTS]
-        self.narrow = {name for name, dtype in self.dtype.items() if dtype.itemsize <= 2}
-        self.is_gpu = self.device.type == "cuda"
-
-    def check_device(self, name, tensor):
-        if tensor.device != self.device:
-            raise ValueError(f"`{name}` is on {tensor.device}, and `{self.first}` on {self.device}")
-
-    def seeds(self, prefix, names, values):
-        seeds = list(values)
-        for at, name in enumerate(names):
-            if isinstance(seeds[at], _NUMBERS):
-                seeds[at] = self.filled(prefix + name, name, seeds[at])
-            if seeds[at] is not None:
-                self.check_seed(prefix, name, seeds[at], torch.Tensor, self.dtype[_TYPES[name]])
-                self.check_device(prefix + name, seeds[at])
-        return seeds
-
-    def filled(self, name, like, number):
-        dtype = self.dtype[_TYPES[like]]
-        limits = torch.iinfo(dtype) if _kind(dtype) == "int" else None
-        number = _scalar(name, number, limits, dtype.is_complex)
-        scalar = torch.full((), number, dtype=dtype, device=self.device)
-        return scalar.expand(self.own_shape(like))
-
-    def tensors(self, inputs):
-        """Turns Python numbers into tensors. An optional input's own default costs nothing."""
-        tensors = list(inputs)
-        for at, (name, value) in enumerate(zip(_INPUTS, inputs, strict=True)):
-            if isinstance(value, _NUMBERS) and value == _DEFAULTS.get(name):
-                tensors[at] = None
-            elif isinstance(value, _NUMBERS):
-                self.shapes.setdefault(name, self.shape(name))
-                tensors[at] = self.filled(name, name, value)
-        return tensors
-
-    def blank(self, name):
-        """A tensor's shape and dtype, and the axes along which it was broadcast."""
-        if name not in self.blanks:
-            axes = self.stretched_axes(name) if name in self.shapes else []
-            self.blanks[name] = self.own_shape(name), self.dtype[_TYPES[name]], axes
-        return self.blanks[name]
-
-    def empty(self, name):
-        shape, dtype, _ = self.blank(name)
-        return self.allocated(shape, dtype)
-
-    def allocated(self, shape, dtype, allocate=torch.empty):
-        return self.do(functools.partial(allocate, size=shape, dtype=dtype, device=self.device))
-
-    def scratch(self, size, dtype="real", allocate=torch.empty):
-        return self.allocated((size,), self.dtype.get(dtype) or getattr(torch, dtype), allocate)
-
-    def empty_gradient(self, name):
-        """The gradient of a broadcast input is made at full size and precision, and then summed."""
-        shape, dtype, axes = self.blank(name)
-        if axes:
-            wide = self.dtype["real"]
-            shape, dtype = self.shape(name), wide.to_complex() if dtype.is_complex else wide
-        return self.allocated(shape, dtype)
-
-    def unstretch(self, name, gradient):
-        shape, dtype, axes = self.blank(name)
-        if gradient is None or not axes:
-            return gradient
-        return self.do(lambda full: full.sum(axes).reshape(shape).to(dtype), gradient)
-
-    def laid_out(self, tensors, peel=False):
-        """A copy that also has these tensors' strides, and the sizes that follow from them."""
-        call = copy.copy(self)
-        call.size, call.merged = dict(self.size), {}
-        layouts = {n: (_like(n), t.shape, t.stride()) for n, t in tensors.items() if t is not None}
-        call.stride = dict.fromkeys(tensors) | call.strides(layouts, peel)
-        return call
-
-    def is_precise(self, *variables):
-        """Beside 16-bit floats, the last bits of a float32 function are not worth their cost."""
-        return not self.narrow.issuperset(variables)
-
-    def operand_dtype(self, *variables):
-        """Tiles are multiplied in the one 16-bit dtype that their tensors have, if there is one."""
-        found = {self.dtype[name] for name in variables if self.dtype[name].itemsize > 1}
-        if variables and not found:
-            return tl.bfloat16 if self.dtype["real"] == torch.float32 else tl.float64
-        is_narrow = len(found) == 1 and self.narrow.issuperset(variables)
-        is_single = self.dtype["real"] == torch.float32
-        return _tl_dtype(found.pop() if is_narrow and is_single else self.dtype["real"])
-
-    def is_ragged(self, rows, cols, *tensors):
-        """Whether long rows lie end to end in memory, and so start anywhere within a vector."""
-        if cols % 16 == 0 or cols < 4096 or self.is_permuted or self.is_crossed:
-            return False
-        present = [tensor for tensor in tensors if tensor is not None]
-        moving = (tensor for tensor in present if any(tensor.stride()))
-        is_packed = all(t.is_contiguous() and t.numel() == rows * cols for t in moving)
-        return is_packed and all(tensor.data_ptr() % 16 == 0 for tensor in present)
-
-    def do(self, function, *arguments):
-        """All that a launcher does to tensors goes through here or `launch`, to be replayed."""
-        result = function(*arguments)
-        if self.steps is not None:
-            self.steps.append((function, arguments, result))
-        return result
-
-    def launch(self, kernel, grid, *arguments, **options):
-        """A replay goes straight to the variant that Triton compiles or finds here."""
-        if _IS_INTERPRETED:
-            self.do(functools.partial(_interpret, kernel, grid, options), *arguments)
-            return
-        if triton.__version__.startswith("3.6."):
-            arguments = tuple(map(_ending_in_one, arguments))
-        try:
-            variant = kernel[grid](*arguments, **options)
-        except triton.OutOfResources:
-            # The tiling's estimate of shared memory fell short on this GPU.
-            if options.get("num_stages", 1) > 1:
-                options["num_stages"] -= 1
-            elif options.get("DEPTH", 16) > 16:
-                options["DEPTH"] //= 2
-            else:
-                raise
-            self.launch(kernel, grid, *arguments, **options)
-            return
-        if isinstance(variant, triton.compiler.CompiledKernel):
-            constants = [options[name] for name in kernel.arg_names[len(arguments) :]]
-            self.steps.append((variant[(*grid, 1, 1)[:3]], (*arguments, *constants), None))
-        else:
-            self.steps.append((lambda *again: kernel[grid](*again, **options), arguments, None))
-
-    def run(self, launcher, options, tensors):
-        """Runs the launcher until a layout repeats, and from then on replays what it did."""
-        if self.is_gpu and self.device.index != torch.cuda.current_device():
-            with torch.cuda.device(self.device):
-                return self.run(launcher, options, tensors)
-        # With the call's own facts, these are all that Triton specializes a kernel on.
-        facts = [t if t is None else (t.stride(), t.data_ptr() % 16, _is_lazy(t)) for t in tensors]
-        target = _IS_INTERPRETED or triton.runtime.driver.active.get_current_device()
-        key = (launcher, options, target, *facts)
-        if replay := self.replays.get(key):
-            return replay(tensors)
-        call, own = copy.copy(self), []
-        # A tensor that is passed twice may be two tensors next time.
-        for t in tensors:
-            own.append(t.detach() if t is not None and any(t is u for u in own) else t)
-        call.steps = []
-        eager = [call.do(torch.clone, t) if t is not None and _is_lazy(t) else t for t in own]
-        results = launcher(call, *options, *eager)
-        # Many calls never repeat, such as those with a new seed, so the first prepares nothing.
-        _remember(self.replays, key, key in self.replays and _replay(own, call.steps, results))
-        return results
-
-    def saved(self, inputs, results):
-        return map((*inputs, *results).__getitem__, self.kept)
-
-    def zeros_for_none(self, names, tensors, wanted):
-        """Autograd takes None for a broken graph, where a derivative is simply zero."""
-        pairs = zip(names, tensors, strict=True)
-        return [self.empty(_like(n)).zero_() if t is None and n in wanted else t for n, t in pairs]
-
-
-def _ending_in_one(argument):
-    """Inside a loop, Triton 3.6 forgets a 1 in a nested tuple, unless a constant follows it."""
-    is_nested = type(argument) is tuple and any(type(part) is tuple for part in argument)
-    return (*argument, 1) if is_nested else argument
-
-
-def _is_lazy(tensor):
-    """PyTorch can negate, conjugate or zero a tensor in name only, which a kernel would not see."""
-    return tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
-
-
-def _replay(tensors, steps, results):
-    """A function that takes the same steps from other tensors, unless one went unrecorded."""
-    used = [value for _, arguments, _ in steps for value in arguments] + [*results]
-    constants = [value for value in used if not isinstance(value, torch.Tensor)]
-    known = [*constants, *tensors, *(result for _, _, result in steps)]
-    place = {id(value): at for at, value in reversed([*enumerate(known)])}
-    if not all(id(value) in place for value in used):
-        return None
-    actions = [(function, [place[id(a)] for a in arguments]) for function, arguments, _ in steps]
-    wanted = [place[id(result)] for result in results]
-
-    def replay(others):
-        values = [*constants, *others]
-        get = values.__getitem__
-        for function, places in actions:
-            values.append(function(*map(get, places)))
-        return tuple(map(get, wanted))
-
-    return replay
-
-
-_CALLS = {}
-
-
-def _checked(inputs, params, is_plain=True):
-    """The call and its tensors. Plain ones are checked once for each shape, dtype and param."""
-    if is_plain:
-        facts = [(x.shape, x.dtype, x.device) if torch.is_tensor(x) else repr(x) for x in inputs]
-        key = (*facts, repr(params))
-        call = _CALLS.get(key) or _remember(_CALLS, key, _prepare(inputs, *params))
-    else:
-        call = _prepare(inputs, *params)
-    call.arguments = params
-    if not call.is_gpu:
-        _check_runnable(call.first, call.device)
-    return call, call.tensors(inputs) if call.has_numbers else inputs
-
-
-def _is_transformed():
-    return torch._C._are_functorch_transforms_active()
-
-
-def _has_duals():
-    return forward_ad._current_level >= 0
-
-
-def _needs_gradient(tensors):
-    return torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
-
-
-def _is_plain(operands):
-    """Whether kernels can be launched on these at once, with nothing that needs to see it."""
-    if torch.compiler.is_compiling() or _is_transformed():
-        return False
-    for x in operands:
-        if type(x) is torch.Tensor or type(x) is torch.nn.Parameter:
-            if not torch._C._has_storage(x) or (x.is_meta and not _has_stand_in()):
-                return False
-        elif isinstance(x, torch.Tensor):
-            return False
-    if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
-        return False
-    return not torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch)
-
-
-def _launch(call, mode, wanted, tensors):
-    """Gives the wanted results. After a VJP's operands may come those of the forward pass."""
-    if mode == "forward":
-        save = len(wanted) > len(_OUTPUTS)
-        return call.run(call.overload.forward, (save,), tensors)[: len(wanted)]
-    (names, targets), count = _MODES[mode], len(_INPUTS)
-    if mode == "vjp":
-        inputs, results = tensors[:count], tensors[len(names) :]
-        if not results and not {*call.overload.saved} <= {*_INPUTS}:
-            results = call.run(call.overload.forward, (True,), inputs)
-        tensors = (*call.saved(inputs, results), *tensors[count : len(names)])
-    results = call.run(getattr(call.overload, mode), () if mode == "jvp" else (wanted,), tensors)
-    return tuple(results[targets.index(name)] for name in wanted)
-
-
-def _derivative(call, mode, needed, *tensors, fill=True):
-    """A result for each of the mode's targets. Autograd takes None for a broken graph, so `fill`
-    gives zeros where a derivative is simply zero."""
-    targets, found = _MODES[mode][1], {}
-    asked = itertools.compress(targets, needed)
-    wanted = tuple(name for name in asked if _like(name) not in call.overload.constant)
-    if wanted and getattr(call.overload, mode):
-        found = dict(zip(wanted, _Step.apply(call, mode, wanted, *tensors), strict=True))
-    return tuple(call.zeros_for_none(targets, map(found.get, targets), wanted if fill else ()))
-
-
-class _Op(torch.autograd.Function):
-    """The op outside `torch.func`. It keeps what the VJP would otherwise compute again."""
-
-    @staticmethod
-    def forward(ctx, call, is_plain, *inputs):
-        if is_plain:
-            results = call.run(call.overload.forward, (True,), inputs)
-        else:
-            results = _run(call, "forward", call.overload.results, inputs)
-            ctx.save_for_forward(*inputs)
-        ctx.call, ctx.is_plain = call, is_plain
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*call.saved(inputs, results))
-        return results[: len(_OUTPUTS)]
-
-    @staticmethod
-    def backward(ctx, *seeds):
-        call, needed = ctx.call, ctx.needs_input_grad[2:]
-        is_final = not (torch.is_grad_enabled() or _has_duals())
-        if ctx.is_plain and is_final and call.overload.vjp and _is_plain(seeds):
-            wanted = tuple(itertools.compress(call.active, needed))
-            gradients = call.run(call.overload.vjp, (wanted,), ctx.saved_tensors + seeds)
-            return None, None, *call.zeros_for_none(_INPUTS, gradients, wanted)
-        # Of an input that was not saved, only the shape and dtype matter.
-        blanks = {name: call.allocated((), call.dtype[_TYPES[name]]) for name in call.shapes}
-        known = {name: blank.expand(call.shapes[name]) for name, blank in blanks.items()}
-        known.update(zip(call.overload.saved, ctx.saved_tensors, strict=True))
-        results = () if known.keys() <= {*_INPUTS} else map(known.get, call.overload.results)
-        tensors = (*map(known.get, _INPUTS), *seeds, *results)
-        return None, None, *_derivative(call, "vjp", needed, *tensors)
-
-    @staticmethod
-    def jvp(ctx, _call, _is_plain, *seeds):
-        return _derivative(ctx.call, "jvp", _OUTPUTS, *ctx.saved_tensors, *seeds)
-
-
-# `_Op.apply`, less its preparations for `torch.func`.
-_apply_plainly = super(torch.autograd.Function, _Op).apply
-
-
-class _Step(torch.autograd.Function):
-    """The op or a derivative as a function of its operands alone, which `torch.func` needs."""
-
-    @staticmethod
-    def forward(call, mode, wanted, *tensors):
-        return _run(call, mode, wanted, tensors)
-
-    @staticmethod
-    def vmap(info, axes, call, mode, wanted, *tensors):
-        return _mapped(_Step.apply, info, axes[3:], call, mode, wanted, tensors)
-
-    @staticmethod
-    def setup_context(ctx, inputs, output):
-        ctx.call, ctx.mode, ctx.wanted, *tensors = inputs
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
-
-    @staticmethod
-    def backward(ctx, *seeds):
-        needed, held = ctx.needs_input_grad[3:], ctx.saved_tensors
-        if ctx.mode == "forward":
-            return None, None, None, *_derivative(ctx.call, "vjp", needed, *held, *seeds)
-        raise RuntimeError("For a second derivative, build this op with `--order 2`.")
-
-    @staticmethod
-    def jvp(ctx, _call, _mode, _wanted, *seeds):
-        # PyTorch turns forward mode off here, which would hide a second derivative.
-        with forward_ad._set_fwd_grad_enabled(True):
-            held = [t if t is None else torch._unpack_dual(t, 0)[0] for t in ctx.saved_tensors]
-            if ctx.mode == "forward":
-                return _derivative(ctx.call, "jvp", _OUTPUTS, *held, *seeds)
-        raise RuntimeError("For a second derivative, build this op with `--order 2`.")
-
-
-def _mapped(apply, info, axes, call, mode, wanted, tensors):
-    """The rule for vmap: each wanted result, and the axis along which it holds the samples."""
-    pairs, size = list(zip(tensors, axes, strict=True)), info.batch_size
-    names = _MODES[mode][0]
-    moving = [name for name, at in zip(names, axes, strict=False) if at is not None]
-    # A result that lacks the dimension would be summed over the samples.
-    shared = [_SHAPES[_like(name)] for name in (*moving, *wanted)]
-    if len(tensors) == len(names) and all("..." in pattern for pattern in shared):
-        return _folded(apply, size, "...", call, mode, wanted, pairs)
-    if not size:
-        pairs = [(t if at is None else t.sum(at, True, dtype=t.dtype), at) for t, at in pairs]
-    samples = [
-        apply(call, mode, wanted, *(t if at is None else t.select(at, i) for t, at in pairs))
-        for i in range(size or 1)
-    ]
-    return _stacked(samples, size)
-
-
-def _stacked(samples, size):
-    results = [None if r[0] is None else torch.stack(r)[:size] for r in zip(*samples, strict=True)]
-    return tuple(results), tuple(None if r is None else 0 for r in results)
-
-
-def _folded(apply, size, dim, call, mode, wanted, pairs):
-    """One call for all samples, which become the slowest part of an independent dimension."""
-    tensors, results, axes = [], [], []
-    for name, (tensor, axis) in zip(map(_like, _MODES[mode][0]), pairs, strict=True):
-        if tensor is not None and dim in _SHAPES[name]:
-            tensor = tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
-            at, lacking = call.patterns[name].index(dim), len(call.shape(name)) + 1 - tensor.ndim
-            tensor = tensor.movedim(0, at).unflatten(at, (size, *[1] * lacking))
-        tensors.append(tensor)
-    whole = _checked(tensors[: len(_INPUTS)], call.arguments, is_plain=False)[0]
-    for name, result in zip(map(_like, wanted), apply(whole, mode, wanted, *tensors), strict=True):
-        shape = call.own_shape(name)
-        at = call.patterns[name].index(dim)
-        results.append(None if result is None else result.reshape(*shape[:at], size, *shape[at:]))
-        axes.append(None if result is None else at)
-    return tuple(results), tuple(axes)
-
-
-def _sharded(mode, wanted, operands, params):
-    """Runs on the shards of DTensors. They stay sharded only along an independent dimension, and
-    the gradient of a tensor that lacks it, or was broadcast along it, is a partial sum."""
-    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
-
-    (names, targets), local = _MODES[mode], list(operands)
-    mesh = next(x.device_mesh for x in operands if isinstance(x, DTensor))
-    tensors = {at: x for at, x in enumerate(operands) if isinstance(x, torch.Tensor)}
-    for at, x in tensors.items():
-        if not isinstance(x, DTensor) and not x.ndim:
-            tensors[at] = DTensor.from_local(x, mesh)
-        elif not isinstance(x, DTensor) or x.device_mesh != mesh:
-            raise TypeError(f"`{names[at]}` must be a DTensor on {mesh}, as the other tensors are")
-    call = _checked(operands[: len(_INPUTS)], params, is_plain=False)[0]
-
-    def axes(name):
-        """Each axis that may be sharded, as its dimension and its place there from the end."""
-        shape = call.own_shape(name)
-        labels = _labels(call.patterns[name], len(shape))[-len(shape) :] if shape else ()
-        found = {(d, -labels[at:].count(d)): at for at, d in enumerate(labels) if d in _INDEPENDENT}
-        return {(d, i): at for (d, i), at in found.items() if shape[at] == call.axes[d][i]}
-
-    chosen = [None] * mesh.ndim
-    for at, x in reversed(tensors.items()):
-        for i, placement in enumerate(x.placements):
-            cut = (key for key, axis in axes(names[at]).items() if placement == Shard(axis))
-            chosen[i] = next(cut, chosen[i])
-
-    def placements(name, otherwise):
-        own = {None: Replicate()} | {key: Shard(axis) for key, axis in axes(name).items()}
-        return tuple(own.get(key, otherwise) for key in chosen)
-
-    def joined(name, shard):
-        whole = views.get(name)
-        if whole is None:
-            whole, shard = torch.empty(call.own_shape(name), device="meta"), shard.contiguous()
-        layout = {"shape": whole.shape, "stride": whole.stride()}
-        return DTensor.from_local(shard, mesh, placements(name, Partial()), **layout)
-
-    views, wholes = {}, list(operands)
-    for at, x in tensors.items():
-        if x.placements != (needed := placements(names[at], Replicate())):
-            x = x.redistribute(mesh, needed)
-        wholes[at] = torch.empty_strided(x.shape, x.stride(), device="meta")
-        local[at] = x.to_local(grad_placements=placements(names[at], Partial()))
-    results = zip(targets, _serve(mode, wanted, local, params), strict=True)
-    return tuple(None if shard is None else joined(name, shard) for name, shard in results)
-
-
-def _promoted(inputs):
-    """Autocast leaves a mix of float dtypes. Where the signature would refuse it, they widen."""
-    inputs, mixed = list(inputs), (torch.float16, torch.bfloat16, torch.float32)
-    floats = [at for at, x in enumerate(inputs) if torch.is_tensor(x) and x.dtype in mixed]
-    for variable, allowed in _DTYPES.items():
-        own = [at for at in floats if _TYPES[_INPUTS[at]] == variable]
-        found, usable = {inputs[at].dtype for at in own}, [d for d in mixed if d in allowed]
-        if usable and (len(found) > 1 or not found <= {*usable}):
-            for at in own:
-                inputs[at] = inputs[at].to(usable[-1])
-    return inputs
-
-
-def _apply(inputs, *params):
-    if torch._C._is_any_autocast_enabled():
-        inputs = _promoted(inputs)
-    if not _is_plain(inputs) or _has_duals():
-        results = _request("forward", _OUTPUTS, inputs, params)
-    else:
-        call, inputs = _checked(inputs, params)
-        if _needs_gradient(inputs):
-            results = _apply_plainly(call, True, *inputs)
-        else:
-            results = call.run(call.overload.forward, (False,), inputs)
-    return results[0]
-
-
-def _vjp_at(inputs, cotangents, wrt, *params):
-    inputs = _one_each("inputs", inputs, _INPUTS, 1)
-    cotangents = _one_each("cotangents", cotangents, _OUTPUTS, len(_OUTPUTS))
-    return _request("vjp", sorted(_selection(wrt, _INPUTS)), inputs + cotangents, params)
-
-
-def _jvp_at(inputs, tangents, *params):
-    inputs = _one_each("inputs", inputs, _INPUTS, 1)
-    return _request("jvp", _OUTPUTS, inputs + _one_each("tangents", tangents, _INPUTS, 1), params)
-
-
-def _request(mode, wanted, operands, params):
-    """Tracers see one operator, and leave it to `_serve`. No derivative is a bool tensor."""
-    if not torch.compiler.is_compiling():
-        return _serve(mode, wanted, operands, params)
-    tensors = [x if isinstance(x, torch.Tensor) else None for x in operands]
-    scalars = [None if isinstance(x, torch.Tensor) else x for x in operands[: len(_INPUTS)]]
-    results = _OPERATORS[0](mode, " ".join(wanted), tensors, *scalars, *params)
-    return tuple(None if mode != "forward" and r.dtype == torch.bool else r for r in results)
-
-
-def _serve(mode, wanted, operands, params):
-    """Checks any call. Gives a result for each of the mode's targets, or None."""
-    if any(hasattr(x, "placements") for x in operands):
-        return _sharded(mode, wanted, operands, params)
-    (names, targets), count, is_plain = _MODES[mode], len(_INPUTS), _is_plain(operands)
-    call, inputs = _checked(operands[:count], params, is_plain)
-    seeds = call.seeds("grad_" if mode == "vjp" else "tangent_", names[count:], operands[count:])
-    if mode == "forward":
-        if _needs_gradient(inputs) and not _is_transformed():
-            return _Op.apply(call, is_plain and not _has_duals(), *inputs)
-        return _Step.apply(call, mode, targets, *inputs)
-    wanted = {*wanted} & {*_OUTPUTS, *call.shapes}
-    if getattr(call.overload, mode) and any(seed is not None for seed in seeds):
-        return _derivative(call, mode, [n in wanted for n in targets], *inputs, *seeds, fill=False)
-    return (None,) * len(targets)
-
-
-@functools.cache
-def _exact_builder():
-    """Triton's interpreter truncates bfloat16, misreads 8-bit floats and mistypes comparisons."""
-    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
-
-    def as_torch(dtype):
-        return getattr(torch, _NARROW_FLOATS.get(dtype.name, dtype.name.replace("fp", "float")))
-
-    class Builder(InterpreterBuilder):
-        def cast_impl(self, x, to):
-            source, to = x.dtype.scalar, to.scalar
-            if source.name not in _NARROW_FLOATS and to.name not in _NARROW_FLOATS:
-                return super().cast_impl(x, to)
-            value = torch.from_numpy(x.data.copy())
-            value = value.view(as_torch(source)).float() if source.name in _NARROW_FLOATS else value
-            if to.name not in _NARROW_FLOATS:
-                return super().cast_impl(TensorHandle(value.numpy(), tl.float32), to)
-            # An odd last bit records that digits were lost, so that rounding again is still right.
-            single, wide = value.float(), value.double()
-            bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
-            single = bits.view(torch.float32)
-            value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
-            return TensorHandle(value.numpy(), to)
-
-        def create_fp_to_fp(self, x, to, rounding):
-            if str(rounding).endswith("RTZ"):
-                return super().create_fp_to_fp(x, to, rounding)
-            return self.cast_impl(x, to)
-
-        def binary_op(self, a, b, operation):
-            result = super().binary_op(a, b, operation)
-            return TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
-
-        def create_fma(self, a, b, c):
-            if c.dtype.scalar != tl.float32:
-                return super().create_fma(a, b, c)
-            return TensorHandle((a.data.astype(float) * b.data + c.data).astype("f"), tl.float32)
-
-    return Builder
-
-
-_NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2"}
-
-
-def _interpret(kernel, grid, options, *arguments):
-    """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime import interpreter
-
-    builder = interpreter.interpreter_builder
-    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
-
-    def converted(argument):
-        # An integer just past 31 bits would be held as a uint32.
-        value = convert(argument)
-        if isinstance(argument, int) and value.dtype == tl.int64:
-            value.handle.data = value.handle.data.astype("int64")
-        return value
-
-    def patched(tensor, scope):
-        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
-        patch(tensor, scope)
-        tensor.__index__ = lambda x: int(x.handle.data.item())
-
-    def swap(owner, name, value):
-        stack.callback(setattr, owner, name, getattr(owner, name))
-        setattr(owner, name, value)
-
-    with contextlib.ExitStack() as stack:
-        if type(builder) is interpreter.InterpreterBuilder:
-            stack.enter_context(interpreter.np.errstate(all="ignore"))
-            swap(builder, "__class__", _exact_builder())
-            swap(interpreter, "_implicit_cvt", converted)
-            swap(interpreter, "_patch_lang_tensor", patched)
-        kernel[grid](*arguments, **options)
-
-
-def _run(call, mode, wanted, tensors):
-    """Launches, through an operator if a tracer, a mode or a subclass has to see it."""
-    if _is_plain(tensors):
-        return _launch(call, mode, wanted, tensors)
-    # `is_grads_batched` and `vectorize=True` use a vmap that is older than `torch.func`.
-    is_batched = torch._C._functorch.is_legacy_batchedtensor
-    axes = [0 if t is not None and is_batched(t) else None for t in tensors]
-    if 0 in axes:
-        pairs = zip(tensors, axes, strict=True)
-        tensors = [t if at is None else torch._remove_batch_dim(t, 1, 0, 0) for t, at in pairs]
-        info = SimpleNamespace(batch_size=len(tensors[axes.index(0)]), randomness="same")
-        pairs = zip(*_mapped(_Step.apply, info, axes, call, mode, wanted, tensors), strict=True)
-        return tuple(t if t is None else torch._add_batch_dim(t, at, 1) for t, at in pairs)
-    with torch._C._AutoDispatchBelowAutograd():
-        params = call.arguments
-        return tuple(_OPERATORS[1](mode, " ".join(wanted), tensors, *params))
-
-
-def _on_call(mode, wanted, tensors, *rest):
-    scalars, params = rest[: len(_INPUTS)], rest[len(_INPUTS) :]
-    operands = [x if t is None else t for t, x in itertools.zip_longest(tensors, scalars)]
-    results = _serve(mode, wanted.split(), operands, params)
-    return [torch.empty(0, dtype=torch.bool) if r is None else r for r in results]
-
-
-def _on_device(mode, wanted, tensors, *params):
-    """An operator's results are all there, contiguous, and share no memory."""
-    call, wanted, results = _checked(tensors[: len(_INPUTS)], params)[0], wanted.split(), []
-    for name, result in zip(wanted, _launch(call, mode, tuple(wanted), tensors), strict=True):
-        if result is None:
-            # The forward pass leaves out only what the VJP will not use.
-            result = _blank(call, name) if mode == "forward" else _blank(call, name).zero_()
-        elif any(t is not None and torch._C._is_alias_of(t, result) for t in tensors + results):
-            result = _blank(call, name).copy_(result)
-        results.append(result.contiguous())
-    return results
-
-
-def _on_meta(mode, wanted, tensors, *params):
-    call = _checked(tensors[: len(_INPUTS)], params, is_plain=False)[0]
-    return [_blank(call, name) for name in wanted.split()]
-
-
-def _on_autograd(mode, wanted, tensors, *params):
-    """For a graph that holds the launch itself, as an export does once it is decomposed."""
-    if _is_transformed() or _has_duals() or _needs_gradient(tensors):
-        call, names = _checked(tensors[: len(_INPUTS)], params, is_plain=False)[0], wanted.split()
-        results = zip(names, _Step.apply(call, mode, tuple(names), *tensors), strict=True)
-        return [_blank(call, name).zero_() if r is None else r for name, r in results]
-    with torch._C._AutoDispatchBelowAutograd():
-        return _OPERATORS[1](mode, wanted, tensors, *params)
-
-
-def _blank(call, name):
-    return call.allocated(call.own_shape(_like(name)), call.dtype[_TYPES[_like(name)]])
-
-
-def _register():
-    """The name follows from this file's text, so only identical copies share their operators."""
-    source = "".join(linecache.getlines(__file__, globals()))
-    name = f"dot_scaled_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
-    if not hasattr(torch.ops.nuvecgen, name):
-        call, launch, library = f"nuvecgen::{name}", f"nuvecgen::{name}_launch", torch.library
-        for operator, arguments in zip((call, launch), _SCHEMAS, strict=True):
-            schema = f"(str mode, str wanted, {arguments}) -> Tensor[]"
-            library.define(operator, schema, tags=torch.Tag.pt2_compliant_tag)
-        for key in ("CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode"):
-            library.impl(call, key, _on_call)
-        for key in ("Autograd", "FuncTorchDynamicLayerFrontMode"):
-            library.impl(launch, key, _on_autograd)
-        library.register_kernel(launch, None, _on_device)
-        library.register_fake(launch, _on_meta)
-    return [getattr(torch.ops.nuvecgen, name + suffix).default for suffix in ("", "_launch")]
-
-
-_OPERATORS = _register()
+def _declare():
+    return _Op(
+        "dot_scaled",
+        _prepare,
+        inputs={
+            "a": ("A", "...", "Ma", "Ka"),
+            "sa": ("uint8", "...", "M", "G"),
+            "b": ("B", "...", "Kb", "Nb"),
+            "sb": ("uint8", "...", "N", "G"),
+            "acc": ("float32", "...", "M", "N"),
+        },
+        outputs={"y": ("float32", "...", "M", "N")},
+        dtypes={
+            "A": (
+                torch.uint8,
+                torch.float8_e4m3fn,
+                torch.float8_e5m2,
+                torch.float16,
+                torch.bfloat16,
+            ),
+            "B": (
+                torch.uint8,
+                torch.float8_e4m3fn,
+                torch.float8_e5m2,
+                torch.float16,
+                torch.bfloat16,
+            ),
+        },
+        overloads={
+            ("int", "int"): _Overload(
+                _forward_int_int,
+                _vjp_int_int,
+                _jvp_int_int,
+                saved=("sa", "sb"),
+                constant=("a", "sa", "b", "sb"),
+            ),
+            ("int", "float"): _Overload(
+                _forward_int_float,
+                _vjp_int_float,
+                _jvp_int_float,
+                saved=("a", "sa", "sb"),
+                constant=("a", "sa", "sb"),
+            ),
+            ("float", "int"): _Overload(
+                _forward_float_int,
+                _vjp_float_int,
+                _jvp_float_int,
+                saved=("sa", "b", "sb"),
+                constant=("sa", "b", "sb"),
+            ),
+            ("float", "float"): _Overload(
+                _forward, _vjp, _jvp, saved=("a", "sa", "b", "sb"), constant=("sa", "sb")
+            ),
+        },
+        params={
+            "a_format": "choice",
+            "b_format": "choice",
+            "a_k_pack": "bool",
+            "b_k_pack": "bool",
+            "fast_math": "bool",
+        },
+        defaults={"sa": 127, "sb": 127},
+        independent=("...",),
+    )
+
+
+_OP = _declare()

@@ -15,115 +15,37 @@ Dtypes:
     T: float16, bfloat16, float32, float64
 """
 
-import contextlib
-import copy
-import functools
-import hashlib
-import itertools
-import linecache
-import math
-import numbers
-from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
-from torch.autograd import forward_ad
 from triton.language.extra import libdevice
 
-
-@triton.jit
-def _erfinv(x):
-    if x.dtype == tl.float64:
-        return libdevice.erfinv(x)
-    else:
-        # Minimax fits of erfinv(x) / x: in w up to 4, and in its root from there to 16.
-        w = -tl.log((1.0 - x) * (1.0 + x))
-        p = 4.8404193e-08 * w - 5.736912e-07
-        p = p * w - 2.1215444e-06
-        p = p * w + 5.9936458e-05
-        p = p * w - 0.00015003094
-        p = p * w - 0.002315895
-        p = p * w + 0.011541224
-        p = p * w + 0.23201495
-        p = p * w + 0.8862269
-        v = tl.sqrt(w) - 3.0
-        q = 0.00012186534 * v - 0.00032335095
-        q = q * v - 5.7478857e-05
-        q = q * v + 0.001499724
-        q = q * v - 0.0036008095
-        q = q * v + 0.0056827525
-        q = q * v - 0.0076361443
-        q = q * v + 0.009445456
-        q = q * v + 1.0016749
-        q = q * v + 2.8329768
-        return x * tl.where(w < 4.0, p, tl.where(w < 17.0, q, w))
+from ._runtime import (
+    _Call,
+    _first_column,
+    _load,
+    _offset,
+    _Op,
+    _Overload,
+    _pointwise_tiling,
+    _store,
+    _within,
+)
 
 
-@triton.jit
-def _exp(x, precise: tl.constexpr = True):
-    if x.dtype == tl.float64:
-        return tl.exp(x)
-    elif not precise:
-        return tl.exp2(x * 1.442695)
-    else:
-        # tl.exp loses about |x| ULP in rounding x * log2(e); `rest` puts that back. The factor
-        # is a little low so that `rest` has the sign of x, and an overflow is inf, not NaN.
-        x = tl.clamp(x, -128.0, 128.0, propagate_nan=tl.PropagateNan.ALL)
-        power = x * 1.4426947
-        rest = tl.fma(power, -0.6931472, x)
-        rough = tl.exp2(power)
-        return tl.fma(rough, rest, rough)
+def erfinv(x):
+    """Runs the op that this module's docstring describes, under PyTorch's autograd."""
+    return _OP.apply((x,))
 
 
-@triton.jit
-def _offset(index, sizes, strides):
-    # The index runs over several axes. The host has merged all that it can, usually into one.
-    offset = 0
-    for axis in tl.static_range(len(sizes) - 1, 0, -1):
-        offset += index % sizes[axis] * strides[axis]
-        index = index // sizes[axis]
-    return offset + index * strides[0]
+def erfinv_vjp(inputs, cotangents, *, wrt=None):
+    """One gradient per input, or None. `wrt` names the inputs whose gradients are wanted."""
+    return _OP.vjp(inputs, cotangents, wrt)
 
 
-@triton.jit
-def _first_column(row, cols, ragged: tl.constexpr):
-    # A ragged row starts early, at a 16-element boundary in memory, so that its tiles are aligned.
-    return -(row * cols % 16) if ragged else tl.zeros((), tl.int64)
-
-
-@triton.jit
-def _within(start, end, count: tl.constexpr, ragged: tl.constexpr = False):
-    # Only `start` needs 64 bits, so each element's test is a 32-bit one.
-    lane = tl.arange(0, count)[None, :]
-    inside = lane < tl.minimum(end - start, count).to(tl.int32)
-    if ragged:
-        inside &= lane >= tl.maximum(-start, 0).to(tl.int32)
-    return inside
-
-
-@triton.jit
-def _load(pointer, offset, mask, span):
-    # A mask that can end anywhere costs the vector access, so ragged rows' inner tiles go without.
-    if span is None:
-        value = tl.load(pointer + offset, mask)
-    elif (span[0] >= 0) & (span[0] + mask.shape[1] <= span[1]):
-        value = tl.load(tl.multiple_of(pointer + offset, (16, 16)))
-    else:
-        value = tl.load(pointer + offset, _within(span[0], span[1], mask.shape[1], True))
-    return value
-
-
-@triton.jit
-def _store(pointer, offset, value, mask, span):
-    if span is None:
-        tl.store(pointer + offset, value, mask)
-    elif (span[0] >= 0) & (span[0] + mask.shape[1] <= span[1]):
-        tl.store(tl.multiple_of(pointer + offset, (16, 16)), value)
-    else:
-        tl.store(pointer + offset, value, _within(span[0], span[1], mask.shape[1], True))
+def erfinv_jvp(inputs, tangents):
+    """One tangent per output, or None. A tangent of None marks an input as inactive."""
+    return _OP.jvp(inputs, tangents)
 
 
 @triton.jit
@@ -193,6 +115,50 @@ def _erfinv_vjp(
 
 
 @triton.jit
+def _erfinv(x):
+    if x.dtype == tl.float64:
+        return libdevice.erfinv(x)
+    else:
+        # Minimax fits of erfinv(x) / x: in w up to 4, and in its root from there to 16.
+        w = -tl.log((1.0 - x) * (1.0 + x))
+        p = 4.8404193e-08 * w - 5.736912e-07
+        p = p * w - 2.1215444e-06
+        p = p * w + 5.9936458e-05
+        p = p * w - 0.00015003094
+        p = p * w - 0.002315895
+        p = p * w + 0.011541224
+        p = p * w + 0.23201495
+        p = p * w + 0.8862269
+        v = tl.sqrt(w) - 3.0
+        q = 0.00012186534 * v - 0.00032335095
+        q = q * v - 5.7478857e-05
+        q = q * v + 0.001499724
+        q = q * v - 0.0036008095
+        q = q * v + 0.0056827525
+        q = q * v - 0.0076361443
+        q = q * v + 0.009445456
+        q = q * v + 1.0016749
+        q = q * v + 2.8329768
+        return x * tl.where(w < 4.0, p, tl.where(w < 17.0, q, w))
+
+
+@triton.jit
+def _exp(x, precise: tl.constexpr = True):
+    if x.dtype == tl.float64:
+        return tl.exp(x)
+    elif not precise:
+        return tl.exp2(x * 1.442695)
+    else:
+        # tl.exp loses about |x| ULP in rounding x * log2(e); `rest` puts that back. The factor
+        # is a little low so that `rest` has the sign of x, and an overflow is inf, not NaN.
+        x = tl.clamp(x, -128.0, 128.0, propagate_nan=tl.PropagateNan.ALL)
+        power = x * 1.4426947
+        rest = tl.fma(power, -0.6931472, x)
+        rough = tl.exp2(power)
+        return tl.fma(rough, rest, rough)
+
+
+@triton.jit
 def _erfinv_jvp(
     x_ptr,
     tangent_x_ptr,
@@ -229,8 +195,8 @@ def _erfinv_jvp(
     _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
-def _prepare(inputs):
-    call = _Call(inputs, {})
+def _prepare(op, inputs):
+    call = _Call(op, inputs, {})
     call.read_shapes()
     return call
 
@@ -240,24 +206,12 @@ def _forward(call, save, x):
     call = call.laid_out({"x": x}, peel=True)
     outer = call.size["outer"]
     inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
     precise = call.is_precise("T")
-    grid, tiling = _pointwise_tiling(
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _erfinv_forward,
-        grid,
-        x,
-        y,
-        call.stride["x"],
-        call.merged["outer"],
-        outer,
-        inner,
-        COMPUTE=call.tl_dtype["real"],
-        RAGGED=ragged,
-        **tiling,
-    )
+    call.launch(_erfinv_forward, tiling, (x, y), RAGGED=ragged)
     return (y,)
 
 
@@ -270,27 +224,12 @@ def _vjp(call, wanted, x, grad_y):
     call = call.laid_out({"x": x, "grad_y": grad_y}, peel=True)
     outer = call.size["outer"]
     inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, grad_y, x, grad_x)
     precise = call.is_precise("T")
-    grid, tiling = _pointwise_tiling(
+    ragged = call.is_ragged(outer, inner, grad_y, x, grad_x)
+    tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _erfinv_vjp,
-        grid,
-        x,
-        grad_y,
-        grad_x,
-        call.stride["x"],
-        call.stride["grad_y"],
-        call.merged["outer"],
-        outer,
-        inner,
-        COMPUTE=call.tl_dtype["real"],
-        PRECISE=precise,
-        RAGGED=ragged,
-        **tiling,
-    )
+    call.launch(_erfinv_vjp, tiling, (x, grad_y, grad_x), RAGGED=ragged, PRECISE=precise)
     return (grad_x,)
 
 
@@ -301,1050 +240,25 @@ def _jvp(call, x, tangent_x):
     call = call.laid_out({"x": x, "tangent_x": tangent_x}, peel=True)
     outer = call.size["outer"]
     inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, tangent_x, x, tangent_y)
     precise = call.is_precise("T")
-    grid, tiling = _pointwise_tiling(
+    ragged = call.is_ragged(outer, inner, tangent_x, x, tangent_y)
+    tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _erfinv_jvp,
-        grid,
-        x,
-        tangent_x,
-        tangent_y,
-        call.stride["x"],
-        call.stride["tangent_x"],
-        call.merged["outer"],
-        outer,
-        inner,
-        COMPUTE=call.tl_dtype["real"],
-        PRECISE=precise,
-        RAGGED=ragged,
-        **tiling,
-    )
+    call.launch(_erfinv_jvp, tiling, (x, tangent_x, tangent_y), RAGGED=ragged, PRECISE=precise)
     return (tangent_y,)
 
 
-_INPUTS = ("x",)
-_OUTPUTS = ("y",)
-_SHAPES = {"x": ("...",), "y": ("...",)}
-_TYPES = {"x": "T", "y": "T"}
-_DTYPES = {"T": (torch.float16, torch.bfloat16, torch.float32, torch.float64)}
-_DEFAULTS = {}
-_VARIABLES = ("T",)
-_SCHEMAS = ("Tensor?[] tensors, Scalar? x0", "Tensor?[] tensors")
-_IS_INTERPRETED = not isinstance(_erfinv_forward, triton.JITFunction)
-
-# The dimensions along which the op is a plain map, so that vmap and DTensor can use them.
-_INDEPENDENT = ("...",)
-
-# For each mode: the tensors that its operands are shaped like, and the targets of its results.
-_MODES = {"forward": (("x",), ("y",)), "vjp": (("x", "y"), ("x",)), "jvp": (("x", "x"), ("y",))}
-
-# For each kind of dtype: the launchers, what the forward one returns, what the VJP reads, and the
-# tensors that take no derivative.
-_OVERLOADS = {
-    ("float",): SimpleNamespace(
-        forward=_forward,
-        vjp=_vjp,
-        jvp=_jvp,
-        results=("y",),
-        saved=("x",),
-        constant=(),
-    ),
-}
-
-
-def erfinv(x):
-    """Runs the op that this module's docstring describes, under PyTorch's autograd."""
-    return _apply((x,))
-
-
-def erfinv_vjp(inputs, cotangents, *, wrt=None):
-    """One gradient per input, or None. `wrt` names the inputs whose gradients are wanted."""
-    return _vjp_at(inputs, cotangents, wrt)
-
-
-def erfinv_jvp(inputs, tangents):
-    """One tangent per output, or None. A tangent of None marks an input as inactive."""
-    return _jvp_at(inputs, tangents)
-
-
-# The rest is common to all ops: tile sizes, argument checks, and what PyTorch needs of an op.
-
-
-def _cover(size):
-    """The power of two that a tile needs to span `size`. Few values mean few compiles."""
-    return 1 << (max(size, 2) - 1).bit_length()
-
-
-def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
-    # More items per thread spread its addressing and its share of each reduction more thinly.
-    warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
-    grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
-
-
-def _items(cols, items, programs=None):
-    # Where a row ends within a vector, each element takes a register and a predicate of its own.
-    if cols % 16 == 0:
-        return items
-    return min(items, 16 if programs is None else 8)
-
-
-@functools.lru_cache(maxsize=256)
-def _pointwise_tiling(rows, cols, programs=None, items=16, ragged=False, tall=False):
-    if tall and min(rows, cols) >= 16:
-        return _tiling(rows, 64, 64, -(-cols // 64), None)
-    items = _items(cols, items, programs)
-    size = 2048 if programs is not None else 128 * items
-    tile_cols = size if rows == 1 else min(_cover(cols), size)
-    tiles = -(-(cols + 15 * (ragged and rows > 1)) // tile_cols)
-    return _tiling(rows, size // tile_cols, tile_cols, tiles, programs, items)
-
-
-Shape = tuple[int, ...]
-Pattern = tuple[str, ...]
-
-
-def _labels(pattern: Pattern, rank: int) -> Pattern:
-    """The dimension that each axis belongs to. The first `...` takes the spare axes."""
-    if "..." not in pattern:
-        return pattern
-    at = pattern.index("...")
-    return pattern[:at] + ("...",) * (rank - len(pattern) + 1) + pattern[at + 1 :]
-
-
-def _stretched(shape: Shape, other: Shape) -> Shape:
-    """`shape`, broadcast against `other`. A tracer's symbols are compared only where need be."""
-    found = [*other[: max(len(other) - len(shape), 0)], *shape]
-    for at in range(-min(len(shape), len(other)), 0):
-        a, b = shape[at], other[at]
-        is_one = [type(size) is int and size == 1 for size in (a, b)]
-        if is_one[0] or (not is_one[1] and a != b and a == 1):
-            found[at] = b
-    return tuple(found)
-
-
-def _coalesce(sizes: Shape, strides: list[list[int]], rank: int) -> list[Shape]:
-    """Merges the axes that every tensor steps through evenly. Returns the sizes, then strides."""
-    axes: list[list[int]] = []
-    for axis in range(-len(sizes), 0) if all(sizes) else ():
-        size, steps = sizes[axis], [own[axis] if len(own) >= -axis else 0 for own in strides]
-        if axes and axes[-1][1:] == [step * size for step in steps]:
-            axes[-1] = [axes[-1][0] * size, *steps]
-        elif size != 1:
-            axes.append([size, *steps])
-    padding = [[int(all(sizes))] + [0] * len(strides)] * (rank - len(axes))
-    return list(zip(*padding, *axes, strict=True))
-
-
-def _number(name: str, value: Any, kind: Any, limits: Any = None) -> Any:
-    # A tracer's symbol stays one.
-    if type(value).__name__ in ("SymInt", f"Sym{kind.__name__.title()}"):
-        return value
-    if not isinstance(value, numbers.Real if kind is float else numbers.Integral):
-        raise TypeError(f"`{name}` must be a Python {kind.__name__}, not {type(value).__name__}")
-    low, high = (limits.min, limits.max) if limits else (-(2**63), 2**63 - 1)
-    number = kind(value)
-    if isinstance(number, int) and not low <= number <= high:
-        dtype = limits.dtype if limits else "int64"
-        raise ValueError(f"`{name}` is {value}, which does not fit {dtype}")
-    return number
-
-
-def _scalar(name: str, value: Any, limits: Any, is_complex: bool) -> Any:
-    """A Python number that stands for a tensor. An integer dtype has `limits`."""
-    if not is_complex:
-        _number(name, value, int if limits else float, limits)
-    return value
-
-
-def _choice(name: str, value: Any, choices: Sequence[Any]) -> Any:
-    if value not in choices:
-        raise ValueError(f"`{name}` must be one of {list(choices)}, not {value!r}")
-    return value
-
-
-def _selection(wrt: Any, names: Sequence[str]) -> set[str]:
-    chosen = names if wrt is None else [wrt] if isinstance(wrt, str) else wrt
-    return {_choice("wrt", name, names) for name in chosen}
-
-
-def _one_each(what: str, values: Any, names: Sequence[str], least: int) -> tuple[Any, ...]:
-    if not isinstance(values, tuple | list) or not least <= len(values) <= len(names):
-        raise ValueError(f"`{what}` must be a tuple with an entry for each of {list(names)}")
-    return (*values, *[None] * (len(names) - len(values)))
-
-
-def _unify(
-    found: Mapping[str, Any],
-    types: Mapping[str, str],
-    allowed: Mapping[str, Sequence[Any]],
-    passed: Mapping[str, Any],
-) -> dict[str, Any]:
-    """The dtype of each type variable, from its tensors, or else from its Python numbers."""
-    chosen: dict[str, Any] = {}
-    for name, dtype in found.items():
-        if dtype not in allowed[types[name]]:
-            expected = " or ".join(map(str, allowed[types[name]]))
-            raise TypeError(f"`{name}` must be {expected}, not {dtype}")
-        if chosen.setdefault(types[name], dtype) != dtype:
-            first = next(other for other in found if types[other] == types[name])
-            raise TypeError(f"`{name}` is {dtype} and `{first}` is {found[first]}; they must match")
-    for variable, dtypes in allowed.items():
-        if variable not in chosen:
-            usual = [dtype for dtype in dtypes if str(dtype).endswith(("float32", "int64"))]
-            floats = [
-                dtype for dtype in found.values() if dtype in dtypes and "float" in str(dtype)
-            ]
-            own = {type(value) for name, value in passed.items() if types[name] == variable}
-            word = "complex" if complex in own else "float" if float in own else ""
-            usual += [dtype for dtype in dtypes if str(dtype).endswith("complex64")]
-            fitting = (dtype for dtype in (*floats, *usual) if word in str(dtype))
-            chosen[variable] = (*fitting, *floats, *usual, dtypes[-1])[0]
-    return chosen
-
-
-class _Dims:
-    """The dimensions of one call. `...` stands for any number of axes, which broadcast."""
-
-    def __init__(self, declared: Mapping[str, Pattern]) -> None:
-        self.declared = declared
-        self.patterns = dict(declared)
-        self.groups = ["..."]
-        self.size: dict[str, int] = {}
-        self.axes: dict[str, Shape] = {}
-        self.merged: dict[str, Shape] = {}
-        self.shapes: dict[str, Shape] = {}
-        self.origin: dict[str, str] = {}
-        self.orders: dict[str, Shape] = {}
-        self.loose: set[str] = set()
-        self.is_permuted = self.is_crossed = False
-
-    def read(self, name: str, shape: Shape, flexible: Sequence[str] = ()) -> None:
-        """A dimension is `loose` while every tensor so far may be broadcast along it."""
-        left_out = self.left_out(name, len(shape))
-        rank = len(shape) + len(left_out)
-        if len(_labels(self.patterns[name], rank)) != rank or not {*left_out} <= {*flexible}:
-            expected = ", ".join(self.declared[name])
-            raise ValueError(f"`{name}` must have shape [{expected}], not {list(shape)}")
-        for dim, own in self.parts(name, shape).items():
-            self.origin.setdefault(dim, name)
-            known = self.axes.get(dim, own)
-            stays_loose = dim in flexible and (dim in self.loose or dim not in self.axes)
-            if dim == "..." or dim in flexible:
-                own = _stretched(own, known)
-            if dim == "..." or dim in self.loose:
-                known = _stretched(known, own)
-            self.loose = self.loose | {dim} if stays_loose else self.loose - {dim}
-            if own != known:
-                other = self.origin[dim]
-                found = f"`{other}` has shape {list(self.own_shape(other))}"
-                found = found if other != name else f"{dim} must be {list(known)}"
-                given = list(self.shapes.get(name, shape))
-                raise ValueError(f"`{name}` has shape {given} and {found}, which disagree on {dim}")
-            self.axes[dim], self.size[dim] = own, math.prod(own)
-
-    def left_out(self, name: str, rank: int) -> Pattern:
-        """The first dimensions, where a tensor has too few axes. They broadcast, as in NumPy."""
-        pattern = self.patterns[name]
-        named = pattern[1:] if pattern[:1] == ("...",) else pattern
-        return () if "..." in named else named[: max(len(named) - rank, 0)]
-
-    def read_shapes(self, *arranged: str) -> None:
-        for name, shape in self.shapes.items():
-            if name not in arranged:
-                self.read(name, shape)
-
-    def check_seed(self, prefix: str, name: str, seed: Any, array: Any, dtype: Any) -> None:
-        """A tangent or cotangent has the shape and dtype of its tensor."""
-        if prefix == "tangent_" and name not in self.shapes:
-            raise ValueError(f"`{prefix}{name}` was given without `{name}`")
-        if not isinstance(seed, array) or seed.dtype != dtype:
-            found = getattr(seed, "dtype", type(seed).__name__)
-            raise TypeError(f"`{prefix}{name}` must be a tensor of {dtype}, not {found}")
-        if seed.shape != (shape := self.own_shape(name)):
-            found = list(seed.shape)
-            raise ValueError(f"`{prefix}{name}` must have shape {list(shape)}, not {found}")
-
-    def own_shape(self, name: str) -> Shape:
-        return self.shapes[name] if name in self.shapes else self.shape(name)
-
-    def labelled(self, name: str, rank: int) -> list[tuple[int, str]]:
-        """Each axis with its dimension. The axes of a group come in the group's own order."""
-        labels = _labels(self.patterns[name], rank)
-        return [(axis, labels[axis]) for axis in self.orders.get(name, range(rank))]
-
-    def parts(self, name: str, values: Sequence[int], absent: int = 1) -> dict[str, Shape]:
-        """A tensor's sizes or strides, by dimension. An axis that is left out has `absent`."""
-        values = [*[absent] * len(self.left_out(name, len(values))), *values]
-        found: dict[str, Shape] = dict.fromkeys(self.declared[name], ())
-        for axis, dim in self.labelled(name, len(values)):
-            found[dim] = (*found.get(dim, ()), values[axis])
-        return found
-
-    def stretch(self, dim: str, shape: Shape) -> None:
-        """A loose dimension gives way to the shape that a formula has for it."""
-        if dim in self.loose:
-            self.axes[dim] = _stretched(self.axes[dim], shape)
-            self.size[dim], self.loose = math.prod(self.axes[dim]), self.loose - {dim}
-
-    def define(self, dim: str, size: int) -> None:
-        if size < 0:
-            raise ValueError(f"The size {dim} comes to {size}, with shapes {self.shapes}")
-        self.stretch(dim, (size,))
-        if self.size.setdefault(dim, size) != size:
-            source = f"`{self.origin[dim]}`" if dim in self.origin else "another axis"
-            raise ValueError(f"{dim} must be {size}, but {source} makes it {self.size[dim]}")
-        self.axes.setdefault(dim, (size,))
-
-    def split(self, axis: str) -> None:
-        """Infers the unknown factor of an axis such as `P*D`, and checks the product."""
-        factors = axis.split("*")
-        known = {dim: self.size[dim] for dim in factors if dim in self.size}
-        product = math.prod(known.values())
-        for dim in factors:
-            if dim not in known:
-                self.define(dim, self.size[axis] // product if product else 0)
-        product = math.prod(self.size[dim] for dim in factors)
-        self.stretch(axis, (product,))
-        if self.size.get(axis, product) != product:
-            found = f"`{self.origin[axis]}` has size {self.size[axis]} along {axis}"
-            raise ValueError(f"{found}, which does not split with {known}")
-        self.define(axis, product)
-
-    def shape(self, name: str) -> Shape:
-        """The shape of a tensor with `...` at its full size."""
-        pattern = self.patterns[name]
-        spare = len(self.axes.get("...", ())) - pattern.count("...") if "..." in pattern else 0
-        sizes = {dim: iter(self.axes.get(dim, ())) for dim in pattern}
-        found = {at: next(sizes[dim], 1) for at, dim in self.labelled(name, len(pattern) + spare)}
-        return tuple(found[axis] for axis in range(len(found)))
-
-    def stretched_axes(self, name: str) -> list[int]:
-        """The axes of the full shape along which an input was broadcast."""
-        full, own = self.shape(name), self.shapes[name]
-        at = self.patterns[name].index("...") if "..." in self.patterns[name] else 0
-        own = own[:at] + (1,) * (len(full) - len(own)) + own[at:]
-        return [axis for axis, size in enumerate(full) if own[axis] != size]
-
-    def strides(
-        self, layouts: Mapping[str, tuple[str, Shape, Shape]], peel: bool
-    ) -> dict[str, tuple[Any, ...]]:
-        """Each tensor's stride per dimension, with a tuple for a dimension of several axes.
-
-        With `peel`, the last axis of `...` is set apart as `inner`, and the others are `outer`.
-        """
-        found: dict[str, dict[str, Any]] = {}
-        for name, (like, shape, strides) in layouts.items():
-            moving = [0 if size == 1 else step for size, step in zip(shape, strides, strict=True)]
-            parts = self.parts(like, moving, absent=0)
-            found[name] = {dim: list(parts[dim]) for dim in self.declared[like]}
-        for dim in self.groups:
-            owners = [own for own in found.values() if dim in own]
-            rank = 2 if peel and dim == "..." else 1
-            merged = _coalesce(self.axes.get(dim, ()), [own[dim] for own in owners], rank)
-            self.merged[dim] = merged[0]
-            for own, steps in zip(owners, merged[1:], strict=True):
-                own[dim] = [steps[:-1], steps[-1]] if rank == 2 else [steps]
-        if peel:
-            self.merged["outer"], self.size["inner"] = (
-                self.merged["..."][:-1],
-                self.merged["..."][-1],
-            )
-            self.size["outer"] = math.prod(self.merged["outer"])
-        for own in found.values():
-            for axis, steps in own.items():
-                for factor in axis.split("*")[:0:-1]:
-                    steps.insert(0, steps[0] * self.size[factor])
-        flat = {n: tuple(s for steps in own.values() for s in steps) for n, own in found.items()}
-        ends = ([s[-1] if type(s) is tuple else s for s in own[-2:]] for own in flat.values())
-        # Kernels take the last dimension for their columns. It is crossed if the rows are closer.
-        self.is_crossed = any(len(end) == 2 and end[0] == 1 and end[1] >= 8 for end in ends)
-        return flat
-
-
-_NUMBERS = (numbers.Complex, torch.SymInt, torch.SymFloat)
-
-
-def _has_stand_in():
-    """A driver that stands in for a GPU compiles kernels and runs none, so it takes any tensor."""
-    try:
-        return not type(triton.runtime.driver.active).__module__.startswith("triton.backends")
-    except RuntimeError:
-        return False
-
-
-def _check_runnable(name, device):
-    if not (_IS_INTERPRETED or device.type in ("cuda", "meta") or _has_stand_in()):
-        raise ValueError(
-            f"`{name}` is on {device}, not on a GPU. To run without a GPU, set TRITON_INTERPRET=1 "
-            "in the environment before Python starts."
-        )
-
-
-def _kind(dtype):
-    if dtype.is_floating_point or dtype.is_complex:
-        return "complex" if dtype.is_complex else "float"
-    return "bool" if dtype == torch.bool else "int"
-
-
-def _tl_dtype(dtype):
-    name = str(dtype.to_real()).removeprefix("torch.").replace("bool", "int1")
-    return getattr(tl, name.replace("_e4m3fn", "e4nv").replace("_e5m2", "e5"))
-
-
-def _remember(table, key, value):
-    if len(table) >= 256:
-        table.clear()
-    table[key] = value
-    return value
-
-
-def _like(name):
-    """The input or output that `name` is, or is a derivative of."""
-    return name if name in _SHAPES else _like(name.partition("_")[2])
-
-
-class _Call(_Dims):
-    """A call's device, dtypes, sizes and params. Like calls share it: it holds no tensor."""
-
-    def __init__(self, inputs, params):
-        super().__init__(_SHAPES)
-        self.params, tensors = params, {}
-        for name, value in zip(_INPUTS, inputs, strict=True):
-            is_number = isinstance(value, _NUMBERS)
-            if isinstance(value, torch.Tensor):
-                tensors[name], self.shapes[name] = value, tuple(value.shape)
-            elif name in _DEFAULTS and (value is None or is_number):
-                continue
-            elif is_number and _SHAPES[name] in ((), ("...",)):
-                self.shapes[name] = ()
-            else:
-                raise TypeError(f"`{name}` must be a tensor, not {type(value).__name__}")
-        if not tensors:
-            raise TypeError(f"`{_INPUTS[0]}` or another input must be a tensor")
-        self.first, self.device = next((name, t.device) for name, t in tensors.items())
-        for name, tensor in tensors.items():
-            self.check_device(name, tensor)
-        _check_runnable(self.first, self.device)
-        self.has_numbers = any(isinstance(value, _NUMBERS) for value in inputs)
-        self.blanks, self.replays, self.steps = {}, {}, None
-        found = {name: tensor.dtype for name, tensor in tensors.items()}
-        found |= {name: value for name, value in params.items() if name in _TYPES}
-        self.dtype = _unify(found, _TYPES, _DTYPES, dict(zip(_INPUTS, inputs, strict=True)))
-        self.dtype |= {f"real({name})": dtype.to_real() for name, dtype in self.dtype.items()}
-        is_double = torch.float64 in self.dtype.values()
-        self.dtype["real"] = torch.float64 if is_double else torch.float32
-        self.tl_dtype = {name: _tl_dtype(dtype) for name, dtype in self.dtype.items()}
-        self.overload = _OVERLOADS[tuple(_kind(self.dtype[name]) for name in _VARIABLES)]
-        self.kept = [(_INPUTS + self.overload.results).index(name) for name in self.overload.saved]
-        self.active = [None if name in self.overload.constant else name for name in _INPUTS]
-        self.narrow = {name for name, dtype in self.dtype.items() if dtype.itemsize <= 2}
-        self.is_gpu = self.device.type == "cuda"
-
-    def check_device(self, name, tensor):
-        if tensor.device != self.device:
-            raise ValueError(f"`{name}` is on {tensor.device}, and `{self.first}` on {self.device}")
-
-    def seeds(self, prefix, names, values):
-        seeds = list(values)
-        for at, name in enumerate(names):
-            if isinstance(seeds[at], _NUMBERS):
-                seeds[at] = self.filled(prefix + name, name, seeds[at])
-            if seeds[at] is not None:
-                self.check_seed(prefix, name, seeds[at], torch.Tensor, self.dtype[_TYPES[name]])
-                self.check_device(prefix + name, seeds[at])
-        return seeds
-
-    def filled(self, name, like, number):
-        dtype = self.dtype[_TYPES[like]]
-        limits = torch.iinfo(dtype) if _kind(dtype) == "int" else None
-        number = _scalar(name, number, limits, dtype.is_complex)
-        scalar = torch.full((), number, dtype=dtype, device=self.device)
-        return scalar.expand(self.own_shape(like))
-
-    def tensors(self, inputs):
-        """Turns Python numbers into tensors. An optional input's own default costs nothing."""
-        tensors = list(inputs)
-        for at, (name, value) in enumerate(zip(_INPUTS, inputs, strict=True)):
-            if isinstance(value, _NUMBERS) and value == _DEFAULTS.get(name):
-                tensors[at] = None
-            elif isinstance(value, _NUMBERS):
-                self.shapes.setdefault(name, self.shape(name))
-                tensors[at] = self.filled(name, name, value)
-        return tensors
-
-    def blank(self, name):
-        """A tensor's shape and dtype, and the axes along which it was broadcast."""
-        if name not in self.blanks:
-            axes = self.stretched_axes(name) if name in self.shapes else []
-            self.blanks[name] = self.own_shape(name), self.dtype[_TYPES[name]], axes
-        return self.blanks[name]
-
-    def empty(self, name):
-        shape, dtype, _ = self.blank(name)
-        return self.allocated(shape, dtype)
-
-    def allocated(self, shape, dtype, allocate=torch.empty):
-        return self.do(functools.partial(allocate, size=shape, dtype=dtype, device=self.device))
-
-    def laid_out(self, tensors, peel=False):
-        """A copy that also has these tensors' strides, and the sizes that follow from them."""
-        call = copy.copy(self)
-        call.size, call.merged = dict(self.size), {}
-        layouts = {n: (_like(n), t.shape, t.stride()) for n, t in tensors.items() if t is not None}
-        call.stride = dict.fromkeys(tensors) | call.strides(layouts, peel)
-        return call
-
-    def is_precise(self, *variables):
-        """Beside 16-bit floats, the last bits of a float32 function are not worth their cost."""
-        return not self.narrow.issuperset(variables)
-
-    def is_ragged(self, rows, cols, *tensors):
-        """Whether long rows lie end to end in memory, and so start anywhere within a vector."""
-        if cols % 16 == 0 or cols < 4096 or self.is_permuted or self.is_crossed:
-            return False
-        present = [tensor for tensor in tensors if tensor is not None]
-        moving = (tensor for tensor in present if any(tensor.stride()))
-        is_packed = all(t.is_contiguous() and t.numel() == rows * cols for t in moving)
-        return is_packed and all(tensor.data_ptr() % 16 == 0 for tensor in present)
-
-    def do(self, function, *arguments):
-        """All that a launcher does to tensors goes through here or `launch`, to be replayed."""
-        result = function(*arguments)
-        if self.steps is not None:
-            self.steps.append((function, arguments, result))
-        return result
-
-    def launch(self, kernel, grid, *arguments, **options):
-        """A replay goes straight to the variant that Triton compiles or finds here."""
-        if _IS_INTERPRETED:
-            self.do(functools.partial(_interpret, kernel, grid, options), *arguments)
-            return
-        if triton.__version__.startswith("3.6."):
-            arguments = tuple(map(_ending_in_one, arguments))
-        variant = kernel[grid](*arguments, **options)
-        if isinstance(variant, triton.compiler.CompiledKernel):
-            constants = [options[name] for name in kernel.arg_names[len(arguments) :]]
-            self.steps.append((variant[(*grid, 1, 1)[:3]], (*arguments, *constants), None))
-        else:
-            self.steps.append((lambda *again: kernel[grid](*again, **options), arguments, None))
-
-    def run(self, launcher, options, tensors):
-        """Runs the launcher until a layout repeats, and from then on replays what it did."""
-        if self.is_gpu and self.device.index != torch.cuda.current_device():
-            with torch.cuda.device(self.device):
-                return self.run(launcher, options, tensors)
-        # With the call's own facts, these are all that Triton specializes a kernel on.
-        facts = [t if t is None else (t.stride(), t.data_ptr() % 16, _is_lazy(t)) for t in tensors]
-        target = _IS_INTERPRETED or triton.runtime.driver.active.get_current_device()
-        key = (launcher, options, target, *facts)
-        if replay := self.replays.get(key):
-            return replay(tensors)
-        call, own = copy.copy(self), []
-        # A tensor that is passed twice may be two tensors next time.
-        for t in tensors:
-            own.append(t.detach() if t is not None and any(t is u for u in own) else t)
-        call.steps = []
-        eager = [call.do(torch.clone, t) if t is not None and _is_lazy(t) else t for t in own]
-        results = launcher(call, *options, *eager)
-        # Many calls never repeat, such as those with a new seed, so the first prepares nothing.
-        _remember(self.replays, key, key in self.replays and _replay(own, call.steps, results))
-        return results
-
-    def saved(self, inputs, results):
-        return map((*inputs, *results).__getitem__, self.kept)
-
-    def zeros_for_none(self, names, tensors, wanted):
-        """Autograd takes None for a broken graph, where a derivative is simply zero."""
-        pairs = zip(names, tensors, strict=True)
-        return [self.empty(_like(n)).zero_() if t is None and n in wanted else t for n, t in pairs]
-
-
-def _ending_in_one(argument):
-    """Inside a loop, Triton 3.6 forgets a 1 in a nested tuple, unless a constant follows it."""
-    is_nested = type(argument) is tuple and any(type(part) is tuple for part in argument)
-    return (*argument, 1) if is_nested else argument
-
-
-def _is_lazy(tensor):
-    """PyTorch can negate, conjugate or zero a tensor in name only, which a kernel would not see."""
-    return tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
-
-
-def _replay(tensors, steps, results):
-    """A function that takes the same steps from other tensors, unless one went unrecorded."""
-    used = [value for _, arguments, _ in steps for value in arguments] + [*results]
-    constants = [value for value in used if not isinstance(value, torch.Tensor)]
-    known = [*constants, *tensors, *(result for _, _, result in steps)]
-    place = {id(value): at for at, value in reversed([*enumerate(known)])}
-    if not all(id(value) in place for value in used):
-        return None
-    actions = [(function, [place[id(a)] for a in arguments]) for function, arguments, _ in steps]
-    wanted = [place[id(result)] for result in results]
-
-    def replay(others):
-        values = [*constants, *others]
-        get = values.__getitem__
-        for function, places in actions:
-            values.append(function(*map(get, places)))
-        return tuple(map(get, wanted))
-
-    return replay
-
-
-_CALLS = {}
-
-
-def _checked(inputs, params, is_plain=True):
-    """The call and its tensors. Plain ones are checked once for each shape, dtype and param."""
-    if is_plain:
-        facts = [(x.shape, x.dtype, x.device) if torch.is_tensor(x) else repr(x) for x in inputs]
-        key = (*facts, repr(params))
-        call = _CALLS.get(key) or _remember(_CALLS, key, _prepare(inputs, *params))
-    else:
-        call = _prepare(inputs, *params)
-    call.arguments = params
-    if not call.is_gpu:
-        _check_runnable(call.first, call.device)
-    return call, call.tensors(inputs) if call.has_numbers else inputs
-
-
-def _is_transformed():
-    return torch._C._are_functorch_transforms_active()
-
-
-def _has_duals():
-    return forward_ad._current_level >= 0
-
-
-def _needs_gradient(tensors):
-    return torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
-
-
-def _is_plain(operands):
-    """Whether kernels can be launched on these at once, with nothing that needs to see it."""
-    if torch.compiler.is_compiling() or _is_transformed():
-        return False
-    for x in operands:
-        if type(x) is torch.Tensor or type(x) is torch.nn.Parameter:
-            if not torch._C._has_storage(x) or (x.is_meta and not _has_stand_in()):
-                return False
-        elif isinstance(x, torch.Tensor):
-            return False
-    if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
-        return False
-    return not torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch)
-
-
-def _launch(call, mode, wanted, tensors):
-    """Gives the wanted results. After a VJP's operands may come those of the forward pass."""
-    if mode == "forward":
-        save = len(wanted) > len(_OUTPUTS)
-        return call.run(call.overload.forward, (save,), tensors)[: len(wanted)]
-    (names, targets), count = _MODES[mode], len(_INPUTS)
-    if mode == "vjp":
-        inputs, results = tensors[:count], tensors[len(names) :]
-        if not results and not {*call.overload.saved} <= {*_INPUTS}:
-            results = call.run(call.overload.forward, (True,), inputs)
-        tensors = (*call.saved(inputs, results), *tensors[count : len(names)])
-    results = call.run(getattr(call.overload, mode), () if mode == "jvp" else (wanted,), tensors)
-    return tuple(results[targets.index(name)] for name in wanted)
-
-
-def _derivative(call, mode, needed, *tensors, fill=True):
-    """A result for each of the mode's targets. Autograd takes None for a broken graph, so `fill`
-    gives zeros where a derivative is simply zero."""
-    targets, found = _MODES[mode][1], {}
-    asked = itertools.compress(targets, needed)
-    wanted = tuple(name for name in asked if _like(name) not in call.overload.constant)
-    if wanted and getattr(call.overload, mode):
-        found = dict(zip(wanted, _Step.apply(call, mode, wanted, *tensors), strict=True))
-    return tuple(call.zeros_for_none(targets, map(found.get, targets), wanted if fill else ()))
-
-
-class _Op(torch.autograd.Function):
-    """The op outside `torch.func`. It keeps what the VJP would otherwise compute again."""
-
-    @staticmethod
-    def forward(ctx, call, is_plain, *inputs):
-        if is_plain:
-            results = call.run(call.overload.forward, (True,), inputs)
-        else:
-            results = _run(call, "forward", call.overload.results, inputs)
-            ctx.save_for_forward(*inputs)
-        ctx.call, ctx.is_plain = call, is_plain
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*call.saved(inputs, results))
-        return results[: len(_OUTPUTS)]
-
-    @staticmethod
-    def backward(ctx, *seeds):
-        call, needed = ctx.call, ctx.needs_input_grad[2:]
-        is_final = not (torch.is_grad_enabled() or _has_duals())
-        if ctx.is_plain and is_final and call.overload.vjp and _is_plain(seeds):
-            wanted = tuple(itertools.compress(call.active, needed))
-            gradients = call.run(call.overload.vjp, (wanted,), ctx.saved_tensors + seeds)
-            return None, None, *call.zeros_for_none(_INPUTS, gradients, wanted)
-        # Of an input that was not saved, only the shape and dtype matter.
-        blanks = {name: call.allocated((), call.dtype[_TYPES[name]]) for name in call.shapes}
-        known = {name: blank.expand(call.shapes[name]) for name, blank in blanks.items()}
-        known.update(zip(call.overload.saved, ctx.saved_tensors, strict=True))
-        results = () if known.keys() <= {*_INPUTS} else map(known.get, call.overload.results)
-        tensors = (*map(known.get, _INPUTS), *seeds, *results)
-        return None, None, *_derivative(call, "vjp", needed, *tensors)
-
-    @staticmethod
-    def jvp(ctx, _call, _is_plain, *seeds):
-        return _derivative(ctx.call, "jvp", _OUTPUTS, *ctx.saved_tensors, *seeds)
-
-
-# `_Op.apply`, less its preparations for `torch.func`.
-_apply_plainly = super(torch.autograd.Function, _Op).apply
-
-
-class _Step(torch.autograd.Function):
-    """The op or a derivative as a function of its operands alone, which `torch.func` needs."""
-
-    @staticmethod
-    def forward(call, mode, wanted, *tensors):
-        return _run(call, mode, wanted, tensors)
-
-    @staticmethod
-    def vmap(info, axes, call, mode, wanted, *tensors):
-        return _mapped(_Step.apply, info, axes[3:], call, mode, wanted, tensors)
-
-    @staticmethod
-    def setup_context(ctx, inputs, output):
-        ctx.call, ctx.mode, ctx.wanted, *tensors = inputs
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
-
-    @staticmethod
-    def backward(ctx, *seeds):
-        needed, held = ctx.needs_input_grad[3:], ctx.saved_tensors
-        if ctx.mode == "forward":
-            return None, None, None, *_derivative(ctx.call, "vjp", needed, *held, *seeds)
-        raise RuntimeError("For a second derivative, build this op with `--order 2`.")
-
-    @staticmethod
-    def jvp(ctx, _call, _mode, _wanted, *seeds):
-        # PyTorch turns forward mode off here, which would hide a second derivative.
-        with forward_ad._set_fwd_grad_enabled(True):
-            held = [t if t is None else torch._unpack_dual(t, 0)[0] for t in ctx.saved_tensors]
-            if ctx.mode == "forward":
-                return _derivative(ctx.call, "jvp", _OUTPUTS, *held, *seeds)
-        raise RuntimeError("For a second derivative, build this op with `--order 2`.")
-
-
-def _mapped(apply, info, axes, call, mode, wanted, tensors):
-    """The rule for vmap: each wanted result, and the axis along which it holds the samples."""
-    pairs, size = list(zip(tensors, axes, strict=True)), info.batch_size
-    names = _MODES[mode][0]
-    moving = [name for name, at in zip(names, axes, strict=False) if at is not None]
-    # A result that lacks the dimension would be summed over the samples.
-    shared = [_SHAPES[_like(name)] for name in (*moving, *wanted)]
-    if len(tensors) == len(names) and all("..." in pattern for pattern in shared):
-        return _folded(apply, size, "...", call, mode, wanted, pairs)
-    if not size:
-        pairs = [(t if at is None else t.sum(at, True, dtype=t.dtype), at) for t, at in pairs]
-    samples = [
-        apply(call, mode, wanted, *(t if at is None else t.select(at, i) for t, at in pairs))
-        for i in range(size or 1)
-    ]
-    return _stacked(samples, size)
-
-
-def _stacked(samples, size):
-    results = [None if r[0] is None else torch.stack(r)[:size] for r in zip(*samples, strict=True)]
-    return tuple(results), tuple(None if r is None else 0 for r in results)
-
-
-def _folded(apply, size, dim, call, mode, wanted, pairs):
-    """One call for all samples, which become the slowest part of an independent dimension."""
-    tensors, results, axes = [], [], []
-    for name, (tensor, axis) in zip(map(_like, _MODES[mode][0]), pairs, strict=True):
-        if tensor is not None and dim in _SHAPES[name]:
-            tensor = tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
-            at, lacking = call.patterns[name].index(dim), len(call.shape(name)) + 1 - tensor.ndim
-            tensor = tensor.movedim(0, at).unflatten(at, (size, *[1] * lacking))
-        tensors.append(tensor)
-    whole = _checked(tensors[: len(_INPUTS)], call.arguments, is_plain=False)[0]
-    for name, result in zip(map(_like, wanted), apply(whole, mode, wanted, *tensors), strict=True):
-        shape = call.own_shape(name)
-        at = call.patterns[name].index(dim)
-        results.append(None if result is None else result.reshape(*shape[:at], size, *shape[at:]))
-        axes.append(None if result is None else at)
-    return tuple(results), tuple(axes)
-
-
-def _sharded(mode, wanted, operands, params):
-    """Runs on the shards of DTensors. They stay sharded only along an independent dimension, and
-    the gradient of a tensor that lacks it, or was broadcast along it, is a partial sum."""
-    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
-
-    (names, targets), local = _MODES[mode], list(operands)
-    mesh = next(x.device_mesh for x in operands if isinstance(x, DTensor))
-    tensors = {at: x for at, x in enumerate(operands) if isinstance(x, torch.Tensor)}
-    for at, x in tensors.items():
-        if not isinstance(x, DTensor) and not x.ndim:
-            tensors[at] = DTensor.from_local(x, mesh)
-        elif not isinstance(x, DTensor) or x.device_mesh != mesh:
-            raise TypeError(f"`{names[at]}` must be a DTensor on {mesh}, as the other tensors are")
-    call = _checked(operands[: len(_INPUTS)], params, is_plain=False)[0]
-
-    def axes(name):
-        """Each axis that may be sharded, as its dimension and its place there from the end."""
-        shape = call.own_shape(name)
-        labels = _labels(call.patterns[name], len(shape))[-len(shape) :] if shape else ()
-        found = {(d, -labels[at:].count(d)): at for at, d in enumerate(labels) if d in _INDEPENDENT}
-        return {(d, i): at for (d, i), at in found.items() if shape[at] == call.axes[d][i]}
-
-    chosen = [None] * mesh.ndim
-    for at, x in reversed(tensors.items()):
-        for i, placement in enumerate(x.placements):
-            cut = (key for key, axis in axes(names[at]).items() if placement == Shard(axis))
-            chosen[i] = next(cut, chosen[i])
-
-    def placements(name, otherwise):
-        own = {None: Replicate()} | {key: Shard(axis) for key, axis in axes(name).items()}
-        return tuple(own.get(key, otherwise) for key in chosen)
-
-    def joined(name, shard):
-        whole = views.get(name)
-        if whole is None:
-            whole, shard = torch.empty(call.own_shape(name), device="meta"), shard.contiguous()
-        layout = {"shape": whole.shape, "stride": whole.stride()}
-        return DTensor.from_local(shard, mesh, placements(name, Partial()), **layout)
-
-    views, wholes = {}, list(operands)
-    for at, x in tensors.items():
-        if x.placements != (needed := placements(names[at], Replicate())):
-            x = x.redistribute(mesh, needed)
-        wholes[at] = torch.empty_strided(x.shape, x.stride(), device="meta")
-        local[at] = x.to_local(grad_placements=placements(names[at], Partial()))
-    results = zip(targets, _serve(mode, wanted, local, params), strict=True)
-    return tuple(None if shard is None else joined(name, shard) for name, shard in results)
-
-
-def _apply(inputs, *params):
-    if not _is_plain(inputs) or _has_duals():
-        results = _request("forward", _OUTPUTS, inputs, params)
-    else:
-        call, inputs = _checked(inputs, params)
-        if _needs_gradient(inputs):
-            results = _apply_plainly(call, True, *inputs)
-        else:
-            results = call.run(call.overload.forward, (False,), inputs)
-    return results[0]
-
-
-def _vjp_at(inputs, cotangents, wrt, *params):
-    inputs = _one_each("inputs", inputs, _INPUTS, 1)
-    cotangents = _one_each("cotangents", cotangents, _OUTPUTS, len(_OUTPUTS))
-    return _request("vjp", sorted(_selection(wrt, _INPUTS)), inputs + cotangents, params)
-
-
-def _jvp_at(inputs, tangents, *params):
-    inputs = _one_each("inputs", inputs, _INPUTS, 1)
-    return _request("jvp", _OUTPUTS, inputs + _one_each("tangents", tangents, _INPUTS, 1), params)
-
-
-def _request(mode, wanted, operands, params):
-    """Tracers see one operator, and leave it to `_serve`. No derivative is a bool tensor."""
-    if not torch.compiler.is_compiling():
-        return _serve(mode, wanted, operands, params)
-    tensors = [x if isinstance(x, torch.Tensor) else None for x in operands]
-    scalars = [None if isinstance(x, torch.Tensor) else x for x in operands[: len(_INPUTS)]]
-    results = _OPERATORS[0](mode, " ".join(wanted), tensors, *scalars, *params)
-    return tuple(None if mode != "forward" and r.dtype == torch.bool else r for r in results)
-
-
-def _serve(mode, wanted, operands, params):
-    """Checks any call. Gives a result for each of the mode's targets, or None."""
-    if any(hasattr(x, "placements") for x in operands):
-        return _sharded(mode, wanted, operands, params)
-    (names, targets), count, is_plain = _MODES[mode], len(_INPUTS), _is_plain(operands)
-    call, inputs = _checked(operands[:count], params, is_plain)
-    seeds = call.seeds("grad_" if mode == "vjp" else "tangent_", names[count:], operands[count:])
-    if mode == "forward":
-        if _needs_gradient(inputs) and not _is_transformed():
-            return _Op.apply(call, is_plain and not _has_duals(), *inputs)
-        return _Step.apply(call, mode, targets, *inputs)
-    wanted = {*wanted} & {*_OUTPUTS, *call.shapes}
-    if getattr(call.overload, mode) and any(seed is not None for seed in seeds):
-        return _derivative(call, mode, [n in wanted for n in targets], *inputs, *seeds, fill=False)
-    return (None,) * len(targets)
-
-
-@functools.cache
-def _exact_builder():
-    """Triton's interpreter truncates bfloat16, misreads 8-bit floats and mistypes comparisons."""
-    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
-
-    def as_torch(dtype):
-        return getattr(torch, _NARROW_FLOATS.get(dtype.name, dtype.name.replace("fp", "float")))
-
-    class Builder(InterpreterBuilder):
-        def cast_impl(self, x, to):
-            source, to = x.dtype.scalar, to.scalar
-            if source.name not in _NARROW_FLOATS and to.name not in _NARROW_FLOATS:
-                return super().cast_impl(x, to)
-            value = torch.from_numpy(x.data.copy())
-            value = value.view(as_torch(source)).float() if source.name in _NARROW_FLOATS else value
-            if to.name not in _NARROW_FLOATS:
-                return super().cast_impl(TensorHandle(value.numpy(), tl.float32), to)
-            # An odd last bit records that digits were lost, so that rounding again is still right.
-            single, wide = value.float(), value.double()
-            bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
-            single = bits.view(torch.float32)
-            value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
-            return TensorHandle(value.numpy(), to)
-
-        def create_fp_to_fp(self, x, to, rounding):
-            if str(rounding).endswith("RTZ"):
-                return super().create_fp_to_fp(x, to, rounding)
-            return self.cast_impl(x, to)
-
-        def binary_op(self, a, b, operation):
-            result = super().binary_op(a, b, operation)
-            return TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
-
-        def create_fma(self, a, b, c):
-            if c.dtype.scalar != tl.float32:
-                return super().create_fma(a, b, c)
-            return TensorHandle((a.data.astype(float) * b.data + c.data).astype("f"), tl.float32)
-
-    return Builder
-
-
-_NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2"}
-
-
-def _by_torch(name, *operands):
-    """Stands for a function of libdevice, which the interpreter lacks."""
-    from triton.runtime.interpreter import TensorHandle
-
-    function = getattr(torch, name, None) or getattr(torch.special, name, None)
-    if function is None:
-        raise NotImplementedError(f"libdevice.{name} cannot be interpreted. Run this op on a GPU.")
-    like = functools.reduce(lambda a, b: a + b, operands)
-    arrays = (torch.tensor(x.handle.data if hasattr(x, "handle") else x) for x in operands)
-    result = function(*(x.double() for x in arrays)).numpy().astype(like.handle.data.dtype)
-    return tl.tensor(TensorHandle(result, like.dtype), like.type)
-
-
-def _interpret(kernel, grid, options, *arguments):
-    """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime import interpreter
-
-    builder = interpreter.interpreter_builder
-    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
-
-    def converted(argument):
-        # An integer just past 31 bits would be held as a uint32.
-        value = convert(argument)
-        if isinstance(argument, int) and value.dtype == tl.int64:
-            value.handle.data = value.handle.data.astype("int64")
-        return value
-
-    def patched(tensor, scope):
-        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
-        patch(tensor, scope)
-        tensor.__index__ = lambda x: int(x.handle.data.item())
-
-    def swap(owner, name, value):
-        stack.callback(setattr, owner, name, getattr(owner, name))
-        setattr(owner, name, value)
-
-    with contextlib.ExitStack() as stack:
-        if type(builder) is interpreter.InterpreterBuilder:
-            stack.enter_context(interpreter.np.errstate(all="ignore"))
-            swap(builder, "__class__", _exact_builder())
-            swap(interpreter, "_implicit_cvt", converted)
-            swap(interpreter, "_patch_lang_tensor", patched)
-            swap(libdevice, "erfinv", functools.partial(_by_torch, "erfinv"))
-        kernel[grid](*arguments, **options)
-
-
-def _run(call, mode, wanted, tensors):
-    """Launches, through an operator if a tracer, a mode or a subclass has to see it."""
-    if _is_plain(tensors):
-        return _launch(call, mode, wanted, tensors)
-    # `is_grads_batched` and `vectorize=True` use a vmap that is older than `torch.func`.
-    is_batched = torch._C._functorch.is_legacy_batchedtensor
-    axes = [0 if t is not None and is_batched(t) else None for t in tensors]
-    if 0 in axes:
-        pairs = zip(tensors, axes, strict=True)
-        tensors = [t if at is None else torch._remove_batch_dim(t, 1, 0, 0) for t, at in pairs]
-        info = SimpleNamespace(batch_size=len(tensors[axes.index(0)]), randomness="same")
-        pairs = zip(*_mapped(_Step.apply, info, axes, call, mode, wanted, tensors), strict=True)
-        return tuple(t if t is None else torch._add_batch_dim(t, at, 1) for t, at in pairs)
-    with torch._C._AutoDispatchBelowAutograd():
-        params = call.arguments
-        return tuple(_OPERATORS[1](mode, " ".join(wanted), tensors, *params))
-
-
-def _on_call(mode, wanted, tensors, *rest):
-    scalars, params = rest[: len(_INPUTS)], rest[len(_INPUTS) :]
-    operands = [x if t is None else t for t, x in itertools.zip_longest(tensors, scalars)]
-    results = _serve(mode, wanted.split(), operands, params)
-    return [torch.empty(0, dtype=torch.bool) if r is None else r for r in results]
-
-
-def _on_device(mode, wanted, tensors, *params):
-    """An operator's results are all there, contiguous, and share no memory."""
-    call, wanted, results = _checked(tensors[: len(_INPUTS)], params)[0], wanted.split(), []
-    for name, result in zip(wanted, _launch(call, mode, tuple(wanted), tensors), strict=True):
-        if result is None:
-            # The forward pass leaves out only what the VJP will not use.
-            result = _blank(call, name) if mode == "forward" else _blank(call, name).zero_()
-        elif any(t is not None and torch._C._is_alias_of(t, result) for t in tensors + results):
-            result = _blank(call, name).copy_(result)
-        results.append(result.contiguous())
-    return results
-
-
-def _on_meta(mode, wanted, tensors, *params):
-    call = _checked(tensors[: len(_INPUTS)], params, is_plain=False)[0]
-    return [_blank(call, name) for name in wanted.split()]
-
-
-def _on_autograd(mode, wanted, tensors, *params):
-    """For a graph that holds the launch itself, as an export does once it is decomposed."""
-    if _is_transformed() or _has_duals() or _needs_gradient(tensors):
-        call, names = _checked(tensors[: len(_INPUTS)], params, is_plain=False)[0], wanted.split()
-        results = zip(names, _Step.apply(call, mode, tuple(names), *tensors), strict=True)
-        return [_blank(call, name).zero_() if r is None else r for name, r in results]
-    with torch._C._AutoDispatchBelowAutograd():
-        return _OPERATORS[1](mode, wanted, tensors, *params)
-
-
-def _blank(call, name):
-    return call.allocated(call.own_shape(_like(name)), call.dtype[_TYPES[_like(name)]])
-
-
-def _register():
-    """The name follows from this file's text, so only identical copies share their operators."""
-    source = "".join(linecache.getlines(__file__, globals()))
-    name = f"erfinv_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
-    if not hasattr(torch.ops.nuvecgen, name):
-        call, launch, library = f"nuvecgen::{name}", f"nuvecgen::{name}_launch", torch.library
-        for operator, arguments in zip((call, launch), _SCHEMAS, strict=True):
-            schema = f"(str mode, str wanted, {arguments}) -> Tensor[]"
-            library.define(operator, schema, tags=torch.Tag.pt2_compliant_tag)
-        for key in ("CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode"):
-            library.impl(call, key, _on_call)
-        for key in ("Autograd", "FuncTorchDynamicLayerFrontMode"):
-            library.impl(launch, key, _on_autograd)
-        library.register_kernel(launch, None, _on_device)
-        library.register_fake(launch, _on_meta)
-    return [getattr(torch.ops.nuvecgen, name + suffix).default for suffix in ("", "_launch")]
-
-
-_OPERATORS = _register()
+def _declare():
+    return _Op(
+        "erfinv",
+        _prepare,
+        inputs={"x": ("T", "...")},
+        outputs={"y": ("T", "...")},
+        dtypes={"T": (torch.float16, torch.bfloat16, torch.float32, torch.float64)},
+        overloads={("float",): _Overload(_forward, _vjp, _jvp, saved=("x",))},
+        independent=("...",),
+    )
+
+
+_OP = _declare()

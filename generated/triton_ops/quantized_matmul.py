@@ -28,305 +28,50 @@ Dtypes:
     T: float16, bfloat16, float32
 """
 
-import contextlib
-import copy
-import functools
-import hashlib
-import itertools
-import linecache
 import math
-import numbers
-from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any
 
 import torch
 import triton
 import triton.language as tl
-from torch.autograd import forward_ad
+
+from ._runtime import (
+    _Call,
+    _choice,
+    _dot,
+    _find_tile,
+    _first_column,
+    _load,
+    _loop_tiling,
+    _number,
+    _offset,
+    _Op,
+    _Overload,
+    _pieces_tiling,
+    _product_tiling,
+    _repeated,
+    _rounded_down,
+    _row_tiling,
+    _run_length,
+    _tall_tiling,
+    _thinned,
+    _vector_tiling,
+    _within,
+)
 
 
-@triton.jit
-def _shift_left(a, b):
-    # The instruction is undefined for a count outside [0, width).
-    width: tl.constexpr = a.dtype.primitive_bitwidth
-    return tl.where((b >= 0) & (b < width), a << (b & (width - 1)), 0)
+def quantized_matmul(x, q, scales, biases, group=64, bits=4, transpose=True):
+    """Runs the op that this module's docstring describes, under PyTorch's autograd."""
+    return _OP.apply((x, q, scales, biases), group, bits, transpose)
 
 
-@triton.jit
-def _shift_right_arithmetic(a, b):
-    # The instruction is undefined for a count outside [0, width).
-    width: tl.constexpr = a.dtype.primitive_bitwidth
-    word: tl.constexpr = tl.core.get_int_dtype(width, True)
-    count = tl.where((b >= 0) & (b < width), b, width - 1)
-    return (a.to(word) >> count.to(word)).to(a.dtype)
+def quantized_matmul_vjp(inputs, cotangents, *, group=64, bits=4, transpose=True, wrt=None):
+    """One gradient per input, or None. `wrt` names the inputs whose gradients are wanted."""
+    return _OP.vjp(inputs, cotangents, wrt, group, bits, transpose)
 
 
-@triton.jit
-def _shift_right_logical(a, b):
-    # The instruction is undefined for a count outside [0, width).
-    width: tl.constexpr = a.dtype.primitive_bitwidth
-    word: tl.constexpr = tl.core.get_int_dtype(width, False)
-    shifted = a.to(word) >> (b.to(word) & (width - 1))
-    return tl.where(b.to(word) < width, shifted, 0).to(a.dtype)
-
-
-@triton.jit
-def _shift_right(a, b):
-    if a.dtype.is_int_signed():
-        return _shift_right_arithmetic(a, b)
-    else:
-        return _shift_right_logical(a, b)
-
-
-@triton.jit
-def _offset(index, sizes, strides):
-    # The index runs over several axes. The host has merged all that it can, usually into one.
-    offset = 0
-    for axis in tl.static_range(len(sizes) - 1, 0, -1):
-        offset += index % sizes[axis] * strides[axis]
-        index = index // sizes[axis]
-    return offset + index * strides[0]
-
-
-@triton.jit
-def _first_column(row, cols, ragged: tl.constexpr):
-    # A ragged row starts early, at a 16-element boundary in memory, so that its tiles are aligned.
-    return -(row * cols % 16) if ragged else tl.zeros((), tl.int64)
-
-
-@triton.jit
-def _within(start, end, count: tl.constexpr, ragged: tl.constexpr = False):
-    # Only `start` needs 64 bits, so each element's test is a 32-bit one.
-    lane = tl.arange(0, count)[None, :]
-    inside = lane < tl.minimum(end - start, count).to(tl.int32)
-    if ragged:
-        inside &= lane >= tl.maximum(-start, 0).to(tl.int32)
-    return inside
-
-
-@triton.jit
-def _load(pointer, offset, mask, span):
-    # A mask that can end anywhere costs the vector access, so ragged rows' inner tiles go without.
-    if span is None:
-        value = tl.load(pointer + offset, mask)
-    elif (span[0] >= 0) & (span[0] + mask.shape[1] <= span[1]):
-        value = tl.load(tl.multiple_of(pointer + offset, (16, 16)))
-    else:
-        value = tl.load(pointer + offset, _within(span[0], span[1], mask.shape[1], True))
-    return value
-
-
-@triton.jit
-def _find_tile(rows, cols, tile_rows: tl.constexpr, tile_cols: tl.constexpr):
-    # Programs go through bands of eight tiles' rows, so that those that run together share loads.
-    down, across = (rows - 1) // tile_rows + 1, (cols - 1) // tile_cols + 1
-    program = tl.program_id(0).to(tl.int64)
-    matrix, tile = program // across // down, program % (tl.cast(down, tl.int64) * across)
-    band = tile // (8 * across) * 8
-    height, within = tl.minimum(down - band, 8), tile % (8 * across)
-    return matrix, (band + within % height) * tile_rows, within // height * tile_cols
-
-
-@triton.jit
-def _thinned(count: tl.constexpr, run: tl.constexpr, axis: tl.constexpr):
-    # Neighbours that share a value are a run, and only the first of them reads it.
-    return tl.expand_dims(tl.arange(0, count // run) * run, 1 - axis).to(tl.int64)
-
-
-@triton.jit
-def _repeated(x, run: tl.constexpr, axis: tl.constexpr):
-    rows: tl.constexpr = x.shape[0]
-    cols: tl.constexpr = x.shape[1]
-    if axis == 0:
-        return tl.broadcast_to(x[:, None, :], (rows, run, cols)).reshape(rows * run, cols)
-    else:
-        return tl.broadcast_to(x[:, :, None], (rows, cols, run)).reshape(rows, cols * run)
-
-
-@triton.jit
-def _rounded_down(position, step: tl.constexpr):
-    return position // step * step
-
-
-# Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
-_WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
-# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
-# (triton-lang/triton#9433).
-_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
-
-
-@triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
-    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
-    widens: tl.constexpr = operand == tl.float16 and not bounded
-    dtype: tl.constexpr = tl.float32 if widens else operand
-    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
-    if _WIDENS_OPERANDS:
-        left, right = left.to(total.dtype), right.to(total.dtype)
-        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
-    else:
-        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
-    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
-        total += 0.0
-    return total
-
-
-@triton.jit
-def _quantized_matmul_forward_vectors(
-    x_ptr,
-    q_ptr,
-    scales_ptr,
-    biases_ptr,
-    y_ptr,
-    x_strides,
-    q_strides,
-    scales_strides,
-    biases_strides,
-    batch_axes,
-    rows,
-    K,
-    N,
-    R,
-    L,
-    W,
-    M,
-    G,
-    bits: tl.constexpr,
-    group: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
-    RUN: tl.constexpr,
-    RUN_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.zeros((ROWS, COLS), tl.float32)
-    n = row % N
-    if TRANSPOSE:
-        n_below_R = n < R
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    q_row = _offset(batch, batch_axes, q_strides[0])
-    scales_row = _offset(batch, batch_axes, scales_strides[0])
-    biases_row = _offset(batch, batch_axes, biases_strides[0])
-    if not TRANSPOSE:
-        n_below_L = n < L
-        column = n.to(tl.uint32)
-        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        word_cast_at_least_zero = word_cast >= 0
-        word_cast_below_W = word_cast < W
-        in_range = word_cast_at_least_zero & word_cast_below_W
-        offset = first_bit & 31
-    if not TRANSPOSE and not CONDITION:
-        high_cast = (word + 1).to(tl.int64)
-        high_cast_at_least_zero = high_cast >= 0
-        high_cast_below_W = high_cast < W
-        high_in_range = high_cast_at_least_zero & high_cast_below_W
-        high_difference = 32 - offset
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if not TRANSPOSE:
-        owner = _shift_right(column, base_offset.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    m = batch_quotient % M
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
-        x_offset = x_row + m * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(tl.float32)
-        if TRANSPOSE:
-            q_row_2 = q_row + n * q_strides[1]
-            run_col = first_col + _thinned(COLS, RUN, 1)
-            column_2 = run_col.to(tl.uint32)
-            first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
-            word_2 = _shift_right(first_bit_2, tl.full((), 5, tl.uint32))
-            word_2_cast = word_2.to(tl.int64)
-            word_2_cast_at_least_zero = word_2_cast >= 0
-            word_2_cast_below_W = word_2_cast < W
-            run_inside = run_col < K
-            q_mask = n_below_R & word_2_cast_at_least_zero & word_2_cast_below_W & row_inside
-            q_offset = q_row_2 + word_2_cast * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset, q_mask & run_inside)
-        if TRANSPOSE and not CONDITION:
-            high_cast_2 = (word_2 + 1).to(tl.int64)
-            high_cast_2_at_least_zero = high_cast_2 >= 0
-            high_cast_2_below_W = high_cast_2 < W
-            q_mask_2 = n_below_R & high_cast_2_at_least_zero & high_cast_2_below_W & row_inside
-            q_offset_2 = q_row_2 + high_cast_2 * q_strides[2]
-            q_taken_2 = tl.load(q_ptr + q_offset_2, q_mask_2 & run_inside)
-        if TRANSPOSE:
-            run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-            column_3 = run_col_2.to(tl.uint32)
-            owner_2 = _shift_right(column_3, base_offset.to(tl.uint32))
-            owner_2_cast = owner_2.to(tl.int64)
-            scales_mask = (owner_2_cast >= 0) & (owner_2_cast < G)
-            run_inside_2 = run_col_2 < K
-            scales_mask_2 = scales_mask & n_below_R & row_inside & run_inside_2
-            scales_offset = scales_row + n * scales_strides[1] + owner_2_cast * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
-            biases_offset = biases_row + n * biases_strides[1] + owner_2_cast * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
-        if not TRANSPOSE:
-            q_offset_3 = col * q_strides[1]
-            col_below_R = col < R
-            q_mask_3 = col_below_R & word_cast_at_least_zero & word_cast_below_W & row_inside
-            q_offset_4 = q_row + word_cast * q_strides[2] + q_offset_3
-            q_taken_3 = tl.load(q_ptr + q_offset_4, q_mask_3 & col_inside)
-        if not TRANSPOSE and not CONDITION:
-            q_mask_4 = col_below_R & high_cast_at_least_zero & high_cast_below_W & row_inside
-            q_offset_5 = q_row + high_cast * q_strides[2] + q_offset_3
-            q_taken_4 = tl.load(q_ptr + q_offset_5, q_mask_4 & col_inside)
-        if not TRANSPOSE:
-            scales_mask_3 = scales_in_range & col_below_R & row_inside & col_inside
-            scales_offset_2 = scales_row + owner_cast * scales_strides[2] + col * scales_strides[1]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, scales_mask_3).to(tl.float32)
-            biases_offset_2 = biases_row + owner_cast * biases_strides[2] + col * biases_strides[1]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, scales_mask_3).to(tl.float32)
-        if TRANSPOSE:
-            column_4 = col.to(tl.uint32)
-            first_bit_3 = column_4 * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset_2 = first_bit_3 & 31
-            q_taken_masked = tl.where(word_2_cast_at_least_zero & word_2_cast_below_W, q_taken, 0)
-            low = _shift_right(_repeated(q_taken_masked, RUN, 1), offset_2)
-        if TRANSPOSE and not CONDITION:
-            q_taken_2_masked = tl.where(
-                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_2, 0
-            )
-            high = _shift_left(_repeated(q_taken_2_masked, RUN, 1), 32 - offset_2)
-        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        if TRANSPOSE:
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            matrix_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 1)
-            matrix_repeated_2 = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 1)
-            matrix_2 = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
-        if not TRANSPOSE:
-            low_2 = _shift_right(tl.where(in_range, q_taken_3, 0), offset)
-        if not TRANSPOSE and not CONDITION:
-            high_2 = _shift_left(tl.where(high_in_range, q_taken_4, 0), high_difference)
-        if not TRANSPOSE:
-            code_2 = (low_2 if CONDITION else low_2 | high_2) & code_difference.to(tl.uint32)
-            matrix_term = code_2.to(tl.float32) * tl.where(scales_in_range, scales_taken_2, 0.0)
-            matrix_3 = matrix_term + tl.where(scales_in_range, biases_taken_2, 0.0)
-            matrix_3_masked = tl.where(col_below_R & n_below_L, matrix_3, 0.0)
-        if TRANSPOSE:
-            matrix_2_masked = tl.where(n_below_R & (col < L), matrix_2, 0.0)
-        weight = matrix_2_masked if TRANSPOSE else matrix_3_masked
-        lane_y += tl.where(col_inside, weight * x, 0.0)
-        first_col += COLS
-
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    tl.store(y_ptr + row, y, row_inside)
+def quantized_matmul_jvp(inputs, tangents, *, group=64, bits=4, transpose=True):
+    """One tangent per output, or None. A tangent of None marks an input as inactive."""
+    return _OP.jvp(inputs, tangents, group, bits, transpose)
 
 
 @triton.jit
@@ -500,6 +245,525 @@ def _quantized_matmul_forward(
         y_so_far = _dot(x, weight_masked, y_so_far, OPERAND, PRECISION, bounded=False)
 
     tl.store(y_ptr + (matrix * rows + row) * N + col, y_so_far, row_inside & col_inside)
+
+
+@triton.jit
+def _quantized_matmul_grad_x(
+    q_ptr,
+    scales_ptr,
+    biases_ptr,
+    grad_y_ptr,
+    grad_x_ptr,
+    q_strides,
+    scales_strides,
+    biases_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    K,
+    N,
+    R,
+    L,
+    W,
+    G,
+    bits: tl.constexpr,
+    group: tl.constexpr,
+    TRANSPOSE: tl.constexpr,
+    CONDITION: tl.constexpr,
+    RUN: tl.constexpr,
+    RUN_2: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < K
+
+    grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end_minimum = tl.minimum(tl.cast(N, tl.int64), R if TRANSPOSE else N)
+    depth_end = tl.minimum(depth_end_minimum, N if TRANSPOSE else L)
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    if TRANSPOSE:
+        col_below_L = col < L
+        run_col = first_col + _thinned(COLS, RUN, 1)
+        column = run_col.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+        word_cast = word.to(tl.int64)
+        word_cast_at_least_zero = word_cast >= 0
+        word_cast_below_W = word_cast < W
+        in_range = word_cast_at_least_zero & word_cast_below_W
+    q_base = _offset(matrix, batch_axes, q_strides[0])
+    if TRANSPOSE:
+        run_inside = run_col < K
+        column_2 = col.to(tl.uint32)
+        first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit_2 & 31
+    if TRANSPOSE and not CONDITION:
+        high_cast = (word + 1).to(tl.int64)
+        high_cast_at_least_zero = high_cast >= 0
+        high_cast_below_W = high_cast < W
+        high_in_range = high_cast_at_least_zero & high_cast_below_W
+        high_difference = 32 - offset
+    if TRANSPOSE:
+        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
+        column_3 = run_col_2.to(tl.uint32)
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if TRANSPOSE:
+        owner = _shift_right(column_3, base_offset.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
+    scales_base = _offset(matrix, batch_axes, scales_strides[0])
+    if TRANSPOSE:
+        run_inside_2 = run_col_2 < K
+    biases_base = _offset(matrix, batch_axes, biases_strides[0])
+    if not TRANSPOSE:
+        col_below_R = col < R
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_inside = depth < N
+        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
+        if TRANSPOSE:
+            q_depth_t = q_base + depth_t * q_strides[1]
+            depth_t_below_R = depth_t < R
+        depth_t_inside = depth_t < N
+        if TRANSPOSE:
+            q_in_range = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
+            q_mask = q_in_range & run_inside & depth_t_inside
+            q_taken = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], q_mask)
+        if TRANSPOSE and not CONDITION:
+            q_mask_t = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
+            in_range_2 = q_mask_t & run_inside & depth_t_inside
+            q_taken_t = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_2)
+        if TRANSPOSE:
+            scales_mask = scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
+            scales_depth_t = scales_base + depth_t * scales_strides[1]
+            scales_offset = scales_depth_t + owner_cast * scales_strides[2]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
+            biases_depth_t = biases_base + depth_t * biases_strides[1]
+            biases_offset = biases_depth_t + owner_cast * biases_strides[2]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
+        if not TRANSPOSE:
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            column_t = run_depth_t.to(tl.uint32)
+            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
+            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
+            word_t_cast = word_t.to(tl.int64)
+            q_offset = col * q_strides[1]
+            word_t_cast_at_least_zero = word_t_cast >= 0
+            word_t_cast_below_W = word_t_cast < W
+            run_inside_t = run_depth_t < N
+            in_range_3 = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
+            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
+            q_taken_2 = tl.load(q_ptr + q_offset_t, in_range_3 & col_inside & run_inside_t)
+        if not TRANSPOSE and not CONDITION:
+            high_cast_2 = (word_t + 1).to(tl.int64)
+            high_cast_2_at_least_zero = high_cast_2 >= 0
+            high_cast_2_below_W = high_cast_2 < W
+            in_range_4 = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
+            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
+            q_taken_3 = tl.load(q_ptr + q_offset_2, in_range_4 & col_inside & run_inside_t)
+        if not TRANSPOSE:
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            column_4 = run_depth_t_t.to(tl.uint32)
+            owner_t = _shift_right(column_4, base_offset.to(tl.uint32))
+            owner_t_cast = owner_t.to(tl.int64)
+            scales_mask_t = (owner_t_cast >= 0) & (owner_t_cast < G)
+            run_inside_3 = run_depth_t_t < N
+            scales_mask_2 = scales_mask_t & col_below_R & col_inside & run_inside_3
+            scales_depth_t_t = scales_base + owner_t_cast * scales_strides[2]
+            scales_offset_t = scales_depth_t_t + col * scales_strides[1]
+            scales_taken_t = tl.load(scales_ptr + scales_offset_t, scales_mask_2).to(tl.float32)
+            biases_depth_t_t = biases_base + owner_t_cast * biases_strides[2]
+            biases_offset_t = biases_depth_t_t + col * biases_strides[1]
+            biases_taken_t = tl.load(biases_ptr + biases_offset_t, scales_mask_2).to(tl.float32)
+        if TRANSPOSE:
+            low = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), offset)
+        if TRANSPOSE and not CONDITION:
+            high_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
+            high = _shift_left(high_repeated, high_difference)
+        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+        if TRANSPOSE:
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            matrix_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
+            matrix_repeated_2 = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
+            matrix_t = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
+        if not TRANSPOSE:
+            column_5 = depth_t.to(tl.uint32)
+            first_bit_3 = column_5 * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset_t = first_bit_3 & 31
+            q_taken_2_masked = tl.where(
+                word_t_cast_at_least_zero & word_t_cast_below_W, q_taken_2, 0
+            )
+            low_t = _shift_right(_repeated(q_taken_2_masked, RUN, 0), offset_t)
+        if not TRANSPOSE and not CONDITION:
+            q_taken_3_masked = tl.where(
+                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_3, 0
+            )
+            high_t = _shift_left(_repeated(q_taken_3_masked, RUN, 0), 32 - offset_t)
+        if not TRANSPOSE:
+            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
+            matrix_repeated_3 = _repeated(tl.where(scales_mask_t, scales_taken_t, 0.0), RUN_2, 0)
+            matrix_repeated_4 = _repeated(tl.where(scales_mask_t, biases_taken_t, 0.0), RUN_2, 0)
+            matrix_2 = code_t.to(tl.float32) * matrix_repeated_3 + matrix_repeated_4
+        if TRANSPOSE:
+            matrix_t_masked = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
+        if not TRANSPOSE:
+            matrix_2_masked = tl.where(col_below_R & (depth_t < L), matrix_2, 0.0)
+        weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
+        weight_masked = tl.where(depth_t_inside, weight, 0.0)
+        grad_x_so_far = _dot(
+            grad_y, weight_masked, grad_x_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    tl.store(grad_x_ptr + (matrix * rows + row) * K + col, grad_x_so_far, row_inside & col_inside)
+
+
+@triton.jit
+def _quantized_matmul_grad_weight(
+    x_ptr,
+    grad_y_ptr,
+    grad_weight_ptr,
+    x_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+
+    grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    x_base = _offset(matrix, batch_axes, x_strides[0])
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_inside = depth < M
+        x_offset = x_base + depth * x_strides[1] + row * x_strides[2]
+        x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
+        depth_t_inside = depth_t < M
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
+        grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
+
+    offset = (matrix * rows + row) * N + col
+    tl.store(grad_weight_ptr + offset, grad_weight_so_far, row_inside & col_inside)
+
+
+@triton.jit
+def _quantized_matmul_grad_scales_grad_biases(
+    q_ptr,
+    grad_weight_ptr,
+    grad_scales_ptr,
+    grad_biases_ptr,
+    q_strides,
+    batch_axes,
+    rows,
+    C,
+    G,
+    L,
+    R,
+    K,
+    N,
+    W,
+    group: tl.constexpr,
+    bits: tl.constexpr,
+    TRANSPOSE: tl.constexpr,
+    CONDITION: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
+    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
+    g = row % G
+    r_quotient = row // G
+    r = r_quotient % R
+    r_below_R = r < R
+    if TRANSPOSE:
+        r_below_N = r < N
+    batch = r_quotient // R
+    if not TRANSPOSE:
+        r_below_K = r < K
+    if grad_scales_ptr is not None:
+        q_row = _offset(batch, batch_axes, q_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < C:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, C, COLS)
+        row_offset = batch * K
+        member = g * group + col
+        member_at_least_zero = member >= 0
+        if TRANSPOSE:
+            member_below_K = member < K
+            grad_weight_mask = member_at_least_zero & member_below_K & r_below_N & row_inside
+            offset = (row_offset + member) * N + r
+            grad_weight_taken = tl.load(grad_weight_ptr + offset, grad_weight_mask & col_inside)
+        if not TRANSPOSE:
+            member_below_N = member < N
+            grad_weight_mask_2 = r_below_K & member_at_least_zero & member_below_N & row_inside
+            grad_weight_mask_3 = grad_weight_mask_2 & col_inside
+            grad_weight_offset = (row_offset + r) * N + member
+            grad_weight_taken_2 = tl.load(grad_weight_ptr + grad_weight_offset, grad_weight_mask_3)
+        if grad_scales_ptr is not None:
+            q_row_2 = q_row + r * q_strides[1]
+            column = member.to(tl.uint32)
+            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+            word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+            word_cast = word.to(tl.int64)
+            in_range = (word_cast >= 0) & (word_cast < W)
+            q_offset = q_row_2 + word_cast * q_strides[2]
+            q_taken = tl.load(q_ptr + q_offset, in_range & row_inside & col_inside)
+        if grad_scales_ptr is not None and not CONDITION:
+            q_cast = (word + 1).to(tl.int64)
+            q_in_range = (q_cast >= 0) & (q_cast < W)
+            q_mask = q_in_range & row_inside & col_inside
+            q_taken_2 = tl.load(q_ptr + q_row_2 + q_cast * q_strides[2], q_mask)
+        member_below_L = member < L
+        grad_matrix_in_range = r_below_R & member_at_least_zero & member_below_L
+        if TRANSPOSE:
+            grad_matrix_mask = grad_matrix_in_range & member_below_K & r_below_N
+        if not TRANSPOSE:
+            in_range_2 = grad_matrix_in_range & member_below_N & r_below_K
+        if TRANSPOSE:
+            grad_weight_taken_masked = tl.where(grad_matrix_mask, grad_weight_taken, 0.0)
+        if not TRANSPOSE:
+            grad_weight_taken_2_masked = tl.where(in_range_2, grad_weight_taken_2, 0.0)
+        grad_matrix = grad_weight_taken_masked if TRANSPOSE else grad_weight_taken_2_masked
+        if grad_biases_ptr is not None:
+            grad_matrix_masked = tl.where(member_at_least_zero & member_below_L, grad_matrix, 0.0)
+            lane_grad_biases += tl.where(col_inside, grad_matrix_masked, 0.0)
+        if grad_scales_ptr is not None:
+            offset_2 = first_bit & 31
+            low = _shift_right(tl.where(in_range, q_taken, 0), offset_2)
+            if not CONDITION:
+                high = _shift_left(tl.where(q_in_range, q_taken_2, 0), 32 - offset_2)
+            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            grad_scales_test = grad_matrix_mask if TRANSPOSE else in_range_2
+            grad_scales_mask = grad_scales_test & member_at_least_zero & member_below_L
+            grad_scales_choice = tl.where(grad_scales_mask, grad_matrix * code.to(tl.float32), 0.0)
+            lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
+        first_col += COLS
+
+    if grad_scales_ptr is not None:
+        grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
+        tl.store(grad_scales_ptr + row, grad_scales, row_inside)
+    if grad_biases_ptr is not None:
+        grad_biases = tl.sum(lane_grad_biases, 1, keep_dims=True)
+        tl.store(grad_biases_ptr + row, grad_biases, row_inside)
+
+
+@triton.jit
+def _shift_left(a, b):
+    # The instruction is undefined for a count outside [0, width).
+    width: tl.constexpr = a.dtype.primitive_bitwidth
+    return tl.where((b >= 0) & (b < width), a << (b & (width - 1)), 0)
+
+
+@triton.jit
+def _shift_right(a, b):
+    if a.dtype.is_int_signed():
+        return _shift_right_arithmetic(a, b)
+    else:
+        return _shift_right_logical(a, b)
+
+
+@triton.jit
+def _shift_right_arithmetic(a, b):
+    # The instruction is undefined for a count outside [0, width).
+    width: tl.constexpr = a.dtype.primitive_bitwidth
+    word: tl.constexpr = tl.core.get_int_dtype(width, True)
+    count = tl.where((b >= 0) & (b < width), b, width - 1)
+    return (a.to(word) >> count.to(word)).to(a.dtype)
+
+
+@triton.jit
+def _shift_right_logical(a, b):
+    # The instruction is undefined for a count outside [0, width).
+    width: tl.constexpr = a.dtype.primitive_bitwidth
+    word: tl.constexpr = tl.core.get_int_dtype(width, False)
+    shifted = a.to(word) >> (b.to(word) & (width - 1))
+    return tl.where(b.to(word) < width, shifted, 0).to(a.dtype)
+
+
+@triton.jit
+def _quantized_matmul_forward_vectors(
+    x_ptr,
+    q_ptr,
+    scales_ptr,
+    biases_ptr,
+    y_ptr,
+    x_strides,
+    q_strides,
+    scales_strides,
+    biases_strides,
+    batch_axes,
+    rows,
+    K,
+    N,
+    R,
+    L,
+    W,
+    M,
+    G,
+    bits: tl.constexpr,
+    group: tl.constexpr,
+    TRANSPOSE: tl.constexpr,
+    CONDITION: tl.constexpr,
+    RUN: tl.constexpr,
+    RUN_2: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_y = tl.zeros((ROWS, COLS), tl.float32)
+    n = row % N
+    if TRANSPOSE:
+        n_below_R = n < R
+    batch_quotient = row // N
+    batch = batch_quotient // M
+    q_row = _offset(batch, batch_axes, q_strides[0])
+    scales_row = _offset(batch, batch_axes, scales_strides[0])
+    biases_row = _offset(batch, batch_axes, biases_strides[0])
+    if not TRANSPOSE:
+        n_below_L = n < L
+        column = n.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
+        word_cast = word.to(tl.int64)
+        word_cast_at_least_zero = word_cast >= 0
+        word_cast_below_W = word_cast < W
+        in_range = word_cast_at_least_zero & word_cast_below_W
+        offset = first_bit & 31
+    if not TRANSPOSE and not CONDITION:
+        high_cast = (word + 1).to(tl.int64)
+        high_cast_at_least_zero = high_cast >= 0
+        high_cast_below_W = high_cast < W
+        high_in_range = high_cast_at_least_zero & high_cast_below_W
+        high_difference = 32 - offset
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if not TRANSPOSE:
+        owner = _shift_right(column, base_offset.to(tl.uint32))
+        owner_cast = owner.to(tl.int64)
+        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    m = batch_quotient % M
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
+        x_offset = x_row + m * x_strides[1] + col * x_strides[2]
+        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(tl.float32)
+        if TRANSPOSE:
+            q_row_2 = q_row + n * q_strides[1]
+            run_col = first_col + _thinned(COLS, RUN, 1)
+            column_2 = run_col.to(tl.uint32)
+            first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
+            word_2 = _shift_right(first_bit_2, tl.full((), 5, tl.uint32))
+            word_2_cast = word_2.to(tl.int64)
+            word_2_cast_at_least_zero = word_2_cast >= 0
+            word_2_cast_below_W = word_2_cast < W
+            run_inside = run_col < K
+            q_mask = n_below_R & word_2_cast_at_least_zero & word_2_cast_below_W & row_inside
+            q_offset = q_row_2 + word_2_cast * q_strides[2]
+            q_taken = tl.load(q_ptr + q_offset, q_mask & run_inside)
+        if TRANSPOSE and not CONDITION:
+            high_cast_2 = (word_2 + 1).to(tl.int64)
+            high_cast_2_at_least_zero = high_cast_2 >= 0
+            high_cast_2_below_W = high_cast_2 < W
+            q_mask_2 = n_below_R & high_cast_2_at_least_zero & high_cast_2_below_W & row_inside
+            q_offset_2 = q_row_2 + high_cast_2 * q_strides[2]
+            q_taken_2 = tl.load(q_ptr + q_offset_2, q_mask_2 & run_inside)
+        if TRANSPOSE:
+            run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
+            column_3 = run_col_2.to(tl.uint32)
+            owner_2 = _shift_right(column_3, base_offset.to(tl.uint32))
+            owner_2_cast = owner_2.to(tl.int64)
+            scales_mask = (owner_2_cast >= 0) & (owner_2_cast < G)
+            run_inside_2 = run_col_2 < K
+            scales_mask_2 = scales_mask & n_below_R & row_inside & run_inside_2
+            scales_offset = scales_row + n * scales_strides[1] + owner_2_cast * scales_strides[2]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
+            biases_offset = biases_row + n * biases_strides[1] + owner_2_cast * biases_strides[2]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
+        if not TRANSPOSE:
+            q_offset_3 = col * q_strides[1]
+            col_below_R = col < R
+            q_mask_3 = col_below_R & word_cast_at_least_zero & word_cast_below_W & row_inside
+            q_offset_4 = q_row + word_cast * q_strides[2] + q_offset_3
+            q_taken_3 = tl.load(q_ptr + q_offset_4, q_mask_3 & col_inside)
+        if not TRANSPOSE and not CONDITION:
+            q_mask_4 = col_below_R & high_cast_at_least_zero & high_cast_below_W & row_inside
+            q_offset_5 = q_row + high_cast * q_strides[2] + q_offset_3
+            q_taken_4 = tl.load(q_ptr + q_offset_5, q_mask_4 & col_inside)
+        if not TRANSPOSE:
+            scales_mask_3 = scales_in_range & col_below_R & row_inside & col_inside
+            scales_offset_2 = scales_row + owner_cast * scales_strides[2] + col * scales_strides[1]
+            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, scales_mask_3).to(tl.float32)
+            biases_offset_2 = biases_row + owner_cast * biases_strides[2] + col * biases_strides[1]
+            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, scales_mask_3).to(tl.float32)
+        if TRANSPOSE:
+            column_4 = col.to(tl.uint32)
+            first_bit_3 = column_4 * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset_2 = first_bit_3 & 31
+            q_taken_masked = tl.where(word_2_cast_at_least_zero & word_2_cast_below_W, q_taken, 0)
+            low = _shift_right(_repeated(q_taken_masked, RUN, 1), offset_2)
+        if TRANSPOSE and not CONDITION:
+            q_taken_2_masked = tl.where(
+                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_2, 0
+            )
+            high = _shift_left(_repeated(q_taken_2_masked, RUN, 1), 32 - offset_2)
+        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+        if TRANSPOSE:
+            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            matrix_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 1)
+            matrix_repeated_2 = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 1)
+            matrix_2 = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
+        if not TRANSPOSE:
+            low_2 = _shift_right(tl.where(in_range, q_taken_3, 0), offset)
+        if not TRANSPOSE and not CONDITION:
+            high_2 = _shift_left(tl.where(high_in_range, q_taken_4, 0), high_difference)
+        if not TRANSPOSE:
+            code_2 = (low_2 if CONDITION else low_2 | high_2) & code_difference.to(tl.uint32)
+            matrix_term = code_2.to(tl.float32) * tl.where(scales_in_range, scales_taken_2, 0.0)
+            matrix_3 = matrix_term + tl.where(scales_in_range, biases_taken_2, 0.0)
+            matrix_3_masked = tl.where(col_below_R & n_below_L, matrix_3, 0.0)
+        if TRANSPOSE:
+            matrix_2_masked = tl.where(n_below_R & (col < L), matrix_2, 0.0)
+        weight = matrix_2_masked if TRANSPOSE else matrix_3_masked
+        lane_y += tl.where(col_inside, weight * x, 0.0)
+        first_col += COLS
+
+    y = tl.sum(lane_y, 1, keep_dims=True)
+    tl.store(y_ptr + row, y, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -703,186 +967,6 @@ def _quantized_matmul_forward_join(
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit
-def _quantized_matmul_grad_x(
-    q_ptr,
-    scales_ptr,
-    biases_ptr,
-    grad_y_ptr,
-    grad_x_ptr,
-    q_strides,
-    scales_strides,
-    biases_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    K,
-    N,
-    R,
-    L,
-    W,
-    G,
-    bits: tl.constexpr,
-    group: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
-    RUN: tl.constexpr,
-    RUN_2: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-
-    grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end_minimum = tl.minimum(tl.cast(N, tl.int64), R if TRANSPOSE else N)
-    depth_end = tl.minimum(depth_end_minimum, N if TRANSPOSE else L)
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    if TRANSPOSE:
-        col_below_L = col < L
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        column = run_col.to(tl.uint32)
-        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        word_cast_at_least_zero = word_cast >= 0
-        word_cast_below_W = word_cast < W
-        in_range = word_cast_at_least_zero & word_cast_below_W
-    q_base = _offset(matrix, batch_axes, q_strides[0])
-    if TRANSPOSE:
-        run_inside = run_col < K
-        column_2 = col.to(tl.uint32)
-        first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
-        offset = first_bit_2 & 31
-    if TRANSPOSE and not CONDITION:
-        high_cast = (word + 1).to(tl.int64)
-        high_cast_at_least_zero = high_cast >= 0
-        high_cast_below_W = high_cast < W
-        high_in_range = high_cast_at_least_zero & high_cast_below_W
-        high_difference = 32 - offset
-    if TRANSPOSE:
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        column_3 = run_col_2.to(tl.uint32)
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if TRANSPOSE:
-        owner = _shift_right(column_3, base_offset.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
-    scales_base = _offset(matrix, batch_axes, scales_strides[0])
-    if TRANSPOSE:
-        run_inside_2 = run_col_2 < K
-    biases_base = _offset(matrix, batch_axes, biases_strides[0])
-    if not TRANSPOSE:
-        col_below_R = col < R
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < N
-        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
-        if TRANSPOSE:
-            q_depth_t = q_base + depth_t * q_strides[1]
-            depth_t_below_R = depth_t < R
-        depth_t_inside = depth_t < N
-        if TRANSPOSE:
-            q_in_range = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
-            q_mask = q_in_range & run_inside & depth_t_inside
-            q_taken = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], q_mask)
-        if TRANSPOSE and not CONDITION:
-            q_mask_t = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
-            in_range_2 = q_mask_t & run_inside & depth_t_inside
-            q_taken_t = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_2)
-        if TRANSPOSE:
-            scales_mask = scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
-            scales_depth_t = scales_base + depth_t * scales_strides[1]
-            scales_offset = scales_depth_t + owner_cast * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
-            biases_depth_t = biases_base + depth_t * biases_strides[1]
-            biases_offset = biases_depth_t + owner_cast * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-        if not TRANSPOSE:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            column_t = run_depth_t.to(tl.uint32)
-            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
-            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
-            word_t_cast = word_t.to(tl.int64)
-            q_offset = col * q_strides[1]
-            word_t_cast_at_least_zero = word_t_cast >= 0
-            word_t_cast_below_W = word_t_cast < W
-            run_inside_t = run_depth_t < N
-            in_range_3 = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
-            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
-            q_taken_2 = tl.load(q_ptr + q_offset_t, in_range_3 & col_inside & run_inside_t)
-        if not TRANSPOSE and not CONDITION:
-            high_cast_2 = (word_t + 1).to(tl.int64)
-            high_cast_2_at_least_zero = high_cast_2 >= 0
-            high_cast_2_below_W = high_cast_2 < W
-            in_range_4 = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
-            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
-            q_taken_3 = tl.load(q_ptr + q_offset_2, in_range_4 & col_inside & run_inside_t)
-        if not TRANSPOSE:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            column_4 = run_depth_t_t.to(tl.uint32)
-            owner_t = _shift_right(column_4, base_offset.to(tl.uint32))
-            owner_t_cast = owner_t.to(tl.int64)
-            scales_mask_t = (owner_t_cast >= 0) & (owner_t_cast < G)
-            run_inside_3 = run_depth_t_t < N
-            scales_mask_2 = scales_mask_t & col_below_R & col_inside & run_inside_3
-            scales_depth_t_t = scales_base + owner_t_cast * scales_strides[2]
-            scales_offset_t = scales_depth_t_t + col * scales_strides[1]
-            scales_taken_t = tl.load(scales_ptr + scales_offset_t, scales_mask_2).to(tl.float32)
-            biases_depth_t_t = biases_base + owner_t_cast * biases_strides[2]
-            biases_offset_t = biases_depth_t_t + col * biases_strides[1]
-            biases_taken_t = tl.load(biases_ptr + biases_offset_t, scales_mask_2).to(tl.float32)
-        if TRANSPOSE:
-            low = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), offset)
-        if TRANSPOSE and not CONDITION:
-            high_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
-            high = _shift_left(high_repeated, high_difference)
-        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        if TRANSPOSE:
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            matrix_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
-            matrix_repeated_2 = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
-            matrix_t = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
-        if not TRANSPOSE:
-            column_5 = depth_t.to(tl.uint32)
-            first_bit_3 = column_5 * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset_t = first_bit_3 & 31
-            q_taken_2_masked = tl.where(
-                word_t_cast_at_least_zero & word_t_cast_below_W, q_taken_2, 0
-            )
-            low_t = _shift_right(_repeated(q_taken_2_masked, RUN, 0), offset_t)
-        if not TRANSPOSE and not CONDITION:
-            q_taken_3_masked = tl.where(
-                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_3, 0
-            )
-            high_t = _shift_left(_repeated(q_taken_3_masked, RUN, 0), 32 - offset_t)
-        if not TRANSPOSE:
-            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
-            matrix_repeated_3 = _repeated(tl.where(scales_mask_t, scales_taken_t, 0.0), RUN_2, 0)
-            matrix_repeated_4 = _repeated(tl.where(scales_mask_t, biases_taken_t, 0.0), RUN_2, 0)
-            matrix_2 = code_t.to(tl.float32) * matrix_repeated_3 + matrix_repeated_4
-        if TRANSPOSE:
-            matrix_t_masked = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
-        if not TRANSPOSE:
-            matrix_2_masked = tl.where(col_below_R & (depth_t < L), matrix_2, 0.0)
-        weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
-        weight_masked = tl.where(depth_t_inside, weight, 0.0)
-        grad_x_so_far = _dot(
-            grad_y, weight_masked, grad_x_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    tl.store(grad_x_ptr + (matrix * rows + row) * K + col, grad_x_so_far, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1095,48 +1179,6 @@ def _quantized_matmul_grad_x_join(
     tl.store(grad_x_ptr + row, grad_x, row_inside)
 
 
-@triton.jit
-def _quantized_matmul_grad_weight(
-    x_ptr,
-    grad_y_ptr,
-    grad_weight_ptr,
-    x_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    x_base = _offset(matrix, batch_axes, x_strides[0])
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < M
-        x_offset = x_base + depth * x_strides[1] + row * x_strides[2]
-        x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
-
-    offset = (matrix * rows + row) * N + col
-    tl.store(grad_weight_ptr + offset, grad_weight_so_far, row_inside & col_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _quantized_matmul_grad_weight_pieces(
     x_ptr,
@@ -1207,114 +1249,6 @@ def _quantized_matmul_grad_weight_join(
 
     grad_weight = tl.sum(lane_grad_weight, 1, keep_dims=True)
     tl.store(grad_weight_ptr + row, grad_weight, row_inside)
-
-
-@triton.jit
-def _quantized_matmul_grad_scales_grad_biases(
-    q_ptr,
-    grad_weight_ptr,
-    grad_scales_ptr,
-    grad_biases_ptr,
-    q_strides,
-    batch_axes,
-    rows,
-    C,
-    G,
-    L,
-    R,
-    K,
-    N,
-    W,
-    group: tl.constexpr,
-    bits: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
-    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
-    g = row % G
-    r_quotient = row // G
-    r = r_quotient % R
-    r_below_R = r < R
-    if TRANSPOSE:
-        r_below_N = r < N
-    batch = r_quotient // R
-    if not TRANSPOSE:
-        r_below_K = r < K
-    if grad_scales_ptr is not None:
-        q_row = _offset(batch, batch_axes, q_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < C:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, C, COLS)
-        row_offset = batch * K
-        member = g * group + col
-        member_at_least_zero = member >= 0
-        if TRANSPOSE:
-            member_below_K = member < K
-            grad_weight_mask = member_at_least_zero & member_below_K & r_below_N & row_inside
-            offset = (row_offset + member) * N + r
-            grad_weight_taken = tl.load(grad_weight_ptr + offset, grad_weight_mask & col_inside)
-        if not TRANSPOSE:
-            member_below_N = member < N
-            grad_weight_mask_2 = r_below_K & member_at_least_zero & member_below_N & row_inside
-            grad_weight_mask_3 = grad_weight_mask_2 & col_inside
-            grad_weight_offset = (row_offset + r) * N + member
-            grad_weight_taken_2 = tl.load(grad_weight_ptr + grad_weight_offset, grad_weight_mask_3)
-        if grad_scales_ptr is not None:
-            q_row_2 = q_row + r * q_strides[1]
-            column = member.to(tl.uint32)
-            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-            word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-            word_cast = word.to(tl.int64)
-            in_range = (word_cast >= 0) & (word_cast < W)
-            q_offset = q_row_2 + word_cast * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset, in_range & row_inside & col_inside)
-        if grad_scales_ptr is not None and not CONDITION:
-            q_cast = (word + 1).to(tl.int64)
-            q_in_range = (q_cast >= 0) & (q_cast < W)
-            q_mask = q_in_range & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_row_2 + q_cast * q_strides[2], q_mask)
-        member_below_L = member < L
-        grad_matrix_in_range = r_below_R & member_at_least_zero & member_below_L
-        if TRANSPOSE:
-            grad_matrix_mask = grad_matrix_in_range & member_below_K & r_below_N
-        if not TRANSPOSE:
-            in_range_2 = grad_matrix_in_range & member_below_N & r_below_K
-        if TRANSPOSE:
-            grad_weight_taken_masked = tl.where(grad_matrix_mask, grad_weight_taken, 0.0)
-        if not TRANSPOSE:
-            grad_weight_taken_2_masked = tl.where(in_range_2, grad_weight_taken_2, 0.0)
-        grad_matrix = grad_weight_taken_masked if TRANSPOSE else grad_weight_taken_2_masked
-        if grad_biases_ptr is not None:
-            grad_matrix_masked = tl.where(member_at_least_zero & member_below_L, grad_matrix, 0.0)
-            lane_grad_biases += tl.where(col_inside, grad_matrix_masked, 0.0)
-        if grad_scales_ptr is not None:
-            offset_2 = first_bit & 31
-            low = _shift_right(tl.where(in_range, q_taken, 0), offset_2)
-            if not CONDITION:
-                high = _shift_left(tl.where(q_in_range, q_taken_2, 0), 32 - offset_2)
-            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            grad_scales_test = grad_matrix_mask if TRANSPOSE else in_range_2
-            grad_scales_mask = grad_scales_test & member_at_least_zero & member_below_L
-            grad_scales_choice = tl.where(grad_scales_mask, grad_matrix * code.to(tl.float32), 0.0)
-            lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
-        first_col += COLS
-
-    if grad_scales_ptr is not None:
-        grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
-        tl.store(grad_scales_ptr + row, grad_scales, row_inside)
-    if grad_biases_ptr is not None:
-        grad_biases = tl.sum(lane_grad_biases, 1, keep_dims=True)
-        tl.store(grad_biases_ptr + row, grad_biases, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -2299,8 +2233,9 @@ def _quantized_matmul_tangent_y_join(
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
-def _prepare(inputs, group, bits, transpose):
+def _prepare(op, inputs, group, bits, transpose):
     call = _Call(
+        op,
         inputs,
         {
             "group": _number("group", group, int),
@@ -2354,125 +2289,59 @@ def _forward(call, save, x, q, scales, biases):
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
-    R = call.size["R"]
-    L = call.size["L"]
-    W = call.size["W"]
-    G = call.size["G"]
+    transpose = call.params["transpose"]
     bits = call.params["bits"]
     group = call.params["group"]
-    transpose = call.params["transpose"]
     if M <= 2 and K >= 256:
-        grid, tiling = _vector_tiling(batch * M * N)
+        tiling = _vector_tiling(batch * M * N, K)
         call.launch(
             _quantized_matmul_forward_vectors,
-            grid,
-            x,
-            q,
-            scales,
-            biases,
-            y,
-            call.stride["x"],
-            call.stride["q"],
-            call.stride["scales"],
-            call.stride["biases"],
-            call.merged["..."],
-            batch * M * N,
-            K,
-            N,
-            R,
-            L,
-            W,
-            M,
-            G,
-            bits,
-            group,
+            tiling,
+            (x, q, scales, biases, y),
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
             RUN=math.gcd(_run_length(bits, 32), 8),
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
         K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(1, 0), loads=(1, 8, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0)
+        )
         call.launch(
             _quantized_matmul_forward,
-            grid,
-            x,
-            q,
-            scales,
-            biases,
-            y,
-            call.stride["x"],
-            call.stride["q"],
-            call.stride["scales"],
-            call.stride["biases"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            L,
-            R,
-            W,
-            G,
-            bits,
-            group,
+            tiling,
+            (x, q, scales, biases, y),
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
             RUN=math.gcd(_run_length(bits, 32), 8),
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if (
         not (M <= 2 and K >= 256)
         and K >= 4096
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(1, 0), loads=(1, 8, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0), pieces=pieces
         )
         call.launch(
             _quantized_matmul_forward_pieces,
-            grid,
-            x,
-            q,
-            scales,
-            biases,
-            y_pieces,
-            call.stride["x"],
-            call.stride["q"],
-            call.stride["scales"],
-            call.stride["biases"],
-            call.merged["..."],
-            M,
-            N,
-            pieces,
-            width,
-            K,
-            L,
-            R,
-            W,
-            G,
-            batch,
-            bits,
-            group,
+            tiling,
+            (x, q, scales, biases, y_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
             RUN=math.gcd(_run_length(bits, 32), 8),
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _quantized_matmul_forward_join, grid, y_pieces, y, batch * M * N, pieces, **tiling
-        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_quantized_matmul_forward_join, tiling, (y_pieces, y))
     return (y,)
 
 
@@ -2519,217 +2388,98 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
         if C >= 1024 and batch * R * G <= 16384 and grad_biases is not None
         else None
     )
-    L = call.size["L"]
-    W = call.size["W"]
+    transpose = call.params["transpose"]
     bits = call.params["bits"]
     group = call.params["group"]
-    transpose = call.params["transpose"]
     if (
         not (N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33)
         and grad_x is not None
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, M, K, operand, held=(1, 0), loads=(1, 8, 0, 0))
+        tiling = _product_tiling(
+            batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0)
+        )
         call.launch(
             _quantized_matmul_grad_x,
-            grid,
-            q,
-            scales,
-            biases,
-            grad_y,
-            grad_x,
-            call.stride["q"],
-            call.stride["scales"],
-            call.stride["biases"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            M,
-            K,
-            N,
-            R,
-            L,
-            W,
-            G,
-            bits,
-            group,
+            tiling,
+            (q, scales, biases, grad_y, grad_x),
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
             RUN=math.gcd(_run_length(bits, 32), 8),
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_x is not None:
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, M, K, operand, held=(1, 0), loads=(1, 8, 0, 0), pieces=pieces
+        tiling = _product_tiling(
+            batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0), pieces=pieces
         )
         call.launch(
             _quantized_matmul_grad_x_pieces,
-            grid,
-            q,
-            scales,
-            biases,
-            grad_y,
-            grad_x_pieces,
-            call.stride["q"],
-            call.stride["scales"],
-            call.stride["biases"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            M,
-            K,
-            pieces,
-            width,
-            N,
-            R,
-            L,
-            W,
-            G,
-            batch,
-            bits,
-            group,
+            tiling,
+            (q, scales, biases, grad_y, grad_x_pieces),
+            pieces=pieces,
+            width=width,
+            batch=batch,
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
             RUN=math.gcd(_run_length(bits, 32), 8),
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * K, pieces)
-        call.launch(
-            _quantized_matmul_grad_x_join,
-            grid,
-            grad_x_pieces,
-            grad_x,
-            batch * M * K,
-            pieces,
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * M * K, pieces)
+        call.launch(_quantized_matmul_grad_x_join, tiling, (grad_x_pieces, grad_x))
     if not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0))
+        tiling = _product_tiling(
+            batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
+        )
         call.launch(
-            _quantized_matmul_grad_weight,
-            grid,
-            x,
-            grad_y,
-            grad_weight,
-            call.stride["x"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            N,
-            M,
-            OPERAND=operand,
-            PRECISION="ieee",
-            **tiling,
+            _quantized_matmul_grad_weight, tiling, (x, grad_y, grad_weight), PRECISION="ieee"
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33:
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, K, N, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
+        tiling = _product_tiling(
+            batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
         )
         call.launch(
             _quantized_matmul_grad_weight_pieces,
-            grid,
-            x,
-            grad_y,
-            grad_weight_pieces,
-            call.stride["x"],
-            call.stride["grad_y"],
-            call.merged["..."],
-            K,
-            N,
-            pieces_2,
-            width_2,
-            M,
-            batch,
-            OPERAND=operand,
+            tiling,
+            (x, grad_y, grad_weight_pieces),
+            pieces=pieces_2,
+            width_2=width_2,
+            batch=batch,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * K * N, pieces_2)
-        call.launch(
-            _quantized_matmul_grad_weight_join,
-            grid,
-            grad_weight_pieces,
-            grad_weight,
-            batch * K * N,
-            pieces_2,
-            **tiling,
-        )
+        tiling = _tall_tiling(batch * K * N, pieces_2)
+        call.launch(_quantized_matmul_grad_weight_join, tiling, (grad_weight_pieces, grad_weight))
     if not (C >= 1024 and batch * R * G <= 16384) and (
         grad_scales is not None or grad_biases is not None
     ):
-        grid, tiling = _tall_tiling(batch * R * G, C)
+        tiling = _tall_tiling(batch * R * G, C)
         call.launch(
             _quantized_matmul_grad_scales_grad_biases,
-            grid,
-            q,
-            grad_weight,
-            grad_scales,
-            grad_biases,
-            call.stride["q"],
-            call.merged["..."],
-            batch * R * G,
-            C,
-            G,
-            L,
-            R,
-            K,
-            N,
-            W,
-            group,
-            bits,
+            tiling,
+            (q, grad_weight, grad_scales, grad_biases),
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
-            **tiling,
         )
     if (
         C >= 1024
         and batch * R * G <= 16384
         and (grad_scales is not None or grad_biases is not None)
     ):
-        grid, tiling = _pieces_tiling(batch * R * G, pieces_3, width_3, tall=True)
+        tiling = _pieces_tiling(batch * R * G, C, pieces_3, width_3, tall=True)
         call.launch(
             _quantized_matmul_grad_scales_pieces,
-            grid,
-            q,
-            grad_weight,
-            grad_scales_pieces,
-            grad_biases_pieces,
-            call.stride["q"],
-            call.merged["..."],
-            batch * R * G,
-            C,
-            pieces_3,
-            width_3,
-            G,
-            L,
-            R,
-            K,
-            N,
-            W,
-            group,
-            bits,
+            tiling,
+            (q, grad_weight, grad_scales_pieces, grad_biases_pieces),
+            pieces=pieces_3,
+            width_3=width_3,
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * R * G, pieces_3)
+        tiling = _tall_tiling(batch * R * G, pieces_3)
         call.launch(
             _quantized_matmul_grad_scales_grad_biases_join,
-            grid,
-            grad_scales_pieces,
-            grad_biases_pieces,
-            grad_scales,
-            grad_biases,
-            batch * R * G,
-            pieces_3,
-            **tiling,
+            tiling,
+            (grad_scales_pieces, grad_biases_pieces, grad_scales, grad_biases),
         )
     return (
         call.unstretch("x", grad_x),
@@ -2779,1311 +2529,116 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
         if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
-    G = call.size["G"]
-    L = call.size["L"]
-    group = call.params["group"]
-    R = call.size["R"]
-    W = call.size["W"]
     bits = call.params["bits"]
+    group = call.params["group"]
     if N <= 8192 and not transpose:
-        grid, tiling = _row_tiling(1, N)
-        call.launch(
-            _quantized_matmul_tangent_y_sum, grid, tangent_y_sum, 1, N, G, L, group, **tiling
-        )
+        tiling = _row_tiling(1, N)
+        call.launch(_quantized_matmul_tangent_y_sum, tiling, (tangent_y_sum,))
     if N > 8192 and N < 65536 and not transpose:
-        precise = True
-        grid, tiling = _loop_tiling(1, N, accumulators=1, items=16 if precise else 32)
-        call.launch(_quantized_matmul_jvp_wide, grid, tangent_y_sum, 1, N, G, L, group, **tiling)
+        tiling = _loop_tiling(1, N, accumulators=1)
+        call.launch(_quantized_matmul_jvp_wide, tiling, (tangent_y_sum,))
     if N >= 65536 and tangent_y_sum is not None:
-        grid, tiling = _pieces_tiling(1, pieces, width)
+        tiling = _pieces_tiling(1, N, pieces, width)
         call.launch(
             _quantized_matmul_tangent_y_sum_pieces,
-            grid,
-            tangent_y_sum_pieces,
-            1,
-            N,
-            pieces,
-            width,
-            G,
-            L,
-            group,
-            **tiling,
+            tiling,
+            (tangent_y_sum_pieces,),
+            pieces=pieces,
+            width=width,
         )
     if N >= 65536 and not transpose:
         ragged = call.is_ragged(1, pieces, tangent_y_sum_pieces)
-        precise = True
-        grid, tiling = _loop_tiling(1, pieces, accumulators=1, items=16 if precise else 32)
+        tiling = _loop_tiling(1, pieces, accumulators=1)
         call.launch(
             _quantized_matmul_tangent_y_sum_join,
-            grid,
-            tangent_y_sum_pieces,
-            tangent_y_sum,
-            1,
-            pieces,
+            tiling,
+            (tangent_y_sum_pieces, tangent_y_sum),
             RAGGED=ragged,
-            **tiling,
         )
     if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(batch, M, N, operand, held=(2, 0), loads=(2, 12, 0, 0))
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 12, 0, 0)
+        )
         call.launch(
             _quantized_matmul_tangent_y,
-            grid,
-            x,
-            q,
-            scales,
-            biases,
-            tangent_x,
-            tangent_scales,
-            tangent_biases,
-            tangent_y_sum,
-            tangent_y,
-            call.stride["x"],
-            call.stride["q"],
-            call.stride["scales"],
-            call.stride["biases"],
-            call.stride["tangent_x"],
-            call.stride["tangent_scales"],
-            call.stride["tangent_biases"],
-            call.merged["..."],
-            M,
-            N,
-            K,
-            L,
-            R,
-            G,
-            W,
-            group,
-            bits,
+            tiling,
+            (
+                x,
+                q,
+                scales,
+                biases,
+                tangent_x,
+                tangent_scales,
+                tangent_biases,
+                tangent_y_sum,
+                tangent_y,
+            ),
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
             RUN=math.gcd(_run_length(bits, 32), 8),
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(2, 0), loads=(2, 12, 0, 0), pieces=pieces_2
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 12, 0, 0), pieces=pieces_2
         )
         call.launch(
             _quantized_matmul_tangent_y_product_pieces,
-            grid,
-            x,
-            q,
-            scales,
-            biases,
-            tangent_x,
-            tangent_scales,
-            tangent_biases,
-            tangent_y_sum,
-            tangent_y_product_pieces,
-            tangent_y_product_pieces_2,
-            call.stride["x"],
-            call.stride["q"],
-            call.stride["scales"],
-            call.stride["biases"],
-            call.stride["tangent_x"],
-            call.stride["tangent_scales"],
-            call.stride["tangent_biases"],
-            call.merged["..."],
-            M,
-            N,
-            pieces_2,
-            width_2,
-            K,
-            L,
-            R,
-            G,
-            W,
-            batch,
-            group,
-            bits,
+            tiling,
+            (
+                x,
+                q,
+                scales,
+                biases,
+                tangent_x,
+                tangent_scales,
+                tangent_biases,
+                tangent_y_sum,
+                tangent_y_product_pieces,
+                tangent_y_product_pieces_2,
+            ),
+            pieces=pieces_2,
+            width_2=width_2,
+            batch=batch,
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
             RUN=math.gcd(_run_length(bits, 32), 8),
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * N, pieces_2)
+        tiling = _tall_tiling(batch * M * N, pieces_2)
         call.launch(
             _quantized_matmul_tangent_y_join,
-            grid,
-            tangent_y_product_pieces,
-            tangent_y_product_pieces_2,
-            tangent_y,
-            batch * M * N,
-            pieces_2,
+            tiling,
+            (tangent_y_product_pieces, tangent_y_product_pieces_2, tangent_y),
             HAS_TANGENT_X=tangent_x is not None,
             HAS_TANGENT_SCALES=tangent_scales is not None,
             HAS_TANGENT_BIASES=tangent_biases is not None,
-            **tiling,
         )
     return (tangent_y,)
 
 
-_INPUTS = ("x", "q", "scales", "biases")
-_OUTPUTS = ("y",)
-_SHAPES = {
-    "x": ("...", "M", "K"),
-    "q": ("...", "R", "W"),
-    "scales": ("...", "R", "G"),
-    "biases": ("...", "R", "G"),
-    "y": ("...", "M", "N"),
-}
-_TYPES = {"x": "T", "q": "uint32", "scales": "T", "biases": "T", "y": "T"}
-_DTYPES = {"T": (torch.float16, torch.bfloat16, torch.float32), "uint32": (torch.uint32,)}
-_DEFAULTS = {}
-_VARIABLES = ("T",)
-_SCHEMAS = (
-    (
-        "Tensor?[] tensors, Scalar? x0, Scalar? x1, Scalar? x2, Scalar? x3, SymInt? p0, SymInt? "
-        "p1, bool? p2"
-    ),
-    "Tensor?[] tensors, SymInt? p0, SymInt? p1, bool? p2",
-)
-_IS_INTERPRETED = not isinstance(_quantized_matmul_forward_vectors, triton.JITFunction)
-
-# The dimensions along which the op is a plain map, so that vmap and DTensor can use them.
-_INDEPENDENT = ("...", "M")
-
-# For each mode: the tensors that its operands are shaped like, and the targets of its results.
-_MODES = {
-    "forward": (("x", "q", "scales", "biases"), ("y",)),
-    "vjp": (("x", "q", "scales", "biases", "y"), ("x", "q", "scales", "biases")),
-    "jvp": (("x", "q", "scales", "biases", "x", "q", "scales", "biases"), ("y",)),
-}
-
-# For each kind of dtype: the launchers, what the forward one returns, what the VJP reads, and the
-# tensors that take no derivative.
-_OVERLOADS = {
-    ("float",): SimpleNamespace(
-        forward=_forward,
-        vjp=_vjp,
-        jvp=_jvp,
-        results=("y",),
-        saved=("x", "q", "scales", "biases"),
-        constant=("q",),
-    ),
-}
-
-
-def quantized_matmul(x, q, scales, biases, group=64, bits=4, transpose=True):
-    """Runs the op that this module's docstring describes, under PyTorch's autograd."""
-    return _apply((x, q, scales, biases), group, bits, transpose)
-
-
-def quantized_matmul_vjp(inputs, cotangents, *, group=64, bits=4, transpose=True, wrt=None):
-    """One gradient per input, or None. `wrt` names the inputs whose gradients are wanted."""
-    return _vjp_at(inputs, cotangents, wrt, group, bits, transpose)
-
-
-def quantized_matmul_jvp(inputs, tangents, *, group=64, bits=4, transpose=True):
-    """One tangent per output, or None. A tangent of None marks an input as inactive."""
-    return _jvp_at(inputs, tangents, group, bits, transpose)
-
-
-# The rest is common to all ops: tile sizes, argument checks, and what PyTorch needs of an op.
-
-
-def _cover(size):
-    """The power of two that a tile needs to span `size`. Few values mean few compiles."""
-    return 1 << (max(size, 2) - 1).bit_length()
-
-
-def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
-    # More items per thread spread its addressing and its share of each reduction more thinly.
-    warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
-    grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
-
-
-def _items(cols, items, programs=None):
-    # Where a row ends within a vector, each element takes a register and a predicate of its own.
-    if cols % 16 == 0:
-        return items
-    return min(items, 16 if programs is None else 8)
-
-
-@functools.lru_cache(maxsize=256)
-def _row_tiling(rows, cols, programs=None, items=16):
-    # Narrow rows share a program, so that every thread still has whole vectors to load.
-    size = 256 * _items(cols, items) if programs is not None and cols > 2048 else 2048
-    items = _items(cols, items, programs)
-    return _tiling(rows, max(size // _cover(cols), 1), _cover(cols), 1, programs, items)
-
-
-@functools.lru_cache(maxsize=256)
-def _loop_tiling(rows, cols, accumulators, items=16, tall=False):
-    if tall:
-        return _tall_tiling(rows, cols)
-    # Each accumulator takes a register per element, so with many a thread gets fewer elements.
-    items = _items(cols, items) // (1 if accumulators < 3 else 2)
-    return _tiling(rows, 1, 4096 if items > 8 else 2048, 1, None, items)
-
-
-def _vector_tiling(rows):
-    # One warp for each sum: with more, joining their totals would be much of the work.
-    return _tiling(rows, 1, 1024, 1, None, 32)
-
-
-def _pieces_tiling(rows, pieces, width, tall=False):
-    tile = (64, 32) if tall else (1, 1024 if width < 4096 else 2048)
-    (programs,), tiling = _tiling(rows, *tile, 1, None, 8)
-    return (programs, pieces), tiling
-
-
-@functools.lru_cache(maxsize=256)
-def _tall_tiling(rows, cols):
-    # Neighbouring rows are neighbours in memory, so a tile needs many of them.
-    tile_cols = 64 if cols > 8 else 8
-    return _tiling(rows, 2048 // tile_cols, tile_cols, 1, None)
-
-
-def _run_length(step, divisor):
-    """For how many positions in a row `position * step // divisor` keeps its value."""
-    return divisor // step if 0 < step <= divisor and divisor % step == 0 else 1
-
-
-def _shared_memory():
-    """What one program may use. Without a GPU, plan as for an H100."""
-    target = None if _IS_INTERPRETED else triton.runtime.driver.active.get_current_target()
-    if target is not None and target.backend != "cuda":
-        return 64 * 1024
-    return {80: 163, 90: 227, 100: 227}.get(target.arch if target else 90, 99) * 1024
-
-
-def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, pieces=1, stats=False):
-    """`held` counts the products and the inner ones, and `loads` the tiles of each side."""
-    (products, inners), size = held, operand.primitive_bitwidth // 8
-    most = 128 if size == 2 else 64 if size == 4 else 32
-    tile_rows, tile_cols, span = (min(max(_cover(n), 16), most) for n in (rows, cols, features))
-    tile_depth = most // (2 if inners < 2 else 4) if size == 2 else 16
-    if stats and span > 64:
-        # A statistic of each position along the depth takes registers in every thread.
-        tile_depth //= 2
-    # Every accumulator stays in registers.
-    while tile_rows * tile_cols * products > most * most and max(tile_rows, tile_cols) > 16:
-        if tile_rows >= tile_cols:
-            tile_rows //= 2
-        else:
-            tile_cols //= 2
-
-    def memory(stages):
-        left, right, own, other = loads
-        moving = tile_depth * (left * tile_rows + right * tile_cols + other * span)
-        return size * (stages * moving + own * tile_rows * span + 2 * tile_rows * tile_depth)
-
-    stages = 2 if inners > 1 and tile_depth > 16 else 3 if inners or size > 2 else 4
-    limit = _shared_memory()
-    while memory(stages) > limit and (stages > 1 or tile_rows > 16):
-        if stages > 2 or (stages > 1 and tile_depth == 16):
-            stages -= 1
-        elif tile_depth > 16:
-            tile_depth //= 2
-        else:
-            tile_rows //= 2
-    tiling = {"ROWS": tile_rows, "COLS": tile_cols, "DEPTH": tile_depth}
-    tiling |= {"FEATURES": span} if inners else {}
-    warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
-    grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
-
-
-Shape = tuple[int, ...]
-Pattern = tuple[str, ...]
-
-
-def _labels(pattern: Pattern, rank: int) -> Pattern:
-    """The dimension that each axis belongs to. The first `...` takes the spare axes."""
-    if "..." not in pattern:
-        return pattern
-    at = pattern.index("...")
-    return pattern[:at] + ("...",) * (rank - len(pattern) + 1) + pattern[at + 1 :]
-
-
-def _stretched(shape: Shape, other: Shape) -> Shape:
-    """`shape`, broadcast against `other`. A tracer's symbols are compared only where need be."""
-    found = [*other[: max(len(other) - len(shape), 0)], *shape]
-    for at in range(-min(len(shape), len(other)), 0):
-        a, b = shape[at], other[at]
-        is_one = [type(size) is int and size == 1 for size in (a, b)]
-        if is_one[0] or (not is_one[1] and a != b and a == 1):
-            found[at] = b
-    return tuple(found)
-
-
-def _coalesce(sizes: Shape, strides: list[list[int]], rank: int) -> list[Shape]:
-    """Merges the axes that every tensor steps through evenly. Returns the sizes, then strides."""
-    axes: list[list[int]] = []
-    for axis in range(-len(sizes), 0) if all(sizes) else ():
-        size, steps = sizes[axis], [own[axis] if len(own) >= -axis else 0 for own in strides]
-        if axes and axes[-1][1:] == [step * size for step in steps]:
-            axes[-1] = [axes[-1][0] * size, *steps]
-        elif size != 1:
-            axes.append([size, *steps])
-    padding = [[int(all(sizes))] + [0] * len(strides)] * (rank - len(axes))
-    return list(zip(*padding, *axes, strict=True))
-
-
-def _number(name: str, value: Any, kind: Any, limits: Any = None) -> Any:
-    # A tracer's symbol stays one.
-    if type(value).__name__ in ("SymInt", f"Sym{kind.__name__.title()}"):
-        return value
-    if not isinstance(value, numbers.Real if kind is float else numbers.Integral):
-        raise TypeError(f"`{name}` must be a Python {kind.__name__}, not {type(value).__name__}")
-    low, high = (limits.min, limits.max) if limits else (-(2**63), 2**63 - 1)
-    number = kind(value)
-    if isinstance(number, int) and not low <= number <= high:
-        dtype = limits.dtype if limits else "int64"
-        raise ValueError(f"`{name}` is {value}, which does not fit {dtype}")
-    return number
-
-
-def _scalar(name: str, value: Any, limits: Any, is_complex: bool) -> Any:
-    """A Python number that stands for a tensor. An integer dtype has `limits`."""
-    if not is_complex:
-        _number(name, value, int if limits else float, limits)
-    return value
-
-
-def _choice(name: str, value: Any, choices: Sequence[Any]) -> Any:
-    if value not in choices:
-        raise ValueError(f"`{name}` must be one of {list(choices)}, not {value!r}")
-    return value
-
-
-def _selection(wrt: Any, names: Sequence[str]) -> set[str]:
-    chosen = names if wrt is None else [wrt] if isinstance(wrt, str) else wrt
-    return {_choice("wrt", name, names) for name in chosen}
-
-
-def _one_each(what: str, values: Any, names: Sequence[str], least: int) -> tuple[Any, ...]:
-    if not isinstance(values, tuple | list) or not least <= len(values) <= len(names):
-        raise ValueError(f"`{what}` must be a tuple with an entry for each of {list(names)}")
-    return (*values, *[None] * (len(names) - len(values)))
-
-
-def _unify(
-    found: Mapping[str, Any],
-    types: Mapping[str, str],
-    allowed: Mapping[str, Sequence[Any]],
-    passed: Mapping[str, Any],
-) -> dict[str, Any]:
-    """The dtype of each type variable, from its tensors, or else from its Python numbers."""
-    chosen: dict[str, Any] = {}
-    for name, dtype in found.items():
-        if dtype not in allowed[types[name]]:
-            expected = " or ".join(map(str, allowed[types[name]]))
-            raise TypeError(f"`{name}` must be {expected}, not {dtype}")
-        if chosen.setdefault(types[name], dtype) != dtype:
-            first = next(other for other in found if types[other] == types[name])
-            raise TypeError(f"`{name}` is {dtype} and `{first}` is {found[first]}; they must match")
-    for variable, dtypes in allowed.items():
-        if variable not in chosen:
-            usual = [dtype for dtype in dtypes if str(dtype).endswith(("float32", "int64"))]
-            floats = [
-                dtype for dtype in found.values() if dtype in dtypes and "float" in str(dtype)
-            ]
-            own = {type(value) for name, value in passed.items() if types[name] == variable}
-            word = "complex" if complex in own else "float" if float in own else ""
-            usual += [dtype for dtype in dtypes if str(dtype).endswith("complex64")]
-            fitting = (dtype for dtype in (*floats, *usual) if word in str(dtype))
-            chosen[variable] = (*fitting, *floats, *usual, dtypes[-1])[0]
-    return chosen
-
-
-class _Dims:
-    """The dimensions of one call. `...` stands for any number of axes, which broadcast."""
-
-    def __init__(self, declared: Mapping[str, Pattern]) -> None:
-        self.declared = declared
-        self.patterns = dict(declared)
-        self.groups = ["..."]
-        self.size: dict[str, int] = {}
-        self.axes: dict[str, Shape] = {}
-        self.merged: dict[str, Shape] = {}
-        self.shapes: dict[str, Shape] = {}
-        self.origin: dict[str, str] = {}
-        self.orders: dict[str, Shape] = {}
-        self.loose: set[str] = set()
-        self.is_permuted = self.is_crossed = False
-
-    def read(self, name: str, shape: Shape, flexible: Sequence[str] = ()) -> None:
-        """A dimension is `loose` while every tensor so far may be broadcast along it."""
-        left_out = self.left_out(name, len(shape))
-        rank = len(shape) + len(left_out)
-        if len(_labels(self.patterns[name], rank)) != rank or not {*left_out} <= {*flexible}:
-            expected = ", ".join(self.declared[name])
-            raise ValueError(f"`{name}` must have shape [{expected}], not {list(shape)}")
-        for dim, own in self.parts(name, shape).items():
-            self.origin.setdefault(dim, name)
-            known = self.axes.get(dim, own)
-            stays_loose = dim in flexible and (dim in self.loose or dim not in self.axes)
-            if dim == "..." or dim in flexible:
-                own = _stretched(own, known)
-            if dim == "..." or dim in self.loose:
-                known = _stretched(known, own)
-            self.loose = self.loose | {dim} if stays_loose else self.loose - {dim}
-            if own != known:
-                other = self.origin[dim]
-                found = f"`{other}` has shape {list(self.own_shape(other))}"
-                found = found if other != name else f"{dim} must be {list(known)}"
-                given = list(self.shapes.get(name, shape))
-                raise ValueError(f"`{name}` has shape {given} and {found}, which disagree on {dim}")
-            self.axes[dim], self.size[dim] = own, math.prod(own)
-
-    def left_out(self, name: str, rank: int) -> Pattern:
-        """The first dimensions, where a tensor has too few axes. They broadcast, as in NumPy."""
-        pattern = self.patterns[name]
-        named = pattern[1:] if pattern[:1] == ("...",) else pattern
-        return () if "..." in named else named[: max(len(named) - rank, 0)]
-
-    def read_shapes(self, *arranged: str) -> None:
-        for name, shape in self.shapes.items():
-            if name not in arranged:
-                self.read(name, shape)
-
-    def unmet(self, condition: str, params: Mapping[str, Any]) -> ValueError:
-        return ValueError(f"{condition} must hold, with shapes {self.shapes} and params {params}")
-
-    def check_seed(self, prefix: str, name: str, seed: Any, array: Any, dtype: Any) -> None:
-        """A tangent or cotangent has the shape and dtype of its tensor."""
-        if prefix == "tangent_" and name not in self.shapes:
-            raise ValueError(f"`{prefix}{name}` was given without `{name}`")
-        if not isinstance(seed, array) or seed.dtype != dtype:
-            found = getattr(seed, "dtype", type(seed).__name__)
-            raise TypeError(f"`{prefix}{name}` must be a tensor of {dtype}, not {found}")
-        if seed.shape != (shape := self.own_shape(name)):
-            found = list(seed.shape)
-            raise ValueError(f"`{prefix}{name}` must have shape {list(shape)}, not {found}")
-
-    def own_shape(self, name: str) -> Shape:
-        return self.shapes[name] if name in self.shapes else self.shape(name)
-
-    def labelled(self, name: str, rank: int) -> list[tuple[int, str]]:
-        """Each axis with its dimension. The axes of a group come in the group's own order."""
-        labels = _labels(self.patterns[name], rank)
-        return [(axis, labels[axis]) for axis in self.orders.get(name, range(rank))]
-
-    def parts(self, name: str, values: Sequence[int], absent: int = 1) -> dict[str, Shape]:
-        """A tensor's sizes or strides, by dimension. An axis that is left out has `absent`."""
-        values = [*[absent] * len(self.left_out(name, len(values))), *values]
-        found: dict[str, Shape] = dict.fromkeys(self.declared[name], ())
-        for axis, dim in self.labelled(name, len(values)):
-            found[dim] = (*found.get(dim, ()), values[axis])
-        return found
-
-    def forbid_stretch(self, name: str, by: str) -> None:
-        """Stretching rows to match their class ids is always a slip."""
-        if name in self.shapes and by in self.shapes:
-            own, other = (self.parts(n, self.shapes[n])["..."] for n in (name, by))
-            pairs = zip(reversed((1,) * len(other) + own), reversed(other), strict=False)
-            if any(mine == 1 and theirs != 1 for mine, theirs in pairs):
-                raise ValueError(
-                    f"`{by}` has shape {list(self.shapes[by])}, which would stretch "
-                    f"`{name}` of shape {list(self.shapes[name])}"
-                )
-
-    def stretch(self, dim: str, shape: Shape) -> None:
-        """A loose dimension gives way to the shape that a formula has for it."""
-        if dim in self.loose:
-            self.axes[dim] = _stretched(self.axes[dim], shape)
-            self.size[dim], self.loose = math.prod(self.axes[dim]), self.loose - {dim}
-
-    def define(self, dim: str, size: int) -> None:
-        if size < 0:
-            raise ValueError(f"The size {dim} comes to {size}, with shapes {self.shapes}")
-        self.stretch(dim, (size,))
-        if self.size.setdefault(dim, size) != size:
-            source = f"`{self.origin[dim]}`" if dim in self.origin else "another axis"
-            raise ValueError(f"{dim} must be {size}, but {source} makes it {self.size[dim]}")
-        self.axes.setdefault(dim, (size,))
-
-    def split(self, axis: str) -> None:
-        """Infers the unknown factor of an axis such as `P*D`, and checks the product."""
-        factors = axis.split("*")
-        known = {dim: self.size[dim] for dim in factors if dim in self.size}
-        product = math.prod(known.values())
-        for dim in factors:
-            if dim not in known:
-                self.define(dim, self.size[axis] // product if product else 0)
-        product = math.prod(self.size[dim] for dim in factors)
-        self.stretch(axis, (product,))
-        if self.size.get(axis, product) != product:
-            found = f"`{self.origin[axis]}` has size {self.size[axis]} along {axis}"
-            raise ValueError(f"{found}, which does not split with {known}")
-        self.define(axis, product)
-
-    def shape(self, name: str) -> Shape:
-        """The shape of a tensor with `...` at its full size."""
-        pattern = self.patterns[name]
-        spare = len(self.axes.get("...", ())) - pattern.count("...") if "..." in pattern else 0
-        sizes = {dim: iter(self.axes.get(dim, ())) for dim in pattern}
-        found = {at: next(sizes[dim], 1) for at, dim in self.labelled(name, len(pattern) + spare)}
-        return tuple(found[axis] for axis in range(len(found)))
-
-    def stretched_axes(self, name: str) -> list[int]:
-        """The axes of the full shape along which an input was broadcast."""
-        full, own = self.shape(name), self.shapes[name]
-        at = self.patterns[name].index("...") if "..." in self.patterns[name] else 0
-        own = own[:at] + (1,) * (len(full) - len(own)) + own[at:]
-        return [axis for axis, size in enumerate(full) if own[axis] != size]
-
-    def strides(
-        self, layouts: Mapping[str, tuple[str, Shape, Shape]], peel: bool
-    ) -> dict[str, tuple[Any, ...]]:
-        """Each tensor's stride per dimension, with a tuple for a dimension of several axes.
-
-        With `peel`, the last axis of `...` is set apart as `inner`, and the others are `outer`.
-        """
-        found: dict[str, dict[str, Any]] = {}
-        for name, (like, shape, strides) in layouts.items():
-            moving = [0 if size == 1 else step for size, step in zip(shape, strides, strict=True)]
-            parts = self.parts(like, moving, absent=0)
-            found[name] = {dim: list(parts[dim]) for dim in self.declared[like]}
-        for dim in self.groups:
-            owners = [own for own in found.values() if dim in own]
-            rank = 2 if peel and dim == "..." else 1
-            merged = _coalesce(self.axes.get(dim, ()), [own[dim] for own in owners], rank)
-            self.merged[dim] = merged[0]
-            for own, steps in zip(owners, merged[1:], strict=True):
-                own[dim] = [steps[:-1], steps[-1]] if rank == 2 else [steps]
-        if peel:
-            self.merged["outer"], self.size["inner"] = (
-                self.merged["..."][:-1],
-                self.merged["..."][-1],
-            )
-            self.size["outer"] = math.prod(self.merged["outer"])
-        for own in found.values():
-            for axis, steps in own.items():
-                for factor in axis.split("*")[:0:-1]:
-                    steps.insert(0, steps[0] * self.size[factor])
-        flat = {n: tuple(s for steps in own.values() for s in steps) for n, own in found.items()}
-        ends = ([s[-1] if type(s) is tuple else s for s in own[-2:]] for own in flat.values())
-        # Kernels take the last dimension for their columns. It is crossed if the rows are closer.
-        self.is_crossed = any(len(end) == 2 and end[0] == 1 and end[1] >= 8 for end in ends)
-        return flat
-
-
-_NUMBERS = (numbers.Complex, torch.SymInt, torch.SymFloat)
-
-
-def _has_stand_in():
-    """A driver that stands in for a GPU compiles kernels and runs none, so it takes any tensor."""
-    try:
-        return not type(triton.runtime.driver.active).__module__.startswith("triton.backends")
-    except RuntimeError:
-        return False
-
-
-def _check_runnable(name, device):
-    if not (_IS_INTERPRETED or device.type in ("cuda", "meta") or _has_stand_in()):
-        raise ValueError(
-            f"`{name}` is on {device}, not on a GPU. To run without a GPU, set TRITON_INTERPRET=1 "
-            "in the environment before Python starts."
-        )
-
-
-def _kind(dtype):
-    if dtype.is_floating_point or dtype.is_complex:
-        return "complex" if dtype.is_complex else "float"
-    return "bool" if dtype == torch.bool else "int"
-
-
-def _tl_dtype(dtype):
-    name = str(dtype.to_real()).removeprefix("torch.").replace("bool", "int1")
-    return getattr(tl, name.replace("_e4m3fn", "e4nv").replace("_e5m2", "e5"))
-
-
-def _remember(table, key, value):
-    if len(table) >= 256:
-        table.clear()
-    table[key] = value
-    return value
-
-
-def _like(name):
-    """The input or output that `name` is, or is a derivative of."""
-    return name if name in _SHAPES else _like(name.partition("_")[2])
-
-
-class _Call(_Dims):
-    """A call's device, dtypes, sizes and params. Like calls share it: it holds no tensor."""
-
-    def __init__(self, inputs, params):
-        super().__init__(_SHAPES)
-        self.params, tensors = params, {}
-        for name, value in zip(_INPUTS, inputs, strict=True):
-            is_number = isinstance(value, _NUMBERS)
-            if isinstance(value, torch.Tensor):
-                tensors[name], self.shapes[name] = value, tuple(value.shape)
-            elif name in _DEFAULTS and (value is None or is_number):
-                continue
-            elif is_number and _SHAPES[name] in ((), ("...",)):
-                self.shapes[name] = ()
-            else:
-                raise TypeError(f"`{name}` must be a tensor, not {type(value).__name__}")
-        if not tensors:
-            raise TypeError(f"`{_INPUTS[0]}` or another input must be a tensor")
-        self.first, self.device = next((name, t.device) for name, t in tensors.items())
-        for name, tensor in tensors.items():
-            self.check_device(name, tensor)
-        _check_runnable(self.first, self.device)
-        self.has_numbers = any(isinstance(value, _NUMBERS) for value in inputs)
-        self.blanks, self.replays, self.steps = {}, {}, None
-        found = {name: tensor.dtype for name, tensor in tensors.items()}
-        found |= {name: value for name, value in params.items() if name in _TYPES}
-        self.dtype = _unify(found, _TYPES, _DTYPES, dict(zip(_INPUTS, inputs, strict=True)))
-        self.dtype |= {f"real({name})": dtype.to_real() for name, dtype in self.dtype.items()}
-        is_double = torch.float64 in self.dtype.values()
-        self.dtype["real"] = torch.float64 if is_double else torch.float32
-        self.tl_dtype = {name: _tl_dtype(dtype) for name, dtype in self.dtype.items()}
-        self.overload = _OVERLOADS[tuple(_kind(self.dtype[name]) for name in _VARIABLES)]
-        self.kept = [(_INPUTS + self.overload.results).index(name) for name in self.overload.saved]
-        self.active = [None if name in self.overload.constant else name for name in _INPUTS]
-        self.narrow = {name for name, dtype in self.dtype.items() if dtype.itemsize <= 2}
-        self.is_gpu = self.device.type == "cuda"
-
-    def check_device(self, name, tensor):
-        if tensor.device != self.device:
-            raise ValueError(f"`{name}` is on {tensor.device}, and `{self.first}` on {self.device}")
-
-    def seeds(self, prefix, names, values):
-        seeds = list(values)
-        for at, name in enumerate(names):
-            if isinstance(seeds[at], _NUMBERS):
-                seeds[at] = self.filled(prefix + name, name, seeds[at])
-            if seeds[at] is not None:
-                self.check_seed(prefix, name, seeds[at], torch.Tensor, self.dtype[_TYPES[name]])
-                self.check_device(prefix + name, seeds[at])
-        return seeds
-
-    def filled(self, name, like, number):
-        dtype = self.dtype[_TYPES[like]]
-        limits = torch.iinfo(dtype) if _kind(dtype) == "int" else None
-        number = _scalar(name, number, limits, dtype.is_complex)
-        scalar = torch.full((), number, dtype=dtype, device=self.device)
-        return scalar.expand(self.own_shape(like))
-
-    def tensors(self, inputs):
-        """Turns Python numbers into tensors. An optional input's own default costs nothing."""
-        tensors = list(inputs)
-        for at, (name, value) in enumerate(zip(_INPUTS, inputs, strict=True)):
-            if isinstance(value, _NUMBERS) and value == _DEFAULTS.get(name):
-                tensors[at] = None
-            elif isinstance(value, _NUMBERS):
-                self.shapes.setdefault(name, self.shape(name))
-                tensors[at] = self.filled(name, name, value)
-        return tensors
-
-    def blank(self, name):
-        """A tensor's shape and dtype, and the axes along which it was broadcast."""
-        if name not in self.blanks:
-            axes = self.stretched_axes(name) if name in self.shapes else []
-            self.blanks[name] = self.own_shape(name), self.dtype[_TYPES[name]], axes
-        return self.blanks[name]
-
-    def empty(self, name):
-        shape, dtype, _ = self.blank(name)
-        return self.allocated(shape, dtype)
-
-    def allocated(self, shape, dtype, allocate=torch.empty):
-        return self.do(functools.partial(allocate, size=shape, dtype=dtype, device=self.device))
-
-    def scratch(self, size, dtype="real", allocate=torch.empty):
-        return self.allocated((size,), self.dtype.get(dtype) or getattr(torch, dtype), allocate)
-
-    def empty_gradient(self, name):
-        """The gradient of a broadcast input is made at full size and precision, and then summed."""
-        shape, dtype, axes = self.blank(name)
-        if axes:
-            wide = self.dtype["real"]
-            shape, dtype = self.shape(name), wide.to_complex() if dtype.is_complex else wide
-        return self.allocated(shape, dtype)
-
-    def unstretch(self, name, gradient):
-        shape, dtype, axes = self.blank(name)
-        if gradient is None or not axes:
-            return gradient
-        return self.do(lambda full: full.sum(axes).reshape(shape).to(dtype), gradient)
-
-    def laid_out(self, tensors, peel=False):
-        """A copy that also has these tensors' strides, and the sizes that follow from them."""
-        call = copy.copy(self)
-        call.size, call.merged = dict(self.size), {}
-        layouts = {n: (_like(n), t.shape, t.stride()) for n, t in tensors.items() if t is not None}
-        call.stride = dict.fromkeys(tensors) | call.strides(layouts, peel)
-        return call
-
-    def operand_dtype(self, *variables):
-        """Tiles are multiplied in the one 16-bit dtype that their tensors have, if there is one."""
-        found = {self.dtype[name] for name in variables if self.dtype[name].itemsize > 1}
-        if variables and not found:
-            return tl.bfloat16 if self.dtype["real"] == torch.float32 else tl.float64
-        is_narrow = len(found) == 1 and self.narrow.issuperset(variables)
-        is_single = self.dtype["real"] == torch.float32
-        return _tl_dtype(found.pop() if is_narrow and is_single else self.dtype["real"])
-
-    def is_ragged(self, rows, cols, *tensors):
-        """Whether long rows lie end to end in memory, and so start anywhere within a vector."""
-        if cols % 16 == 0 or cols < 4096 or self.is_permuted or self.is_crossed:
-            return False
-        present = [tensor for tensor in tensors if tensor is not None]
-        moving = (tensor for tensor in present if any(tensor.stride()))
-        is_packed = all(t.is_contiguous() and t.numel() == rows * cols for t in moving)
-        return is_packed and all(tensor.data_ptr() % 16 == 0 for tensor in present)
-
-    def do(self, function, *arguments):
-        """All that a launcher does to tensors goes through here or `launch`, to be replayed."""
-        result = function(*arguments)
-        if self.steps is not None:
-            self.steps.append((function, arguments, result))
-        return result
-
-    def launch(self, kernel, grid, *arguments, **options):
-        """A replay goes straight to the variant that Triton compiles or finds here."""
-        if _IS_INTERPRETED:
-            self.do(functools.partial(_interpret, kernel, grid, options), *arguments)
-            return
-        if triton.__version__.startswith("3.6."):
-            arguments = tuple(map(_ending_in_one, arguments))
-        try:
-            variant = kernel[grid](*arguments, **options)
-        except triton.OutOfResources:
-            # The tiling's estimate of shared memory fell short on this GPU.
-            if options.get("num_stages", 1) > 1:
-                options["num_stages"] -= 1
-            elif options.get("DEPTH", 16) > 16:
-                options["DEPTH"] //= 2
-            else:
-                raise
-            self.launch(kernel, grid, *arguments, **options)
-            return
-        if isinstance(variant, triton.compiler.CompiledKernel):
-            constants = [options[name] for name in kernel.arg_names[len(arguments) :]]
-            self.steps.append((variant[(*grid, 1, 1)[:3]], (*arguments, *constants), None))
-        else:
-            self.steps.append((lambda *again: kernel[grid](*again, **options), arguments, None))
-
-    def run(self, launcher, options, tensors):
-        """Runs the launcher until a layout repeats, and from then on replays what it did."""
-        if self.is_gpu and self.device.index != torch.cuda.current_device():
-            with torch.cuda.device(self.device):
-                return self.run(launcher, options, tensors)
-        # With the call's own facts, these are all that Triton specializes a kernel on.
-        facts = [t if t is None else (t.stride(), t.data_ptr() % 16, _is_lazy(t)) for t in tensors]
-        target = _IS_INTERPRETED or triton.runtime.driver.active.get_current_device()
-        key = (launcher, options, target, *facts)
-        if replay := self.replays.get(key):
-            return replay(tensors)
-        call, own = copy.copy(self), []
-        # A tensor that is passed twice may be two tensors next time.
-        for t in tensors:
-            own.append(t.detach() if t is not None and any(t is u for u in own) else t)
-        call.steps = []
-        eager = [call.do(torch.clone, t) if t is not None and _is_lazy(t) else t for t in own]
-        results = launcher(call, *options, *eager)
-        # Many calls never repeat, such as those with a new seed, so the first prepares nothing.
-        _remember(self.replays, key, key in self.replays and _replay(own, call.steps, results))
-        return results
-
-    def saved(self, inputs, results):
-        return map((*inputs, *results).__getitem__, self.kept)
-
-    def zeros_for_none(self, names, tensors, wanted):
-        """Autograd takes None for a broken graph, where a derivative is simply zero."""
-        pairs = zip(names, tensors, strict=True)
-        return [self.empty(_like(n)).zero_() if t is None and n in wanted else t for n, t in pairs]
-
-
-def _ending_in_one(argument):
-    """Inside a loop, Triton 3.6 forgets a 1 in a nested tuple, unless a constant follows it."""
-    is_nested = type(argument) is tuple and any(type(part) is tuple for part in argument)
-    return (*argument, 1) if is_nested else argument
-
-
-def _is_lazy(tensor):
-    """PyTorch can negate, conjugate or zero a tensor in name only, which a kernel would not see."""
-    return tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
-
-
-def _replay(tensors, steps, results):
-    """A function that takes the same steps from other tensors, unless one went unrecorded."""
-    used = [value for _, arguments, _ in steps for value in arguments] + [*results]
-    constants = [value for value in used if not isinstance(value, torch.Tensor)]
-    known = [*constants, *tensors, *(result for _, _, result in steps)]
-    place = {id(value): at for at, value in reversed([*enumerate(known)])}
-    if not all(id(value) in place for value in used):
-        return None
-    actions = [(function, [place[id(a)] for a in arguments]) for function, arguments, _ in steps]
-    wanted = [place[id(result)] for result in results]
-
-    def replay(others):
-        values = [*constants, *others]
-        get = values.__getitem__
-        for function, places in actions:
-            values.append(function(*map(get, places)))
-        return tuple(map(get, wanted))
-
-    return replay
-
-
-_CALLS = {}
-
-
-def _checked(inputs, params, is_plain=True):
-    """The call and its tensors. Plain ones are checked once for each shape, dtype and param."""
-    if is_plain:
-        facts = [(x.shape, x.dtype, x.device) if torch.is_tensor(x) else repr(x) for x in inputs]
-        key = (*facts, repr(params))
-        call = _CALLS.get(key) or _remember(_CALLS, key, _prepare(inputs, *params))
-    else:
-        call = _prepare(inputs, *params)
-    call.arguments = params
-    if not call.is_gpu:
-        _check_runnable(call.first, call.device)
-    return call, call.tensors(inputs) if call.has_numbers else inputs
-
-
-def _is_transformed():
-    return torch._C._are_functorch_transforms_active()
-
-
-def _has_duals():
-    return forward_ad._current_level >= 0
-
-
-def _needs_gradient(tensors):
-    return torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
-
-
-def _is_plain(operands):
-    """Whether kernels can be launched on these at once, with nothing that needs to see it."""
-    if torch.compiler.is_compiling() or _is_transformed():
-        return False
-    for x in operands:
-        if type(x) is torch.Tensor or type(x) is torch.nn.Parameter:
-            if not torch._C._has_storage(x) or (x.is_meta and not _has_stand_in()):
-                return False
-        elif isinstance(x, torch.Tensor):
-            return False
-    if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
-        return False
-    return not torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch)
-
-
-def _launch(call, mode, wanted, tensors):
-    """Gives the wanted results. After a VJP's operands may come those of the forward pass."""
-    if mode == "forward":
-        save = len(wanted) > len(_OUTPUTS)
-        return call.run(call.overload.forward, (save,), tensors)[: len(wanted)]
-    (names, targets), count = _MODES[mode], len(_INPUTS)
-    if mode == "vjp":
-        inputs, results = tensors[:count], tensors[len(names) :]
-        if not results and not {*call.overload.saved} <= {*_INPUTS}:
-            results = call.run(call.overload.forward, (True,), inputs)
-        tensors = (*call.saved(inputs, results), *tensors[count : len(names)])
-    results = call.run(getattr(call.overload, mode), () if mode == "jvp" else (wanted,), tensors)
-    return tuple(results[targets.index(name)] for name in wanted)
-
-
-def _derivative(call, mode, needed, *tensors, fill=True):
-    """A result for each of the mode's targets. Autograd takes None for a broken graph, so `fill`
-    gives zeros where a derivative is simply zero."""
-    targets, found = _MODES[mode][1], {}
-    asked = itertools.compress(targets, needed)
-    wanted = tuple(name for name in asked if _like(name) not in call.overload.constant)
-    if wanted and getattr(call.overload, mode):
-        found = dict(zip(wanted, _Step.apply(call, mode, wanted, *tensors), strict=True))
-    return tuple(call.zeros_for_none(targets, map(found.get, targets), wanted if fill else ()))
-
-
-class _Op(torch.autograd.Function):
-    """The op outside `torch.func`. It keeps what the VJP would otherwise compute again."""
-
-    @staticmethod
-    def forward(ctx, call, is_plain, *inputs):
-        if is_plain:
-            results = call.run(call.overload.forward, (True,), inputs)
-        else:
-            results = _run(call, "forward", call.overload.results, inputs)
-            ctx.save_for_forward(*inputs)
-        ctx.call, ctx.is_plain = call, is_plain
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*call.saved(inputs, results))
-        return results[: len(_OUTPUTS)]
-
-    @staticmethod
-    def backward(ctx, *seeds):
-        call, needed = ctx.call, ctx.needs_input_grad[2:]
-        is_final = not (torch.is_grad_enabled() or _has_duals())
-        if ctx.is_plain and is_final and call.overload.vjp and _is_plain(seeds):
-            wanted = tuple(itertools.compress(call.active, needed))
-            gradients = call.run(call.overload.vjp, (wanted,), ctx.saved_tensors + seeds)
-            return None, None, *call.zeros_for_none(_INPUTS, gradients, wanted)
-        # Of an input that was not saved, only the shape and dtype matter.
-        blanks = {name: call.allocated((), call.dtype[_TYPES[name]]) for name in call.shapes}
-        known = {name: blank.expand(call.shapes[name]) for name, blank in blanks.items()}
-        known.update(zip(call.overload.saved, ctx.saved_tensors, strict=True))
-        results = () if known.keys() <= {*_INPUTS} else map(known.get, call.overload.results)
-        tensors = (*map(known.get, _INPUTS), *seeds, *results)
-        return None, None, *_derivative(call, "vjp", needed, *tensors)
-
-    @staticmethod
-    def jvp(ctx, _call, _is_plain, *seeds):
-        return _derivative(ctx.call, "jvp", _OUTPUTS, *ctx.saved_tensors, *seeds)
-
-
-# `_Op.apply`, less its preparations for `torch.func`.
-_apply_plainly = super(torch.autograd.Function, _Op).apply
-
-
-class _Step(torch.autograd.Function):
-    """The op or a derivative as a function of its operands alone, which `torch.func` needs."""
-
-    @staticmethod
-    def forward(call, mode, wanted, *tensors):
-        return _run(call, mode, wanted, tensors)
-
-    @staticmethod
-    def vmap(info, axes, call, mode, wanted, *tensors):
-        return _mapped(_Step.apply, info, axes[3:], call, mode, wanted, tensors)
-
-    @staticmethod
-    def setup_context(ctx, inputs, output):
-        ctx.call, ctx.mode, ctx.wanted, *tensors = inputs
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
-
-    @staticmethod
-    def backward(ctx, *seeds):
-        needed, held = ctx.needs_input_grad[3:], ctx.saved_tensors
-        if ctx.mode == "forward":
-            return None, None, None, *_derivative(ctx.call, "vjp", needed, *held, *seeds)
-        raise RuntimeError("For a second derivative, build this op with `--order 2`.")
-
-    @staticmethod
-    def jvp(ctx, _call, _mode, _wanted, *seeds):
-        # PyTorch turns forward mode off here, which would hide a second derivative.
-        with forward_ad._set_fwd_grad_enabled(True):
-            held = [t if t is None else torch._unpack_dual(t, 0)[0] for t in ctx.saved_tensors]
-            if ctx.mode == "forward":
-                return _derivative(ctx.call, "jvp", _OUTPUTS, *held, *seeds)
-        raise RuntimeError("For a second derivative, build this op with `--order 2`.")
-
-
-def _mapped(apply, info, axes, call, mode, wanted, tensors):
-    """The rule for vmap: each wanted result, and the axis along which it holds the samples."""
-    pairs, size = list(zip(tensors, axes, strict=True)), info.batch_size
-    names = _MODES[mode][0]
-    moving = [name for name, at in zip(names, axes, strict=False) if at is not None]
-    # A result that lacks the dimension would be summed over the samples.
-    shared = [_SHAPES[_like(name)] for name in (*moving, *wanted)]
-    if len(tensors) == len(names) and all("..." in pattern for pattern in shared):
-        return _folded(apply, size, "...", call, mode, wanted, pairs)
-    if not size:
-        pairs = [(t if at is None else t.sum(at, True, dtype=t.dtype), at) for t, at in pairs]
-    samples = [
-        apply(call, mode, wanted, *(t if at is None else t.select(at, i) for t, at in pairs))
-        for i in range(size or 1)
-    ]
-    return _stacked(samples, size)
-
-
-def _stacked(samples, size):
-    results = [None if r[0] is None else torch.stack(r)[:size] for r in zip(*samples, strict=True)]
-    return tuple(results), tuple(None if r is None else 0 for r in results)
-
-
-def _folded(apply, size, dim, call, mode, wanted, pairs):
-    """One call for all samples, which become the slowest part of an independent dimension."""
-    tensors, results, axes = [], [], []
-    for name, (tensor, axis) in zip(map(_like, _MODES[mode][0]), pairs, strict=True):
-        if tensor is not None and dim in _SHAPES[name]:
-            tensor = tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
-            at, lacking = call.patterns[name].index(dim), len(call.shape(name)) + 1 - tensor.ndim
-            tensor = tensor.movedim(0, at).unflatten(at, (size, *[1] * lacking))
-        tensors.append(tensor)
-    whole = _checked(tensors[: len(_INPUTS)], call.arguments, is_plain=False)[0]
-    for name, result in zip(map(_like, wanted), apply(whole, mode, wanted, *tensors), strict=True):
-        shape = call.own_shape(name)
-        at = call.patterns[name].index(dim)
-        results.append(None if result is None else result.reshape(*shape[:at], size, *shape[at:]))
-        axes.append(None if result is None else at)
-    return tuple(results), tuple(axes)
-
-
-def _sharded(mode, wanted, operands, params):
-    """Runs on the shards of DTensors. They stay sharded only along an independent dimension, and
-    the gradient of a tensor that lacks it, or was broadcast along it, is a partial sum."""
-    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
-
-    (names, targets), local = _MODES[mode], list(operands)
-    mesh = next(x.device_mesh for x in operands if isinstance(x, DTensor))
-    tensors = {at: x for at, x in enumerate(operands) if isinstance(x, torch.Tensor)}
-    for at, x in tensors.items():
-        if not isinstance(x, DTensor) and not x.ndim:
-            tensors[at] = DTensor.from_local(x, mesh)
-        elif not isinstance(x, DTensor) or x.device_mesh != mesh:
-            raise TypeError(f"`{names[at]}` must be a DTensor on {mesh}, as the other tensors are")
-    call = _checked(operands[: len(_INPUTS)], params, is_plain=False)[0]
-
-    def axes(name):
-        """Each axis that may be sharded, as its dimension and its place there from the end."""
-        shape = call.own_shape(name)
-        labels = _labels(call.patterns[name], len(shape))[-len(shape) :] if shape else ()
-        found = {(d, -labels[at:].count(d)): at for at, d in enumerate(labels) if d in _INDEPENDENT}
-        return {(d, i): at for (d, i), at in found.items() if shape[at] == call.axes[d][i]}
-
-    chosen = [None] * mesh.ndim
-    for at, x in reversed(tensors.items()):
-        for i, placement in enumerate(x.placements):
-            cut = (key for key, axis in axes(names[at]).items() if placement == Shard(axis))
-            chosen[i] = next(cut, chosen[i])
-
-    def placements(name, otherwise):
-        own = {None: Replicate()} | {key: Shard(axis) for key, axis in axes(name).items()}
-        return tuple(own.get(key, otherwise) for key in chosen)
-
-    def joined(name, shard):
-        whole = views.get(name)
-        if whole is None:
-            whole, shard = torch.empty(call.own_shape(name), device="meta"), shard.contiguous()
-        layout = {"shape": whole.shape, "stride": whole.stride()}
-        return DTensor.from_local(shard, mesh, placements(name, Partial()), **layout)
-
-    views, wholes = {}, list(operands)
-    for at, x in tensors.items():
-        if x.placements != (needed := placements(names[at], Replicate())):
-            x = x.redistribute(mesh, needed)
-        wholes[at] = torch.empty_strided(x.shape, x.stride(), device="meta")
-        local[at] = x.to_local(grad_placements=placements(names[at], Partial()))
-    results = zip(targets, _serve(mode, wanted, local, params), strict=True)
-    return tuple(None if shard is None else joined(name, shard) for name, shard in results)
-
-
-def _promoted(inputs):
-    """Autocast leaves a mix of float dtypes. Where the signature would refuse it, they widen."""
-    inputs, mixed = list(inputs), (torch.float16, torch.bfloat16, torch.float32)
-    floats = [at for at, x in enumerate(inputs) if torch.is_tensor(x) and x.dtype in mixed]
-    for variable, allowed in _DTYPES.items():
-        own = [at for at in floats if _TYPES[_INPUTS[at]] == variable]
-        found, usable = {inputs[at].dtype for at in own}, [d for d in mixed if d in allowed]
-        if usable and (len(found) > 1 or not found <= {*usable}):
-            for at in own:
-                inputs[at] = inputs[at].to(usable[-1])
-    return inputs
-
-
-def _apply(inputs, *params):
-    if torch._C._is_any_autocast_enabled():
-        inputs = _promoted(inputs)
-    if not _is_plain(inputs) or _has_duals():
-        results = _request("forward", _OUTPUTS, inputs, params)
-    else:
-        call, inputs = _checked(inputs, params)
-        if _needs_gradient(inputs):
-            results = _apply_plainly(call, True, *inputs)
-        else:
-            results = call.run(call.overload.forward, (False,), inputs)
-    return results[0]
-
-
-def _vjp_at(inputs, cotangents, wrt, *params):
-    inputs = _one_each("inputs", inputs, _INPUTS, 1)
-    cotangents = _one_each("cotangents", cotangents, _OUTPUTS, len(_OUTPUTS))
-    return _request("vjp", sorted(_selection(wrt, _INPUTS)), inputs + cotangents, params)
-
-
-def _jvp_at(inputs, tangents, *params):
-    inputs = _one_each("inputs", inputs, _INPUTS, 1)
-    return _request("jvp", _OUTPUTS, inputs + _one_each("tangents", tangents, _INPUTS, 1), params)
-
-
-def _request(mode, wanted, operands, params):
-    """Tracers see one operator, and leave it to `_serve`. No derivative is a bool tensor."""
-    if not torch.compiler.is_compiling():
-        return _serve(mode, wanted, operands, params)
-    tensors = [x if isinstance(x, torch.Tensor) else None for x in operands]
-    scalars = [None if isinstance(x, torch.Tensor) else x for x in operands[: len(_INPUTS)]]
-    results = _OPERATORS[0](mode, " ".join(wanted), tensors, *scalars, *params)
-    return tuple(None if mode != "forward" and r.dtype == torch.bool else r for r in results)
-
-
-def _serve(mode, wanted, operands, params):
-    """Checks any call. Gives a result for each of the mode's targets, or None."""
-    if any(hasattr(x, "placements") for x in operands):
-        return _sharded(mode, wanted, operands, params)
-    (names, targets), count, is_plain = _MODES[mode], len(_INPUTS), _is_plain(operands)
-    call, inputs = _checked(operands[:count], params, is_plain)
-    seeds = call.seeds("grad_" if mode == "vjp" else "tangent_", names[count:], operands[count:])
-    if mode == "forward":
-        if _needs_gradient(inputs) and not _is_transformed():
-            return _Op.apply(call, is_plain and not _has_duals(), *inputs)
-        return _Step.apply(call, mode, targets, *inputs)
-    wanted = {*wanted} & {*_OUTPUTS, *call.shapes}
-    if getattr(call.overload, mode) and any(seed is not None for seed in seeds):
-        return _derivative(call, mode, [n in wanted for n in targets], *inputs, *seeds, fill=False)
-    return (None,) * len(targets)
-
-
-@functools.cache
-def _exact_builder():
-    """Triton's interpreter truncates bfloat16, misreads 8-bit floats and mistypes comparisons."""
-    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
-
-    def as_torch(dtype):
-        return getattr(torch, _NARROW_FLOATS.get(dtype.name, dtype.name.replace("fp", "float")))
-
-    class Builder(InterpreterBuilder):
-        def cast_impl(self, x, to):
-            source, to = x.dtype.scalar, to.scalar
-            if source.name not in _NARROW_FLOATS and to.name not in _NARROW_FLOATS:
-                return super().cast_impl(x, to)
-            value = torch.from_numpy(x.data.copy())
-            value = value.view(as_torch(source)).float() if source.name in _NARROW_FLOATS else value
-            if to.name not in _NARROW_FLOATS:
-                return super().cast_impl(TensorHandle(value.numpy(), tl.float32), to)
-            # An odd last bit records that digits were lost, so that rounding again is still right.
-            single, wide = value.float(), value.double()
-            bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
-            single = bits.view(torch.float32)
-            value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
-            return TensorHandle(value.numpy(), to)
-
-        def create_fp_to_fp(self, x, to, rounding):
-            if str(rounding).endswith("RTZ"):
-                return super().create_fp_to_fp(x, to, rounding)
-            return self.cast_impl(x, to)
-
-        def binary_op(self, a, b, operation):
-            result = super().binary_op(a, b, operation)
-            return TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
-
-        def create_fma(self, a, b, c):
-            if c.dtype.scalar != tl.float32:
-                return super().create_fma(a, b, c)
-            return TensorHandle((a.data.astype(float) * b.data + c.data).astype("f"), tl.float32)
-
-    return Builder
-
-
-_NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2"}
-
-
-def _interpret(kernel, grid, options, *arguments):
-    """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime import interpreter
-
-    builder = interpreter.interpreter_builder
-    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
-
-    def converted(argument):
-        # An integer just past 31 bits would be held as a uint32.
-        value = convert(argument)
-        if isinstance(argument, int) and value.dtype == tl.int64:
-            value.handle.data = value.handle.data.astype("int64")
-        return value
-
-    def patched(tensor, scope):
-        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
-        patch(tensor, scope)
-        tensor.__index__ = lambda x: int(x.handle.data.item())
-
-    def swap(owner, name, value):
-        stack.callback(setattr, owner, name, getattr(owner, name))
-        setattr(owner, name, value)
-
-    with contextlib.ExitStack() as stack:
-        if type(builder) is interpreter.InterpreterBuilder:
-            stack.enter_context(interpreter.np.errstate(all="ignore"))
-            swap(builder, "__class__", _exact_builder())
-            swap(interpreter, "_implicit_cvt", converted)
-            swap(interpreter, "_patch_lang_tensor", patched)
-        kernel[grid](*arguments, **options)
-
-
-def _run(call, mode, wanted, tensors):
-    """Launches, through an operator if a tracer, a mode or a subclass has to see it."""
-    if _is_plain(tensors):
-        return _launch(call, mode, wanted, tensors)
-    # `is_grads_batched` and `vectorize=True` use a vmap that is older than `torch.func`.
-    is_batched = torch._C._functorch.is_legacy_batchedtensor
-    axes = [0 if t is not None and is_batched(t) else None for t in tensors]
-    if 0 in axes:
-        pairs = zip(tensors, axes, strict=True)
-        tensors = [t if at is None else torch._remove_batch_dim(t, 1, 0, 0) for t, at in pairs]
-        info = SimpleNamespace(batch_size=len(tensors[axes.index(0)]), randomness="same")
-        pairs = zip(*_mapped(_Step.apply, info, axes, call, mode, wanted, tensors), strict=True)
-        return tuple(t if t is None else torch._add_batch_dim(t, at, 1) for t, at in pairs)
-    with torch._C._AutoDispatchBelowAutograd():
-        params = call.arguments
-        return tuple(_OPERATORS[1](mode, " ".join(wanted), tensors, *params))
-
-
-def _on_call(mode, wanted, tensors, *rest):
-    scalars, params = rest[: len(_INPUTS)], rest[len(_INPUTS) :]
-    operands = [x if t is None else t for t, x in itertools.zip_longest(tensors, scalars)]
-    results = _serve(mode, wanted.split(), operands, params)
-    return [torch.empty(0, dtype=torch.bool) if r is None else r for r in results]
-
-
-def _on_device(mode, wanted, tensors, *params):
-    """An operator's results are all there, contiguous, and share no memory."""
-    call, wanted, results = _checked(tensors[: len(_INPUTS)], params)[0], wanted.split(), []
-    for name, result in zip(wanted, _launch(call, mode, tuple(wanted), tensors), strict=True):
-        if result is None:
-            # The forward pass leaves out only what the VJP will not use.
-            result = _blank(call, name) if mode == "forward" else _blank(call, name).zero_()
-        elif any(t is not None and torch._C._is_alias_of(t, result) for t in tensors + results):
-            result = _blank(call, name).copy_(result)
-        results.append(result.contiguous())
-    return results
-
-
-def _on_meta(mode, wanted, tensors, *params):
-    call = _checked(tensors[: len(_INPUTS)], params, is_plain=False)[0]
-    return [_blank(call, name) for name in wanted.split()]
-
-
-def _on_autograd(mode, wanted, tensors, *params):
-    """For a graph that holds the launch itself, as an export does once it is decomposed."""
-    if _is_transformed() or _has_duals() or _needs_gradient(tensors):
-        call, names = _checked(tensors[: len(_INPUTS)], params, is_plain=False)[0], wanted.split()
-        results = zip(names, _Step.apply(call, mode, tuple(names), *tensors), strict=True)
-        return [_blank(call, name).zero_() if r is None else r for name, r in results]
-    with torch._C._AutoDispatchBelowAutograd():
-        return _OPERATORS[1](mode, wanted, tensors, *params)
-
-
-def _blank(call, name):
-    return call.allocated(call.own_shape(_like(name)), call.dtype[_TYPES[_like(name)]])
-
-
-def _register():
-    """The name follows from this file's text, so only identical copies share their operators."""
-    source = "".join(linecache.getlines(__file__, globals()))
-    name = f"quantized_matmul_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
-    if not hasattr(torch.ops.nuvecgen, name):
-        call, launch, library = f"nuvecgen::{name}", f"nuvecgen::{name}_launch", torch.library
-        for operator, arguments in zip((call, launch), _SCHEMAS, strict=True):
-            schema = f"(str mode, str wanted, {arguments}) -> Tensor[]"
-            library.define(operator, schema, tags=torch.Tag.pt2_compliant_tag)
-        for key in ("CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode"):
-            library.impl(call, key, _on_call)
-        for key in ("Autograd", "FuncTorchDynamicLayerFrontMode"):
-            library.impl(launch, key, _on_autograd)
-        library.register_kernel(launch, None, _on_device)
-        library.register_fake(launch, _on_meta)
-    return [getattr(torch.ops.nuvecgen, name + suffix).default for suffix in ("", "_launch")]
-
-
-_OPERATORS = _register()
+def _declare():
+    return _Op(
+        "quantized_matmul",
+        _prepare,
+        inputs={
+            "x": ("T", "...", "M", "K"),
+            "q": ("uint32", "...", "R", "W"),
+            "scales": ("T", "...", "R", "G"),
+            "biases": ("T", "...", "R", "G"),
+        },
+        outputs={"y": ("T", "...", "M", "N")},
+        dtypes={"T": (torch.float16, torch.bfloat16, torch.float32)},
+        overloads={
+            ("float",): _Overload(
+                _forward, _vjp, _jvp, saved=("x", "q", "scales", "biases"), constant=("q",)
+            ),
+        },
+        params={"group": "int", "bits": "int", "transpose": "bool"},
+        independent=("...", "M"),
+    )
+
+
+_OP = _declare()

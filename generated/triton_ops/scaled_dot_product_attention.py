@@ -50,116 +50,52 @@ Dtypes:
     S: float16, bfloat16, float32, float64
 """
 
-import contextlib
-import copy
-import functools
-import hashlib
-import itertools
-import linecache
 import math
-import numbers
-from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any
 
 import torch
 import triton
 import triton.language as tl
-from torch.autograd import forward_ad
+
+from ._runtime import (
+    _arrange,
+    _Call,
+    _choice,
+    _dot,
+    _find_tile,
+    _first_column,
+    _load,
+    _loop_tiling,
+    _number,
+    _Op,
+    _Overload,
+    _pieces_tiling,
+    _pointwise_tiling,
+    _product_tiling,
+    _rounded_down,
+    _row_tiling,
+    _strips,
+    _tall_tiling,
+    _within,
+)
 
 
-@triton.jit
-def _exp(x, precise: tl.constexpr = True):
-    if x.dtype == tl.float64:
-        return tl.exp(x)
-    elif not precise:
-        return tl.exp2(x * 1.442695)
-    else:
-        # tl.exp loses about |x| ULP in rounding x * log2(e); `rest` puts that back. The factor
-        # is a little low so that `rest` has the sign of x, and an overflow is inf, not NaN.
-        x = tl.clamp(x, -128.0, 128.0, propagate_nan=tl.PropagateNan.ALL)
-        power = x * 1.4426947
-        rest = tl.fma(power, -0.6931472, x)
-        rough = tl.exp2(power)
-        return tl.fma(rough, rest, rough)
+def scaled_dot_product_attention(
+    q, k, v, mask=None, sinks=None, scale=None, causal=False, window=0
+):
+    """Runs the op that this module's docstring describes, under PyTorch's autograd."""
+    return _OP.apply((q, k, v, mask, sinks), scale, causal, window)
 
 
-@triton.jit
-def _isinf(x):
-    return tl.abs(x) == float("inf")
+def scaled_dot_product_attention_vjp(
+    inputs, cotangents, *, scale=None, causal=False, window=0, wrt=None
+):
+    """One gradient per input, or None. `wrt` names the inputs whose gradients are wanted."""
+    return _OP.vjp(inputs, cotangents, wrt, scale, causal, window)
 
 
-@triton.jit
-def _first_column(row, cols, ragged: tl.constexpr):
-    # A ragged row starts early, at a 16-element boundary in memory, so that its tiles are aligned.
-    return -(row * cols % 16) if ragged else tl.zeros((), tl.int64)
-
-
-@triton.jit
-def _within(start, end, count: tl.constexpr, ragged: tl.constexpr = False):
-    # Only `start` needs 64 bits, so each element's test is a 32-bit one.
-    lane = tl.arange(0, count)[None, :]
-    inside = lane < tl.minimum(end - start, count).to(tl.int32)
-    if ragged:
-        inside &= lane >= tl.maximum(-start, 0).to(tl.int32)
-    return inside
-
-
-@triton.jit
-def _load(pointer, offset, mask, span):
-    # A mask that can end anywhere costs the vector access, so ragged rows' inner tiles go without.
-    if span is None:
-        value = tl.load(pointer + offset, mask)
-    elif (span[0] >= 0) & (span[0] + mask.shape[1] <= span[1]):
-        value = tl.load(tl.multiple_of(pointer + offset, (16, 16)))
-    else:
-        value = tl.load(pointer + offset, _within(span[0], span[1], mask.shape[1], True))
-    return value
-
-
-@triton.jit
-def _find_tile(rows, cols, tile_rows: tl.constexpr, tile_cols: tl.constexpr):
-    # Programs go through bands of eight tiles' rows, so that those that run together share loads.
-    down, across = (rows - 1) // tile_rows + 1, (cols - 1) // tile_cols + 1
-    program = tl.program_id(0).to(tl.int64)
-    matrix, tile = program // across // down, program % (tl.cast(down, tl.int64) * across)
-    band = tile // (8 * across) * 8
-    height, within = tl.minimum(down - band, 8), tile % (8 * across)
-    return matrix, (band + within % height) * tile_rows, within // height * tile_cols
-
-
-@triton.jit
-def _rounded_down(position, step: tl.constexpr):
-    return position // step * step
-
-
-# Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
-_WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
-# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
-# (triton-lang/triton#9433).
-_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
-
-
-@triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
-    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
-    widens: tl.constexpr = operand == tl.float16 and not bounded
-    dtype: tl.constexpr = tl.float32 if widens else operand
-    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
-    if _WIDENS_OPERANDS:
-        left, right = left.to(total.dtype), right.to(total.dtype)
-        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
-    else:
-        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
-    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
-        total += 0.0
-    return total
-
-
-@triton.jit
-def _max_of_floats(a, b):
-    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+def scaled_dot_product_attention_jvp(inputs, tangents, *, scale=None, causal=False, window=0):
+    """One tangent per output, or None. A tangent of None marks an input as inactive."""
+    return _OP.jvp(inputs, tangents, scale, causal, window)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -212,96 +148,6 @@ def _scaled_dot_product_attention_bool_forward_is_seen_sum(
         is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
         lane_is_seen_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
-    tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_forward_pieces(
-    mask_ptr,
-    is_seen_sum_pieces_ptr,
-    mask_strides,
-    rows,
-    cols,
-    pieces,
-    width,
-    K,
-    H,
-    Q,
-    window: tl.int64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, cols)
-    if mask_ptr is not None:
-        b_quotient = row // K
-        b = b_quotient // H
-        h = b_quotient % H
-    k = row % K
-    lead = tl.cast(K, tl.int64) - Q
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        if mask_ptr is not None:
-            g = col // Q
-        q = col % Q
-        if mask_ptr is not None:
-            mask_row = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-            mask_offset = mask_row + g * mask_strides[2] + q * mask_strides[3]
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        position = q + lead
-        is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        lane_is_seen_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
-    tl.store(is_seen_sum_pieces_ptr + row * pieces + piece, is_seen_sum, row_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_bool_forward_join(
-    is_seen_sum_pieces_ptr,
-    is_seen_sum_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        is_seen_sum_pieces = tl.load(is_seen_sum_pieces_ptr + row * cols + col, inside)
-        lane_is_seen_sum += tl.where(col_inside, is_seen_sum_pieces, 0.0)
         first_col += COLS
 
     is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
@@ -538,236 +384,6 @@ def _scaled_dot_product_attention_bool_grad_sinks_sum_partial(
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_vjp_statistics(
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    out_product_ptr,
-    grad_total_sum_ptr,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    Q,
-    G,
-    H,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    b_quotient = row // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    q = row % Q
-    mass = tl.load(mass_ptr + row, row_inside)
-    if sinks_ptr is not None:
-        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
-        peak = tl.load(peak_ptr + row, row_inside)
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
-    first_col = _first_column(first_row, E, RAGGED)
-    while first_col < E:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, E, COLS, RAGGED)
-        span = (first_col, E) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + col * grad_out_strides[4]
-        grad_out = _load(grad_out_ptr, grad_out_offset, inside, span).to(COMPUTE)
-        out_product = _load(out_product_ptr, row * E + col, inside, span)
-        out = out_product / grad_total_sum_choice
-        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
-        first_col += COLS
-
-    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
-    tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_bool_grad_total_sum_pieces(
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    out_product_ptr,
-    grad_total_sum_pieces_ptr,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    pieces,
-    width,
-    Q,
-    G,
-    H,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, E)
-    b_quotient = row // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    q = row % Q
-    mass = tl.load(mass_ptr + row, row_inside)
-    if sinks_ptr is not None:
-        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
-        peak = tl.load(peak_ptr + row, row_inside)
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + col * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
-        out_product = tl.load(out_product_ptr + row * E + col, inside)
-        out = out_product / grad_total_sum_choice
-        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
-        first_col += COLS
-
-    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
-    tl.store(grad_total_sum_pieces_ptr + row * pieces + piece, grad_total_sum, row_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_bool_grad_total_sum_join(
-    grad_total_sum_pieces_ptr,
-    grad_total_sum_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = _first_column(first_row, cols, RAGGED)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
-        span = (first_col, cols) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_total_sum_pieces = _load(grad_total_sum_pieces_ptr, row * cols + col, inside, span)
-        lane_grad_total_sum += tl.where(col_inside, grad_total_sum_pieces, 0.0)
-        first_col += COLS
-
-    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
-    tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["strips"])
-def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
-    sinks_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_total_sum_ptr,
-    grad_sinks_sum_partial_ptr,
-    sinks_strides,
-    rows,
-    E: tl.constexpr,
-    strips,
-    kept_rows,
-    Q,
-    G,
-    tiles,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program. Each program also sums over a strip of rows."""
-    program = tl.program_id(0).to(tl.int64)
-    strip = program % strips
-    kept = program // strips % kept_rows
-    tile = program // strips // kept_rows
-    col = tile * COLS + tl.arange(0, COLS)[None, :]
-
-    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    col_is_zero = col == 0
-    if sinks_ptr is not None:
-        h = kept // G
-        g = kept % G
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-    else:
-        sinks = 0.0
-    first_row = strip * ROWS
-    while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
-        b = row // Q
-        q = row % Q
-        row_offset = (b * kept_rows + kept) * Q + q
-        mass = tl.load(mass_ptr + row_offset, row_inside)
-        peak = tl.load(peak_ptr + row_offset, row_inside)
-        grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
-        if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total_exp = _exp(sinks - shift, PRECISE)
-        total = mass + total_exp if sinks_ptr is not None else mass
-        grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
-        grad_sinks_sum_sum += tl.where(row_inside & col_is_zero, grad_sinks_sum_sum_choice, 0.0)
-        first_row += strips * ROWS
-
-    reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
-    grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
-    base_offset = (strip * kept_rows + kept) * tiles + tile
-    tl.store(
-        tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)), grad_sinks_sum_partial
-    )
-
-
-@triton.jit
 def _scaled_dot_product_attention_bool_vjp_finish(
     grad_sinks_sum_partial_ptr,
     grad_sinks_ptr,
@@ -843,161 +459,6 @@ def _scaled_dot_product_attention_bool_grad_k_sum(
     is_visible = is_allowed & is_past & is_near
     grad_k_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
     grad_k_sum = tl.sum(grad_k_sum_choice.to(COMPUTE), 1, keep_dims=True)
-    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_grad_k_sum_wide(
-    mask_ptr,
-    grad_k_sum_ptr,
-    mask_strides,
-    rows,
-    K,
-    Q,
-    G,
-    H,
-    window: tl.int64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    b_quotient = row // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    q = row % Q
-    lead = tl.cast(K, tl.int64) - Q
-    position = q + lead
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        is_near_difference = position - reach
-    first_col = _first_column(first_row, K, RAGGED)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS, RAGGED)
-        span = (first_col, K) if RAGGED else None
-        mask_row = (
-            b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
-        )
-        mask_offset = mask_row + col * mask_strides[4]
-        if mask_ptr is not None:
-            is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        lane_grad_k_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
-    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_grad_k_sum_pieces(
-    mask_ptr,
-    grad_k_sum_pieces_ptr,
-    mask_strides,
-    rows,
-    K,
-    pieces,
-    width_2,
-    Q,
-    G,
-    H,
-    window: tl.int64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, K)
-    if mask_ptr is not None:
-        b_quotient = row // Q
-        b_quotient_2 = b_quotient // G
-        b = b_quotient_2 // H
-        h = b_quotient_2 % H
-        g = b_quotient % G
-    q = row % Q
-    lead = tl.cast(K, tl.int64) - Q
-    position = q + lead
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        is_near_difference = position - reach
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        if mask_ptr is not None:
-            mask_row = (
-                b * mask_strides[0]
-                + h * mask_strides[1]
-                + g * mask_strides[2]
-                + q * mask_strides[3]
-            )
-            mask_offset = mask_row + col * mask_strides[4]
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        lane_grad_k_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
-    tl.store(grad_k_sum_pieces_ptr + row * pieces + piece, grad_k_sum, row_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_bool_grad_k_sum_join(
-    grad_k_sum_pieces_ptr,
-    grad_k_sum_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = _first_column(first_row, cols, RAGGED)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
-        span = (first_col, cols) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_k_sum_pieces = _load(grad_k_sum_pieces_ptr, row * cols + col, inside, span)
-        lane_grad_k_sum += tl.where(col_inside, grad_k_sum_pieces, 0.0)
-        first_col += COLS
-
-    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
     tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
 
 
@@ -1453,6 +914,1341 @@ def _scaled_dot_product_attention_bool_grad_v(
     is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
     grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
     tl.store(grad_v_ptr + row_offset * E + col, grad_v, row_inside & col_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_forward(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    mask_ptr,
+    sinks_ptr,
+    out_ptr,
+    mass_ptr,
+    peak_ptr,
+    out_product_ptr,
+    q_strides,
+    k_strides,
+    v_strides,
+    mask_strides,
+    sinks_strides,
+    rows,
+    E,
+    K,
+    D: tl.constexpr,
+    G,
+    H,
+    window: tl.int64,
+    scale: tl.float64,
+    USE_WINDOW: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < E
+
+    mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    if USE_WINDOW:
+        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
+    else:
+        depth_start_choice = 0
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
+    g = matrix % G
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+        is_seen_difference = lead - reach
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_t_inside = depth_t < K
+        is_seen = depth_t > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
+        v_mask = col_inside & depth_t_inside & is_seen
+        v = tl.load(v_ptr + v_depth_t + col * v_strides[3], v_mask, other=0.0)
+        depth_inside = depth < K
+        if mask_ptr is not None:
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
+            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
+        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
+            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature_inside = feature < D
+            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+            k_offset = k_depth + feature_t * k_strides[3]
+            k = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
+            logit_product = _dot(q, k, logit_product, OPERAND, PRECISION)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_past & is_near
+        logit = logit_product * scale
+        biased = logit + mask if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased, float("-inf"))
+        score_masked = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
+        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
+        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+        weight = _exp(score - shift, PRECISE)
+        weight_masked = tl.where(depth_inside, weight, 0.0)
+        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
+        mass_so_far = mass_so_far * decay + tile_mass
+        out_product_term = out_product_so_far * decay
+        out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
+        peak_so_far = new_peak
+
+    if sinks_ptr is not None:
+        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
+        top_maximum = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak_so_far
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    correction = _exp(peak_so_far - shift, PRECISE)
+    out_product = out_product_so_far * correction
+    mass = mass_so_far * correction
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+    out = out_product / tl.where(total == 0.0, 1.0, total)
+    row_offset = matrix * rows + row
+    offset = row_offset * E + col
+    inside = row_inside & col_inside
+    tl.store(out_ptr + offset, out, inside)
+    mass_mask = row_inside & (first_col == 0)
+    if mass_ptr is not None:
+        tl.store(mass_ptr + row_offset, mass, mass_mask)
+    if peak_ptr is not None:
+        tl.store(peak_ptr + row_offset, peak_so_far, mass_mask)
+    if out_product_ptr is not None:
+        tl.store(out_product_ptr + offset, out_product, inside)
+
+
+@triton.jit(do_not_specialize=["strips"])
+def _scaled_dot_product_attention_grad_sinks_sum_partial(
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_ptr,
+    out_product_ptr,
+    grad_sinks_sum_partial_ptr,
+    grad_total_sum_ptr,
+    sinks_strides,
+    grad_out_strides,
+    rows,
+    E: tl.constexpr,
+    strips,
+    kept_rows,
+    Q,
+    G,
+    tiles,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers. Each program also sums over a strip of rows."""
+    program = tl.program_id(0).to(tl.int64)
+    strip = program % strips
+    kept = program // strips
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    col_inside = col < E
+
+    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    if grad_sinks_sum_partial_ptr is not None:
+        col_is_zero = col == 0
+    h = kept // G
+    g = kept % G
+    if sinks_ptr is not None:
+        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
+    else:
+        sinks = 0.0
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
+        row_inside = row < rows
+        b = row // Q
+        q = row % Q
+        row_offset = (b * kept_rows + kept) * Q + q
+        mass = tl.load(mass_ptr + row_offset, row_inside)
+        peak = tl.load(peak_ptr + row_offset, row_inside)
+        inside = row_inside & col_inside
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
+        )
+        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
+        out_product = tl.load(out_product_ptr + row_offset * E + col, inside)
+        if sinks_ptr is not None:
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total_exp = _exp(sinks - shift, PRECISE)
+        total = mass + total_exp if sinks_ptr is not None else mass
+        grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
+        out = out_product / grad_total_sum_choice
+        grad_total_sum_choice_2 = tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
+        grad_total_sum = tl.sum(grad_total_sum_choice_2, 1, keep_dims=True)
+        if grad_sinks_sum_partial_ptr is not None:
+            grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
+            grad_sinks_sum_sum_mask = row_inside & col_is_zero
+            grad_sinks_sum_sum += tl.where(grad_sinks_sum_sum_mask, grad_sinks_sum_sum_choice, 0.0)
+        tl.store(grad_total_sum_ptr + row_offset, grad_total_sum, row_inside)
+        first_row += strips * ROWS
+
+    if grad_sinks_sum_partial_ptr is not None:
+        reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
+        grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
+        base_offset = (strip * kept_rows + kept) * tiles
+        tl.store(
+            tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)),
+            grad_sinks_sum_partial,
+        )
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_grad_q(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    mask_ptr,
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_ptr,
+    grad_total_sum_ptr,
+    grad_q_ptr,
+    q_strides,
+    k_strides,
+    v_strides,
+    mask_strides,
+    sinks_strides,
+    grad_out_strides,
+    rows,
+    D: tl.constexpr,
+    K,
+    E: tl.constexpr,
+    G,
+    H,
+    window: tl.int64,
+    scale: tl.float64,
+    USE_WINDOW: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < D
+
+    grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    if USE_WINDOW:
+        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
+    else:
+        depth_start_choice = 0
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
+    g = matrix % G
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+    row_offset = matrix * rows + row
+    peak = tl.load(peak_ptr + row_offset, row_inside)
+    if sinks_ptr is not None:
+        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    mass = tl.load(mass_ptr + row_offset, row_inside)
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
+    grad_total = -grad_total_sum
+    grad_total_masked = tl.where(total != 0.0, grad_total, 0.0)
+    if USE_WINDOW:
+        is_seen_difference = lead - reach
+    E_above_zero = tl.cast(E, tl.int64) > 0
+    grad_weight_choice = tl.where(total == 0.0, 1.0, total)
+    if USE_WINDOW:
+        may_wrap = ~cannot_wrap
+    if CAUSAL and USE_WINDOW:
+        k_test = (reach - 1 >= 0) | may_wrap
+    k_test_2 = k_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        k_base = b * k_strides[0] + h * k_strides[1]
+        depth_t_inside = depth_t < K
+        if USE_WINDOW:
+            k_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
+        k_test_3 = k_test_t if USE_WINDOW else tl.full((), True, tl.int1)
+        k_mask = tl.where(k_test_2, col_inside & depth_t_inside & k_test_3, False)
+        k_offset = k_base + depth_t * k_strides[2] + col * k_strides[3]
+        k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+        depth_inside = depth < K
+        if mask_ptr is not None:
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
+            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
+        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, E, FEATURES):
+            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
+            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature_inside = feature < E
+            grad_out_base = (
+                b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
+            )
+            grad_out_offset = (
+                grad_out_base + row * grad_out_strides[3] + feature * grad_out_strides[4]
+            )
+            grad_out_mask = row_inside & feature_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+            feature_t_inside = feature_t < E
+            v_depth = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
+            v_offset = v_depth + feature_t * v_strides[3]
+            v = tl.load(v_ptr + v_offset, depth_inside & feature_t_inside, other=0.0)
+            grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
+        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
+            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature_inside = feature < D
+            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            k_offset_t = k_base + depth * k_strides[2] + feature_t * k_strides[3]
+            k_t = tl.load(k_ptr + k_offset_t, depth_inside & feature_t_inside, other=0.0)
+            logit_product = _dot(q, k_t, logit_product, OPERAND, PRECISION)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_past & is_near
+        is_seen = depth > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        grad_weight_choice_2 = tl.where(E_above_zero, grad_weight_product / grad_weight_choice, 0.0)
+        grad_weight = grad_total_masked + tl.where(is_seen, grad_weight_choice_2, 0.0)
+        logit = logit_product * scale
+        if mask_ptr is not None:
+            biased = logit + mask
+        biased_2 = biased if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased_2, float("-inf"))
+        weight = _exp(score - shift, PRECISE)
+        grad_score = grad_weight * weight
+        grad_mask = tl.where(is_visible, grad_score, 0.0)
+        grad_mask_masked = tl.where(depth_inside, grad_mask, 0.0)
+        grad_q_product_so_far = _dot(
+            grad_mask_masked, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
+    tl.store(grad_q_ptr + row_offset * D + col, grad_q, row_inside & col_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_grad_k(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    mask_ptr,
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_ptr,
+    grad_total_sum_ptr,
+    grad_k_ptr,
+    q_strides,
+    k_strides,
+    v_strides,
+    mask_strides,
+    sinks_strides,
+    grad_out_strides,
+    rows,
+    D: tl.constexpr,
+    Q,
+    G,
+    E: tl.constexpr,
+    H,
+    window: tl.int64,
+    scale: tl.float64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < D
+
+    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), rows)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
+    b = matrix // H
+    h = matrix % H
+    lead = tl.cast(rows, tl.int64) - Q
+    is_seen = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    E_above_zero = tl.cast(E, tl.int64) > 0
+    if USE_WINDOW:
+        may_wrap = ~cannot_wrap
+    if USE_WINDOW and CAUSAL:
+        q_test = (reach - 1 >= 0) | may_wrap
+    q_test_2 = q_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+    first = _rounded_down(depth_start, DEPTH)
+    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
+    for step in range(steps * G):
+        lap = tl.cast(step // steps, tl.int64)
+        first_depth = first + step % steps * DEPTH
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_offset = (matrix * G + lap) * Q + depth
+        depth_inside = depth < Q
+        mass = tl.load(mass_ptr + depth_offset, depth_inside)
+        peak = tl.load(peak_ptr + depth_offset, depth_inside)
+        grad_total_sum = tl.load(grad_total_sum_ptr + depth_offset, depth_inside)
+        q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
+        depth_t_inside = depth_t < Q
+        q_test_t = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
+        if USE_WINDOW:
+            q_test_3 = tl.where(may_wrap, True, Q + reach - depth_t - 2 >= 0)
+        q_test_4 = q_test_3 if USE_WINDOW else tl.full((), True, tl.int1)
+        q_mask = tl.where(q_test_2, col_inside & depth_t_inside & q_test_t & q_test_4, False)
+        q_offset = q_base + depth_t * q_strides[3] + col * q_strides[4]
+        q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
+        if sinks_ptr is not None:
+            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
+            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
+        if mask_ptr is not None:
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
+            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
+            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
+        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, E, FEATURES):
+            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
+            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature_inside = feature < E
+            v_row = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
+            v_offset = v_row + feature * v_strides[3]
+            v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < E
+            grad_out_base = (
+                b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
+            )
+            grad_out_depth = grad_out_base + depth * grad_out_strides[3]
+            grad_out_offset = grad_out_depth + feature_t * grad_out_strides[4]
+            grad_out_mask = depth_inside & feature_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+            grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
+        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
+            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature_inside = feature < D
+            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
+            k_offset = k_row + feature * k_strides[3]
+            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            q_offset_t = q_base + depth * q_strides[3] + feature_t * q_strides[4]
+            q_t = tl.load(q_ptr + q_offset_t, depth_inside & feature_t_inside, other=0.0)
+            logit_product = _dot(k, q_t, logit_product, OPERAND, PRECISION)
+        position = depth + lead
+        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_past & is_near
+        if sinks_ptr is not None:
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+        grad_total = -grad_total_sum
+        grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+        grad_weight_choice = tl.where(is_seen, tl.where(E_above_zero, grad_weight_ratio, 0.0), 0.0)
+        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_choice
+        logit = logit_product * scale
+        if mask_ptr is not None:
+            biased = logit + mask
+        biased_2 = biased if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased_2, float("-inf"))
+        weight = _exp(score - shift, PRECISE)
+        grad_score = grad_weight * weight
+        grad_mask = tl.where(is_visible, grad_score, 0.0)
+        grad_mask_masked = tl.where(depth_inside, grad_mask, 0.0)
+        grad_k_product_so_far = _dot(
+            grad_mask_masked, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
+    tl.store(grad_k_ptr + (matrix * rows + row) * D + col, grad_k, row_inside & col_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_grad_v(
+    q_ptr,
+    k_ptr,
+    mask_ptr,
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_ptr,
+    grad_v_ptr,
+    q_strides,
+    k_strides,
+    mask_strides,
+    sinks_strides,
+    grad_out_strides,
+    rows,
+    E: tl.constexpr,
+    Q,
+    G,
+    D: tl.constexpr,
+    H,
+    window: tl.int64,
+    scale: tl.float64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < E
+
+    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), rows)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
+    b = matrix // H
+    h = matrix % H
+    lead = tl.cast(rows, tl.int64) - Q
+    first = _rounded_down(depth_start, DEPTH)
+    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
+    for step in range(steps * G):
+        lap = tl.cast(step // steps, tl.int64)
+        first_depth = first + step % steps * DEPTH
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_offset = (matrix * G + lap) * Q + depth
+        depth_inside = depth < Q
+        mass = tl.load(mass_ptr + depth_offset, depth_inside)
+        peak = tl.load(peak_ptr + depth_offset, depth_inside)
+        depth_t_inside = depth_t < Q
+        grad_out_base = (
+            b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
+        )
+        grad_out_offset = grad_out_base + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
+        grad_out_mask = col_inside & depth_t_inside
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+        if sinks_ptr is not None:
+            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
+            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
+        if mask_ptr is not None:
+            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
+            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
+            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
+        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
+            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature_inside = feature < D
+            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
+            k_offset = k_row + feature * k_strides[3]
+            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
+            q_offset = q_base + depth * q_strides[3] + feature_t * q_strides[4]
+            q = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
+            logit_product = _dot(k, q, logit_product, OPERAND, PRECISION)
+        if sinks_ptr is not None:
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+        position = depth + lead
+        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_past & is_near
+        logit = logit_product * scale
+        if mask_ptr is not None:
+            biased = logit + mask
+        biased_2 = biased if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased_2, float("-inf"))
+        weight = _exp(score - shift, PRECISE)
+        grad_value_term = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
+        grad_value_term_masked = tl.where(depth_inside, grad_value_term, 0.0)
+        grad_value_so_far = _dot(
+            grad_value_term_masked, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    is_seen = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
+    tl.store(grad_v_ptr + (matrix * rows + row) * E + col, grad_v, row_inside & col_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_grad_weight_product(
+    v_ptr,
+    grad_out_ptr,
+    grad_weight_product_ptr,
+    v_strides,
+    grad_out_strides,
+    rows,
+    K,
+    E: tl.constexpr,
+    H,
+    Q,
+    COMPUTE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < K
+
+    grad_weight_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    b = matrix // H
+    h = matrix % H
+    g = row // Q
+    q = row % Q
+    for first_depth in range(0, E, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_inside = depth < E
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
+        )
+        grad_out_offset = grad_out_row + depth * grad_out_strides[4]
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, row_inside & depth_inside, other=0.0)
+        depth_t_inside = depth_t < E
+        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
+        v_offset = v_depth_t + col * v_strides[2]
+        v = tl.load(v_ptr + v_offset, col_inside & depth_t_inside, other=0.0)
+        grad_weight_product_so_far = _dot(
+            grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
+        )
+
+    offset = (matrix * rows + row) * K + col
+    tl.store(grad_weight_product_ptr + offset, grad_weight_product_so_far, row_inside & col_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_grad_mask(
+    q_ptr,
+    k_ptr,
+    mask_ptr,
+    sinks_ptr,
+    mass_ptr,
+    peak_ptr,
+    grad_total_sum_ptr,
+    grad_weight_product_ptr,
+    grad_mask_ptr,
+    q_strides,
+    k_strides,
+    mask_strides,
+    sinks_strides,
+    rows,
+    K,
+    D: tl.constexpr,
+    H,
+    Q,
+    E: tl.constexpr,
+    window: tl.int64,
+    scale: tl.float64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < K
+
+    logit_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    b = matrix // H
+    h = matrix % H
+    g = row // Q
+    q = row % Q
+    for first_depth in range(0, D, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_inside = depth < D
+        q_row = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
+        q_offset = q_row + depth * q_strides[4]
+        q_2 = tl.load(q_ptr + q_offset, row_inside & depth_inside, other=0.0)
+        depth_t_inside = depth_t < D
+        k_depth_t = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
+        k_offset = k_depth_t + col * k_strides[2]
+        k = tl.load(k_ptr + k_offset, col_inside & depth_t_inside, other=0.0)
+        logit_product_so_far = _dot(q_2, k, logit_product_so_far, OPERAND, PRECISION)
+
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+    is_near = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_visible = is_past & is_near
+    row_offset = matrix * rows + row
+    mass = tl.load(mass_ptr + row_offset, row_inside)
+    if sinks_ptr is not None:
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
+    peak = tl.load(peak_ptr + row_offset, row_inside)
+    if sinks_ptr is not None:
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = top_maximum if sinks_ptr is not None else peak
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
+    grad_total = -grad_total_sum
+    is_seen = col > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    offset = row_offset * K + col
+    inside = row_inside & col_inside
+    grad_weight_product = tl.load(grad_weight_product_ptr + offset, inside)
+    grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+    grad_weight_ratio_masked = tl.where(tl.cast(E, tl.int64) > 0, grad_weight_ratio, 0.0)
+    grad_weight_ratio_masked_masked = tl.where(is_seen, grad_weight_ratio_masked, 0.0)
+    grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_ratio_masked_masked
+    logit = logit_product_so_far * scale
+    if mask_ptr is not None:
+        mask_row = (
+            b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
+        )
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_row + col * mask_strides[4], inside).to(COMPUTE)
+    else:
+        mask = 0.0
+    biased = logit + mask
+    score = tl.where(is_visible, biased, float("-inf"))
+    weight = _exp(score - shift, PRECISE)
+    grad_score = grad_weight * weight
+    grad_mask = tl.where(is_visible, grad_score, 0.0)
+    tl.store(grad_mask_ptr + offset, grad_mask, inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_vjp_finish(
+    grad_sinks_sum_partial_ptr,
+    grad_sinks_ptr,
+    rows,
+    cols,
+    tiles,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_grad_sinks_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
+        strips_2 = col // tiles
+        tiles_2 = col % tiles
+        offset = (strips_2 * rows + row) * tiles + tiles_2
+        inside = row_inside & col_inside
+        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + offset, inside)
+        lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
+        first_col += COLS
+
+    grad_sinks_sum = tl.sum(lane_grad_sinks_sum, 1, keep_dims=True)
+    grad_sinks = -grad_sinks_sum
+    tl.store(grad_sinks_ptr + row, grad_sinks, row_inside)
+
+
+@triton.jit
+def _exp(x, precise: tl.constexpr = True):
+    if x.dtype == tl.float64:
+        return tl.exp(x)
+    elif not precise:
+        return tl.exp2(x * 1.442695)
+    else:
+        # tl.exp loses about |x| ULP in rounding x * log2(e); `rest` puts that back. The factor
+        # is a little low so that `rest` has the sign of x, and an overflow is inf, not NaN.
+        x = tl.clamp(x, -128.0, 128.0, propagate_nan=tl.PropagateNan.ALL)
+        power = x * 1.4426947
+        rest = tl.fma(power, -0.6931472, x)
+        rough = tl.exp2(power)
+        return tl.fma(rough, rest, rough)
+
+
+@triton.jit
+def _isinf(x):
+    return tl.abs(x) == float("inf")
+
+
+@triton.jit
+def _max_of_floats(a, b):
+    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit(do_not_specialize=["window", "pieces"])
+def _scaled_dot_product_attention_bool_forward_pieces(
+    mask_ptr,
+    is_seen_sum_pieces_ptr,
+    mask_strides,
+    rows,
+    cols,
+    pieces,
+    width,
+    K,
+    H,
+    Q,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Few long rows: each program reduces one piece of a row."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    piece = tl.program_id(1).to(tl.int64)
+
+    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, cols)
+    if mask_ptr is not None:
+        b_quotient = row // K
+        b = b_quotient // H
+        h = b_quotient % H
+    k = row % K
+    lead = tl.cast(K, tl.int64) - Q
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
+        if mask_ptr is not None:
+            g = col // Q
+        q = col % Q
+        if mask_ptr is not None:
+            mask_row = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+            mask_offset = mask_row + g * mask_strides[2] + q * mask_strides[3]
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
+        else:
+            is_allowed = tl.full((), True, tl.int1)
+        position = q + lead
+        is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_is_seen_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+        first_col += COLS
+
+    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
+    tl.store(is_seen_sum_pieces_ptr + row * pieces + piece, is_seen_sum, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_forward_join(
+    is_seen_sum_pieces_ptr,
+    is_seen_sum_ptr,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
+        inside = row_inside & col_inside
+        is_seen_sum_pieces = tl.load(is_seen_sum_pieces_ptr + row * cols + col, inside)
+        lane_is_seen_sum += tl.where(col_inside, is_seen_sum_pieces, 0.0)
+        first_col += COLS
+
+    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
+    tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_vjp_statistics(
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_ptr,
+    out_product_ptr,
+    grad_total_sum_ptr,
+    sinks_strides,
+    grad_out_strides,
+    rows,
+    E: tl.constexpr,
+    Q,
+    G,
+    H,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
+    q = row % Q
+    mass = tl.load(mass_ptr + row, row_inside)
+    if sinks_ptr is not None:
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
+        peak = tl.load(peak_ptr + row, row_inside)
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
+    first_col = _first_column(first_row, E, RAGGED)
+    while first_col < E:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, E, COLS, RAGGED)
+        span = (first_col, E) if RAGGED else None
+        inside = row_inside & col_inside
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
+        )
+        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out = _load(grad_out_ptr, grad_out_offset, inside, span).to(COMPUTE)
+        out_product = _load(out_product_ptr, row * E + col, inside, span)
+        out = out_product / grad_total_sum_choice
+        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
+        first_col += COLS
+
+    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
+    tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _scaled_dot_product_attention_bool_grad_total_sum_pieces(
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_ptr,
+    out_product_ptr,
+    grad_total_sum_pieces_ptr,
+    sinks_strides,
+    grad_out_strides,
+    rows,
+    E: tl.constexpr,
+    pieces,
+    width,
+    Q,
+    G,
+    H,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Few long rows: each program reduces one piece of a row."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    piece = tl.program_id(1).to(tl.int64)
+
+    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, E)
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
+    q = row % Q
+    mass = tl.load(mass_ptr + row, row_inside)
+    if sinks_ptr is not None:
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
+        peak = tl.load(peak_ptr + row, row_inside)
+        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
+        inside = row_inside & col_inside
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
+        )
+        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
+        out_product = tl.load(out_product_ptr + row * E + col, inside)
+        out = out_product / grad_total_sum_choice
+        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
+        first_col += COLS
+
+    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
+    tl.store(grad_total_sum_pieces_ptr + row * pieces + piece, grad_total_sum, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_grad_total_sum_join(
+    grad_total_sum_pieces_ptr,
+    grad_total_sum_ptr,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
+        inside = row_inside & col_inside
+        grad_total_sum_pieces = _load(grad_total_sum_pieces_ptr, row * cols + col, inside, span)
+        lane_grad_total_sum += tl.where(col_inside, grad_total_sum_pieces, 0.0)
+        first_col += COLS
+
+    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
+    tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["strips"])
+def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
+    sinks_ptr,
+    mass_ptr,
+    peak_ptr,
+    grad_total_sum_ptr,
+    grad_sinks_sum_partial_ptr,
+    sinks_strides,
+    rows,
+    E: tl.constexpr,
+    strips,
+    kept_rows,
+    Q,
+    G,
+    tiles,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program. Each program also sums over a strip of rows."""
+    program = tl.program_id(0).to(tl.int64)
+    strip = program % strips
+    kept = program // strips % kept_rows
+    tile = program // strips // kept_rows
+    col = tile * COLS + tl.arange(0, COLS)[None, :]
+
+    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    col_is_zero = col == 0
+    if sinks_ptr is not None:
+        h = kept // G
+        g = kept % G
+    if sinks_ptr is not None:
+        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
+    else:
+        sinks = 0.0
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
+        row_inside = row < rows
+        b = row // Q
+        q = row % Q
+        row_offset = (b * kept_rows + kept) * Q + q
+        mass = tl.load(mass_ptr + row_offset, row_inside)
+        peak = tl.load(peak_ptr + row_offset, row_inside)
+        grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
+        if sinks_ptr is not None:
+            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = top_maximum if sinks_ptr is not None else peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total_exp = _exp(sinks - shift, PRECISE)
+        total = mass + total_exp if sinks_ptr is not None else mass
+        grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
+        grad_sinks_sum_sum += tl.where(row_inside & col_is_zero, grad_sinks_sum_sum_choice, 0.0)
+        first_row += strips * ROWS
+
+    reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
+    grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
+    base_offset = (strip * kept_rows + kept) * tiles + tile
+    tl.store(
+        tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)), grad_sinks_sum_partial
+    )
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_grad_k_sum_wide(
+    mask_ptr,
+    grad_k_sum_ptr,
+    mask_strides,
+    rows,
+    K,
+    Q,
+    G,
+    H,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
+    q = row % Q
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        is_near_difference = position - reach
+    first_col = _first_column(first_row, K, RAGGED)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS, RAGGED)
+        span = (first_col, K) if RAGGED else None
+        mask_row = (
+            b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
+        )
+        mask_offset = mask_row + col * mask_strides[4]
+        if mask_ptr is not None:
+            is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
+        else:
+            is_allowed = tl.full((), True, tl.int1)
+        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_grad_k_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+        first_col += COLS
+
+    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
+    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["window", "pieces"])
+def _scaled_dot_product_attention_bool_grad_k_sum_pieces(
+    mask_ptr,
+    grad_k_sum_pieces_ptr,
+    mask_strides,
+    rows,
+    K,
+    pieces,
+    width_2,
+    Q,
+    G,
+    H,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Few long rows: each program reduces one piece of a row."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    piece = tl.program_id(1).to(tl.int64)
+
+    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, K)
+    if mask_ptr is not None:
+        b_quotient = row // Q
+        b_quotient_2 = b_quotient // G
+        b = b_quotient_2 // H
+        h = b_quotient_2 % H
+        g = b_quotient % G
+    q = row % Q
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        is_near_difference = position - reach
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
+        if mask_ptr is not None:
+            mask_row = (
+                b * mask_strides[0]
+                + h * mask_strides[1]
+                + g * mask_strides[2]
+                + q * mask_strides[3]
+            )
+            mask_offset = mask_row + col * mask_strides[4]
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
+        else:
+            is_allowed = tl.full((), True, tl.int1)
+        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_grad_k_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+        first_col += COLS
+
+    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
+    tl.store(grad_k_sum_pieces_ptr + row * pieces + piece, grad_k_sum, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_grad_k_sum_join(
+    grad_k_sum_pieces_ptr,
+    grad_k_sum_ptr,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
+        inside = row_inside & col_inside
+        grad_k_sum_pieces = _load(grad_k_sum_pieces_ptr, row * cols + col, inside, span)
+        lane_grad_k_sum += tl.where(col_inside, grad_k_sum_pieces, 0.0)
+        first_col += COLS
+
+    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
+    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -2189,225 +2985,6 @@ def _scaled_dot_product_attention_bool_tangent_out(
     tl.store(tangent_out_ptr + row_offset * E + col, tangent_out_2, row_inside & col_inside)
 
 
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_forward(
-    q_ptr,
-    k_ptr,
-    v_ptr,
-    mask_ptr,
-    sinks_ptr,
-    out_ptr,
-    mass_ptr,
-    peak_ptr,
-    out_product_ptr,
-    q_strides,
-    k_strides,
-    v_strides,
-    mask_strides,
-    sinks_strides,
-    rows,
-    E,
-    K,
-    D: tl.constexpr,
-    G,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
-    CAUSAL: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < E
-
-    mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    if USE_WINDOW:
-        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
-    else:
-        depth_start_choice = 0
-    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
-    position = row + lead
-    if USE_WINDOW:
-        is_near_difference = position - reach
-        is_seen_difference = lead - reach
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_inside = depth_t < K
-        is_seen = depth_t > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
-        v_mask = col_inside & depth_t_inside & is_seen
-        v = tl.load(v_ptr + v_depth_t + col * v_strides[3], v_mask, other=0.0)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
-            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
-        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < D
-            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-            k_offset = k_depth + feature_t * k_strides[3]
-            k = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
-            logit_product = _dot(q, k, logit_product, OPERAND, PRECISION)
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_past & is_near
-        logit = logit_product * scale
-        biased = logit + mask if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased, float("-inf"))
-        score_masked = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        weight = _exp(score - shift, PRECISE)
-        weight_masked = tl.where(depth_inside, weight, 0.0)
-        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
-        mass_so_far = mass_so_far * decay + tile_mass
-        out_product_term = out_product_so_far * decay
-        out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
-        peak_so_far = new_peak
-
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        top_maximum = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak_so_far
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift, PRECISE)
-    out_product = out_product_so_far * correction
-    mass = mass_so_far * correction
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    out = out_product / tl.where(total == 0.0, 1.0, total)
-    row_offset = matrix * rows + row
-    offset = row_offset * E + col
-    inside = row_inside & col_inside
-    tl.store(out_ptr + offset, out, inside)
-    mass_mask = row_inside & (first_col == 0)
-    if mass_ptr is not None:
-        tl.store(mass_ptr + row_offset, mass, mass_mask)
-    if peak_ptr is not None:
-        tl.store(peak_ptr + row_offset, peak_so_far, mass_mask)
-    if out_product_ptr is not None:
-        tl.store(out_product_ptr + offset, out_product, inside)
-
-
-@triton.jit(do_not_specialize=["strips"])
-def _scaled_dot_product_attention_grad_sinks_sum_partial(
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    out_product_ptr,
-    grad_sinks_sum_partial_ptr,
-    grad_total_sum_ptr,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    strips,
-    kept_rows,
-    Q,
-    G,
-    tiles,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Whole rows, held in registers. Each program also sums over a strip of rows."""
-    program = tl.program_id(0).to(tl.int64)
-    strip = program % strips
-    kept = program // strips
-    col = tl.arange(0, COLS)[None, :].to(tl.int64)
-    col_inside = col < E
-
-    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    if grad_sinks_sum_partial_ptr is not None:
-        col_is_zero = col == 0
-    h = kept // G
-    g = kept % G
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-    else:
-        sinks = 0.0
-    first_row = strip * ROWS
-    while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
-        b = row // Q
-        q = row % Q
-        row_offset = (b * kept_rows + kept) * Q + q
-        mass = tl.load(mass_ptr + row_offset, row_inside)
-        peak = tl.load(peak_ptr + row_offset, row_inside)
-        inside = row_inside & col_inside
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + col * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
-        out_product = tl.load(out_product_ptr + row_offset * E + col, inside)
-        if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total_exp = _exp(sinks - shift, PRECISE)
-        total = mass + total_exp if sinks_ptr is not None else mass
-        grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
-        out = out_product / grad_total_sum_choice
-        grad_total_sum_choice_2 = tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
-        grad_total_sum = tl.sum(grad_total_sum_choice_2, 1, keep_dims=True)
-        if grad_sinks_sum_partial_ptr is not None:
-            grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
-            grad_sinks_sum_sum_mask = row_inside & col_is_zero
-            grad_sinks_sum_sum += tl.where(grad_sinks_sum_sum_mask, grad_sinks_sum_sum_choice, 0.0)
-        tl.store(grad_total_sum_ptr + row_offset, grad_total_sum, row_inside)
-        first_row += strips * ROWS
-
-    if grad_sinks_sum_partial_ptr is not None:
-        reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
-        grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
-        base_offset = (strip * kept_rows + kept) * tiles
-        tl.store(
-            tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)),
-            grad_sinks_sum_partial,
-        )
-
-
 @triton.jit
 def _scaled_dot_product_attention_vjp_statistics(
     sinks_ptr,
@@ -2638,483 +3215,6 @@ def _scaled_dot_product_attention_vjp_wide(
     )
 
 
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_grad_q(
-    q_ptr,
-    k_ptr,
-    v_ptr,
-    mask_ptr,
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_total_sum_ptr,
-    grad_q_ptr,
-    q_strides,
-    k_strides,
-    v_strides,
-    mask_strides,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    D: tl.constexpr,
-    K,
-    E: tl.constexpr,
-    G,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
-    CAUSAL: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < D
-
-    grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    if USE_WINDOW:
-        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
-    else:
-        depth_start_choice = 0
-    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
-    position = row + lead
-    if USE_WINDOW:
-        is_near_difference = position - reach
-    row_offset = matrix * rows + row
-    peak = tl.load(peak_ptr + row_offset, row_inside)
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    mass = tl.load(mass_ptr + row_offset, row_inside)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
-    grad_total = -grad_total_sum
-    grad_total_masked = tl.where(total != 0.0, grad_total, 0.0)
-    if USE_WINDOW:
-        is_seen_difference = lead - reach
-    E_above_zero = tl.cast(E, tl.int64) > 0
-    grad_weight_choice = tl.where(total == 0.0, 1.0, total)
-    if USE_WINDOW:
-        may_wrap = ~cannot_wrap
-    if CAUSAL and USE_WINDOW:
-        k_test = (reach - 1 >= 0) | may_wrap
-    k_test_2 = k_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        k_base = b * k_strides[0] + h * k_strides[1]
-        depth_t_inside = depth_t < K
-        if USE_WINDOW:
-            k_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
-        k_test_3 = k_test_t if USE_WINDOW else tl.full((), True, tl.int1)
-        k_mask = tl.where(k_test_2, col_inside & depth_t_inside & k_test_3, False)
-        k_offset = k_base + depth_t * k_strides[2] + col * k_strides[3]
-        k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
-            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
-        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, E, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < E
-            grad_out_base = (
-                b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
-            )
-            grad_out_offset = (
-                grad_out_base + row * grad_out_strides[3] + feature * grad_out_strides[4]
-            )
-            grad_out_mask = row_inside & feature_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-            feature_t_inside = feature_t < E
-            v_depth = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
-            v_offset = v_depth + feature_t * v_strides[3]
-            v = tl.load(v_ptr + v_offset, depth_inside & feature_t_inside, other=0.0)
-            grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
-        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < D
-            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            k_offset_t = k_base + depth * k_strides[2] + feature_t * k_strides[3]
-            k_t = tl.load(k_ptr + k_offset_t, depth_inside & feature_t_inside, other=0.0)
-            logit_product = _dot(q, k_t, logit_product, OPERAND, PRECISION)
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_past & is_near
-        is_seen = depth > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        grad_weight_choice_2 = tl.where(E_above_zero, grad_weight_product / grad_weight_choice, 0.0)
-        grad_weight = grad_total_masked + tl.where(is_seen, grad_weight_choice_2, 0.0)
-        logit = logit_product * scale
-        if mask_ptr is not None:
-            biased = logit + mask
-        biased_2 = biased if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased_2, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_score = grad_weight * weight
-        grad_mask = tl.where(is_visible, grad_score, 0.0)
-        grad_mask_masked = tl.where(depth_inside, grad_mask, 0.0)
-        grad_q_product_so_far = _dot(
-            grad_mask_masked, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
-    tl.store(grad_q_ptr + row_offset * D + col, grad_q, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_grad_k(
-    q_ptr,
-    k_ptr,
-    v_ptr,
-    mask_ptr,
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_total_sum_ptr,
-    grad_k_ptr,
-    q_strides,
-    k_strides,
-    v_strides,
-    mask_strides,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    D: tl.constexpr,
-    Q,
-    G,
-    E: tl.constexpr,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < D
-
-    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), rows)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
-    b = matrix // H
-    h = matrix % H
-    lead = tl.cast(rows, tl.int64) - Q
-    is_seen = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    E_above_zero = tl.cast(E, tl.int64) > 0
-    if USE_WINDOW:
-        may_wrap = ~cannot_wrap
-    if USE_WINDOW and CAUSAL:
-        q_test = (reach - 1 >= 0) | may_wrap
-    q_test_2 = q_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
-    first = _rounded_down(depth_start, DEPTH)
-    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
-    for step in range(steps * G):
-        lap = tl.cast(step // steps, tl.int64)
-        first_depth = first + step % steps * DEPTH
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_offset = (matrix * G + lap) * Q + depth
-        depth_inside = depth < Q
-        mass = tl.load(mass_ptr + depth_offset, depth_inside)
-        peak = tl.load(peak_ptr + depth_offset, depth_inside)
-        grad_total_sum = tl.load(grad_total_sum_ptr + depth_offset, depth_inside)
-        q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
-        depth_t_inside = depth_t < Q
-        q_test_t = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
-        if USE_WINDOW:
-            q_test_3 = tl.where(may_wrap, True, Q + reach - depth_t - 2 >= 0)
-        q_test_4 = q_test_3 if USE_WINDOW else tl.full((), True, tl.int1)
-        q_mask = tl.where(q_test_2, col_inside & depth_t_inside & q_test_t & q_test_4, False)
-        q_offset = q_base + depth_t * q_strides[3] + col * q_strides[4]
-        q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
-        if sinks_ptr is not None:
-            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
-        if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
-            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
-            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
-        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, E, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < E
-            v_row = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
-            v_offset = v_row + feature * v_strides[3]
-            v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < E
-            grad_out_base = (
-                b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
-            )
-            grad_out_depth = grad_out_base + depth * grad_out_strides[3]
-            grad_out_offset = grad_out_depth + feature_t * grad_out_strides[4]
-            grad_out_mask = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-            grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
-        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < D
-            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            k_offset = k_row + feature * k_strides[3]
-            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            q_offset_t = q_base + depth * q_strides[3] + feature_t * q_strides[4]
-            q_t = tl.load(q_ptr + q_offset_t, depth_inside & feature_t_inside, other=0.0)
-            logit_product = _dot(k, q_t, logit_product, OPERAND, PRECISION)
-        position = depth + lead
-        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_past & is_near
-        if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        grad_total = -grad_total_sum
-        grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-        grad_weight_choice = tl.where(is_seen, tl.where(E_above_zero, grad_weight_ratio, 0.0), 0.0)
-        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_choice
-        logit = logit_product * scale
-        if mask_ptr is not None:
-            biased = logit + mask
-        biased_2 = biased if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased_2, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_score = grad_weight * weight
-        grad_mask = tl.where(is_visible, grad_score, 0.0)
-        grad_mask_masked = tl.where(depth_inside, grad_mask, 0.0)
-        grad_k_product_so_far = _dot(
-            grad_mask_masked, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
-    tl.store(grad_k_ptr + (matrix * rows + row) * D + col, grad_k, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_grad_v(
-    q_ptr,
-    k_ptr,
-    mask_ptr,
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_v_ptr,
-    q_strides,
-    k_strides,
-    mask_strides,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    Q,
-    G,
-    D: tl.constexpr,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < E
-
-    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), rows)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
-    b = matrix // H
-    h = matrix % H
-    lead = tl.cast(rows, tl.int64) - Q
-    first = _rounded_down(depth_start, DEPTH)
-    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
-    for step in range(steps * G):
-        lap = tl.cast(step // steps, tl.int64)
-        first_depth = first + step % steps * DEPTH
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_offset = (matrix * G + lap) * Q + depth
-        depth_inside = depth < Q
-        mass = tl.load(mass_ptr + depth_offset, depth_inside)
-        peak = tl.load(peak_ptr + depth_offset, depth_inside)
-        depth_t_inside = depth_t < Q
-        grad_out_base = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
-        )
-        grad_out_offset = grad_out_base + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
-        grad_out_mask = col_inside & depth_t_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-        if sinks_ptr is not None:
-            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
-        if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
-            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
-            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
-        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < D
-            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            k_offset = k_row + feature * k_strides[3]
-            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
-            q_offset = q_base + depth * q_strides[3] + feature_t * q_strides[4]
-            q = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
-            logit_product = _dot(k, q, logit_product, OPERAND, PRECISION)
-        if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        position = depth + lead
-        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_past & is_near
-        logit = logit_product * scale
-        if mask_ptr is not None:
-            biased = logit + mask
-        biased_2 = biased if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased_2, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_value_term = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
-        grad_value_term_masked = tl.where(depth_inside, grad_value_term, 0.0)
-        grad_value_so_far = _dot(
-            grad_value_term_masked, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    is_seen = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
-    tl.store(grad_v_ptr + (matrix * rows + row) * E + col, grad_v, row_inside & col_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_grad_weight_product(
-    v_ptr,
-    grad_out_ptr,
-    grad_weight_product_ptr,
-    v_strides,
-    grad_out_strides,
-    rows,
-    K,
-    E: tl.constexpr,
-    H,
-    Q,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-
-    grad_weight_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    b = matrix // H
-    h = matrix % H
-    g = row // Q
-    q = row % Q
-    for first_depth in range(0, E, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < E
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + depth * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < E
-        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
-        v_offset = v_depth_t + col * v_strides[2]
-        v = tl.load(v_ptr + v_offset, col_inside & depth_t_inside, other=0.0)
-        grad_weight_product_so_far = _dot(
-            grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
-        )
-
-    offset = (matrix * rows + row) * K + col
-    tl.store(grad_weight_product_ptr + offset, grad_weight_product_so_far, row_inside & col_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
 def _scaled_dot_product_attention_grad_weight_product_pieces(
     v_ptr,
@@ -3206,110 +3306,6 @@ def _scaled_dot_product_attention_grad_weight_product_join(
 
     grad_weight_product = tl.sum(lane_grad_weight_product, 1, keep_dims=True)
     tl.store(grad_weight_product_ptr + row, grad_weight_product, row_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_grad_mask(
-    q_ptr,
-    k_ptr,
-    mask_ptr,
-    sinks_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_total_sum_ptr,
-    grad_weight_product_ptr,
-    grad_mask_ptr,
-    q_strides,
-    k_strides,
-    mask_strides,
-    sinks_strides,
-    rows,
-    K,
-    D: tl.constexpr,
-    H,
-    Q,
-    E: tl.constexpr,
-    window: tl.int64,
-    scale: tl.float64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-
-    logit_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    b = matrix // H
-    h = matrix % H
-    g = row // Q
-    q = row % Q
-    for first_depth in range(0, D, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < D
-        q_row = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
-        q_offset = q_row + depth * q_strides[4]
-        q_2 = tl.load(q_ptr + q_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < D
-        k_depth_t = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
-        k_offset = k_depth_t + col * k_strides[2]
-        k = tl.load(k_ptr + k_offset, col_inside & depth_t_inside, other=0.0)
-        logit_product_so_far = _dot(q_2, k, logit_product_so_far, OPERAND, PRECISION)
-
-    lead = tl.cast(K, tl.int64) - Q
-    position = q + lead
-    is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    is_near = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    is_visible = is_past & is_near
-    row_offset = matrix * rows + row
-    mass = tl.load(mass_ptr + row_offset, row_inside)
-    if sinks_ptr is not None:
-        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
-    peak = tl.load(peak_ptr + row_offset, row_inside)
-    if sinks_ptr is not None:
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
-    grad_total = -grad_total_sum
-    is_seen = col > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    offset = row_offset * K + col
-    inside = row_inside & col_inside
-    grad_weight_product = tl.load(grad_weight_product_ptr + offset, inside)
-    grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-    grad_weight_ratio_masked = tl.where(tl.cast(E, tl.int64) > 0, grad_weight_ratio, 0.0)
-    grad_weight_ratio_masked_masked = tl.where(is_seen, grad_weight_ratio_masked, 0.0)
-    grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_ratio_masked_masked
-    logit = logit_product_so_far * scale
-    if mask_ptr is not None:
-        mask_row = (
-            b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
-        )
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_row + col * mask_strides[4], inside).to(COMPUTE)
-    else:
-        mask = 0.0
-    biased = logit + mask
-    score = tl.where(is_visible, biased, float("-inf"))
-    weight = _exp(score - shift, PRECISE)
-    grad_score = grad_weight * weight
-    grad_mask = tl.where(is_visible, grad_score, 0.0)
-    tl.store(grad_mask_ptr + offset, grad_mask, inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -3462,40 +3458,6 @@ def _scaled_dot_product_attention_grad_mask_join(
     grad_score = grad_weight * weight
     grad_mask = tl.where(is_visible, grad_score, 0.0)
     tl.store(grad_mask_ptr + row, grad_mask, row_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_vjp_finish(
-    grad_sinks_sum_partial_ptr,
-    grad_sinks_ptr,
-    rows,
-    cols,
-    tiles,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_sinks_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        strips_2 = col // tiles
-        tiles_2 = col % tiles
-        offset = (strips_2 * rows + row) * tiles + tiles_2
-        inside = row_inside & col_inside
-        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + offset, inside)
-        lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
-        first_col += COLS
-
-    grad_sinks_sum = tl.sum(lane_grad_sinks_sum, 1, keep_dims=True)
-    grad_sinks = -grad_sinks_sum
-    tl.store(grad_sinks_ptr + row, grad_sinks, row_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -3956,8 +3918,9 @@ def _scaled_dot_product_attention_jvp(
     tl.store(tangent_out_ptr + offset, tangent_out_2, row_inside & col_inside)
 
 
-def _prepare(inputs, scale, causal, window):
+def _prepare(op, inputs, scale, causal, window):
     call = _Call(
+        op,
         inputs,
         {
             "scale": None if scale is None else _number("scale", scale, float),
@@ -3998,104 +3961,52 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
     is_seen_sum_pieces = (
         call.scratch(B * H * K * pieces) if G * Q >= 1024 and B * H * K <= 16384 else None
     )
-    window = call.params["window"]
     causal = call.params["causal"]
+    window = call.params["window"]
+    precise = call.is_precise("M", "T")
     D = call.size["D"]
-    scale = call.params["scale"]
     if not (G * Q >= 1024 and B * H * K <= 16384) and (is_seen_sum is not None or mask is not None):
-        grid, tiling = _tall_tiling(B * H * K, G * Q)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _tall_tiling(B * H * K, G * Q)
         call.launch(
             _scaled_dot_product_attention_bool_forward_is_seen_sum,
-            grid,
-            mask,
-            is_seen_sum,
-            call.stride["mask"],
-            B * H * K,
-            G * Q,
-            K,
-            H,
-            Q,
-            window,
+            tiling,
+            (mask, is_seen_sum),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            enable_fp_fusion=False,
         )
     if G * Q >= 1024 and B * H * K <= 16384:
-        grid, tiling = _pieces_tiling(B * H * K, pieces, width, tall=True)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _pieces_tiling(B * H * K, G * Q, pieces, width, tall=True)
         call.launch(
             _scaled_dot_product_attention_bool_forward_pieces,
-            grid,
-            mask,
-            is_seen_sum_pieces,
-            call.stride["mask"],
-            B * H * K,
-            G * Q,
-            pieces,
-            width,
-            K,
-            H,
-            Q,
-            window,
+            tiling,
+            (mask, is_seen_sum_pieces),
+            pieces=pieces,
+            width=width,
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            enable_fp_fusion=False,
         )
     if G * Q >= 1024 and B * H * K <= 16384 and (is_seen_sum is not None or mask is not None):
-        grid, tiling = _tall_tiling(B * H * K, pieces)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _tall_tiling(B * H * K, pieces)
         call.launch(
             _scaled_dot_product_attention_bool_forward_join,
-            grid,
-            is_seen_sum_pieces,
-            is_seen_sum,
-            B * H * K,
-            pieces,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            tiling,
+            (is_seen_sum_pieces, is_seen_sum),
+            enable_fp_fusion=False,
         )
-    operand = call.operand_dtype("T")
-    precise = call.is_precise("T", "M")
-    grid, tiling = _product_tiling(
-        B * H * G, Q, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D
+    tiling = _product_tiling(
+        B * H * G, Q, E, call.operand_dtype("T"), held=(1, 1), loads=(1, 1, 1, 1), features=D
     )
-    tiling = tiling | {"enable_fp_fusion": False}
     call.launch(
         _scaled_dot_product_attention_bool_forward_out,
-        grid,
-        q,
-        k,
-        v,
-        mask,
-        sinks,
-        is_seen_sum,
-        out,
-        mass,
-        peak,
-        out_product,
-        call.stride["q"],
-        call.stride["k"],
-        call.stride["v"],
-        call.stride["mask"],
-        call.stride["sinks"],
-        Q,
-        E,
-        K,
-        D,
-        G,
-        H,
-        window,
-        scale,
+        tiling,
+        (q, k, v, mask, sinks, is_seen_sum, out, mass, peak, out_product),
         USE_WINDOW=window > 0,
         CAUSAL=causal,
-        COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        OPERAND=operand,
         PRECISION="ieee",
-        **tiling,
+        enable_fp_fusion=False,
     )
     return out, mass, peak, out_product, is_seen_sum
 
@@ -4137,166 +4048,86 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
         if K >= 65536 and B * H * G * Q <= 127 and grad_k_sum is not None
         else None
     )
-    window = call.params["window"]
+    precise = call.is_precise("T")
     causal = call.params["causal"]
+    window = call.params["window"]
+    precise_2 = call.is_precise("M")
+    precise_3 = call.is_precise("M", "T")
     D = call.size["D"]
-    scale = call.params["scale"]
+    precise_4 = call.is_precise("M", "S", "T")
     if E <= 8192:
-        precise = call.is_precise("T")
-        grid, tiling = _row_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _row_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
         call.launch(
             _scaled_dot_product_attention_bool_grad_sinks_sum_partial,
-            grid,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            out_product,
-            grad_sinks_sum_partial,
-            grad_total_sum,
-            call.stride["sinks"],
-            call.stride["grad_out"],
-            B * Q,
-            E,
-            strips,
-            H * G,
-            Q,
-            G,
-            tiles,
-            COMPUTE=call.tl_dtype["real"],
+            tiling,
+            (sinks, grad_out, mass, peak, out_product, grad_sinks_sum_partial, grad_total_sum),
+            strips=strips,
+            kept_rows=H * G,
+            tiles=tiles,
             PRECISE=precise,
-            **tiling,
+            enable_fp_fusion=False,
         )
     if E > 8192 and not (E >= 65536 and B * H * G * Q <= 127):
         ragged = call.is_ragged(B * H * G * Q, E, grad_out, out_product)
-        precise = call.is_precise("T")
-        grid, tiling = _loop_tiling(B * H * G * Q, E, accumulators=1, items=16 if precise else 32)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _loop_tiling(B * H * G * Q, E, accumulators=1, items=16 if precise else 32)
         call.launch(
             _scaled_dot_product_attention_bool_vjp_statistics,
-            grid,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            out_product,
-            grad_total_sum,
-            call.stride["sinks"],
-            call.stride["grad_out"],
-            B * H * G * Q,
-            E,
-            Q,
-            G,
-            H,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
+            tiling,
+            (sinks, grad_out, mass, peak, out_product, grad_total_sum),
             RAGGED=ragged,
-            **tiling,
+            PRECISE=precise,
+            enable_fp_fusion=False,
         )
     if E >= 65536 and B * H * G * Q <= 127:
-        precise = call.is_precise("T")
-        grid, tiling = _pieces_tiling(B * H * G * Q, pieces, width)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _pieces_tiling(B * H * G * Q, E, pieces, width)
         call.launch(
             _scaled_dot_product_attention_bool_grad_total_sum_pieces,
-            grid,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            out_product,
-            grad_total_sum_pieces,
-            call.stride["sinks"],
-            call.stride["grad_out"],
-            B * H * G * Q,
-            E,
-            pieces,
-            width,
-            Q,
-            G,
-            H,
-            COMPUTE=call.tl_dtype["real"],
+            tiling,
+            (sinks, grad_out, mass, peak, out_product, grad_total_sum_pieces),
+            pieces=pieces,
+            width=width,
             PRECISE=precise,
-            **tiling,
+            enable_fp_fusion=False,
         )
         ragged = call.is_ragged(B * H * G * Q, pieces, grad_total_sum_pieces)
-        precise = True
-        grid, tiling = _loop_tiling(
-            B * H * G * Q, pieces, accumulators=1, items=16 if precise else 32
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _loop_tiling(B * H * G * Q, pieces, accumulators=1)
         call.launch(
             _scaled_dot_product_attention_bool_grad_total_sum_join,
-            grid,
-            grad_total_sum_pieces,
-            grad_total_sum,
-            B * H * G * Q,
-            pieces,
-            COMPUTE=call.tl_dtype["real"],
+            tiling,
+            (grad_total_sum_pieces, grad_total_sum),
             RAGGED=ragged,
-            **tiling,
+            enable_fp_fusion=False,
         )
     if E > 8192 and grad_sinks is not None:
-        precise = True
-        grid, tiling = _pointwise_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _pointwise_tiling(B * Q, E, strips * H * G)
         call.launch(
             _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide,
-            grid,
-            sinks,
-            mass,
-            peak,
-            grad_total_sum,
-            grad_sinks_sum_partial,
-            call.stride["sinks"],
-            B * Q,
-            E,
-            strips,
-            H * G,
-            Q,
-            G,
-            tiles,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            **tiling,
+            tiling,
+            (sinks, mass, peak, grad_total_sum, grad_sinks_sum_partial),
+            strips=strips,
+            kept_rows=H * G,
+            tiles=tiles,
+            PRECISE=True,
+            enable_fp_fusion=False,
         )
     if grad_sinks is not None:
-        precise = True
-        grid, tiling = _loop_tiling(
-            H * G, strips * tiles, accumulators=1, items=16 if precise else 32
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _loop_tiling(H * G, strips * tiles, accumulators=1)
         call.launch(
             _scaled_dot_product_attention_bool_vjp_finish,
-            grid,
-            grad_sinks_sum_partial,
-            grad_sinks,
-            H * G,
-            strips * tiles,
-            tiles,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            tiling,
+            (grad_sinks_sum_partial, grad_sinks),
+            tiles=tiles,
+            enable_fp_fusion=False,
         )
     if K <= 8192 and grad_k is not None and mask is not None:
-        grid, tiling = _row_tiling(B * H * G * Q, K)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _row_tiling(B * H * G * Q, K)
         call.launch(
             _scaled_dot_product_attention_bool_grad_k_sum,
-            grid,
-            mask,
-            grad_k_sum,
-            call.stride["mask"],
-            B * H * G * Q,
-            K,
-            Q,
-            G,
-            H,
-            window,
+            tiling,
+            (mask, grad_k_sum),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            enable_fp_fusion=False,
         )
     if (
         K > 8192
@@ -4305,200 +4136,113 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
         and mask is not None
     ):
         ragged = call.is_ragged(B * H * G * Q, K, mask)
-        precise = call.is_precise("M")
-        grid, tiling = _loop_tiling(B * H * G * Q, K, accumulators=1, items=16 if precise else 32)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _loop_tiling(B * H * G * Q, K, accumulators=1, items=16 if precise_2 else 32)
         call.launch(
             _scaled_dot_product_attention_bool_grad_k_sum_wide,
-            grid,
-            mask,
-            grad_k_sum,
-            call.stride["mask"],
-            B * H * G * Q,
-            K,
-            Q,
-            G,
-            H,
-            window,
+            tiling,
+            (mask, grad_k_sum),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            **tiling,
+            enable_fp_fusion=False,
         )
     if K >= 65536 and B * H * G * Q <= 127 and grad_k_sum is not None:
-        grid, tiling = _pieces_tiling(B * H * G * Q, pieces_2, width_2)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _pieces_tiling(B * H * G * Q, K, pieces_2, width_2)
         call.launch(
             _scaled_dot_product_attention_bool_grad_k_sum_pieces,
-            grid,
-            mask,
-            grad_k_sum_pieces,
-            call.stride["mask"],
-            B * H * G * Q,
-            K,
-            pieces_2,
-            width_2,
-            Q,
-            G,
-            H,
-            window,
+            tiling,
+            (mask, grad_k_sum_pieces),
+            pieces=pieces_2,
+            width_2=width_2,
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            enable_fp_fusion=False,
         )
     if K >= 65536 and B * H * G * Q <= 127 and grad_k is not None and mask is not None:
         ragged = call.is_ragged(B * H * G * Q, pieces_2, grad_k_sum_pieces)
-        precise = True
-        grid, tiling = _loop_tiling(
-            B * H * G * Q, pieces_2, accumulators=1, items=16 if precise else 32
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _loop_tiling(B * H * G * Q, pieces_2, accumulators=1)
         call.launch(
             _scaled_dot_product_attention_bool_grad_k_sum_join,
-            grid,
-            grad_k_sum_pieces,
-            grad_k_sum,
-            B * H * G * Q,
-            pieces_2,
-            COMPUTE=call.tl_dtype["real"],
+            tiling,
+            (grad_k_sum_pieces, grad_k_sum),
             RAGGED=ragged,
-            **tiling,
+            enable_fp_fusion=False,
         )
     if grad_q is not None:
-        operand = call.operand_dtype("T")
-        precise = call.is_precise("T", "M")
-        grid, tiling = _product_tiling(
+        tiling = _product_tiling(
             B * H * G,
             Q,
             D,
-            operand,
+            call.operand_dtype("T"),
             held=(1, 2),
             loads=(1, 1, 2, 2),
             features=max(E, D),
             stats=True,
         )
-        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_bool_grad_q,
-            grid,
-            q,
-            k,
-            v,
-            mask,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            is_seen_sum,
-            grad_total_sum,
-            grad_q,
-            call.stride["q"],
-            call.stride["k"],
-            call.stride["v"],
-            call.stride["mask"],
-            call.stride["sinks"],
-            call.stride["grad_out"],
-            Q,
-            D,
-            K,
-            E,
-            G,
-            H,
-            window,
-            scale,
+            tiling,
+            (q, k, v, mask, sinks, grad_out, mass, peak, is_seen_sum, grad_total_sum, grad_q),
             USE_WINDOW=window > 0,
             CAUSAL=causal,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            OPERAND=operand,
+            PRECISE=precise_3,
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     if grad_k is not None:
-        operand = call.operand_dtype("T")
-        precise = call.is_precise("T", "M", "S")
-        grid, tiling = _product_tiling(
-            B * H, K, D, operand, held=(1, 2), loads=(1, 1, 2, 2), features=max(E, D), stats=True
+        tiling = _product_tiling(
+            B * H,
+            K,
+            D,
+            call.operand_dtype("T"),
+            held=(1, 2),
+            loads=(1, 1, 2, 2),
+            features=max(E, D),
+            stats=True,
         )
-        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_bool_grad_k,
-            grid,
-            q,
-            k,
-            v,
-            mask,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            is_seen_sum,
-            grad_total_sum,
-            grad_k_sum,
-            grad_k,
-            call.stride["q"],
-            call.stride["k"],
-            call.stride["v"],
-            call.stride["mask"],
-            call.stride["sinks"],
-            call.stride["grad_out"],
-            K,
-            D,
-            Q,
-            G,
-            E,
-            H,
-            window,
-            scale,
+            tiling,
+            (
+                q,
+                k,
+                v,
+                mask,
+                sinks,
+                grad_out,
+                mass,
+                peak,
+                is_seen_sum,
+                grad_total_sum,
+                grad_k_sum,
+                grad_k,
+            ),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            OPERAND=operand,
+            PRECISE=precise_4,
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     if grad_v is not None:
-        operand = call.operand_dtype("T")
-        precise = call.is_precise("T", "S", "M")
-        grid, tiling = _product_tiling(
-            B * H, K, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D, stats=True
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_v,
-            grid,
-            q,
-            k,
-            mask,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            is_seen_sum,
-            grad_v,
-            call.stride["q"],
-            call.stride["k"],
-            call.stride["mask"],
-            call.stride["sinks"],
-            call.stride["grad_out"],
+        tiling = _product_tiling(
+            B * H,
             K,
             E,
-            Q,
-            G,
-            D,
-            H,
-            window,
-            scale,
+            call.operand_dtype("T"),
+            held=(1, 1),
+            loads=(1, 1, 1, 1),
+            features=D,
+            stats=True,
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_grad_v,
+            tiling,
+            (q, k, mask, sinks, grad_out, mass, peak, is_seen_sum, grad_v),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            OPERAND=operand,
+            PRECISE=precise_4,
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     return grad_q, grad_k, grad_v, None, grad_sinks
 
@@ -4554,30 +4298,21 @@ def _jvp_bool(
         if G * Q >= 1024 and B * H * K <= 16384 and tangent_out_sum_2 is not None
         else None
     )
-    window = call.params["window"]
     causal = call.params["causal"]
+    window = call.params["window"]
+    precise = call.is_precise("M")
+    precise_2 = call.is_precise("M", "T")
     E = call.size["E"]
     D = call.size["D"]
-    scale = call.params["scale"]
     if K <= 8192 and tangent_out is not None and mask is not None:
-        grid, tiling = _row_tiling(B * H * G * Q, K)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _row_tiling(B * H * G * Q, K)
         call.launch(
             _scaled_dot_product_attention_bool_tangent_out_sum,
-            grid,
-            mask,
-            tangent_out_sum,
-            call.stride["mask"],
-            B * H * G * Q,
-            K,
-            Q,
-            G,
-            H,
-            window,
+            tiling,
+            (mask, tangent_out_sum),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            enable_fp_fusion=False,
         )
     if (
         K > 8192
@@ -4586,168 +4321,101 @@ def _jvp_bool(
         and mask is not None
     ):
         ragged = call.is_ragged(B * H * G * Q, K, mask)
-        precise = call.is_precise("M")
-        grid, tiling = _loop_tiling(B * H * G * Q, K, accumulators=1, items=16 if precise else 32)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _loop_tiling(B * H * G * Q, K, accumulators=1, items=16 if precise else 32)
         call.launch(
             _scaled_dot_product_attention_bool_jvp_wide,
-            grid,
-            mask,
-            tangent_out_sum,
-            call.stride["mask"],
-            B * H * G * Q,
-            K,
-            Q,
-            G,
-            H,
-            window,
+            tiling,
+            (mask, tangent_out_sum),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
-            **tiling,
+            enable_fp_fusion=False,
         )
     if K >= 65536 and B * H * G * Q <= 127 and tangent_out_sum is not None:
-        grid, tiling = _pieces_tiling(B * H * G * Q, pieces, width)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _pieces_tiling(B * H * G * Q, K, pieces, width)
         call.launch(
             _scaled_dot_product_attention_bool_tangent_out_sum_pieces,
-            grid,
-            mask,
-            tangent_out_sum_pieces,
-            call.stride["mask"],
-            B * H * G * Q,
-            K,
-            pieces,
-            width,
-            Q,
-            G,
-            H,
-            window,
+            tiling,
+            (mask, tangent_out_sum_pieces),
+            pieces=pieces,
+            width=width,
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            enable_fp_fusion=False,
         )
     if K >= 65536 and B * H * G * Q <= 127 and tangent_out is not None and mask is not None:
         ragged = call.is_ragged(B * H * G * Q, pieces, tangent_out_sum_pieces)
-        precise = True
-        grid, tiling = _loop_tiling(
-            B * H * G * Q, pieces, accumulators=1, items=16 if precise else 32
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _loop_tiling(B * H * G * Q, pieces, accumulators=1)
         call.launch(
             _scaled_dot_product_attention_bool_tangent_out_sum_join,
-            grid,
-            tangent_out_sum_pieces,
-            tangent_out_sum,
-            B * H * G * Q,
-            pieces,
-            COMPUTE=call.tl_dtype["real"],
+            tiling,
+            (tangent_out_sum_pieces, tangent_out_sum),
             RAGGED=ragged,
-            **tiling,
+            enable_fp_fusion=False,
         )
     if not (G * Q >= 1024 and B * H * K <= 16384) and tangent_out is not None and mask is not None:
-        grid, tiling = _tall_tiling(B * H * K, G * Q)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _tall_tiling(B * H * K, G * Q)
         call.launch(
             _scaled_dot_product_attention_bool_tangent_out_sum_2,
-            grid,
-            mask,
-            tangent_out_sum_2,
-            call.stride["mask"],
-            B * H * K,
-            G * Q,
-            K,
-            H,
-            Q,
-            window,
+            tiling,
+            (mask, tangent_out_sum_2),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            enable_fp_fusion=False,
         )
     if G * Q >= 1024 and B * H * K <= 16384 and tangent_out_sum_2 is not None:
-        grid, tiling = _pieces_tiling(B * H * K, pieces_2, width_2, tall=True)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _pieces_tiling(B * H * K, G * Q, pieces_2, width_2, tall=True)
         call.launch(
             _scaled_dot_product_attention_bool_tangent_out_sum_pieces_2_pieces,
-            grid,
-            mask,
-            tangent_out_sum_pieces_2,
-            call.stride["mask"],
-            B * H * K,
-            G * Q,
-            pieces_2,
-            width_2,
-            K,
-            H,
-            Q,
-            window,
+            tiling,
+            (mask, tangent_out_sum_pieces_2),
+            pieces=pieces_2,
+            width_2=width_2,
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            enable_fp_fusion=False,
         )
     if G * Q >= 1024 and B * H * K <= 16384 and tangent_out is not None and mask is not None:
-        grid, tiling = _tall_tiling(B * H * K, pieces_2)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _tall_tiling(B * H * K, pieces_2)
         call.launch(
             _scaled_dot_product_attention_bool_tangent_out_sum_2_join,
-            grid,
-            tangent_out_sum_pieces_2,
-            tangent_out_sum_2,
-            B * H * K,
-            pieces_2,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            tiling,
+            (tangent_out_sum_pieces_2, tangent_out_sum_2),
+            enable_fp_fusion=False,
         )
     if tangent_out is not None:
-        operand = call.operand_dtype("T")
-        precise = call.is_precise("T", "M")
-        grid, tiling = _product_tiling(
-            B * H * G, Q, E, operand, held=(3, 3), loads=(1, 3, 2, 2), features=D, stats=True
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
-        call.launch(
-            _scaled_dot_product_attention_bool_tangent_out,
-            grid,
-            q,
-            k,
-            v,
-            mask,
-            sinks,
-            tangent_q,
-            tangent_k,
-            tangent_v,
-            tangent_sinks,
-            tangent_out_sum,
-            tangent_out_sum_2,
-            tangent_out,
-            call.stride["q"],
-            call.stride["k"],
-            call.stride["v"],
-            call.stride["mask"],
-            call.stride["sinks"],
-            call.stride["tangent_q"],
-            call.stride["tangent_k"],
-            call.stride["tangent_v"],
-            call.stride["tangent_sinks"],
+        tiling = _product_tiling(
+            B * H * G,
             Q,
             E,
-            K,
-            D,
-            G,
-            H,
-            window,
-            scale,
+            call.operand_dtype("T"),
+            held=(3, 3),
+            loads=(1, 3, 2, 2),
+            features=D,
+            stats=True,
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_tangent_out,
+            tiling,
+            (
+                q,
+                k,
+                v,
+                mask,
+                sinks,
+                tangent_q,
+                tangent_k,
+                tangent_v,
+                tangent_sinks,
+                tangent_out_sum,
+                tangent_out_sum_2,
+                tangent_out,
+            ),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            OPERAND=operand,
+            PRECISE=precise_2,
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     return (tangent_out,)
 
@@ -4763,49 +4431,22 @@ def _forward(call, save, q, k, v, mask, sinks):
     peak = call.scratch(B * H * G * Q) if save else None
     E = call.size["E"]
     out_product = call.scratch(B * H * G * Q * E) if save else None
-    K = call.size["K"]
-    D = call.size["D"]
     window = call.params["window"]
-    scale = call.params["scale"]
     causal = call.params["causal"]
-    operand = call.operand_dtype("T", "M")
-    precise = call.is_precise("T", "M")
-    grid, tiling = _product_tiling(
-        B * H * G, Q, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D
+    precise = call.is_precise("M", "T")
+    D = call.size["D"]
+    tiling = _product_tiling(
+        B * H * G, Q, E, call.operand_dtype("T", "M"), held=(1, 1), loads=(1, 1, 1, 1), features=D
     )
-    tiling = tiling | {"enable_fp_fusion": False}
     call.launch(
         _scaled_dot_product_attention_forward,
-        grid,
-        q,
-        k,
-        v,
-        mask,
-        sinks,
-        out,
-        mass,
-        peak,
-        out_product,
-        call.stride["q"],
-        call.stride["k"],
-        call.stride["v"],
-        call.stride["mask"],
-        call.stride["sinks"],
-        Q,
-        E,
-        K,
-        D,
-        G,
-        H,
-        window,
-        scale,
+        tiling,
+        (q, k, v, mask, sinks, out, mass, peak, out_product),
         USE_WINDOW=window > 0,
         CAUSAL=causal,
-        COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
-        OPERAND=operand,
         PRECISION="ieee",
-        **tiling,
+        enable_fp_fusion=False,
     )
     return out, mass, peak, out_product
 
@@ -4866,443 +4507,244 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         and grad_mask is not None
         else None
     )
+    precise = call.is_precise("T")
     window = call.params["window"]
-    scale = call.params["scale"]
     causal = call.params["causal"]
+    precise_2 = call.is_precise("M", "T")
+    precise_3 = call.is_precise("M", "S", "T")
     if E <= 8192:
-        precise = call.is_precise("T")
-        grid, tiling = _row_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _row_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
         call.launch(
             _scaled_dot_product_attention_grad_sinks_sum_partial,
-            grid,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            out_product,
-            grad_sinks_sum_partial,
-            grad_total_sum,
-            call.stride["sinks"],
-            call.stride["grad_out"],
-            B * Q,
-            E,
-            strips,
-            H * G,
-            Q,
-            G,
-            tiles,
-            COMPUTE=call.tl_dtype["real"],
+            tiling,
+            (sinks, grad_out, mass, peak, out_product, grad_sinks_sum_partial, grad_total_sum),
+            strips=strips,
+            kept_rows=H * G,
+            tiles=tiles,
             PRECISE=precise,
-            **tiling,
+            enable_fp_fusion=False,
         )
     if E > 8192 and not (E >= 65536 and B * H * G * Q <= 127):
         ragged = call.is_ragged(B * H * G * Q, E, grad_out, out_product)
-        precise = call.is_precise("T")
-        grid, tiling = _loop_tiling(B * H * G * Q, E, accumulators=1, items=16 if precise else 32)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _loop_tiling(B * H * G * Q, E, accumulators=1, items=16 if precise else 32)
         call.launch(
             _scaled_dot_product_attention_vjp_statistics,
-            grid,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            out_product,
-            grad_total_sum,
-            call.stride["sinks"],
-            call.stride["grad_out"],
-            B * H * G * Q,
-            E,
-            Q,
-            G,
-            H,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
+            tiling,
+            (sinks, grad_out, mass, peak, out_product, grad_total_sum),
             RAGGED=ragged,
-            **tiling,
+            PRECISE=precise,
+            enable_fp_fusion=False,
         )
     if E >= 65536 and B * H * G * Q <= 127:
-        precise = call.is_precise("T")
-        grid, tiling = _pieces_tiling(B * H * G * Q, pieces, width)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _pieces_tiling(B * H * G * Q, E, pieces, width)
         call.launch(
             _scaled_dot_product_attention_grad_total_sum_pieces,
-            grid,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            out_product,
-            grad_total_sum_pieces,
-            call.stride["sinks"],
-            call.stride["grad_out"],
-            B * H * G * Q,
-            E,
-            pieces,
-            width,
-            Q,
-            G,
-            H,
-            COMPUTE=call.tl_dtype["real"],
+            tiling,
+            (sinks, grad_out, mass, peak, out_product, grad_total_sum_pieces),
+            pieces=pieces,
+            width=width,
             PRECISE=precise,
-            **tiling,
+            enable_fp_fusion=False,
         )
         ragged = call.is_ragged(B * H * G * Q, pieces, grad_total_sum_pieces)
-        precise = True
-        grid, tiling = _loop_tiling(
-            B * H * G * Q, pieces, accumulators=1, items=16 if precise else 32
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _loop_tiling(B * H * G * Q, pieces, accumulators=1)
         call.launch(
             _scaled_dot_product_attention_grad_total_sum_join,
-            grid,
-            grad_total_sum_pieces,
-            grad_total_sum,
-            B * H * G * Q,
-            pieces,
-            COMPUTE=call.tl_dtype["real"],
+            tiling,
+            (grad_total_sum_pieces, grad_total_sum),
             RAGGED=ragged,
-            **tiling,
+            enable_fp_fusion=False,
         )
     if E > 8192 and grad_sinks is not None:
-        precise = True
-        grid, tiling = _pointwise_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _pointwise_tiling(B * Q, E, strips * H * G)
         call.launch(
             _scaled_dot_product_attention_vjp_wide,
-            grid,
-            sinks,
-            mass,
-            peak,
-            grad_total_sum,
-            grad_sinks_sum_partial,
-            call.stride["sinks"],
-            B * Q,
-            E,
-            strips,
-            H * G,
-            Q,
-            G,
-            tiles,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            **tiling,
+            tiling,
+            (sinks, mass, peak, grad_total_sum, grad_sinks_sum_partial),
+            strips=strips,
+            kept_rows=H * G,
+            tiles=tiles,
+            PRECISE=True,
+            enable_fp_fusion=False,
         )
     if grad_q is not None:
-        operand = call.operand_dtype("T", "M")
-        precise = call.is_precise("T", "M")
-        grid, tiling = _product_tiling(
-            B * H * G, Q, D, operand, held=(1, 2), loads=(1, 1, 2, 2), features=max(E, D)
+        tiling = _product_tiling(
+            B * H * G,
+            Q,
+            D,
+            call.operand_dtype("T", "M"),
+            held=(1, 2),
+            loads=(1, 1, 2, 2),
+            features=max(E, D),
         )
-        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_grad_q,
-            grid,
-            q,
-            k,
-            v,
-            mask,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            grad_total_sum,
-            grad_q,
-            call.stride["q"],
-            call.stride["k"],
-            call.stride["v"],
-            call.stride["mask"],
-            call.stride["sinks"],
-            call.stride["grad_out"],
-            Q,
-            D,
-            K,
-            E,
-            G,
-            H,
-            window,
-            scale,
+            tiling,
+            (q, k, v, mask, sinks, grad_out, mass, peak, grad_total_sum, grad_q),
             USE_WINDOW=window > 0,
             CAUSAL=causal,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            OPERAND=operand,
+            PRECISE=precise_2,
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     if grad_k is not None:
-        operand = call.operand_dtype("T", "M")
-        precise = call.is_precise("T", "S", "M")
-        grid, tiling = _product_tiling(
-            B * H, K, D, operand, held=(1, 2), loads=(1, 1, 2, 2), features=max(E, D), stats=True
+        tiling = _product_tiling(
+            B * H,
+            K,
+            D,
+            call.operand_dtype("T", "M"),
+            held=(1, 2),
+            loads=(1, 1, 2, 2),
+            features=max(E, D),
+            stats=True,
         )
-        tiling = tiling | {"enable_fp_fusion": False}
         call.launch(
             _scaled_dot_product_attention_grad_k,
-            grid,
-            q,
-            k,
-            v,
-            mask,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            grad_total_sum,
-            grad_k,
-            call.stride["q"],
-            call.stride["k"],
-            call.stride["v"],
-            call.stride["mask"],
-            call.stride["sinks"],
-            call.stride["grad_out"],
-            K,
-            D,
-            Q,
-            G,
-            E,
-            H,
-            window,
-            scale,
+            tiling,
+            (q, k, v, mask, sinks, grad_out, mass, peak, grad_total_sum, grad_k),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            OPERAND=operand,
+            PRECISE=precise_3,
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     if grad_v is not None:
-        operand = call.operand_dtype("T", "M")
-        precise = call.is_precise("T", "S", "M")
-        grid, tiling = _product_tiling(
-            B * H, K, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D, stats=True
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
-        call.launch(
-            _scaled_dot_product_attention_grad_v,
-            grid,
-            q,
-            k,
-            mask,
-            sinks,
-            grad_out,
-            mass,
-            peak,
-            grad_v,
-            call.stride["q"],
-            call.stride["k"],
-            call.stride["mask"],
-            call.stride["sinks"],
-            call.stride["grad_out"],
+        tiling = _product_tiling(
+            B * H,
             K,
             E,
-            Q,
-            G,
-            D,
-            H,
-            window,
-            scale,
+            call.operand_dtype("T", "M"),
+            held=(1, 1),
+            loads=(1, 1, 1, 1),
+            features=D,
+            stats=True,
+        )
+        call.launch(
+            _scaled_dot_product_attention_grad_v,
+            tiling,
+            (q, k, mask, sinks, grad_out, mass, peak, grad_v),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            OPERAND=operand,
+            PRECISE=precise_3,
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     if (
         not (E >= 4096 and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33)
         and grad_mask is not None
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(B * H, G * Q, K, operand, held=(1, 0), loads=(1, 1, 0, 0))
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _product_tiling(
+            B * H, G * Q, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
+        )
         call.launch(
             _scaled_dot_product_attention_grad_weight_product,
-            grid,
-            v,
-            grad_out,
-            grad_weight_product,
-            call.stride["v"],
-            call.stride["grad_out"],
-            G * Q,
-            K,
-            E,
-            H,
-            Q,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            tiling,
+            (v, grad_out, grad_weight_product),
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     if (
         E >= 4096
         and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33
         and grad_weight_product is not None
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            B * H, G * Q, K, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
-        call.launch(
-            _scaled_dot_product_attention_grad_weight_product_pieces,
-            grid,
-            v,
-            grad_out,
-            grad_weight_product_pieces,
-            call.stride["v"],
-            call.stride["grad_out"],
+        tiling = _product_tiling(
+            B * H,
             G * Q,
             K,
-            pieces_2,
-            width_2,
-            E,
-            H,
-            Q,
-            B,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
+            pieces=pieces_2,
+        )
+        call.launch(
+            _scaled_dot_product_attention_grad_weight_product_pieces,
+            tiling,
+            (v, grad_out, grad_weight_product_pieces),
+            pieces=pieces_2,
+            width_2=width_2,
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     if (
         E >= 4096
         and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33
         and grad_mask is not None
     ):
-        grid, tiling = _tall_tiling(B * H * G * Q * K, pieces_2)
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _tall_tiling(B * H * G * Q * K, pieces_2)
         call.launch(
             _scaled_dot_product_attention_grad_weight_product_join,
-            grid,
-            grad_weight_product_pieces,
-            grad_weight_product,
-            B * H * G * Q * K,
-            pieces_2,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            tiling,
+            (grad_weight_product_pieces, grad_weight_product),
+            enable_fp_fusion=False,
         )
     if (
         not (D >= 4096 and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33)
         and grad_mask is not None
     ):
-        operand = call.operand_dtype("T")
-        precise = call.is_precise("T", "M")
-        grid, tiling = _product_tiling(B * H, G * Q, K, operand, held=(1, 0), loads=(1, 1, 0, 0))
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _product_tiling(
+            B * H, G * Q, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
+        )
         call.launch(
             _scaled_dot_product_attention_grad_mask,
-            grid,
-            q,
-            k,
-            mask,
-            sinks,
-            mass,
-            peak,
-            grad_total_sum,
-            grad_weight_product,
-            grad_mask,
-            call.stride["q"],
-            call.stride["k"],
-            call.stride["mask"],
-            call.stride["sinks"],
-            G * Q,
-            K,
-            D,
-            H,
-            Q,
-            E,
-            window,
-            scale,
+            tiling,
+            (q, k, mask, sinks, mass, peak, grad_total_sum, grad_weight_product, grad_mask),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            OPERAND=operand,
+            PRECISE=precise_2,
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     if (
         D >= 4096
         and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33
         and grad_mask is not None
     ):
-        operand = call.operand_dtype("T")
-        grid, tiling = _product_tiling(
-            B * H, G * Q, K, operand, held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_3
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
-        call.launch(
-            _scaled_dot_product_attention_vjp_logit_product_pieces,
-            grid,
-            q,
-            k,
-            logit_product_pieces,
-            call.stride["q"],
-            call.stride["k"],
+        tiling = _product_tiling(
+            B * H,
             G * Q,
             K,
-            pieces_3,
-            width_3,
-            D,
-            H,
-            Q,
-            B,
-            COMPUTE=call.tl_dtype["real"],
-            OPERAND=operand,
-            PRECISION="ieee",
-            **tiling,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
+            pieces=pieces_3,
         )
-        precise = True
-        grid, tiling = _tall_tiling(B * H * G * Q * K, pieces_3)
-        tiling = tiling | {"enable_fp_fusion": False}
+        call.launch(
+            _scaled_dot_product_attention_vjp_logit_product_pieces,
+            tiling,
+            (q, k, logit_product_pieces),
+            pieces=pieces_3,
+            width_3=width_3,
+            PRECISION="ieee",
+            enable_fp_fusion=False,
+        )
+        tiling = _tall_tiling(B * H * G * Q * K, pieces_3)
         call.launch(
             _scaled_dot_product_attention_grad_mask_join,
-            grid,
-            mask,
-            sinks,
-            mass,
-            peak,
-            grad_total_sum,
-            grad_weight_product,
-            logit_product_pieces,
-            grad_mask,
-            call.stride["mask"],
-            call.stride["sinks"],
-            B * H * G * Q * K,
-            pieces_3,
-            K,
-            Q,
-            G,
-            H,
-            E,
-            window,
-            scale,
+            tiling,
+            (
+                mask,
+                sinks,
+                mass,
+                peak,
+                grad_total_sum,
+                grad_weight_product,
+                logit_product_pieces,
+                grad_mask,
+            ),
             CAUSAL=causal,
             USE_WINDOW=window > 0,
-            COMPUTE=call.tl_dtype["real"],
-            PRECISE=precise,
-            **tiling,
+            PRECISE=True,
+            enable_fp_fusion=False,
         )
     if grad_sinks is not None:
-        precise = True
-        grid, tiling = _loop_tiling(
-            H * G, strips * tiles, accumulators=1, items=16 if precise else 32
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
+        tiling = _loop_tiling(H * G, strips * tiles, accumulators=1)
         call.launch(
             _scaled_dot_product_attention_vjp_finish,
-            grid,
-            grad_sinks_sum_partial,
-            grad_sinks,
-            H * G,
-            strips * tiles,
-            tiles,
-            COMPUTE=call.tl_dtype["real"],
-            **tiling,
+            tiling,
+            (grad_sinks_sum_partial, grad_sinks),
+            tiles=tiles,
+            enable_fp_fusion=False,
         )
     return grad_q, grad_k, grad_v, call.unstretch("mask", grad_mask), grad_sinks
 
@@ -5339,1339 +4781,107 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
             "tangent_sinks": tangent_sinks,
         }
     )
+    window = call.params["window"]
+    causal = call.params["causal"]
+    precise = call.is_precise("M", "T")
+    B = call.size["B"]
+    H = call.size["H"]
+    G = call.size["G"]
     Q = call.size["Q"]
     E = call.size["E"]
-    K = call.size["K"]
     D = call.size["D"]
-    G = call.size["G"]
-    H = call.size["H"]
-    window = call.params["window"]
-    scale = call.params["scale"]
-    causal = call.params["causal"]
-    B = call.size["B"]
     if tangent_out is not None:
-        operand = call.operand_dtype("T", "M")
-        precise = call.is_precise("T", "M")
-        grid, tiling = _product_tiling(
-            B * H * G, Q, E, operand, held=(3, 3), loads=(2, 3, 2, 2), features=D
-        )
-        tiling = tiling | {"enable_fp_fusion": False}
-        call.launch(
-            _scaled_dot_product_attention_jvp,
-            grid,
-            q,
-            k,
-            v,
-            mask,
-            sinks,
-            tangent_q,
-            tangent_k,
-            tangent_v,
-            tangent_mask,
-            tangent_sinks,
-            tangent_out,
-            call.stride["q"],
-            call.stride["k"],
-            call.stride["v"],
-            call.stride["mask"],
-            call.stride["sinks"],
-            call.stride["tangent_q"],
-            call.stride["tangent_k"],
-            call.stride["tangent_v"],
-            call.stride["tangent_mask"],
-            call.stride["tangent_sinks"],
+        tiling = _product_tiling(
+            B * H * G,
             Q,
             E,
-            K,
-            D,
-            G,
-            H,
-            window,
-            scale,
+            call.operand_dtype("T", "M"),
+            held=(3, 3),
+            loads=(2, 3, 2, 2),
+            features=D,
+        )
+        call.launch(
+            _scaled_dot_product_attention_jvp,
+            tiling,
+            (
+                q,
+                k,
+                v,
+                mask,
+                sinks,
+                tangent_q,
+                tangent_k,
+                tangent_v,
+                tangent_mask,
+                tangent_sinks,
+                tangent_out,
+            ),
             USE_WINDOW=window > 0,
             CAUSAL=causal,
-            COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
-            OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
+            enable_fp_fusion=False,
         )
     return (tangent_out,)
 
 
-_INPUTS = ("q", "k", "v", "mask", "sinks")
-_OUTPUTS = ("out",)
-_SHAPES = {
-    "q": ("B", "H*G", "Q", "D"),
-    "k": ("B", "H", "K", "D"),
-    "v": ("B", "H", "K", "E"),
-    "mask": ("B", "H*G", "Q", "K"),
-    "sinks": ("H*G",),
-    "out": ("B", "H*G", "Q", "E"),
-}
-_TYPES = {"q": "T", "k": "T", "v": "T", "mask": "M", "sinks": "S", "out": "T"}
-_DTYPES = {
-    "T": (torch.float16, torch.bfloat16, torch.float32, torch.float64),
-    "M": (torch.bool, torch.float16, torch.bfloat16, torch.float32, torch.float64),
-    "S": (torch.float16, torch.bfloat16, torch.float32, torch.float64),
-}
-_DEFAULTS = {"mask": 0, "sinks": float("-inf")}
-_VARIABLES = ("T", "M", "S")
-_SCHEMAS = (
-    (
-        "Tensor?[] tensors, Scalar? x0, Scalar? x1, Scalar? x2, Scalar? x3, Scalar? x4, float? p0, "
-        "bool? p1, SymInt? p2"
-    ),
-    "Tensor?[] tensors, float? p0, bool? p1, SymInt? p2",
-)
-_IS_INTERPRETED = not isinstance(
-    _scaled_dot_product_attention_bool_forward_is_seen_sum, triton.JITFunction
-)
-
-# The dimensions along which the op is a plain map, so that vmap and DTensor can use them.
-_INDEPENDENT = ("E",)
-
-# For each mode: the tensors that its operands are shaped like, and the targets of its results.
-_MODES = {
-    "forward": (("q", "k", "v", "mask", "sinks"), ("out",)),
-    "vjp": (("q", "k", "v", "mask", "sinks", "out"), ("q", "k", "v", "mask", "sinks")),
-    "jvp": (("q", "k", "v", "mask", "sinks", "q", "k", "v", "mask", "sinks"), ("out",)),
-}
-
-# For each kind of dtype: the launchers, what the forward one returns, what the VJP reads, and the
-# tensors that take no derivative.
-_OVERLOADS = {
-    ("float", "bool", "float"): SimpleNamespace(
-        forward=_forward_bool,
-        vjp=_vjp_bool,
-        jvp=_jvp_bool,
-        results=("out", "mass", "peak", "out_product", "is_seen_sum"),
-        saved=("q", "k", "v", "mask", "sinks", "mass", "peak", "out_product", "is_seen_sum"),
-        constant=("mask",),
-        statistics={
-            "mass": ("real", "B", "H", "G", "Q"),
-            "peak": ("real", "B", "H", "G", "Q"),
-            "out_product": ("real", "B", "H", "G", "Q", "E"),
-            "is_seen_sum": ("real", "B", "H", "K"),
+def _declare():
+    return _Op(
+        "scaled_dot_product_attention",
+        _prepare,
+        inputs={
+            "q": ("T", "B", "H*G", "Q", "D"),
+            "k": ("T", "B", "H", "K", "D"),
+            "v": ("T", "B", "H", "K", "E"),
+            "mask": ("M", "B", "H*G", "Q", "K"),
+            "sinks": ("S", "H*G"),
         },
-    ),
-    ("float", "float", "float"): SimpleNamespace(
-        forward=_forward,
-        vjp=_vjp,
-        jvp=_jvp,
-        results=("out", "mass", "peak", "out_product"),
-        saved=("q", "k", "v", "mask", "sinks", "mass", "peak", "out_product"),
-        constant=(),
-        statistics={
-            "mass": ("real", "B", "H", "G", "Q"),
-            "peak": ("real", "B", "H", "G", "Q"),
-            "out_product": ("real", "B", "H", "G", "Q", "E"),
+        outputs={"out": ("T", "B", "H*G", "Q", "E")},
+        dtypes={
+            "T": (torch.float16, torch.bfloat16, torch.float32, torch.float64),
+            "M": (torch.bool, torch.float16, torch.bfloat16, torch.float32, torch.float64),
+            "S": (torch.float16, torch.bfloat16, torch.float32, torch.float64),
         },
-    ),
-}
-
-
-def scaled_dot_product_attention(
-    q, k, v, mask=None, sinks=None, scale=None, causal=False, window=0
-):
-    """Runs the op that this module's docstring describes, under PyTorch's autograd."""
-    return _apply((q, k, v, mask, sinks), scale, causal, window)
-
-
-def scaled_dot_product_attention_vjp(
-    inputs, cotangents, *, scale=None, causal=False, window=0, wrt=None
-):
-    """One gradient per input, or None. `wrt` names the inputs whose gradients are wanted."""
-    return _vjp_at(inputs, cotangents, wrt, scale, causal, window)
-
-
-def scaled_dot_product_attention_jvp(inputs, tangents, *, scale=None, causal=False, window=0):
-    """One tangent per output, or None. A tangent of None marks an input as inactive."""
-    return _jvp_at(inputs, tangents, scale, causal, window)
-
-
-# The rest is common to all ops: tile sizes, argument checks, and what PyTorch needs of an op.
-
-
-def _cover(size):
-    """The power of two that a tile needs to span `size`. Few values mean few compiles."""
-    return 1 << (max(size, 2) - 1).bit_length()
-
-
-def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
-    # More items per thread spread its addressing and its share of each reduction more thinly.
-    warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
-    grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
-
-
-def _items(cols, items, programs=None):
-    # Where a row ends within a vector, each element takes a register and a predicate of its own.
-    if cols % 16 == 0:
-        return items
-    return min(items, 16 if programs is None else 8)
-
-
-@functools.lru_cache(maxsize=256)
-def _pointwise_tiling(rows, cols, programs=None, items=16, ragged=False, tall=False):
-    if tall and min(rows, cols) >= 16:
-        return _tiling(rows, 64, 64, -(-cols // 64), None)
-    items = _items(cols, items, programs)
-    size = 2048 if programs is not None else 128 * items
-    tile_cols = size if rows == 1 else min(_cover(cols), size)
-    tiles = -(-(cols + 15 * (ragged and rows > 1)) // tile_cols)
-    return _tiling(rows, size // tile_cols, tile_cols, tiles, programs, items)
-
-
-@functools.lru_cache(maxsize=256)
-def _row_tiling(rows, cols, programs=None, items=16):
-    # Narrow rows share a program, so that every thread still has whole vectors to load.
-    size = 256 * _items(cols, items) if programs is not None and cols > 2048 else 2048
-    items = _items(cols, items, programs)
-    return _tiling(rows, max(size // _cover(cols), 1), _cover(cols), 1, programs, items)
-
-
-@functools.lru_cache(maxsize=256)
-def _loop_tiling(rows, cols, accumulators, items=16, tall=False):
-    if tall:
-        return _tall_tiling(rows, cols)
-    # Each accumulator takes a register per element, so with many a thread gets fewer elements.
-    items = _items(cols, items) // (1 if accumulators < 3 else 2)
-    return _tiling(rows, 1, 4096 if items > 8 else 2048, 1, None, items)
-
-
-def _pieces_tiling(rows, pieces, width, tall=False):
-    tile = (64, 32) if tall else (1, 1024 if width < 4096 else 2048)
-    (programs,), tiling = _tiling(rows, *tile, 1, None, 8)
-    return (programs, pieces), tiling
-
-
-@functools.lru_cache(maxsize=256)
-def _tall_tiling(rows, cols):
-    # Neighbouring rows are neighbours in memory, so a tile needs many of them.
-    tile_cols = 64 if cols > 8 else 8
-    return _tiling(rows, 2048 // tile_cols, tile_cols, 1, None)
-
-
-def _shared_memory():
-    """What one program may use. Without a GPU, plan as for an H100."""
-    target = None if _IS_INTERPRETED else triton.runtime.driver.active.get_current_target()
-    if target is not None and target.backend != "cuda":
-        return 64 * 1024
-    return {80: 163, 90: 227, 100: 227}.get(target.arch if target else 90, 99) * 1024
-
-
-def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, pieces=1, stats=False):
-    """`held` counts the products and the inner ones, and `loads` the tiles of each side."""
-    (products, inners), size = held, operand.primitive_bitwidth // 8
-    most = 128 if size == 2 else 64 if size == 4 else 32
-    tile_rows, tile_cols, span = (min(max(_cover(n), 16), most) for n in (rows, cols, features))
-    tile_depth = most // (2 if inners < 2 else 4) if size == 2 else 16
-    if stats and span > 64:
-        # A statistic of each position along the depth takes registers in every thread.
-        tile_depth //= 2
-    # Every accumulator stays in registers.
-    while tile_rows * tile_cols * products > most * most and max(tile_rows, tile_cols) > 16:
-        if tile_rows >= tile_cols:
-            tile_rows //= 2
-        else:
-            tile_cols //= 2
-
-    def memory(stages):
-        left, right, own, other = loads
-        moving = tile_depth * (left * tile_rows + right * tile_cols + other * span)
-        return size * (stages * moving + own * tile_rows * span + 2 * tile_rows * tile_depth)
-
-    stages = 2 if inners > 1 and tile_depth > 16 else 3 if inners or size > 2 else 4
-    limit = _shared_memory()
-    while memory(stages) > limit and (stages > 1 or tile_rows > 16):
-        if stages > 2 or (stages > 1 and tile_depth == 16):
-            stages -= 1
-        elif tile_depth > 16:
-            tile_depth //= 2
-        else:
-            tile_rows //= 2
-    tiling = {"ROWS": tile_rows, "COLS": tile_cols, "DEPTH": tile_depth}
-    tiling |= {"FEATURES": span} if inners else {}
-    warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
-    grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
-
-
-@functools.cache
-def _processors(device):
-    """Without a GPU, plan as for an H100."""
-    is_gpu = device.type == "cuda"
-    return torch.cuda.get_device_properties(device).multi_processor_count if is_gpu else 132
-
-
-@functools.lru_cache(maxsize=256)
-def _strips(rows, cols, kept, device, whole_rows=False):
-    """Enough strips to fill the chip, and no more: each writes a row of partial sums."""
-    tile = 8192 if whole_rows and 2048 < cols <= 8192 else max(cols, 2048)
-    filling = _processors(device) * 8192 // (tile * max(kept, 1))
-    return min(rows, -(-rows * max(cols, 1) // 8192), max(filling, 1))
-
-
-Shape = tuple[int, ...]
-Pattern = tuple[str, ...]
-
-
-def _labels(pattern: Pattern, rank: int) -> Pattern:
-    """The dimension that each axis belongs to. The first `...` takes the spare axes."""
-    if "..." not in pattern:
-        return pattern
-    at = pattern.index("...")
-    return pattern[:at] + ("...",) * (rank - len(pattern) + 1) + pattern[at + 1 :]
-
-
-def _stretched(shape: Shape, other: Shape) -> Shape:
-    """`shape`, broadcast against `other`. A tracer's symbols are compared only where need be."""
-    found = [*other[: max(len(other) - len(shape), 0)], *shape]
-    for at in range(-min(len(shape), len(other)), 0):
-        a, b = shape[at], other[at]
-        is_one = [type(size) is int and size == 1 for size in (a, b)]
-        if is_one[0] or (not is_one[1] and a != b and a == 1):
-            found[at] = b
-    return tuple(found)
-
-
-def _coalesce(sizes: Shape, strides: list[list[int]], rank: int) -> list[Shape]:
-    """Merges the axes that every tensor steps through evenly. Returns the sizes, then strides."""
-    axes: list[list[int]] = []
-    for axis in range(-len(sizes), 0) if all(sizes) else ():
-        size, steps = sizes[axis], [own[axis] if len(own) >= -axis else 0 for own in strides]
-        if axes and axes[-1][1:] == [step * size for step in steps]:
-            axes[-1] = [axes[-1][0] * size, *steps]
-        elif size != 1:
-            axes.append([size, *steps])
-    padding = [[int(all(sizes))] + [0] * len(strides)] * (rank - len(axes))
-    return list(zip(*padding, *axes, strict=True))
-
-
-def _number(name: str, value: Any, kind: Any, limits: Any = None) -> Any:
-    # A tracer's symbol stays one.
-    if type(value).__name__ in ("SymInt", f"Sym{kind.__name__.title()}"):
-        return value
-    if not isinstance(value, numbers.Real if kind is float else numbers.Integral):
-        raise TypeError(f"`{name}` must be a Python {kind.__name__}, not {type(value).__name__}")
-    low, high = (limits.min, limits.max) if limits else (-(2**63), 2**63 - 1)
-    number = kind(value)
-    if isinstance(number, int) and not low <= number <= high:
-        dtype = limits.dtype if limits else "int64"
-        raise ValueError(f"`{name}` is {value}, which does not fit {dtype}")
-    return number
-
-
-def _scalar(name: str, value: Any, limits: Any, is_complex: bool) -> Any:
-    """A Python number that stands for a tensor. An integer dtype has `limits`."""
-    if not is_complex:
-        _number(name, value, int if limits else float, limits)
-    return value
-
-
-def _choice(name: str, value: Any, choices: Sequence[Any]) -> Any:
-    if value not in choices:
-        raise ValueError(f"`{name}` must be one of {list(choices)}, not {value!r}")
-    return value
-
-
-def _selection(wrt: Any, names: Sequence[str]) -> set[str]:
-    chosen = names if wrt is None else [wrt] if isinstance(wrt, str) else wrt
-    return {_choice("wrt", name, names) for name in chosen}
-
-
-def _one_each(what: str, values: Any, names: Sequence[str], least: int) -> tuple[Any, ...]:
-    if not isinstance(values, tuple | list) or not least <= len(values) <= len(names):
-        raise ValueError(f"`{what}` must be a tuple with an entry for each of {list(names)}")
-    return (*values, *[None] * (len(names) - len(values)))
-
-
-def _unify(
-    found: Mapping[str, Any],
-    types: Mapping[str, str],
-    allowed: Mapping[str, Sequence[Any]],
-    passed: Mapping[str, Any],
-) -> dict[str, Any]:
-    """The dtype of each type variable, from its tensors, or else from its Python numbers."""
-    chosen: dict[str, Any] = {}
-    for name, dtype in found.items():
-        if dtype not in allowed[types[name]]:
-            expected = " or ".join(map(str, allowed[types[name]]))
-            raise TypeError(f"`{name}` must be {expected}, not {dtype}")
-        if chosen.setdefault(types[name], dtype) != dtype:
-            first = next(other for other in found if types[other] == types[name])
-            raise TypeError(f"`{name}` is {dtype} and `{first}` is {found[first]}; they must match")
-    for variable, dtypes in allowed.items():
-        if variable not in chosen:
-            usual = [dtype for dtype in dtypes if str(dtype).endswith(("float32", "int64"))]
-            floats = [
-                dtype for dtype in found.values() if dtype in dtypes and "float" in str(dtype)
-            ]
-            own = {type(value) for name, value in passed.items() if types[name] == variable}
-            word = "complex" if complex in own else "float" if float in own else ""
-            usual += [dtype for dtype in dtypes if str(dtype).endswith("complex64")]
-            fitting = (dtype for dtype in (*floats, *usual) if word in str(dtype))
-            chosen[variable] = (*fitting, *floats, *usual, dtypes[-1])[0]
-    return chosen
-
-
-class _Dims:
-    """The dimensions of one call. `...` stands for any number of axes, which broadcast."""
-
-    def __init__(self, declared: Mapping[str, Pattern]) -> None:
-        self.declared = declared
-        self.patterns = dict(declared)
-        self.groups = ["..."]
-        self.size: dict[str, int] = {}
-        self.axes: dict[str, Shape] = {}
-        self.merged: dict[str, Shape] = {}
-        self.shapes: dict[str, Shape] = {}
-        self.origin: dict[str, str] = {}
-        self.orders: dict[str, Shape] = {}
-        self.loose: set[str] = set()
-        self.is_permuted = self.is_crossed = False
-
-    def read(self, name: str, shape: Shape, flexible: Sequence[str] = ()) -> None:
-        """A dimension is `loose` while every tensor so far may be broadcast along it."""
-        left_out = self.left_out(name, len(shape))
-        rank = len(shape) + len(left_out)
-        if len(_labels(self.patterns[name], rank)) != rank or not {*left_out} <= {*flexible}:
-            expected = ", ".join(self.declared[name])
-            raise ValueError(f"`{name}` must have shape [{expected}], not {list(shape)}")
-        for dim, own in self.parts(name, shape).items():
-            self.origin.setdefault(dim, name)
-            known = self.axes.get(dim, own)
-            stays_loose = dim in flexible and (dim in self.loose or dim not in self.axes)
-            if dim == "..." or dim in flexible:
-                own = _stretched(own, known)
-            if dim == "..." or dim in self.loose:
-                known = _stretched(known, own)
-            self.loose = self.loose | {dim} if stays_loose else self.loose - {dim}
-            if own != known:
-                other = self.origin[dim]
-                found = f"`{other}` has shape {list(self.own_shape(other))}"
-                found = found if other != name else f"{dim} must be {list(known)}"
-                given = list(self.shapes.get(name, shape))
-                raise ValueError(f"`{name}` has shape {given} and {found}, which disagree on {dim}")
-            self.axes[dim], self.size[dim] = own, math.prod(own)
-
-    def left_out(self, name: str, rank: int) -> Pattern:
-        """The first dimensions, where a tensor has too few axes. They broadcast, as in NumPy."""
-        pattern = self.patterns[name]
-        named = pattern[1:] if pattern[:1] == ("...",) else pattern
-        return () if "..." in named else named[: max(len(named) - rank, 0)]
-
-    def read_shapes(self, *arranged: str) -> None:
-        for name, shape in self.shapes.items():
-            if name not in arranged:
-                self.read(name, shape)
-
-    def unmet(self, condition: str, params: Mapping[str, Any]) -> ValueError:
-        return ValueError(f"{condition} must hold, with shapes {self.shapes} and params {params}")
-
-    def check_seed(self, prefix: str, name: str, seed: Any, array: Any, dtype: Any) -> None:
-        """A tangent or cotangent has the shape and dtype of its tensor."""
-        if prefix == "tangent_" and name not in self.shapes:
-            raise ValueError(f"`{prefix}{name}` was given without `{name}`")
-        if not isinstance(seed, array) or seed.dtype != dtype:
-            found = getattr(seed, "dtype", type(seed).__name__)
-            raise TypeError(f"`{prefix}{name}` must be a tensor of {dtype}, not {found}")
-        if seed.shape != (shape := self.own_shape(name)):
-            found = list(seed.shape)
-            raise ValueError(f"`{prefix}{name}` must have shape {list(shape)}, not {found}")
-
-    def own_shape(self, name: str) -> Shape:
-        return self.shapes[name] if name in self.shapes else self.shape(name)
-
-    def labelled(self, name: str, rank: int) -> list[tuple[int, str]]:
-        """Each axis with its dimension. The axes of a group come in the group's own order."""
-        labels = _labels(self.patterns[name], rank)
-        return [(axis, labels[axis]) for axis in self.orders.get(name, range(rank))]
-
-    def parts(self, name: str, values: Sequence[int], absent: int = 1) -> dict[str, Shape]:
-        """A tensor's sizes or strides, by dimension. An axis that is left out has `absent`."""
-        values = [*[absent] * len(self.left_out(name, len(values))), *values]
-        found: dict[str, Shape] = dict.fromkeys(self.declared[name], ())
-        for axis, dim in self.labelled(name, len(values)):
-            found[dim] = (*found.get(dim, ()), values[axis])
-        return found
-
-    def stretch(self, dim: str, shape: Shape) -> None:
-        """A loose dimension gives way to the shape that a formula has for it."""
-        if dim in self.loose:
-            self.axes[dim] = _stretched(self.axes[dim], shape)
-            self.size[dim], self.loose = math.prod(self.axes[dim]), self.loose - {dim}
-
-    def define(self, dim: str, size: int) -> None:
-        if size < 0:
-            raise ValueError(f"The size {dim} comes to {size}, with shapes {self.shapes}")
-        self.stretch(dim, (size,))
-        if self.size.setdefault(dim, size) != size:
-            source = f"`{self.origin[dim]}`" if dim in self.origin else "another axis"
-            raise ValueError(f"{dim} must be {size}, but {source} makes it {self.size[dim]}")
-        self.axes.setdefault(dim, (size,))
-
-    def split(self, axis: str) -> None:
-        """Infers the unknown factor of an axis such as `P*D`, and checks the product."""
-        factors = axis.split("*")
-        known = {dim: self.size[dim] for dim in factors if dim in self.size}
-        product = math.prod(known.values())
-        for dim in factors:
-            if dim not in known:
-                self.define(dim, self.size[axis] // product if product else 0)
-        product = math.prod(self.size[dim] for dim in factors)
-        self.stretch(axis, (product,))
-        if self.size.get(axis, product) != product:
-            found = f"`{self.origin[axis]}` has size {self.size[axis]} along {axis}"
-            raise ValueError(f"{found}, which does not split with {known}")
-        self.define(axis, product)
-
-    def shape(self, name: str) -> Shape:
-        """The shape of a tensor with `...` at its full size."""
-        pattern = self.patterns[name]
-        spare = len(self.axes.get("...", ())) - pattern.count("...") if "..." in pattern else 0
-        sizes = {dim: iter(self.axes.get(dim, ())) for dim in pattern}
-        found = {at: next(sizes[dim], 1) for at, dim in self.labelled(name, len(pattern) + spare)}
-        return tuple(found[axis] for axis in range(len(found)))
-
-    def stretched_axes(self, name: str) -> list[int]:
-        """The axes of the full shape along which an input was broadcast."""
-        full, own = self.shape(name), self.shapes[name]
-        at = self.patterns[name].index("...") if "..." in self.patterns[name] else 0
-        own = own[:at] + (1,) * (len(full) - len(own)) + own[at:]
-        return [axis for axis, size in enumerate(full) if own[axis] != size]
-
-    def strides(
-        self, layouts: Mapping[str, tuple[str, Shape, Shape]], peel: bool
-    ) -> dict[str, tuple[Any, ...]]:
-        """Each tensor's stride per dimension, with a tuple for a dimension of several axes.
-
-        With `peel`, the last axis of `...` is set apart as `inner`, and the others are `outer`.
-        """
-        found: dict[str, dict[str, Any]] = {}
-        for name, (like, shape, strides) in layouts.items():
-            moving = [0 if size == 1 else step for size, step in zip(shape, strides, strict=True)]
-            parts = self.parts(like, moving, absent=0)
-            found[name] = {dim: list(parts[dim]) for dim in self.declared[like]}
-        for dim in self.groups:
-            owners = [own for own in found.values() if dim in own]
-            rank = 2 if peel and dim == "..." else 1
-            merged = _coalesce(self.axes.get(dim, ()), [own[dim] for own in owners], rank)
-            self.merged[dim] = merged[0]
-            for own, steps in zip(owners, merged[1:], strict=True):
-                own[dim] = [steps[:-1], steps[-1]] if rank == 2 else [steps]
-        if peel:
-            self.merged["outer"], self.size["inner"] = (
-                self.merged["..."][:-1],
-                self.merged["..."][-1],
-            )
-            self.size["outer"] = math.prod(self.merged["outer"])
-        for own in found.values():
-            for axis, steps in own.items():
-                for factor in axis.split("*")[:0:-1]:
-                    steps.insert(0, steps[0] * self.size[factor])
-        flat = {n: tuple(s for steps in own.values() for s in steps) for n, own in found.items()}
-        ends = ([s[-1] if type(s) is tuple else s for s in own[-2:]] for own in flat.values())
-        # Kernels take the last dimension for their columns. It is crossed if the rows are closer.
-        self.is_crossed = any(len(end) == 2 and end[0] == 1 and end[1] >= 8 for end in ends)
-        return flat
-
-
-def _count(dims: _Dims, rank: str, name: str, entries: Sequence[int]) -> None:
-    """`name` has an entry, or an axis, for each position along `rank`."""
-    if dims.size.setdefault(rank, len(entries)) != len(entries):
-        source = f", as `{dims.origin[rank]}` does" if rank in dims.origin else ""
-        raise ValueError(f"`{name}` must cover {dims.size[rank]} axes{source}, not {list(entries)}")
-    dims.origin.setdefault(rank, name)
-
-
-def _arrange(
-    dims: _Dims,
-    name: str,
-    ranks: Mapping[str, str],
-    places: Mapping[str, Any],
-    flexible: Sequence[str] = (),
-    shape: Shape | None = None,
-) -> None:
-    """Places some dimensions, and lays the others in order along the axes that are left."""
-    shape = dims.shapes.get(name, shape)
-    if flexible and shape is not None and not (ranks or places):
-        _read_broadcast(dims, name, shape, flexible)
-        return
-    counts = _axis_counts(dims, name, ranks, places, shape)
-    rank, taken = sum(counts.values()), {}
-    for dim, place in places.items():
-        for axis in map(int, place if dim in ranks else [place]):
-            if not -rank <= axis < rank or axis % rank in taken:
-                raise ValueError(f"`{name}` has {rank} axes, so its {dim} cannot be at {place}")
-            taken[axis % rank] = dim
-    free = iter(axis for axis in range(rank) if axis not in taken)
-    taken |= {next(free): dim for dim in counts if dim not in places for _ in range(counts[dim])}
-    dims.patterns[name], dims.orders[name] = tuple(taken[axis] for axis in range(rank)), (*taken,)
-    dims.is_permuted |= bool(places)
-    dims.groups += [group for group in ranks if group not in dims.groups]
-    for group, counted in ranks.items():
-        _count(dims, counted, name, range(counts[group]))
-    if shape is None:
-        return
-    if any(size < 0 for size in shape):
-        raise ValueError(f"`{name}` cannot have the shape {list(shape)}")
-    dims.read(name, shape, flexible)
-    if name not in dims.shapes and dims.shape(name) != shape:
-        raise ValueError(f"`{name}` cannot have the shape {list(shape)}, with shapes {dims.shapes}")
-
-
-def _read_broadcast(dims: _Dims, name: str, shape: Shape, flexible: Sequence[str]) -> None:
-    """It may add axes to `...`, unless those of another tensor have been placed already."""
-    before = len(dims.axes.get("...", ()))
-    dims.read(name, shape, flexible)
-    for other in dims.orders:
-        if "..." in dims.declared[other] and len(dims.axes.get("...", ())) > before:
-            raise ValueError(f"`{name}` has shape {list(shape)}, with more in ... than `{other}`")
-
-
-def _axis_counts(
-    dims: _Dims, name: str, ranks: Mapping[str, str], places: Mapping[str, Any], shape: Shape | None
-) -> dict[str, int]:
-    """At most one dimension's count is unknown, and it takes the spare axes."""
-    known = {dim: dims.size.get(rank) for dim, rank in ranks.items()}
-    known |= {dim: len(place) for dim, place in places.items() if dim in ranks}
-    known["..."] = len(dims.axes["..."]) if "..." in dims.axes else None
-    found = {dim: known.get(dim, 1) for dim in dims.declared[name]}
-    spare = 0 if shape is None else len(shape) - sum(filter(None, found.values()))
-    if spare < 0 or (spare and None not in found.values()):
-        rank = sum(filter(None, found.values()))
-        least = "at least " if None in found.values() else ""
-        raise ValueError(
-            f"`{name}` must have {least}{rank} axes, not the shape {list(shape or ())}"
-        )
-    return {dim: spare if count is None else count for dim, count in found.items()}
-
-
-_NUMBERS = (numbers.Complex, torch.SymInt, torch.SymFloat)
-
-
-def _has_stand_in():
-    """A driver that stands in for a GPU compiles kernels and runs none, so it takes any tensor."""
-    try:
-        return not type(triton.runtime.driver.active).__module__.startswith("triton.backends")
-    except RuntimeError:
-        return False
-
-
-def _check_runnable(name, device):
-    if not (_IS_INTERPRETED or device.type in ("cuda", "meta") or _has_stand_in()):
-        raise ValueError(
-            f"`{name}` is on {device}, not on a GPU. To run without a GPU, set TRITON_INTERPRET=1 "
-            "in the environment before Python starts."
-        )
-
-
-def _kind(dtype):
-    if dtype.is_floating_point or dtype.is_complex:
-        return "complex" if dtype.is_complex else "float"
-    return "bool" if dtype == torch.bool else "int"
-
-
-def _tl_dtype(dtype):
-    name = str(dtype.to_real()).removeprefix("torch.").replace("bool", "int1")
-    return getattr(tl, name.replace("_e4m3fn", "e4nv").replace("_e5m2", "e5"))
-
-
-def _remember(table, key, value):
-    if len(table) >= 256:
-        table.clear()
-    table[key] = value
-    return value
-
-
-def _like(name):
-    """The input or output that `name` is, or is a derivative of."""
-    return name if name in _SHAPES else _like(name.partition("_")[2])
-
-
-class _Call(_Dims):
-    """A call's device, dtypes, sizes and params. Like calls share it: it holds no tensor."""
-
-    def __init__(self, inputs, params):
-        super().__init__(_SHAPES)
-        self.params, tensors = params, {}
-        for name, value in zip(_INPUTS, inputs, strict=True):
-            is_number = isinstance(value, _NUMBERS)
-            if isinstance(value, torch.Tensor):
-                tensors[name], self.shapes[name] = value, tuple(value.shape)
-            elif name in _DEFAULTS and (value is None or is_number):
-                continue
-            elif is_number and _SHAPES[name] in ((), ("...",)):
-                self.shapes[name] = ()
-            else:
-                raise TypeError(f"`{name}` must be a tensor, not {type(value).__name__}")
-        if not tensors:
-            raise TypeError(f"`{_INPUTS[0]}` or another input must be a tensor")
-        self.first, self.device = next((name, t.device) for name, t in tensors.items())
-        for name, tensor in tensors.items():
-            self.check_device(name, tensor)
-        _check_runnable(self.first, self.device)
-        self.has_numbers = any(isinstance(value, _NUMBERS) for value in inputs)
-        self.blanks, self.replays, self.steps = {}, {}, None
-        found = {name: tensor.dtype for name, tensor in tensors.items()}
-        found |= {name: value for name, value in params.items() if name in _TYPES}
-        self.dtype = _unify(found, _TYPES, _DTYPES, dict(zip(_INPUTS, inputs, strict=True)))
-        self.dtype |= {f"real({name})": dtype.to_real() for name, dtype in self.dtype.items()}
-        is_double = torch.float64 in self.dtype.values()
-        self.dtype["real"] = torch.float64 if is_double else torch.float32
-        self.tl_dtype = {name: _tl_dtype(dtype) for name, dtype in self.dtype.items()}
-        self.overload = _OVERLOADS[tuple(_kind(self.dtype[name]) for name in _VARIABLES)]
-        self.kept = [(_INPUTS + self.overload.results).index(name) for name in self.overload.saved]
-        self.active = [None if name in self.overload.constant else name for name in _INPUTS]
-        self.narrow = {name for name, dtype in self.dtype.items() if dtype.itemsize <= 2}
-        self.is_gpu = self.device.type == "cuda"
-
-    def check_device(self, name, tensor):
-        if tensor.device != self.device:
-            raise ValueError(f"`{name}` is on {tensor.device}, and `{self.first}` on {self.device}")
-
-    def seeds(self, prefix, names, values):
-        seeds = list(values)
-        for at, name in enumerate(names):
-            if isinstance(seeds[at], _NUMBERS):
-                seeds[at] = self.filled(prefix + name, name, seeds[at])
-            if seeds[at] is not None:
-                self.check_seed(prefix, name, seeds[at], torch.Tensor, self.dtype[_TYPES[name]])
-                self.check_device(prefix + name, seeds[at])
-        return seeds
-
-    def filled(self, name, like, number):
-        dtype = self.dtype[_TYPES[like]]
-        limits = torch.iinfo(dtype) if _kind(dtype) == "int" else None
-        number = _scalar(name, number, limits, dtype.is_complex)
-        scalar = torch.full((), number, dtype=dtype, device=self.device)
-        return scalar.expand(self.own_shape(like))
-
-    def tensors(self, inputs):
-        """Turns Python numbers into tensors. An optional input's own default costs nothing."""
-        tensors = list(inputs)
-        for at, (name, value) in enumerate(zip(_INPUTS, inputs, strict=True)):
-            if isinstance(value, _NUMBERS) and value == _DEFAULTS.get(name):
-                tensors[at] = None
-            elif isinstance(value, _NUMBERS):
-                self.shapes.setdefault(name, self.shape(name))
-                tensors[at] = self.filled(name, name, value)
-        return tensors
-
-    def blank(self, name):
-        """A tensor's shape and dtype, and the axes along which it was broadcast."""
-        if name not in self.blanks:
-            axes = self.stretched_axes(name) if name in self.shapes else []
-            self.blanks[name] = self.own_shape(name), self.dtype[_TYPES[name]], axes
-        return self.blanks[name]
-
-    def empty(self, name):
-        shape, dtype, _ = self.blank(name)
-        return self.allocated(shape, dtype)
-
-    def allocated(self, shape, dtype, allocate=torch.empty):
-        return self.do(functools.partial(allocate, size=shape, dtype=dtype, device=self.device))
-
-    def scratch(self, size, dtype="real", allocate=torch.empty):
-        return self.allocated((size,), self.dtype.get(dtype) or getattr(torch, dtype), allocate)
-
-    def empty_gradient(self, name):
-        """The gradient of a broadcast input is made at full size and precision, and then summed."""
-        shape, dtype, axes = self.blank(name)
-        if axes:
-            wide = self.dtype["real"]
-            shape, dtype = self.shape(name), wide.to_complex() if dtype.is_complex else wide
-        return self.allocated(shape, dtype)
-
-    def unstretch(self, name, gradient):
-        shape, dtype, axes = self.blank(name)
-        if gradient is None or not axes:
-            return gradient
-        return self.do(lambda full: full.sum(axes).reshape(shape).to(dtype), gradient)
-
-    def laid_out(self, tensors, peel=False):
-        """A copy that also has these tensors' strides, and the sizes that follow from them."""
-        call = copy.copy(self)
-        call.size, call.merged = dict(self.size), {}
-        layouts = {n: (_like(n), t.shape, t.stride()) for n, t in tensors.items() if t is not None}
-        call.stride = dict.fromkeys(tensors) | call.strides(layouts, peel)
-        return call
-
-    def is_precise(self, *variables):
-        """Beside 16-bit floats, the last bits of a float32 function are not worth their cost."""
-        return not self.narrow.issuperset(variables)
-
-    def operand_dtype(self, *variables):
-        """Tiles are multiplied in the one 16-bit dtype that their tensors have, if there is one."""
-        found = {self.dtype[name] for name in variables if self.dtype[name].itemsize > 1}
-        if variables and not found:
-            return tl.bfloat16 if self.dtype["real"] == torch.float32 else tl.float64
-        is_narrow = len(found) == 1 and self.narrow.issuperset(variables)
-        is_single = self.dtype["real"] == torch.float32
-        return _tl_dtype(found.pop() if is_narrow and is_single else self.dtype["real"])
-
-    def is_ragged(self, rows, cols, *tensors):
-        """Whether long rows lie end to end in memory, and so start anywhere within a vector."""
-        if cols % 16 == 0 or cols < 4096 or self.is_permuted or self.is_crossed:
-            return False
-        present = [tensor for tensor in tensors if tensor is not None]
-        moving = (tensor for tensor in present if any(tensor.stride()))
-        is_packed = all(t.is_contiguous() and t.numel() == rows * cols for t in moving)
-        return is_packed and all(tensor.data_ptr() % 16 == 0 for tensor in present)
-
-    def do(self, function, *arguments):
-        """All that a launcher does to tensors goes through here or `launch`, to be replayed."""
-        result = function(*arguments)
-        if self.steps is not None:
-            self.steps.append((function, arguments, result))
-        return result
-
-    def launch(self, kernel, grid, *arguments, **options):
-        """A replay goes straight to the variant that Triton compiles or finds here."""
-        if _IS_INTERPRETED:
-            self.do(functools.partial(_interpret, kernel, grid, options), *arguments)
-            return
-        if triton.__version__.startswith("3.6."):
-            arguments = tuple(map(_ending_in_one, arguments))
-        try:
-            variant = kernel[grid](*arguments, **options)
-        except triton.OutOfResources:
-            # The tiling's estimate of shared memory fell short on this GPU.
-            if options.get("num_stages", 1) > 1:
-                options["num_stages"] -= 1
-            elif options.get("DEPTH", 16) > 16:
-                options["DEPTH"] //= 2
-            else:
-                raise
-            self.launch(kernel, grid, *arguments, **options)
-            return
-        if isinstance(variant, triton.compiler.CompiledKernel):
-            constants = [options[name] for name in kernel.arg_names[len(arguments) :]]
-            self.steps.append((variant[(*grid, 1, 1)[:3]], (*arguments, *constants), None))
-        else:
-            self.steps.append((lambda *again: kernel[grid](*again, **options), arguments, None))
-
-    def run(self, launcher, options, tensors):
-        """Runs the launcher until a layout repeats, and from then on replays what it did."""
-        if self.is_gpu and self.device.index != torch.cuda.current_device():
-            with torch.cuda.device(self.device):
-                return self.run(launcher, options, tensors)
-        # With the call's own facts, these are all that Triton specializes a kernel on.
-        facts = [t if t is None else (t.stride(), t.data_ptr() % 16, _is_lazy(t)) for t in tensors]
-        target = _IS_INTERPRETED or triton.runtime.driver.active.get_current_device()
-        key = (launcher, options, target, *facts)
-        if replay := self.replays.get(key):
-            return replay(tensors)
-        call, own = copy.copy(self), []
-        # A tensor that is passed twice may be two tensors next time.
-        for t in tensors:
-            own.append(t.detach() if t is not None and any(t is u for u in own) else t)
-        call.steps = []
-        eager = [call.do(torch.clone, t) if t is not None and _is_lazy(t) else t for t in own]
-        results = launcher(call, *options, *eager)
-        # Many calls never repeat, such as those with a new seed, so the first prepares nothing.
-        _remember(self.replays, key, key in self.replays and _replay(own, call.steps, results))
-        return results
-
-    def saved(self, inputs, results):
-        return map((*inputs, *results).__getitem__, self.kept)
-
-    def zeros_for_none(self, names, tensors, wanted):
-        """Autograd takes None for a broken graph, where a derivative is simply zero."""
-        pairs = zip(names, tensors, strict=True)
-        return [self.empty(_like(n)).zero_() if t is None and n in wanted else t for n, t in pairs]
-
-
-def _ending_in_one(argument):
-    """Inside a loop, Triton 3.6 forgets a 1 in a nested tuple, unless a constant follows it."""
-    is_nested = type(argument) is tuple and any(type(part) is tuple for part in argument)
-    return (*argument, 1) if is_nested else argument
-
-
-def _is_lazy(tensor):
-    """PyTorch can negate, conjugate or zero a tensor in name only, which a kernel would not see."""
-    return tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
-
-
-def _replay(tensors, steps, results):
-    """A function that takes the same steps from other tensors, unless one went unrecorded."""
-    used = [value for _, arguments, _ in steps for value in arguments] + [*results]
-    constants = [value for value in used if not isinstance(value, torch.Tensor)]
-    known = [*constants, *tensors, *(result for _, _, result in steps)]
-    place = {id(value): at for at, value in reversed([*enumerate(known)])}
-    if not all(id(value) in place for value in used):
-        return None
-    actions = [(function, [place[id(a)] for a in arguments]) for function, arguments, _ in steps]
-    wanted = [place[id(result)] for result in results]
-
-    def replay(others):
-        values = [*constants, *others]
-        get = values.__getitem__
-        for function, places in actions:
-            values.append(function(*map(get, places)))
-        return tuple(map(get, wanted))
-
-    return replay
-
-
-_CALLS = {}
-
-
-def _checked(inputs, params, is_plain=True):
-    """The call and its tensors. Plain ones are checked once for each shape, dtype and param."""
-    if is_plain:
-        facts = [(x.shape, x.dtype, x.device) if torch.is_tensor(x) else repr(x) for x in inputs]
-        key = (*facts, repr(params))
-        call = _CALLS.get(key) or _remember(_CALLS, key, _prepare(inputs, *params))
-    else:
-        call = _prepare(inputs, *params)
-    call.arguments = params
-    if not call.is_gpu:
-        _check_runnable(call.first, call.device)
-    return call, call.tensors(inputs) if call.has_numbers else inputs
-
-
-def _is_transformed():
-    return torch._C._are_functorch_transforms_active()
-
-
-def _has_duals():
-    return forward_ad._current_level >= 0
-
-
-def _needs_gradient(tensors):
-    return torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
-
-
-def _is_plain(operands):
-    """Whether kernels can be launched on these at once, with nothing that needs to see it."""
-    if torch.compiler.is_compiling() or _is_transformed():
-        return False
-    for x in operands:
-        if type(x) is torch.Tensor or type(x) is torch.nn.Parameter:
-            if not torch._C._has_storage(x) or (x.is_meta and not _has_stand_in()):
-                return False
-        elif isinstance(x, torch.Tensor):
-            return False
-    if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
-        return False
-    return not torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch)
-
-
-def _launch(call, mode, wanted, tensors):
-    """Gives the wanted results. After a VJP's operands may come those of the forward pass."""
-    if mode == "forward":
-        save = len(wanted) > len(_OUTPUTS)
-        return call.run(call.overload.forward, (save,), tensors)[: len(wanted)]
-    (names, targets), count = _MODES[mode], len(_INPUTS)
-    if mode == "vjp":
-        inputs, results = tensors[:count], tensors[len(names) :]
-        if not results and not {*call.overload.saved} <= {*_INPUTS}:
-            results = call.run(call.overload.forward, (True,), inputs)
-        tensors = (*call.saved(inputs, results), *tensors[count : len(names)])
-    results = call.run(getattr(call.overload, mode), () if mode == "jvp" else (wanted,), tensors)
-    return tuple(results[targets.index(name)] for name in wanted)
-
-
-def _derivative(call, mode, needed, *tensors, fill=True):
-    """A result for each of the mode's targets. Autograd takes None for a broken graph, so `fill`
-    gives zeros where a derivative is simply zero."""
-    targets, found = _MODES[mode][1], {}
-    asked = itertools.compress(targets, needed)
-    wanted = tuple(name for name in asked if _like(name) not in call.overload.constant)
-    if wanted and getattr(call.overload, mode):
-        found = dict(zip(wanted, _Step.apply(call, mode, wanted, *tensors), strict=True))
-    return tuple(call.zeros_for_none(targets, map(found.get, targets), wanted if fill else ()))
-
-
-class _Op(torch.autograd.Function):
-    """The op outside `torch.func`. It keeps what the VJP would otherwise compute again."""
-
-    @staticmethod
-    def forward(ctx, call, is_plain, *inputs):
-        if is_plain:
-            results = call.run(call.overload.forward, (True,), inputs)
-        else:
-            results = _run(call, "forward", call.overload.results, inputs)
-            ctx.save_for_forward(*inputs)
-        ctx.call, ctx.is_plain = call, is_plain
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*call.saved(inputs, results))
-        return results[: len(_OUTPUTS)]
-
-    @staticmethod
-    def backward(ctx, *seeds):
-        call, needed = ctx.call, ctx.needs_input_grad[2:]
-        is_final = not (torch.is_grad_enabled() or _has_duals())
-        if ctx.is_plain and is_final and call.overload.vjp and _is_plain(seeds):
-            wanted = tuple(itertools.compress(call.active, needed))
-            gradients = call.run(call.overload.vjp, (wanted,), ctx.saved_tensors + seeds)
-            return None, None, *call.zeros_for_none(_INPUTS, gradients, wanted)
-        # Of an input that was not saved, only the shape and dtype matter.
-        blanks = {name: call.allocated((), call.dtype[_TYPES[name]]) for name in call.shapes}
-        known = {name: blank.expand(call.shapes[name]) for name, blank in blanks.items()}
-        known.update(zip(call.overload.saved, ctx.saved_tensors, strict=True))
-        results = () if known.keys() <= {*_INPUTS} else map(known.get, call.overload.results)
-        tensors = (*map(known.get, _INPUTS), *seeds, *results)
-        return None, None, *_derivative(call, "vjp", needed, *tensors)
-
-    @staticmethod
-    def jvp(ctx, _call, _is_plain, *seeds):
-        return _derivative(ctx.call, "jvp", _OUTPUTS, *ctx.saved_tensors, *seeds)
-
-
-# `_Op.apply`, less its preparations for `torch.func`.
-_apply_plainly = super(torch.autograd.Function, _Op).apply
-
-
-class _Step(torch.autograd.Function):
-    """The op or a derivative as a function of its operands alone, which `torch.func` needs."""
-
-    @staticmethod
-    def forward(call, mode, wanted, *tensors):
-        return _run(call, mode, wanted, tensors)
-
-    @staticmethod
-    def vmap(info, axes, call, mode, wanted, *tensors):
-        return _mapped(_Step.apply, info, axes[3:], call, mode, wanted, tensors)
-
-    @staticmethod
-    def setup_context(ctx, inputs, output):
-        ctx.call, ctx.mode, ctx.wanted, *tensors = inputs
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
-
-    @staticmethod
-    def backward(ctx, *seeds):
-        needed, held = ctx.needs_input_grad[3:], ctx.saved_tensors
-        if ctx.mode == "forward":
-            return None, None, None, *_derivative(ctx.call, "vjp", needed, *held, *seeds)
-        raise RuntimeError("For a second derivative, build this op with `--order 2`.")
-
-    @staticmethod
-    def jvp(ctx, _call, _mode, _wanted, *seeds):
-        # PyTorch turns forward mode off here, which would hide a second derivative.
-        with forward_ad._set_fwd_grad_enabled(True):
-            held = [t if t is None else torch._unpack_dual(t, 0)[0] for t in ctx.saved_tensors]
-            if ctx.mode == "forward":
-                return _derivative(ctx.call, "jvp", _OUTPUTS, *held, *seeds)
-        raise RuntimeError("For a second derivative, build this op with `--order 2`.")
-
-
-def _mapped(apply, info, axes, call, mode, wanted, tensors):
-    """The rule for vmap: each wanted result, and the axis along which it holds the samples."""
-    pairs, size = list(zip(tensors, axes, strict=True)), info.batch_size
-    names = _MODES[mode][0]
-    moving = [name for name, at in zip(names, axes, strict=False) if at is not None]
-    # A result that lacks the dimension would be summed over the samples.
-    shared = [_SHAPES[_like(name)] for name in (*moving, *wanted)]
-    is_whole = all(call.shape(name) == shape for name, shape in call.shapes.items())
-    for dim in _INDEPENDENT if len(tensors) == len(names) else ():
-        if is_whole and call.axes[dim] and all(dim in pattern for pattern in shared):
-            return _folded(apply, size, dim, call, mode, wanted, pairs)
-    if not size:
-        pairs = [(t if at is None else t.sum(at, True, dtype=t.dtype), at) for t, at in pairs]
-    samples = [
-        apply(call, mode, wanted, *(t if at is None else t.select(at, i) for t, at in pairs))
-        for i in range(size or 1)
-    ]
-    return _stacked(samples, size)
-
-
-def _stacked(samples, size):
-    results = [None if r[0] is None else torch.stack(r)[:size] for r in zip(*samples, strict=True)]
-    return tuple(results), tuple(None if r is None else 0 for r in results)
-
-
-def _folded(apply, size, dim, call, mode, wanted, pairs):
-    """One call for all samples, which become the slowest part of an independent dimension."""
-    tensors, results, axes = [], [], []
-    for name, (tensor, axis) in zip(map(_like, _MODES[mode][0]), pairs, strict=True):
-        if tensor is not None and dim in _SHAPES[name]:
-            tensor = tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
-            at = _labels(call.patterns[name], tensor.ndim - 1).index(dim)
-            tensor = tensor.movedim(0, at).flatten(at, at + 1)
-        tensors.append(tensor)
-    whole = _checked(tensors[: len(_INPUTS)], call.arguments, is_plain=False)[0]
-    for name, result in zip(map(_like, wanted), apply(whole, mode, wanted, *tensors), strict=True):
-        shape = call.own_shape(name)
-        at = _labels(call.patterns[name], len(shape)).index(dim)
-        results.append(None if result is None else result.reshape(*shape[:at], size, *shape[at:]))
-        axes.append(None if result is None else at)
-    return tuple(results), tuple(axes)
-
-
-def _sharded(mode, wanted, operands, params):
-    """Runs on the shards of DTensors. They stay sharded only along an independent dimension, and
-    the gradient of a tensor that lacks it, or was broadcast along it, is a partial sum."""
-    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
-
-    (names, targets), local = _MODES[mode], list(operands)
-    mesh = next(x.device_mesh for x in operands if isinstance(x, DTensor))
-    tensors = {at: x for at, x in enumerate(operands) if isinstance(x, torch.Tensor)}
-    for at, x in tensors.items():
-        if not isinstance(x, DTensor) and not x.ndim:
-            tensors[at] = DTensor.from_local(x, mesh)
-        elif not isinstance(x, DTensor) or x.device_mesh != mesh:
-            raise TypeError(f"`{names[at]}` must be a DTensor on {mesh}, as the other tensors are")
-    call = _checked(operands[: len(_INPUTS)], params, is_plain=False)[0]
-
-    def axes(name):
-        """Each axis that may be sharded, as its dimension and its place there from the end."""
-        shape = call.own_shape(name)
-        labels = _labels(call.patterns[name], len(shape))[-len(shape) :] if shape else ()
-        found = {(d, -labels[at:].count(d)): at for at, d in enumerate(labels) if d in _INDEPENDENT}
-        return {(d, i): at for (d, i), at in found.items() if shape[at] == call.axes[d][i]}
-
-    chosen = [None] * mesh.ndim
-    for at, x in reversed(tensors.items()):
-        for i, placement in enumerate(x.placements):
-            cut = (key for key, axis in axes(names[at]).items() if placement == Shard(axis))
-            chosen[i] = next(cut, chosen[i])
-
-    def placements(name, otherwise):
-        own = {None: Replicate()} | {key: Shard(axis) for key, axis in axes(name).items()}
-        return tuple(own.get(key, otherwise) for key in chosen)
-
-    def joined(name, shard):
-        whole = views.get(name)
-        if whole is None:
-            whole, shard = torch.empty(call.own_shape(name), device="meta"), shard.contiguous()
-        layout = {"shape": whole.shape, "stride": whole.stride()}
-        return DTensor.from_local(shard, mesh, placements(name, Partial()), **layout)
-
-    views, wholes = {}, list(operands)
-    for at, x in tensors.items():
-        if x.placements != (needed := placements(names[at], Replicate())):
-            x = x.redistribute(mesh, needed)
-        wholes[at] = torch.empty_strided(x.shape, x.stride(), device="meta")
-        local[at] = x.to_local(grad_placements=placements(names[at], Partial()))
-    results = zip(targets, _serve(mode, wanted, local, params), strict=True)
-    return tuple(None if shard is None else joined(name, shard) for name, shard in results)
-
-
-def _promoted(inputs):
-    """Autocast leaves a mix of float dtypes. Where the signature would refuse it, they widen."""
-    inputs, mixed = list(inputs), (torch.float16, torch.bfloat16, torch.float32)
-    floats = [at for at, x in enumerate(inputs) if torch.is_tensor(x) and x.dtype in mixed]
-    for variable, allowed in _DTYPES.items():
-        own = [at for at in floats if _TYPES[_INPUTS[at]] == variable]
-        found, usable = {inputs[at].dtype for at in own}, [d for d in mixed if d in allowed]
-        if usable and (len(found) > 1 or not found <= {*usable}):
-            for at in own:
-                inputs[at] = inputs[at].to(usable[-1])
-    return inputs
-
-
-def _apply(inputs, *params):
-    if torch._C._is_any_autocast_enabled():
-        inputs = _promoted(inputs)
-    if not _is_plain(inputs) or _has_duals():
-        results = _request("forward", _OUTPUTS, inputs, params)
-    else:
-        call, inputs = _checked(inputs, params)
-        if _needs_gradient(inputs):
-            results = _apply_plainly(call, True, *inputs)
-        else:
-            results = call.run(call.overload.forward, (False,), inputs)
-    return results[0]
-
-
-def _vjp_at(inputs, cotangents, wrt, *params):
-    inputs = _one_each("inputs", inputs, _INPUTS, 1)
-    cotangents = _one_each("cotangents", cotangents, _OUTPUTS, len(_OUTPUTS))
-    return _request("vjp", sorted(_selection(wrt, _INPUTS)), inputs + cotangents, params)
-
-
-def _jvp_at(inputs, tangents, *params):
-    inputs = _one_each("inputs", inputs, _INPUTS, 1)
-    return _request("jvp", _OUTPUTS, inputs + _one_each("tangents", tangents, _INPUTS, 1), params)
-
-
-def _request(mode, wanted, operands, params):
-    """Tracers see one operator, and leave it to `_serve`. No derivative is a bool tensor."""
-    if not torch.compiler.is_compiling():
-        return _serve(mode, wanted, operands, params)
-    tensors = [x if isinstance(x, torch.Tensor) else None for x in operands]
-    scalars = [None if isinstance(x, torch.Tensor) else x for x in operands[: len(_INPUTS)]]
-    results = _OPERATORS[0](mode, " ".join(wanted), tensors, *scalars, *params)
-    return tuple(None if mode != "forward" and r.dtype == torch.bool else r for r in results)
-
-
-def _serve(mode, wanted, operands, params):
-    """Checks any call. Gives a result for each of the mode's targets, or None."""
-    if any(hasattr(x, "placements") for x in operands):
-        return _sharded(mode, wanted, operands, params)
-    (names, targets), count, is_plain = _MODES[mode], len(_INPUTS), _is_plain(operands)
-    call, inputs = _checked(operands[:count], params, is_plain)
-    seeds = call.seeds("grad_" if mode == "vjp" else "tangent_", names[count:], operands[count:])
-    if mode == "forward":
-        if _needs_gradient(inputs) and not _is_transformed():
-            return _Op.apply(call, is_plain and not _has_duals(), *inputs)
-        return _Step.apply(call, mode, targets, *inputs)
-    wanted = {*wanted} & {*_OUTPUTS, *call.shapes}
-    if getattr(call.overload, mode) and any(seed is not None for seed in seeds):
-        return _derivative(call, mode, [n in wanted for n in targets], *inputs, *seeds, fill=False)
-    return (None,) * len(targets)
-
-
-@functools.cache
-def _exact_builder():
-    """Triton's interpreter truncates bfloat16, misreads 8-bit floats and mistypes comparisons."""
-    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
-
-    def as_torch(dtype):
-        return getattr(torch, _NARROW_FLOATS.get(dtype.name, dtype.name.replace("fp", "float")))
-
-    class Builder(InterpreterBuilder):
-        def cast_impl(self, x, to):
-            source, to = x.dtype.scalar, to.scalar
-            if source.name not in _NARROW_FLOATS and to.name not in _NARROW_FLOATS:
-                return super().cast_impl(x, to)
-            value = torch.from_numpy(x.data.copy())
-            value = value.view(as_torch(source)).float() if source.name in _NARROW_FLOATS else value
-            if to.name not in _NARROW_FLOATS:
-                return super().cast_impl(TensorHandle(value.numpy(), tl.float32), to)
-            # An odd last bit records that digits were lost, so that rounding again is still right.
-            single, wide = value.float(), value.double()
-            bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
-            single = bits.view(torch.float32)
-            value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
-            value = value.view(torch.uint8 if to.is_fp8() else torch.uint16)
-            return TensorHandle(value.numpy(), to)
-
-        def create_fp_to_fp(self, x, to, rounding):
-            if str(rounding).endswith("RTZ"):
-                return super().create_fp_to_fp(x, to, rounding)
-            return self.cast_impl(x, to)
-
-        def binary_op(self, a, b, operation):
-            result = super().binary_op(a, b, operation)
-            return TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
-
-        def create_fma(self, a, b, c):
-            if c.dtype.scalar != tl.float32:
-                return super().create_fma(a, b, c)
-            return TensorHandle((a.data.astype(float) * b.data + c.data).astype("f"), tl.float32)
-
-    return Builder
-
-
-_NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2"}
-
-
-def _interpret(kernel, grid, options, *arguments):
-    """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime import interpreter
-
-    builder = interpreter.interpreter_builder
-    convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
-
-    def converted(argument):
-        # An integer just past 31 bits would be held as a uint32.
-        value = convert(argument)
-        if isinstance(argument, int) and value.dtype == tl.int64:
-            value.handle.data = value.handle.data.astype("int64")
-        return value
-
-    def patched(tensor, scope):
-        # Triton 3.6 reads a loop's bound in a way that NumPy no longer allows.
-        patch(tensor, scope)
-        tensor.__index__ = lambda x: int(x.handle.data.item())
-
-    def swap(owner, name, value):
-        stack.callback(setattr, owner, name, getattr(owner, name))
-        setattr(owner, name, value)
-
-    with contextlib.ExitStack() as stack:
-        if type(builder) is interpreter.InterpreterBuilder:
-            stack.enter_context(interpreter.np.errstate(all="ignore"))
-            swap(builder, "__class__", _exact_builder())
-            swap(interpreter, "_implicit_cvt", converted)
-            swap(interpreter, "_patch_lang_tensor", patched)
-        kernel[grid](*arguments, **options)
-
-
-def _run(call, mode, wanted, tensors):
-    """Launches, through an operator if a tracer, a mode or a subclass has to see it."""
-    if _is_plain(tensors):
-        return _launch(call, mode, wanted, tensors)
-    # `is_grads_batched` and `vectorize=True` use a vmap that is older than `torch.func`.
-    is_batched = torch._C._functorch.is_legacy_batchedtensor
-    axes = [0 if t is not None and is_batched(t) else None for t in tensors]
-    if 0 in axes:
-        pairs = zip(tensors, axes, strict=True)
-        tensors = [t if at is None else torch._remove_batch_dim(t, 1, 0, 0) for t, at in pairs]
-        info = SimpleNamespace(batch_size=len(tensors[axes.index(0)]), randomness="same")
-        pairs = zip(*_mapped(_Step.apply, info, axes, call, mode, wanted, tensors), strict=True)
-        return tuple(t if t is None else torch._add_batch_dim(t, at, 1) for t, at in pairs)
-    with torch._C._AutoDispatchBelowAutograd():
-        params = call.arguments
-        return tuple(_OPERATORS[1](mode, " ".join(wanted), tensors, *params))
-
-
-def _on_call(mode, wanted, tensors, *rest):
-    scalars, params = rest[: len(_INPUTS)], rest[len(_INPUTS) :]
-    operands = [x if t is None else t for t, x in itertools.zip_longest(tensors, scalars)]
-    results = _serve(mode, wanted.split(), operands, params)
-    return [torch.empty(0, dtype=torch.bool) if r is None else r for r in results]
-
-
-def _on_device(mode, wanted, tensors, *params):
-    """An operator's results are all there, contiguous, and share no memory."""
-    call, wanted, results = _checked(tensors[: len(_INPUTS)], params)[0], wanted.split(), []
-    for name, result in zip(wanted, _launch(call, mode, tuple(wanted), tensors), strict=True):
-        if result is None:
-            # The forward pass leaves out only what the VJP will not use.
-            result = _blank(call, name) if mode == "forward" else _blank(call, name).zero_()
-        elif any(t is not None and torch._C._is_alias_of(t, result) for t in tensors + results):
-            result = _blank(call, name).copy_(result)
-        results.append(result.contiguous())
-    return results
-
-
-def _on_meta(mode, wanted, tensors, *params):
-    call = _checked(tensors[: len(_INPUTS)], params, is_plain=False)[0]
-    return [_blank(call, name) for name in wanted.split()]
-
-
-def _on_autograd(mode, wanted, tensors, *params):
-    """For a graph that holds the launch itself, as an export does once it is decomposed."""
-    if _is_transformed() or _has_duals() or _needs_gradient(tensors):
-        call, names = _checked(tensors[: len(_INPUTS)], params, is_plain=False)[0], wanted.split()
-        results = zip(names, _Step.apply(call, mode, tuple(names), *tensors), strict=True)
-        return [_blank(call, name).zero_() if r is None else r for name, r in results]
-    with torch._C._AutoDispatchBelowAutograd():
-        return _OPERATORS[1](mode, wanted, tensors, *params)
-
-
-def _blank(call, name):
-    if name in call.overload.results[len(_OUTPUTS) :]:
-        dtype, *dims = call.overload.statistics[name]
-        return call.scratch(math.prod(call.size[dim] for dim in dims), dtype)
-    return call.allocated(call.own_shape(_like(name)), call.dtype[_TYPES[_like(name)]])
-
-
-def _register():
-    """The name follows from this file's text, so only identical copies share their operators."""
-    source = "".join(linecache.getlines(__file__, globals()))
-    name = f"scaled_dot_product_attention_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
-    if not hasattr(torch.ops.nuvecgen, name):
-        call, launch, library = f"nuvecgen::{name}", f"nuvecgen::{name}_launch", torch.library
-        for operator, arguments in zip((call, launch), _SCHEMAS, strict=True):
-            schema = f"(str mode, str wanted, {arguments}) -> Tensor[]"
-            library.define(operator, schema, tags=torch.Tag.pt2_compliant_tag)
-        for key in ("CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode"):
-            library.impl(call, key, _on_call)
-        for key in ("Autograd", "FuncTorchDynamicLayerFrontMode"):
-            library.impl(launch, key, _on_autograd)
-        library.register_kernel(launch, None, _on_device)
-        library.register_fake(launch, _on_meta)
-    return [getattr(torch.ops.nuvecgen, name + suffix).default for suffix in ("", "_launch")]
-
-
-_OPERATORS = _register()
+        overloads={
+            ("float", "bool", "float"): _Overload(
+                _forward_bool,
+                _vjp_bool,
+                _jvp_bool,
+                statistics={
+                    "mass": ("real", "B", "H", "G", "Q"),
+                    "peak": ("real", "B", "H", "G", "Q"),
+                    "out_product": ("real", "B", "H", "G", "Q", "E"),
+                    "is_seen_sum": ("real", "B", "H", "K"),
+                },
+                saved=(
+                    "q",
+                    "k",
+                    "v",
+                    "mask",
+                    "sinks",
+                    "mass",
+                    "peak",
+                    "out_product",
+                    "is_seen_sum",
+                ),
+                constant=("mask",),
+            ),
+            ("float", "float", "float"): _Overload(
+                _forward,
+                _vjp,
+                _jvp,
+                statistics={
+                    "mass": ("real", "B", "H", "G", "Q"),
+                    "peak": ("real", "B", "H", "G", "Q"),
+                    "out_product": ("real", "B", "H", "G", "Q", "E"),
+                },
+                saved=("q", "k", "v", "mask", "sinks", "mass", "peak", "out_product"),
+            ),
+        },
+        params={"scale": "float", "causal": "bool", "window": "int"},
+        defaults={"mask": 0, "sinks": float("-inf")},
+        independent=("E",),
+    )
+
+
+_OP = _declare()
