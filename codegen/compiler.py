@@ -166,13 +166,17 @@ def _schedule(signature: Signature, overloads: Sequence[Programs]) -> list[Plans
 
 
 def _within(compiled: Compiled, held: Collection[str]) -> Compiled:
-    """Leaves out the dtypes that a target cannot hold, and the overloads that then have none."""
+    """Leaves out the dtypes that a target cannot hold, and the overloads that then have none.
+
+    The overload for floats comes first.
+    """
     asked = compiled.signature.dtypes
     dtypes = {variable: tuple(d for d in own if d in held) for variable, own in asked.items()}
     narrowed = replace(compiled, signature=replace(compiled.signature, dtypes=dtypes))
+    overloads = (plans for plans in compiled.overloads if all(narrowed.dtypes(plans).values()))
     return replace(
         narrowed,
-        overloads=tuple(p for p in compiled.overloads if all(narrowed.dtypes(p).values())),
+        overloads=tuple(sorted(overloads, key=lambda plans: bool(narrowed.suffix(plans)))),
         left_out=tuple(
             d for d in DTYPES if d not in held and any(d in ds for ds in asked.values())
         ),

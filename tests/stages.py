@@ -59,10 +59,10 @@ def _label(node):
 def stages(path):
     _, (own, *_) = plans(find(path))
     sections = {"graph": graph(own.overload.outputs), "plan": launches(own.forward)}
-    for stage in own.forward.stages:
+    for alike in own.forward.kernels:
         for lower in (for_tiles, for_threads):
-            title = f"{stage.family} {stage.role}".strip() + f", {lower.__name__}"
-            sections[title] = tree(lower(own.forward, stage, PRIMITIVES))
+            title = f"{alike[0].family} {alike[0].role}".strip() + f", {lower.__name__}"
+            sections[title] = tree(lower(own.forward, alike, PRIMITIVES))
     return "\n\n".join("\n".join([f"# {title}", *lines]) for title, lines in sections.items())
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from nuvecgen.codegen.emit.identifiers import Identifiers
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
-from nuvecgen.codegen.graph.node import Node, dim_name
+from nuvecgen.codegen.graph.node import Node, dim_name, walk
 from nuvecgen.codegen.kernel.function import Kernel
 
 CONDITION_WORDS = {
@@ -56,12 +56,16 @@ def flag_hint(flag: Node) -> str:
         return f"has_{flag.name}"
     if not flag.is_static:
         return "run"
+    if not flag.args:
+        return flag.name
     condition = flag.args[0]
     if condition.op == "param":
         return condition.name
     sides = [arg.args[0] if arg.op == "convert" else arg for arg in condition.args]
     if condition.op not in CONDITION_WORDS or any(side.args for side in sides):
-        return "condition"
+        names = dict.fromkeys(dim_name(n.name) for n in walk([flag]) if n.op in ("param", "size"))
+        is_exact = condition.op == "equal" and sides[0].op == "mod"
+        return "_".join([*[*names][:2], "divides" if is_exact else "condition"])
     if condition.op in ("greater", "not_equal") and build.is_const(sides[1], 0):
         return f"use_{dim_name(sides[0].name)}"
     left, right = (

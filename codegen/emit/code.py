@@ -29,6 +29,8 @@ class Code:
     operator: str = ""
     is_weak: bool = False
     """It takes its dtype from the operand beside it, as a literal does."""
+    constancy: int = 0
+    """2 if it has only literals, and 1 if it has capitals besides."""
 
     def at(self, binding: int) -> str:
         return self.text if self.binding >= binding else f"({self.text})"
@@ -46,7 +48,11 @@ _UNARY = re.compile(r"([-~!]|not )\{(\w+)\}")
 
 
 def number(text: str) -> Code:
-    return Code(text, Binding.SIGN if text.startswith("-") else Binding.ATOM)
+    return Code(
+        text,
+        Binding.SIGN if text.startswith("-") else Binding.ATOM,
+        constancy=2 * text[-1].isdigit(),
+    )
 
 
 def binary(left: Code, operator: str, right: Code) -> Code:
@@ -63,19 +69,19 @@ def binary(left: Code, operator: str, right: Code) -> Code:
     else:
         binding = Binding.SUM if operator in "+-" else Binding.PRODUCT
         needs = (binding, binding + 1)
-    return Code(f"{left.at(needs[0])} {operator} {right.at(needs[1])}", binding, operator)
+    text = f"{left.at(needs[0])} {operator} {right.at(needs[1])}"
+    return Code(text, binding, operator, constancy=min(_constancy(left), _constancy(right)))
 
 
 def _constancy(code: Code) -> int:
     """Linters want literals, and then capitals, on the right of a comparison."""
-    names = re.findall(r"\b[A-Za-z_]\w*", code.text)
-    return all(name.isupper() for name in names) + (not names)
+    return code.constancy or int(code.text.isidentifier() and code.text.isupper())
 
 
 def unary(operator: str, operand: Code) -> Code:
     if operator == "not ":
         return Code(f"not {operand.at(Binding.COMPARISON)}", Binding.NOT)
-    return Code(operator + operand.at(Binding.POWER), Binding.SIGN)
+    return Code(operator + operand.at(Binding.POWER), Binding.SIGN, constancy=_constancy(operand))
 
 
 def python_choice(condition: Code, chosen: Code, other: Code) -> Code:

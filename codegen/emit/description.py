@@ -10,6 +10,8 @@ from nuvecgen.codegen.emit.identifiers import ascii_name
 from nuvecgen.codegen.graph.dtypes import kind_of
 from nuvecgen.codegen.graph.function import Signature
 from nuvecgen.codegen.host.modes import seed_prefix
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.variants import FLAGS
 from nuvecgen.codegen.schedule.names import UniqueNames
 from nuvecgen.codegen.schedule.plan import Plan, Plans, Stage
 
@@ -109,8 +111,9 @@ def overview(compiled: Compiled, escape: Callable[[str], str] = str) -> list[str
 
 
 def kernel_names(prefix: str, plan: Plan) -> list[str]:
-    """A name for each stage. Where its role does not tell it from another, what it writes does."""
-    roles, names = [stage.role for stage in plan.stages], UniqueNames(())
+    """Where a kernel's role does not tell it from another, what it writes does."""
+    firsts = [stages[0] for stages in plan.kernels]
+    roles, names = [stage.role for stage in firsts], UniqueNames(())
 
     def name(stage: Stage) -> str:
         parts = [plan.mode, stage.role]
@@ -122,23 +125,35 @@ def kernel_names(prefix: str, plan: Plan) -> list[str]:
             parts = [written, stage.role] if is_clear else [plan.mode, written, stage.role]
         return "_".join(filter(None, (prefix, *parts)))
 
-    return [names.new(name(stage)) for stage in plan.stages]
+    return [names.new(name(stage)) for stage in firsts]
 
 
-def kernel_summary(stage: Stage, unit: str) -> str:
-    if stage.contraction and stage.pieces:
-        return f"Few tiles with long sums: each {unit} sums one piece of the depth."
+def kernel_summary(kernel: Kernel, unit: str, flag: Callable[[str], str]) -> list[str]:
+    """A line for the kernel, and one for what each of its flags makes of it."""
+    first, *others = (launch.alone.stage for launch in kernel.launches)
+    lines = (f"With {flag(FLAGS[own.role])}, {_in_pieces(own, unit)}" for own in others)
+    return [launch_summary(first, unit), *lines]
+
+
+def _in_pieces(stage: Stage, unit: str) -> str:
+    if stage.contraction:
+        return f"each {unit} sums one piece of the depth."
+    if stage.piece_totals:
+        return f"each {unit} joins the earlier pieces' totals, then scans its own."
+    if stage.joins_pieces:
+        return f"each {unit} joins all pieces' results, then writes its own piece."
+    return f"each {unit} reduces one piece of a row."
+
+
+def launch_summary(stage: Stage, unit: str) -> str:
+    if stage.pieces:
+        case = "Few tiles with long sums" if stage.contraction else "Few long rows"
+        return f"{case}: {_in_pieces(stage, unit)}"
     if stage.contraction and not stage.frame.cols:
         return f"Each {unit} reduces some rows of a product, which is never stored."
     if stage.is_needless_in_place:
         return "Copies the input. It is not launched where the output takes the input's memory."
     if stage.doubling:
         return "Merges sorted runs in pairs. The host repeats it until one run is left."
-    if stage.piece_totals:
-        return f"Few long rows: each {unit} joins the earlier pieces' totals, then scans its own."
-    if stage.joins_pieces:
-        return f"Few long rows: each {unit} joins all pieces' results, then writes its own piece."
-    if stage.pieces:
-        return f"Few long rows: each {unit} reduces one piece of a row."
     summary = _FAMILIES[stage.family].format(unit=unit)
     return f"{summary} Each {unit} also sums over a strip of rows." if stage.strips else summary

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from nuvecgen.codegen.emit.arguments import CONDITION_WORDS
@@ -9,12 +10,13 @@ from nuvecgen.codegen.emit.code import Code
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL, INDEX
 from nuvecgen.codegen.graph.node import Node, walk
-from nuvecgen.codegen.kernel.axes import COL, DEPTH_T, FEATURE_T, ROW, TILE_AXES, inside
+from nuvecgen.codegen.kernel.axes import COL, DEPTH_T, FEATURE_T, PIECE, ROW, TILE_AXES, inside
 from nuvecgen.codegen.kernel.binding import READS, wrapped_read
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import Store, Update, descend, operands_of
 
 _LONGEST = 32
+_STRIDED = ("offset", "stride", "strided")
 _NOUNS = {"add": "sum", "subtract": "difference", "multiply": "term", "divide": "ratio"}
 _NOUNS |= {"where": "choice", "shift_left": "shifted", "shift_right": "shifted", "convert": "cast"}
 _NOUNS |= dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), "bits")
@@ -37,12 +39,15 @@ class Hints:
 
     def of(self, node: Node, scope: Mapping[Node, Code]) -> list[str]:
         """The best first."""
-        read = wrapped_read(node) or node
+        read, purpose = wrapped_read(node) or node, self.purposes.get(node, "value")
         if read.op in READS:
-            return _either_way(self.names.get(node) or self.names.get(read, read.name), node)
-        if name := self.names.get(node):
-            return _either_way(name, node)
-        purpose = self.purposes.get(node, "value")
+            name = self.names.get(node) or self.names.get(read, read.name)
+            return [*_either_way(name, node), *_for(read.name, purpose)]
+        if name := self.names.get(node, ""):
+            is_run = any(own.op == "thinned" for own in walk([node], _within_a_run))
+            if is_run and not name.startswith("run_"):
+                return [f"run_{name}", f"{purpose.removeprefix('run_')}_{name}"]
+            return [*_either_way(name, node), *(_for(name, purpose) if node.args else ())]
         if is_address(node):
             return _address(node, purpose)
         labels = [_label(arg, scope) for arg in node.args]
@@ -50,8 +55,37 @@ class Hints:
         return [hint for hint in found if len(hint) <= _LONGEST] or [found[-1].rpartition("_")[2]]
 
 
+def condition_hints(kernel: Kernel) -> dict[Node, str]:
+    """A static `or` that several values wait for is called after the first of them with a name."""
+    waiting = defaultdict(list)
+    for node in (node for node in kernel.nodes if node.args and not node.is_static):
+        for term in kernel.need[node]:
+            if term.op == "or" and any(part.op == "given" for part in walk([term])):
+                waiting[term].append(kernel.names.get(node, ""))
+    hints: dict[Node, str] = {}
+    for term, names in waiting.items():
+        # Inputs have conditions of their own.
+        values = (name for name in names if name and name not in kernel.plan.buffers)
+        ranked = sorted(values, key=lambda name: not name.startswith(("grad", "tangent")))
+        own = (f"has_{name.removesuffix('_so_far').removeprefix('lane_')}" for name in ranked)
+        hints[term] = next((hint for hint in own if hint not in hints.values()), "has_terms")
+    return hints
+
+
 def is_address(node: Node) -> bool:
-    return node.op == "offset" or (node.type == INDEX and node.op in ("add", "multiply"))
+    return node.op in ("offset", "strided") or (
+        node.type == INDEX and node.op in ("add", "multiply")
+    )
+
+
+def _for(name: str, purpose: str) -> list[str]:
+    """What tells two values of one name apart, if that says anything."""
+    says_more = purpose != "value" and name not in purpose and purpose not in name
+    return [f"{name}_for_{purpose}"] if says_more and len(name + purpose) <= _LONGEST // 2 else []
+
+
+def _within_a_run(node: Node) -> tuple[Node, ...]:
+    return () if node.op == "repeated" else node.args
 
 
 def _either_way(name: str, node: Node) -> list[str]:
@@ -67,9 +101,10 @@ def _label(node: Node, scope: Mapping[Node, Code]) -> str:
 
 def _address(node: Node, purpose: str) -> list[str]:
     leaves = walk([node], lambda n: n.args if n.op in ("add", "multiply") else ())
-    buffer = next((leaf.name for leaf in leaves if leaf.op in ("offset", "stride")), None)
+    buffer = next((leaf.name for leaf in leaves if leaf.op in _STRIDED), None)
     axes = sorted(node.dims & TILE_AXES)
     part = "base" if not axes else "offset" if axes[1:] or axes == [COL] else axes[0]
+    part = PIECE if PIECE in node.dims and not buffer else part
     own = _either_way(f"{buffer or purpose}_{part}", node)
     # Several buffers that lie alike share one offset, which is then none's own.
     return own if buffer else ["offset" if part == "offset" else f"{part}_offset", *own]
@@ -85,7 +120,7 @@ def _conditions(node: Node, labels: list[str], purpose: str) -> Iterator[str]:
         yield "inside"
     elif {term.op for term in terms} == {"greater_equal", "less"}:
         yield from ("in_range", f"{purpose}_in_range")
-    is_mask = any(term.op == "inside" for term in terms) or node.op == "and"
+    is_mask = node.op == "and" or any(term.op == "inside" for term in (*terms, *node.args))
     yield from _either_way(f"{purpose}_{'mask' if is_mask else 'test'}", node)
 
 
@@ -93,7 +128,12 @@ def _values(node: Node, labels: list[str], purpose: str) -> Iterator[str]:
     if node.op == "fold":
         yield "total"
     elif node.op == "where" and node.args[2].op == "const" and labels[1]:
-        yield f"{labels[1].removesuffix('_choice')}_masked"
+        label = labels[1].removesuffix("_choice")
+        yield label.replace("_masked", "_padded") if "_masked" in label else f"{label}_masked"
+    elif node.op == "repeated":
+        yield from (f"{own.name}_repeated" for own in walk([node])[::-1] if own.op == "load")
+    elif node.op == "reduce" and labels[0].startswith("lane_"):
+        yield labels[0].removeprefix("lane_")
     elif len(labels) == 1 and labels[0]:
         yield f"{labels[0]}_cast" if node.op == "convert" else f"{node.op}_{labels[0]}"
     yield f"{purpose}_{node.name if node.op == 'reduce' else _NOUNS.get(node.op, node.op)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from nuvecgen.codegen.schedule.names import UniqueNames
 
@@ -39,13 +39,18 @@ class Identifiers:
             self._lasting.add(self._known[key])
         return self._known[key]
 
-    def local(self, hints: Iterable[str]) -> str:
-        """The first of the hints that is free, or else the first with a number."""
+    def local(self, hints: Iterable[str], is_idle: Callable[[str], bool] = lambda _: False) -> str:
+        """The first of the hints that is free or idle, or else the first with a number."""
         stems = [*map(self._stem, hints)]
         self.locals.taken |= self._lasting
-        name = self.locals.new(next((s for s in stems if s not in self.locals.taken), stems[0]))
+        free = (stem for stem in stems if stem not in self.locals.taken or is_idle(stem))
+        name = next(free, None) or self.locals.new(stems[0])
+        self.locals.taken.add(name)
         self._ever.taken.add(name)
         return name
+
+    def is_lasting(self, name: str) -> bool:
+        return name in self._lasting
 
     def _stem(self, hint: str) -> str:
         stem = ascii_name(hint)

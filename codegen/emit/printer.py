@@ -10,7 +10,7 @@ from string import Template
 
 from nuvecgen.codegen.emit.arguments import Arguments
 from nuvecgen.codegen.emit.code import Code
-from nuvecgen.codegen.emit.hints import Hints, is_address
+from nuvecgen.codegen.emit.hints import Hints, condition_hints, is_address
 from nuvecgen.codegen.emit.text import WIDTH
 from nuvecgen.codegen.graph import build, lists
 from nuvecgen.codegen.graph.conditions import Need
@@ -41,8 +41,11 @@ class Printer(ABC):
         self.free: dict[str, None] = {}
         """The variables that the block so far uses and does not define."""
         self._inlined: set[Node] = set()
+        self._condition_hints = condition_hints(kernel)
+        self._conditions: dict[str, str] = {}
         self._open_lists: tuple[str, ...] = ()
-        self._lines: list[tuple[str, Sequence[str]]] = []
+        self._lines: list[tuple[Node, str, Sequence[str]]] = []
+        """Each statement's condition, the text of that, and its lines."""
 
     @abstractmethod
     def spell(self, node: Node, operands: list[Code]) -> Code: ...
@@ -56,7 +59,10 @@ class Printer(ABC):
         """The line for an entry of some `Definitions`."""
 
     @abstractmethod
-    def conditional(self, condition: str, lines: list[str]) -> list[str]: ...
+    def define_condition(self, name: str, value: str) -> str: ...
+
+    @abstractmethod
+    def conditional(self, condition: str, lines: list[str], otherwise: list[str]) -> list[str]: ...
 
     @abstractmethod
     def effect(self, statement: Statement) -> None:
@@ -74,7 +80,7 @@ class Printer(ABC):
                     self.add("")
                 self.statement(statement)
                 is_due |= bool(loops([statement])) if is_looped else [at] == read[-1:]
-        return lines
+        return [*self._conditions.values(), *lines]
 
     def is_apart(self, statement: Statement) -> bool:
         """Whether it starts a new phase, if the statement before it ended one."""
@@ -111,18 +117,37 @@ class Printer(ABC):
 
     def code(self, root: Node, taken: int = 0) -> Code:
         """The text of `root`, to fit on a line of which `taken` columns are in use."""
-        for node in walk([root], lambda n: () if n in self.scope else self.kernel.operands(n)):
+        for node in walk([root], lambda n: () if n in self.scope else self.operands(n)):
             if node not in self.scope:
-                self.scope[node] = self._spell_briefly(node, taken)
-                self._inlined.add(node)
+                self.bring_into_scope(node, taken)
         return self.scope[root]
+
+    def operands(self, node: Node) -> Sequence[Node]:
+        """What must have its text before `node` can."""
+        return self.kernel.operands(node)
+
+    def bring_into_scope(self, node: Node, taken: int) -> None:
+        if node.op == "or" and node in self._condition_hints:
+            self.scope[node] = Code(self._named_condition(node))
+        else:
+            self.scope[node] = self._spell_briefly(node, taken)
+            self._inlined.add(node)
+
+    def room(self, node: Node, taken: int) -> int:
+        """The columns that are left for its text."""
+        return WIDTH - self.margin - len(self.indent) * self.is_nested(node) - max(taken + 2, 12)
+
+    def is_nested(self, node: Node) -> bool:
+        return bool(self.unsettled(self.kernel.need.get(node, ())))
 
     def name(self, node: Node) -> None:
         code = self.code(node, len(self.hints.of(node, self.scope)[0]))
         if self._can_name(node):
             self._inlined.remove(node)
-            name = self.identifiers.local(self.hints.of(node, self.scope))
-            self.scope[node] = self.declare(name, node, code)
+            self.scope[node] = self.declare(self.local(node), node, code)
+
+    def local(self, node: Node) -> str:
+        return self.identifiers.local(self.hints.of(node, self.scope))
 
     def fitting(self, line: Callable[[], str], nodes: Sequence[Node], room: int) -> str:
         """`line()`, after naming the longest of `nodes` for as long as it does not fit."""
@@ -142,8 +167,9 @@ class Printer(ABC):
         return self.code(build.all_of(terms)) if terms else None
 
     def add(self, *lines: str, when: Iterable[Node] = ()) -> None:
-        condition = self.condition(when)
-        self._lines.append((condition.text if condition else "", lines))
+        condition = build.all_of(self.unsettled(when))
+        text = "" if condition is build.TRUE else self.code(condition).text
+        self._lines.append((condition, text, lines))
 
     @contextmanager
     def nested(
@@ -184,10 +210,16 @@ class Printer(ABC):
 
     def lines(self) -> list[str]:
         """The statements so far. Neighbours with one condition share an `if`."""
-        lines = []
-        for condition, group in groupby(self._lines, lambda statement: statement[0]):
-            own = [line for _, statement in group for line in statement]
-            lines += self.conditional(condition, own) if condition else own
+        groups = [
+            (condition, text, [line for _, _, statement in group for line in statement])
+            for (condition, text), group in groupby(self._lines, lambda statement: statement[:2])
+        ]
+        lines: list[str] = []
+        while groups:
+            condition, text, own = groups.pop(0)
+            has_opposite = text and groups and groups[0][0] is build.negation(condition)
+            otherwise = groups.pop(0)[2] if has_opposite else []
+            lines += self.conditional(text, own, otherwise) if text else own
         return lines
 
     def _declarations(self, definitions: Definitions) -> list[str]:
@@ -205,14 +237,20 @@ class Printer(ABC):
         def spelled() -> Code:
             return self.spell(node, [self.scope[operand] for operand in operands])
 
-        is_nested = bool(self.unsettled(self.kernel.need.get(node, ())))
-        room = WIDTH - self.margin - len(self.indent) * is_nested - max(taken + 2, 12)
         # An address is split only where it gains an axis, so that each part means something.
         parts = [
             own for own in operands if not is_address(node) or _tile_axes(own) != _tile_axes(node)
         ]
-        self.fitting(lambda: spelled().text, parts, room)
+        self.fitting(lambda: spelled().text, parts, self.room(node, taken))
         return spelled()
+
+    def _named_condition(self, node: Node) -> str:
+        """Its variable, which is declared at the top of the function."""
+        name = self.identifiers.get(node, self._condition_hints[node])
+        if name not in self._conditions:
+            value = self.spell(node, [self.scope[arg] for arg in node.args])
+            self._conditions[name] = self.define_condition(name, value.text)
+        return name
 
     def _can_name(self, node: Node) -> bool:
         return node in self._inlined and can_name(node) and not self.scope[node].text.isidentifier()

@@ -92,7 +92,7 @@ def _wrap_python(line: str, *, is_enclosed: bool = False) -> Iterator[str]:
                 yield from _wrap_python(indent + piece, is_enclosed=True)
             return
 
-    statement = re.fullmatch(r"((?:[\w, ]+ \+?=|return|if) )(.*?)(:?)", code)
+    statement = re.fullmatch(r"((?:[\w, ]+(?:: tl\.constexpr)? \+?=|return|if) )(.*?)(:?)", code)
     if statement and not is_enclosed:
         head, value, tail = statement.groups()
         if _top_level(value, (", ",)):

@@ -213,6 +213,8 @@ def _joined(op: str, conditions: Iterable[Node]) -> Node:
     # `a and (a or b)` is `a`. Both laws also hold with the two words exchanged.
     kept: list[Node] = []
     for term, own in parts.items():
+        if len(own) > 1 and any({*terms(op, part)} <= unique.keys() for part in own):
+            continue
         if not any(other < own for other in parts.values()) and all(parts[k] != own for k in kept):
             kept.append(term)
     return _chained(op, kept)

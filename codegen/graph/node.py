@@ -10,6 +10,7 @@ An op is either the name of a primitive of the registry, or one of these:
     bitcast                       the bits of the dtype in `value`, read as the dtype in `name`
     reduce, take, scatter, put, stack, recurrence, scan, argsort
     product                       a sum that the scheduler has seen to be a matrix product
+    stored                        an operand of a product, which the scheduler has chosen to store
     limit                         the lowest or highest value of an integer type
     operand                       what a scan's combiner is applied to
     shape, pitch, list, entry, pick, fold, coordinate, flatten          see `graph.lists`
@@ -48,7 +49,7 @@ SCATTERS = ("scatter", "put")
 SCANS = ("recurrence", "scan", "total")
 BARRIERS = ("reduce", "product", "argsort", *SCATTERS, *SCANS)
 """Ops whose result is not a function of their operands at the same position."""
-_ON_DEVICE = (*BARRIERS, "stack", "round", "bitcast", "load", "thinned")
+_ON_DEVICE = (*BARRIERS, "stack", "round", "bitcast", "load", "thinned", "strided")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -66,12 +66,20 @@ class _Facts:
         wrappers = ((wrapped_read(node), node) for node in kernel.nodes)
         self.wrappers = {read: node for read, node in wrappers if read and self.uses[read] == 1}
         """A read shares a statement with its wrapper."""
+        choices = (node for node in kernel.nodes if node.op == "where" and node.args[0].is_static)
+        self.namesakes = {
+            side
+            for choice in choices
+            for side in choice.args[1:]
+            if self.names.get(side) == self.names.get(choice) and side.op not in _ALWAYS_NAMED
+        }
+        """The sides that have their choice's name, and leave it to that."""
 
     def deserves_name(self, node: Node) -> bool:
         if node in self.wrappers:
             return False
         is_read = node.op in _ALWAYS_NAMED or wrapped_read(node) in self.wrappers
-        return is_read or self.uses[node] > 1 or node in self.names
+        return is_read or self.uses[node] > 1 or (node in self.names and node not in self.namesakes)
 
 
 @dataclass

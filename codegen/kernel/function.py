@@ -2,15 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import Need, needs
+from nuvecgen.codegen.graph.dtypes import BOOL
 from nuvecgen.codegen.graph.node import Names, Node, walk
 from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.kernel.tree import Block, Let, Store, descend, operands_of
 from nuvecgen.codegen.schedule.plan import Plan, Stage
+
+_READS = ("load", "run", "search")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One use of a kernel."""
+
+    alone: Kernel
+    """What the kernel comes to in this launch."""
+    flags: Mapping[Node, bool]
+    originals: Mapping[str, str]
+    """The plan's name for each buffer that the kernel calls by another."""
+
+    def specialised(self, nodes: Sequence[Node]) -> list[Node]:
+        flags = {flag: build.const(value, BOOL) for flag, value in self.flags.items()}
+        return build.substitute(nodes, flags) if flags else [*nodes]
 
 
 @dataclass(frozen=True)
@@ -21,6 +40,12 @@ class Kernel:
     names: Names
     own_offsets: frozenset[tuple[str, Node]] = frozenset()
     """Each buffer's offset at the kernel's own row and column."""
+    variants: tuple[Launch, ...] = ()
+    """The launches that it was merged from, if there were several."""
+
+    @property
+    def launches(self) -> tuple[Launch, ...]:
+        return self.variants or (Launch(self, {}, {}),)
 
     @cached_property
     def extents(self) -> dict[str, Node]:
@@ -30,8 +55,10 @@ class Kernel:
         if strips:
             extents |= {"strips": (strips.dim,)}
             extents |= {"kept_rows": strips.kept} if strips.kept else {}
-        extents |= {"pieces": (stage.pieces.dim,)} if stage.pieces else {}
-        return {name: plan.count(dims) for name, dims in extents.items()}
+        found = {name: plan.count(dims) for name, dims in extents.items()}
+        if pieces := stage.pieces:
+            found |= {"pieces": build.size(pieces.dim), "width": pieces.width}
+        return found
 
     def operands(self, node: Node) -> tuple[Node, ...]:
         """Flags and extents arrive ready."""
@@ -58,7 +85,7 @@ class Kernel:
 
     @cached_property
     def inputs(self) -> list[Buffer]:
-        loaded = {node.name for node in self.nodes if node.op in ("load", "run", "search")}
+        loaded = {node.name for node in self.nodes if node.op in _READS}
         return [buffer for name, buffer in self.plan.buffers.items() if name in loaded]
 
     @cached_property
@@ -66,9 +93,24 @@ class Kernel:
         stored = {store.buffer.name for store in self.stores}
         return [buffer for name, buffer in self.plan.buffers.items() if name in stored]
 
+    def bound_in(self, launch: Launch) -> list[str | None]:
+        """The plan's buffer for each input and output, or None if this launch cannot touch it."""
+        alone = launch.alone
+        own = {buffer.name for buffer in alone.outputs}
+        touched = {node.name for node in alone.nodes if node.op in (*_READS, "given")}
+        # A load that the other launches share may stand ahead of their branches.
+        loads = (node for node in self.nodes if node.op in _READS and node.name not in touched)
+        touched |= {n.name for n in loads if build.FALSE not in launch.specialised(self.need[n])}
+        inputs = [buffer.name if buffer.name in touched else None for buffer in self.inputs]
+        outputs = {b.name: launch.originals.get(b.name, b.name) for b in self.outputs}
+        return [*inputs, *(b if b in own or a in touched else None for a, b in outputs.items())]
+
     @cached_property
     def settled(self) -> Need:
         """It runs only when its condition holds, and something that it writes is wanted."""
+        if self.variants:
+            first, *others = (own.alone.settled for own in self.variants)
+            return tuple(term for term in first if all(term in own for own in others))
         known = build.terms("and", self.stage.when)
         buffers = [buffer for buffer in self.outputs if not buffer.is_optional]
         present = [b for b in buffers if {*build.terms("and", b.when)} <= {*known}]
@@ -84,11 +126,13 @@ class Kernel:
     def is_bulk(self, buffer: str, offset: Node) -> bool:
         """Whether an access takes a whole tile of a tensor that is laid out as the frame is, in a
         kernel whose tiles may start at any column."""
+        if self.variants:
+            return any(own.alone.is_bulk(buffer, offset) for own in self.variants)
         stage, frame = self.stage, self.stage.frame
         if stage.family not in ("pointwise", "loop") or stage.strips or stage.pieces:
             return False
         is_run = (
             len(frame.cols) == 1 and frame.cols[0] not in self.plan.groups and not stage.is_tall
         )
-        is_own = self.plan.buffers[buffer].dims == frame.rows + frame.cols
-        return is_own and is_run and not stage.doubling and (buffer, offset) in self.own_offsets
+        is_own = (buffer, offset) in self.own_offsets and is_run and not stage.doubling
+        return is_own and self.plan.buffers[buffer].dims == frame.rows + frame.cols

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.kernel.binding import bind
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.loops import optimize_loops
+from nuvecgen.codegen.kernel.offsets import join_offsets
 from nuvecgen.codegen.kernel.pairing import join_pairs
 from nuvecgen.codegen.kernel.products import lower_products
 from nuvecgen.codegen.kernel.rows import lower_rows
 from nuvecgen.codegen.kernel.runs import share_runs
 from nuvecgen.codegen.kernel.thread_products import map_products
 from nuvecgen.codegen.kernel.thread_rows import map_rows
+from nuvecgen.codegen.kernel.variants import merged
 from nuvecgen.codegen.schedule.plan import Plan, Stage
 
 
@@ -22,14 +26,15 @@ def lower(plan: Plan, stage: Stage, primitives: Primitives, *, on_tiles: bool) -
     return lower_rows(plan, stage, primitives, on_tiles=on_tiles)
 
 
-def for_tiles(plan: Plan, stage: Stage, primitives: Primitives) -> Kernel:
+def for_tiles(plan: Plan, stages: Sequence[Stage], primitives: Primitives) -> Kernel:
     """Code that speaks for a whole tile, as Triton's does."""
-    kernel = lower(plan, stage, primitives, on_tiles=True)
-    return bind(optimize_loops(share_runs(join_pairs(kernel))))
+    kernels = (lower(plan, stage, primitives, on_tiles=True) for stage in stages)
+    kernel = merged([share_runs(join_pairs(own)) for own in kernels])
+    return bind(join_offsets(optimize_loops(kernel)))
 
 
-def for_threads(plan: Plan, stage: Stage, primitives: Primitives) -> Kernel:
+def for_threads(plan: Plan, stages: Sequence[Stage], primitives: Primitives) -> Kernel:
     """Code that speaks for one thread, as Metal's does."""
-    kernel = lower(plan, stage, primitives, on_tiles=False)
-    mapped = map_products(kernel, primitives) if stage.contraction else map_rows(kernel)
+    kernel = merged([lower(plan, stage, primitives, on_tiles=False) for stage in stages])
+    mapped = map_products(kernel, primitives) if kernel.stage.contraction else map_rows(kernel)
     return bind(optimize_loops(mapped))

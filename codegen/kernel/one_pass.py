@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Names, Node
-from nuvecgen.codegen.kernel.accumulator import Accumulator
+from nuvecgen.codegen.kernel.accumulator import PER_ROW, Accumulator
 from nuvecgen.codegen.kernel.axes import COL, COVERED, inside
 from nuvecgen.codegen.schedule.followers import shift_of
 
@@ -34,42 +34,49 @@ class Running:
     """What those add to the row's sum."""
 
 
-def running_exponentials(
-    element: Node, center: Node, weight: Node, peak: Node, new_state: Callable[[str], Node]
+class OnlineSoftmax:
+    """Takes each exponential against the maximum so far, and rescales earlier ones as it rises."""
+
+    def __init__(self, peak: Accumulator, element: Node, names: Names) -> None:
+        old, new = peak.state, peak.update
+        self._rises: Node | None = None
+        if peak.shape == PER_ROW:
+            shift = shift_of(new)
+            self.decay = _exp(_gap(old, new, build.subtract(old, new)))
+            self.power = _exp(build.subtract(element, shift))
+            names[shift] = "shift"
+        else:
+            # A lane meets one element at a time. One of the two is then 1, and they share an `exp`.
+            distance = build.negative(build.apply("abs", build.subtract(element, old)))
+            self.decay = self.power = _exp(_gap(element, old, distance))
+            self._rises = build.apply("greater", element, old)
+        names[self.decay] = "decay"
+
+    def added(self, total: Node, weight: Node) -> Node:
+        """`total`, after one more `weight * exp(element - maximum)`."""
+        earlier, term = build.multiply(total, self.decay), build.multiply(weight, self.power)
+        if self._rises is None:
+            return build.add(earlier, term)
+        return build.where(self._rises, build.add(earlier, weight), build.add(total, term))
+
+    @staticmethod
+    def correction(peak: Node, center: Node) -> Node:
+        """The factor that turns a sum against the last maximum into one against `center`."""
+        return _exp(build.subtract(peak, center))
+
+
+def exponentials(
+    element: Node, center: Node, weight: Node, peak: Accumulator, total: Node
 ) -> Running:
-    """`peak` is the lane's maximum so far. One exponential serves whichever side is smaller."""
-    total = new_state("total")
-    gap = build.negative(build.apply("abs", build.subtract(element, peak)))
-    decay = build.apply("exp", _gap(element, peak, gap))
-    update = build.where(
-        build.apply("greater", element, peak),
-        build.add(build.multiply(total, decay), weight),
-        build.add(total, build.multiply(weight, decay)),
-    )
-    rescaled = build.multiply(total, build.apply("exp", build.subtract(peak, center)))
-    return Running({total: (build.ZERO, update)}, rescaled, {decay: "decay", update: "rescaled"})
-
-
-def online_softmax(peak: Accumulator, element: Node, names: Names) -> tuple[Node, Node]:
-    """An element's exponential against the row's maximum so far, and the decay of earlier ones."""
-    shift = shift_of(peak.update)
-    gap = _gap(peak.state, peak.update, build.subtract(peak.state, peak.update))
-    weight, decay = (build.apply("exp", own) for own in (build.subtract(element, shift), gap))
-    names |= {shift: "shift", decay: "decay"}
-    return weight, decay
-
-
-def tile_exponentials(
-    masked: Node, center: Node, weight: Node, peak: Accumulator, total: Node
-) -> Running:
-    """`peak` is the whole row's maximum so far, which leaves an element only its own term."""
+    """A whole row's `peak` has masked its elements already."""
     names: Names = {}
-    power, decay = online_softmax(peak, masked, names)
-    if weight.op != "const":
+    is_masked = peak.shape == PER_ROW
+    if is_masked and weight.op != "const":
         weight = build.where(inside(COL), weight, build.ZERO)
-    update = build.add(build.multiply(total, decay), build.multiply(weight, power))
-    rescaled = build.multiply(total, build.apply("exp", build.subtract(peak.state, center)))
-    return Running({total: (build.ZERO, update)}, rescaled, names, is_masked=True)
+    update = OnlineSoftmax(peak, element, names).added(total, weight)
+    names |= {} if is_masked else {update: "rescaled"}
+    term = build.multiply(total, OnlineSoftmax.correction(peak.state, center))
+    return Running({total: (build.ZERO, update)}, term, names, is_masked)
 
 
 def running_squares(element: Node, center: Node, new_state: Callable[[str], Node]) -> Running:
@@ -115,6 +122,10 @@ def tile_squares(
         per_row=(drift, count),
         rest=build.add(drift, growth(center)),
     )
+
+
+def _exp(x: Node) -> Node:
+    return build.apply("exp", x)
 
 
 def _gap(a: Node, b: Node, difference: Node) -> Node:

@@ -18,10 +18,11 @@ from nuvecgen.codegen.kernel.addressing import Addressing, Run
 from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, FEATURE, FEATURE_T, LANE, ROW
 from nuvecgen.codegen.kernel.elements import Elements, identity_of, lowered_operands
 from nuvecgen.codegen.kernel.function import Kernel
-from nuvecgen.codegen.kernel.one_pass import online_softmax
+from nuvecgen.codegen.kernel.one_pass import OnlineSoftmax
 from nuvecgen.codegen.kernel.ranges import is_bounded
 from nuvecgen.codegen.kernel.tree import Block, Loop, Start, Statement, Update, under
 from nuvecgen.codegen.schedule.contraction import sides
+from nuvecgen.codegen.schedule.followers import exponentials_in
 from nuvecgen.codegen.schedule.plan import Plan, Stage
 from nuvecgen.codegen.schedule.products import is_inner
 
@@ -204,30 +205,21 @@ class _Products:
         maximum, whose pass it can then share."""
         if total.op == "reduce" and total.name != "sum":
             return None
-        own = factors(term, total.over)
-        for power in own:
-            if (
-                power.op != "exp"
-                or power.args[0].op != "subtract"
-                or not _is_linear_in(term, power)
-            ):
-                continue
-            element, center = power.args[0].args
-            leader = build.reduce("max", element, total.over)
-            if leader not in self.running or not center.dims.isdisjoint(total.over):
-                continue
-            others = (self.passes.get(factor, 0) for factor in own if factor is not power)
-            if max(others, default=0) < self.passes[leader] == self.passes[center]:
+        for power, leader in exponentials_in(term, total.over):
+            others = (self.passes.get(n, 0) for n in factors(term, total.over) if n is not power)
+            center = power.args[0].args[1]
+            is_next = max(others, default=0) < self.passes.get(leader, 0) == self.passes[center]
+            if leader in self.running and is_next:
                 return power, leader
         return None
 
     def _rescaling(self, peak: Accumulator, element: Node, center: Node) -> tuple[Node, Node, Node]:
         """A term against the maximum so far, the decay of earlier terms, and a last correction."""
-        weight, decay = online_softmax(peak, element, self.names)
-        correction = build.apply("exp", build.subtract(_settled(peak.state), center))
+        softmax = OnlineSoftmax(peak, element, self.names)
+        correction = softmax.correction(_settled(peak.state), center)
         new = f"new_{self.names[peak.state].removesuffix('_so_far')}"
         self.names |= {peak.update: new, correction: "correction"}
-        return weight, decay, correction
+        return softmax.power, softmax.decay, correction
 
     def _state(self, name: str, type: Type, dims: tuple[str, ...]) -> Node:
         state = make("state", (), type, into=dims, value=len(self.finished))
@@ -238,7 +230,8 @@ class _Products:
         firsts, ends = [build.integer(0)], [self.plan.count(self.tiles.depth)]
         if pieces := self.stage.pieces:
             firsts = [build.multiply(build.index(axes.PIECE), pieces.width)]
-            ends.append(build.add(firsts[0], pieces.width))
+            following = build.add(build.index(axes.PIECE), build.integer(1))
+            ends.append(build.multiply(following, pieces.width))
         rows, depth = self.stage.frame.rows, self.tiles.depth
         found = (
             skipping.bounds(totals, *rows, *depth, self.tiles.batch)
@@ -278,16 +271,3 @@ def _selected(value: Node) -> tuple[Node, list[Node]]:
 
 def _settled(state: Node) -> Node:
     return make("settled", (state,), state.type, over=(LANE,))
-
-
-def _is_linear_in(term: Node, factor: Node) -> bool:
-    """Whether `term` has the factor exactly once, and not as a divisor."""
-
-    def count(node: Node) -> int:
-        if node is factor or node.op not in ("multiply", "negative", "divide", "where"):
-            return node is factor
-        if node.op == "divide" and node.args[1] is factor:
-            return 2
-        return sum(map(count, node.args[node.op == "where" :]))
-
-    return count(term) == 1

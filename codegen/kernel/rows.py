@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import reduce
 
@@ -41,11 +41,11 @@ class _Lowering(Elements):
         self.passes: dict[Node, int] = {}
         """How many passes over the columns must end before each value is known."""
         self.accumulators: defaultdict[int, list[Accumulator]] = defaultdict(list)
-        self.leaders: dict[Node, Node] = {}
-        self.row_leaders: dict[Node, tuple[Accumulator, Node]] = {}
+        self.leaders: dict[Node, tuple[Accumulator, Node]] = {}
+        """For each reduction that a sum may follow: its value so far, and what that takes in."""
         followers = filter(None, map(as_follower, self.need))
         self.followed = {follower.leader for follower in followers}
-        self.states = 0
+        self.roles = Counter[Hashable]()
 
     def kernel(self) -> Kernel:
         for node in walk((n for write in self.stage.writes for n in write.nodes), lowered_operands):
@@ -109,16 +109,17 @@ class _Lowering(Elements):
         if pieces is None:
             return zero, cols
         piece, count = build.index(PIECE), build.size(pieces.dim)
+        following = build.add(piece, build.integer(1))
         if is_over_pieces and self.earlier_pieces:
-            start = build.where(self.reverse, build.add(piece, build.integer(1)), zero)
+            start = build.where(self.reverse, following, zero)
             end = build.where(self.reverse, count, piece)
-            self.names |= {start: "first_piece", end: "end_piece"}
+            self.names |= {start: "first_piece", end: "end_piece", following: "next_piece"}
             return start, end
         if is_over_pieces:
             return zero, count
         start = build.multiply(piece, pieces.width)
-        end = build.apply("minimum", build.add(start, pieces.width), cols)
-        self.names |= {start: "piece_start", end: "piece_end"}
+        end = build.apply("minimum", build.multiply(following, pieces.width), cols)
+        self.names |= {start: "start", end: "end"}
         return start, end
 
     def _lower(self, node: Node) -> Node:
@@ -144,7 +145,10 @@ class _Lowering(Elements):
     def _sort(self, keys: Node) -> Collective:
         if keys not in self.collectives:
             masked = build.where(inside(COL), keys, _last_key(keys.type))
-            results = (self._shared("keys", keys.type), self._shared("order", INDEX))
+            results = (
+                self._shared("keys", keys.type, "keys"),
+                self._shared("order", INDEX, "order"),
+            )
             self.collectives[keys] = Collective((masked,), results)
             self.meetings.append(self.collectives[keys])
         return self.collectives[keys]
@@ -157,12 +161,13 @@ class _Lowering(Elements):
         when = build.all_of(term for term in used[0] if all(term in need for need in used))
         label = self.plan.names.get(node, "scan")
         labels = [label if slot == node.value[1] else f"v{slot}" for slot in range(len(family))]
-        carries = tuple(map(self._state, (f"{name}_so_far" for name in labels), own.types))
+        slots = [*enumerate(zip(labels, own.types, strict=True))]
+        carries = tuple(self._state(f"{name}_so_far", t, (own, at)) for at, (name, t) in slots)
         self.carries += map(Start, carries, own.identities, [PER_ROW] * len(carries))
 
         def collective(terms: Sequence[Node], suffix: str) -> Collective:
             masked = map(build.where, [inside(COL)] * len(terms), terms, own.identities)
-            results = map(self._shared, (name + suffix for name in labels), own.types)
+            results = (self._shared(name + suffix, t, (own, at, suffix)) for at, (name, t) in slots)
             return Collective(tuple(masked), tuple(results), own, carries, self.reverse)
 
         if self.stage.piece_totals:
@@ -174,11 +179,22 @@ class _Lowering(Elements):
         self.meetings += under(when, self.collectives[family[0]])
         return self.collectives[family[0]]
 
-    def _shared(self, name: str, type: Type) -> Node:
-        self.states += 1
-        result = make("shared", (), type, into=(COL, ROW), value=self.states)
-        self.names[result] = name
-        return result
+    def _shared(self, name: str, type: Type, role: Hashable) -> Node:
+        return self._variable("shared", name, type, role, (COL, ROW))
+
+    def _state(
+        self, name: str, type: Type, role: Hashable, dims: tuple[str, ...] = (LANE, ROW)
+    ) -> Node:
+        return self._variable("state", name, type, role, dims)
+
+    def _variable(
+        self, op: str, name: str, type: Type, role: Hashable, dims: tuple[str, ...]
+    ) -> Node:
+        """A role settles how it starts. Launches that share a kernel share those of one role."""
+        self.roles[role] += 1
+        variable = make(op, (), type, into=dims, value=(role, self.roles[role]))
+        self.names[variable] = name
+        return variable
 
     def _reduce(self, node: Node, operand: Node) -> Node:
         primitive = self.primitives[node.name]
@@ -187,15 +203,16 @@ class _Lowering(Elements):
             masked = build.where(inside(COL), operand, identity)
             return make("reduce", (masked,), node.type, name=node.name, over=(COL,))
 
-        label = self.plan.names[node]
+        label = self.plan.names[node].removeprefix("piece_")
         when = build.all_of(self.need[node])
         if self.on_tiles and node in self.followed and not self.stage.is_tall:
             masked = build.where(inside(COL), operand, identity)
             return self._lead(node, masked, when)
         running = self._follow(node, label) if self.stage.family == "loop" else None
         if running is None:
-            state = self.leaders[node] = self._state(f"lane_{label}", node.type)
+            state = self._state(f"lane_{label}", node.type, (label, node.name))
             update = build.apply(primitive.combine, state, operand)
+            self.leaders[node] = Accumulator(state, identity, update), operand
             running = one_pass.Running({state: (identity, update)}, state, {})
         self.names |= running.names
         self.accumulators[self.passes[node]][:0] = [
@@ -217,16 +234,16 @@ class _Lowering(Elements):
         """Reduces each tile as it comes, so that a follower can use the row's value so far."""
         label, initial = self.plan.names[node], masked.args[2]
         combine = self.primitives[node.name].combine
-        state = self.leaders[node] = self._state(f"{label}_so_far", REAL)
+        state = self._state(f"{label}_so_far", REAL, (label, node.name, "so far"))
         # It has `lane` so that it stays inside the loop.
         tile = make("rough", (masked,), REAL, name=node.name, over=(COL,), into=(LANE,))
         update = build.apply(combine, state, tile)
         self.names |= {masked: "masked", tile: f"tile_{label}", update: f"new_{label}"}
         added = [Accumulator(state, initial, update, when, PER_ROW)]
-        self.row_leaders[node] = added[0], masked
+        self.leaders[node] = added[0], masked
         if node.name == "max":
             # Only the lanes' own maxima keep NaN.
-            state = self._state(f"lane_{label}", REAL)
+            state = self._state(f"lane_{label}", REAL, (label, node.name))
             added.append(Accumulator(state, initial, build.apply(combine, state, masked), when))
         self.accumulators[self.passes[node]][:0] = added
         self.passes[node] += 1
@@ -246,30 +263,21 @@ class _Lowering(Elements):
         element, center = self.lowered[follower.element], self.lowered[follower.center]
 
         def new_state(name: str) -> Node:
-            return self._state(f"lane_{label if name == 'total' else name}", REAL)
+            return self._state(f"lane_{label if name == 'sum' else name}", REAL, (label, name))
 
-        weight = weight and self.lowered.get(weight, weight)
-        if follower.leader in self.row_leaders:
-            leader, masked = self.row_leaders[follower.leader]
-            if weight is None:
-                return one_pass.tile_squares(element, center, leader, new_state)
-            return one_pass.tile_exponentials(masked, center, weight, leader, new_state("total"))
-        if weight is None:
-            return one_pass.running_squares(element, center, new_state)
-        peak = self.leaders[follower.leader]
-        return one_pass.running_exponentials(element, center, weight, peak, new_state)
-
-    def _state(self, name: str, type: Type, dims: tuple[str, ...] = (LANE, ROW)) -> Node:
-        self.states += 1
-        state = make("state", (), type, into=dims, value=self.states)
-        self.names[state] = name
-        return state
+        leader, taken = self.leaders[follower.leader]
+        if weight:
+            weight = self.lowered.get(weight, weight)
+            return one_pass.exponentials(taken, center, weight, leader, new_state("sum"))
+        if leader.shape == PER_ROW:
+            return one_pass.tile_squares(element, center, leader, new_state)
+        return one_pass.running_squares(element, center, new_state)
 
     def _partial(self, write: Write) -> tuple[Accumulator, Store]:
         assert self.stage.strips is not None
         is_whole = self.stage.strips.tiles in write.buffer.dims
         name = write.buffer.name.replace("_partial", "_sum")
-        total = state = self._state(name, REAL, (LANE if is_whole else COL, ROW))
+        total = state = self._state(name, REAL, name, (LANE if is_whole else COL, ROW))
         is_first = build.apply("equal", build.index(COL), build.integer(0))
         columns = is_first if write.kind == "row partial" else inside(COL)
         counted = build.all_of([inside(ROW), columns if is_whole else build.TRUE])

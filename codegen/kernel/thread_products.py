@@ -95,7 +95,7 @@ class _Mapper:
             yield Call("scale_rows", (tile, start.args[1], TEAM, SHARED))
         yield _BARRIER
         yield Items(dot.over[:1], (Call("set_left", (SHARED, TEAM, builtin("i"), left)),))
-        put = Call(f"set_right<{LENGTHS[across]}>", (SHARED, builtin("cell"), right))
+        put = Call("set_right", (SHARED, builtin("cell"), right), LENGTHS[across])
         yield Items((dot.over[1], across), (put,), self._lies_along(right, dot.over[1]))
         yield Call("multiply_add", (tile, TEAM, SHARED))
 

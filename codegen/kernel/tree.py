@@ -5,6 +5,7 @@ Their operands are graph nodes over the kernel's axes, with these further ops:
     inside                 whether a row or column of the tile exists
     covered                how many columns of the tile exist
     stride, offset         a buffer's stride; a position along several axes, times their strides
+    strided                a position along each of a buffer's axes, times their strides
     sole_stride            that of a dimension of several axes, or -1 if they did not merge
     quotient, remainder    of integers that are not negative
     load                   a masked read
@@ -89,6 +90,7 @@ class Call:
 
     name: str
     arguments: tuple[Node, ...]
+    template: str = ""
 
 
 @dataclass(frozen=True)

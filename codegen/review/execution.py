@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from nuvecgen.codegen.emit.description import kernel_names, kernel_summary
+from nuvecgen.codegen.emit.description import kernel_names, launch_summary
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.dtypes import BOOL
+from nuvecgen.codegen.graph.dtypes import BOOL, REAL
 from nuvecgen.codegen.graph.function import Signature
 from nuvecgen.codegen.graph.node import Node
+from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.review.conditions import in_words
 from nuvecgen.codegen.review.example import Example
 from nuvecgen.codegen.review.mathematics import TITLES
 from nuvecgen.codegen.review.traffic import Bytes, PlanRun, Traffic, is_view, unpeeled
-from nuvecgen.codegen.schedule.plan import CROSSED, Plans
+from nuvecgen.codegen.schedule.plan import CROSSED, Decision, Plans
 
 CAVEAT = (
     "Bytes are counted, not measured: each element once per pass, with contiguous tensors and "
@@ -31,6 +32,15 @@ class Saved:
     condition: str
     size: Bytes | None
     """None if the example call does not save it."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    names: str
+    verdict: str
+    size: Bytes
+    """What storing them takes, or would take."""
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,7 @@ class Pass:
 class Execution:
     example: Example
     saved: tuple[Saved, ...]
+    choices: tuple[Choice, ...]
     passes: tuple[Pass, ...]
     """Forward, and then the VJP and the JVP if these dtypes have a derivative."""
 
@@ -88,7 +99,7 @@ def execution(signature: Signature, overloads: Sequence[Plans], example: Example
         views = " ".join(f"{view.output} is a view of {view.source}." for view in signature.views)
         remark = f"{views} Kernels run only where strides cannot describe a result."
         passes[0] = Pass(passes[0].title, idle, (), remark)
-    return Execution(example, tuple(saved), tuple(passes))
+    return Execution(example, tuple(saved), tuple(_choices(plans.decisions, runs)), tuple(passes))
 
 
 def _saved(signature: Signature, names: Sequence[str], forward: PlanRun) -> Iterator[Saved]:
@@ -106,6 +117,19 @@ def _saved(signature: Signature, names: Sequence[str], forward: PlanRun) -> Iter
             yield Saved(name, "intermediate", type, _condition(buffer.when, forward), size)
 
 
+def _choices(decisions: Sequence[Decision], runs: Sequence[PlanRun]) -> Iterator[Choice]:
+    """Values that have one fate for one reason share a line."""
+    groups: dict[tuple[str, bool, str], dict[str, Bytes]] = {}
+    run_of = {run.plan.mode: run for run in runs}
+    for own in (own for own in decisions if own.mode in run_of):
+        run, dims = run_of[own.mode], sorted(own.value.dims)
+        size = run.size_of(run.plan.buffers.get(own.name) or Buffer("", REAL.name, (*dims,)))
+        groups.setdefault((own.mode, own.is_stored, own.reason), {})[own.name] = size
+    for (mode, is_stored, reason), sizes in groups.items():
+        verdict = f"{'Stored' if is_stored else 'Recomputed'} ({TITLES[mode]})"
+        yield Choice(", ".join(sizes), verdict, sum(sizes.values(), Bytes()), reason)
+
+
 def _condition(when: Node, run: PlanRun) -> str:
     """Strides are taken as the call has them, unless only other strides can meet it."""
     (settled,) = build.substitute([when], {CROSSED: build.const(run.is_crossed, BOOL)})
@@ -117,14 +141,15 @@ def _pass(run: PlanRun) -> Pass:
     launches = [
         Launch(
             name,
-            kernel_summary(stage, "program"),
+            launch_summary(stage, "program"),
             "the output has memory of its own"
             if stage.is_needless_in_place
             else _condition(stage.when, run),
             run.traffic(stage) if run.repeats(stage) else None,
             run.repeats(stage),
         )
-        for name, stage in zip(kernel_names("", plan), plan.stages, strict=True)
+        for name, stages in zip(kernel_names("", plan), plan.kernels, strict=True)
+        for stage in stages
     ]
     totals = (launch.traffic.total for launch in launches if launch.traffic)
     used = {dim for total in totals for product in total.terms for dim in product}

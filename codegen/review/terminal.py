@@ -17,7 +17,15 @@ from nuvecgen.codegen.elaborate.function import elaborate
 from nuvecgen.codegen.errors import UserError
 from nuvecgen.codegen.graph.dtypes import kind_of
 from nuvecgen.codegen.review.example import choose_example
-from nuvecgen.codegen.review.execution import CAVEAT, Execution, Launch, Pass, Saved, execution
+from nuvecgen.codegen.review.execution import (
+    CAVEAT,
+    Choice,
+    Execution,
+    Launch,
+    Pass,
+    Saved,
+    execution,
+)
 from nuvecgen.codegen.review.mathematics import Equations, Mathematics, mathematics, signature_rows
 from nuvecgen.codegen.review.wishes import Wishes
 from nuvecgen.codegen.spec.library import Library, builtin, builtin_names, find, is_internal
@@ -114,6 +122,9 @@ def _costs(run: Execution) -> Iterator[RenderableType]:
     )
     if run.has_derivative:
         yield _section(_heading("Saved for backward"), _saved(run.saved))
+    if run.choices:
+        remark = "With the bytes that storing takes, or would take."
+        yield _section(_heading("Stored or recomputed", remark), *map(_choice, run.choices))
     for one in run.passes:
         yield _launches(one)
     yield _text(CAVEAT, "dim")
@@ -130,6 +141,11 @@ def _saved(values: Sequence[Saved]) -> RenderableType:
         cells = (value.name, value.role, value.type, str(value.size or ""), condition)
         table.add_row(*(_text(cell, "" if value.size else "dim") for cell in cells))
     return table
+
+
+def _choice(choice: Choice) -> RenderableType:
+    title = _text(f"{choice.verdict}  {choice.names}  {choice.size}")
+    return _section(title, _text(choice.reason, "dim"))
 
 
 def _launches(one: Pass) -> RenderableType:

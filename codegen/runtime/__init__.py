@@ -16,24 +16,34 @@ from nuvecgen.codegen.runtime.call import _Call
 from nuvecgen.codegen.runtime.casts import _narrowed, _to_integer, _toward_zero, _widened
 from nuvecgen.codegen.runtime.declaration import _Overload
 from nuvecgen.codegen.runtime.device import _DeviceOp
-from nuvecgen.codegen.runtime.dots import _dot, _find_tile, _repeated, _rounded_down, _thinned
+from nuvecgen.codegen.runtime.dots import (
+    _both_ways,
+    _dot,
+    _find_tile,
+    _repeated,
+    _rounded_down,
+    _thinned,
+)
 from nuvecgen.codegen.runtime.in_place import _InPlaceOp
 from nuvecgen.codegen.runtime.lists import _ListOp
 from nuvecgen.codegen.runtime.op import _Op
 from nuvecgen.codegen.runtime.scans import _count_before, _last, _sort_tile, _tile_start
 from nuvecgen.codegen.runtime.tensors import _kind, _parts
 from nuvecgen.codegen.runtime.tiles import (
+    _at,
     _atomic_maximum,
+    _columns,
     _entry_at,
+    _find_corner,
     _first_column,
     _is_column,
     _load,
     _load_pair,
     _offset,
+    _rows,
     _store,
     _store_pair,
     _tile,
-    _within,
 )
 from nuvecgen.codegen.runtime.tiling import (
     _loop_tiling,

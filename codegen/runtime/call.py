@@ -23,6 +23,9 @@ from nuvecgen.codegen.runtime.tensors import (
 from nuvecgen.codegen.runtime.tiling import _Tiling
 
 _LAUNCH_OPTIONS = ("num_warps", "num_stages", "enable_fp_fusion")
+_USUAL: _Tiling = {"enable_fp_fusion": True, "RAGGED": False}
+# A kernel that can take rows in pieces takes them whole, unless it is told otherwise.
+_WHOLE_ROWS: _Tiling = {"SPLITS": False, "JOINS": False, "pieces": 1, "width": 1}
 
 
 class _Call(_Arguments):
@@ -105,7 +108,7 @@ class _Call(_Arguments):
     def launch(self, kernel: Any, tiling: _Tiling, tensors: _Tensors, /, **given: Any) -> None:
         """After its tensors, a kernel's parameters are filled by name: from `given`, from the
         tiling, or else by `argument`."""
-        named: _Tiling = {"enable_fp_fusion": True} | tiling | given
+        named = _USUAL | _WHOLE_ROWS | tiling | given
         names = kernel.arg_names[len(tensors) :]
         arguments = (*tensors, *(named[n] if n in named else self.argument(n) for n in names))
         grid, options = named["grid"], {n: named[n] for n in _LAUNCH_OPTIONS if n in named}

@@ -24,6 +24,13 @@ def _find_tile(
 
 
 @triton.jit
+def _both_ways(start: tl.tensor, count: tl.constexpr) -> tl.tuple:
+    # Positions along a sum, across a tile for the left operand and down one for the right.
+    across, down = tl.arange(0, count)[None, :], tl.arange(0, count)[:, None]
+    return start + across.to(tl.int64), start + down.to(tl.int64)
+
+
+@triton.jit
 def _thinned(count: tl.constexpr, run: tl.constexpr, axis: tl.constexpr) -> tl.tensor:
     # Neighbours that share a value are a run, and only the first of them reads it.
     return tl.expand_dims(tl.arange(0, count // run) * run, 1 - axis).to(tl.int64)

@@ -15,6 +15,43 @@ def _offset(index: tl.tensor, sizes: tl.tuple, strides: tl.tuple) -> tl.tensor:
 
 
 @triton.jit
+def _at(strides: tl.tuple, positions: tl.tuple) -> tl.tensor:
+    offset = positions[0] * strides[0]
+    for axis in tl.static_range(1, len(positions)):
+        offset = offset + positions[axis] * strides[axis]
+    return offset
+
+
+@triton.jit
+def _find_corner(
+    rows: tl.tensor,
+    cols: tl.tensor,
+    tile_rows: tl.constexpr,
+    tile_cols: tl.constexpr,
+    ragged: tl.constexpr = False,
+) -> tl.tuple:
+    # The first row and column of this program's tile.
+    program, down = tl.program_id(0), (rows - 1) // tile_rows + 1
+    first_row, tile = (program % down).to(tl.int64) * tile_rows, (program // down).to(tl.int64)
+    return first_row, _first_column(first_row, cols, ragged) + tile * tile_cols
+
+
+@triton.jit
+def _rows(start: tl.tensor, end: tl.tensor, count: tl.constexpr) -> tl.tuple:
+    # A tile's rows, and which of them exist.
+    row = start + tl.arange(0, count)[:, None]
+    return row, row < end
+
+
+@triton.jit
+def _columns(
+    start: tl.tensor, end: tl.tensor, count: tl.constexpr, ragged: tl.constexpr = False
+) -> tl.tuple:
+    # A tile's columns, and which of them exist.
+    return start + tl.arange(0, count)[None, :], _within(start, end, count, ragged)
+
+
+@triton.jit
 def _first_column(row: tl.tensor, cols: tl.tensor, ragged: tl.constexpr) -> tl.tensor:
     # A ragged row starts early, at a 16-element boundary in memory, so that its tiles are aligned.
     return -(row * cols % 16) if ragged else tl.zeros((), tl.int64)

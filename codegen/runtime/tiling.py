@@ -32,7 +32,7 @@ def _tiling(
     grid = ((-(-rows // tile_rows) if down is None else down) * across,)
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
-    sizes = {"rows": rows, "cols": cols, "ROWS": tile_rows, "COLS": tile_cols}
+    sizes = {"rows": rows, "cols": cols, "strips": down, "ROWS": tile_rows, "COLS": tile_cols}
     return {"grid": grid, **sizes, "num_warps": warps}
 
 
@@ -58,7 +58,9 @@ def _pointwise_tiling(
     size = TILE_COLUMNS if strips is not None else 128 * items
     tile_cols = size if rows == 1 else min(_cover(cols), size)
     across = -(-(cols + 15 * (ragged and rows > 1)) // tile_cols)
-    return _tiling(rows, cols, size // tile_cols, tile_cols, across, strips, items)
+    return _tiling(rows, cols, size // tile_cols, tile_cols, across, strips, items) | {
+        "RAGGED": ragged
+    }
 
 
 @functools.lru_cache(maxsize=256)
@@ -71,24 +73,29 @@ def _row_tiling(rows: int, cols: int, strips: int | None = None, items: int = 16
 
 @functools.lru_cache(maxsize=256)
 def _loop_tiling(
-    rows: int, cols: int, accumulators: int, items: int = 16, tall: bool = False
+    rows: int,
+    cols: int,
+    accumulators: int,
+    items: int = 16,
+    ragged: bool = False,
+    tall: bool = False,
 ) -> _Tiling:
     if tall:
         return _tall_tiling(rows, cols)
     # Each accumulator takes a register per element, so with many a thread gets fewer elements.
     items = _items(cols, items) // (1 if accumulators < 3 else 2)
-    return _tiling(rows, cols, 1, 4096 if items > 8 else 2048, items=items)
+    return _tiling(rows, cols, 1, 4096 if items > 8 else 2048, items=items) | {"RAGGED": ragged}
 
 
-def _vector_tiling(rows: int, cols: int) -> _Tiling:
+def _vector_tiling(rows: int, cols: int, ragged: bool = False) -> _Tiling:
     # One warp for each sum: with more, joining their totals would be much of the work.
-    return _tiling(rows, cols, 1, 1024, items=32)
+    return _tiling(rows, cols, 1, 1024, items=32) | {"RAGGED": ragged}
 
 
 def _pieces_tiling(rows: int, cols: int, pieces: int, width: int, tall: bool = False) -> _Tiling:
     tile_rows, tile_cols = (64, 32) if tall else (1, 1024 if width < 4096 else 2048)
     tiling = _tiling(rows, cols, tile_rows, tile_cols, items=8)
-    return tiling | {"grid": (*tiling["grid"], pieces)}
+    return tiling | {"grid": (*tiling["grid"], pieces), "pieces": pieces, "width": width}
 
 
 @functools.lru_cache(maxsize=256)
@@ -130,6 +137,7 @@ def _product_tiling(
     loads: tuple[int, int, int, int],
     features: int = 0,
     pieces: int = 1,
+    width: int = 1,
     stats: bool = False,
 ) -> _Tiling:
     """`held` counts the products and the inner ones, and `loads` the tiles of each side."""
@@ -166,6 +174,7 @@ def _product_tiling(
         "grid": (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces),
         **{"rows": rows, "cols": cols, "ROWS": tile_rows, "COLS": tile_cols},
         **{"DEPTH": tile_depth, "FEATURES": span, "OPERAND": operand},
+        **{"pieces": pieces, "width": width},
         "num_warps": 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4,
         "num_stages": stages,
     }

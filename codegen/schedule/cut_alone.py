@@ -64,21 +64,21 @@ def _cut_scan(cutter: Cutter, first: Node, frame: Frame) -> None:
     stage = Stage("scan", "scan", frame, (*fusion.writes, *stores), tall=cutter.tall(frame))
     cutter.replace({store.value: read(store.buffer, store.value) for store in stores})
     firsts = scans.splittable(stage.writes, frame)
-    split = cutter.add_whole_rows(stage, is_possible=bool(firsts))
-    if split is None:
+    cut = cutter.add_whole_rows(stage, is_possible=bool(firsts))
+    if cut is None:
         return
 
-    (cut, is_long), totals = split, {}
+    is_long, totals = cut.when, {}
     need, stores = needs((write.value, write.when) for write in stage.writes), []
     for node in firsts:
         values, ends = (scans.siblings(node, op) for op in scans.CARRIED)
         used = [own for own in (*values, *ends) if own in need]
-        shared = (term for term in need[used[0]] if all(term in need[own] for own in used))
-        when = build.all_of([is_long, *shared])
+        shared = build.all_of(term for term in need[used[0]] if all(term in need[n] for n in used))
+        when = build.all_of([is_long, shared])
         for value, end in zip(values, ends, strict=True):
             dims = (*frame.rows, cut.dim)
             buffer = cutter.buffer(used[0], dims, "_pieces", when=when, type=end.type)
-            stores.append(Write(buffer, end))
+            stores.append(Write(buffer, end, needed=shared))
             totals[value] = read(buffer, end)
     cutter.add(replace(stage, role="pieces", writes=tuple(stores), when=is_long, pieces=cut))
     stage = replace(stage, role="join", when=is_long)

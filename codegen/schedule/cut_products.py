@@ -7,27 +7,26 @@ from dataclasses import replace
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import BOOL, REAL
-from nuvecgen.codegen.graph.node import Node, walk
+from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
 from nuvecgen.codegen.graph.products import product
 from nuvecgen.codegen.schedule import product_stages
 from nuvecgen.codegen.schedule.contraction import best_contraction
 from nuvecgen.codegen.schedule.cutter import Cutter, read
-from nuvecgen.codegen.schedule.plan import (
-    Pieces,
-    Stage,
-    Write,
-)
+from nuvecgen.codegen.schedule.plan import Stage, Write
 from nuvecgen.codegen.schedule.products import is_inner
 
 
 def cut_products(cutter: Cutter) -> None:
-    if operand := product_stages.costly_gradient(cutter.pending, cutter.cotangents):
+    nodes = walk(write.value for write in cutter.pending)
+    marked = (node for node in nodes if node.op == "stored")
+    if stored := next((n for n in marked if all(p.op not in BARRIERS for p in walk(n.args))), None):
+        (operand,) = stored.args
         cutter.names.setdefault(operand, "grad_product")
-        partners = _partner_dtypes(cutter, operand)
+        partners = _partner_dtypes(cutter, stored)
         buffer = cutter.buffer(operand, cutter.ordered(operand.dims), multiplies=partners)
         store = Write(buffer, operand)
         cutter.add_pointwise("operand", store.buffer.dims, store)
-        cutter.replace({operand: read(store.buffer, operand)})
+        cutter.replace(dict.fromkeys((stored, operand), read(store.buffer, operand)))
         return
     tiled = best_contraction(cutter.pending, cutter.order)
     if tiled is None:
@@ -75,18 +74,20 @@ def _add_products(cutter: Cutter, stage: Stage) -> None:
             )
         )
         rest = build.negation(is_few)
-    is_deep = product_stages.is_small_and_deep(stage, cutter.count) if products else build.FALSE
+    may_be_deep = any(not cutter.features.issuperset(node.over) for node in products)
+    is_deep = product_stages.is_small_and_deep(stage, cutter.count) if may_be_deep else build.FALSE
     cutter.add(replace(stage, when=build.all_of([rest, build.negation(is_deep)])))
     when = build.all_of([rest, is_deep])
     if when is build.FALSE:
         return
-    cut = Pieces(cutter.buffer_names.new("pieces"), build.size(cutter.buffer_names.new("width")))
+    cut = cutter.new_pieces(is_deep)
     cutter.sizes += product_stages.piece_sizes(stage, cut, cutter.count)
     need = needs((write.value, write.when) for write in stage.writes)
     dims = (cut.dim, *product_stages.result_dims(stage))
+    needed = {node: build.all_of(need[node]) for node in products}
     shares = tuple(
-        Write(cutter.buffer(n, dims, "_pieces", when=build.all_of([when, *need[n]])), n)
-        for n in products
+        Write(cutter.buffer(n, dims, "_pieces", when=build.all_of([when, own])), n, needed=own)
+        for n, own in needed.items()
     )
     cutter.add(replace(stage, role="pieces", writes=shares, when=when, pieces=cut))
     cutter.add(replace(product_stages.joined(stage, cut, shares, cutter.names), when=when))

@@ -106,17 +106,17 @@ def _add_variants(cutter: Cutter, frame: Frame, writes: list[Write], strips: Str
 
 def _add_loop(cutter: Cutter, stage: Stage) -> None:
     """Adds a launch with a program per row, and two that serve a few long rows instead."""
-    split = cutter.add_whole_rows(stage, is_possible=pieces.can_split(stage.writes, _MOST_SEPARATE))
-    if split is None:
+    cut = cutter.add_whole_rows(stage, is_possible=pieces.can_split(stage.writes, _MOST_SEPARATE))
+    if cut is None:
         return
-    (cut, is_long), frame, cols = split, stage.frame, cutter.count(stage.frame.cols)
+    is_long, frame, cols = cut.when, stage.frame, cutter.count(stage.frame.cols)
     need, stores = needs((write.value, write.when) for write in stage.writes), []
 
     def stored(total: Node, share: Node) -> Node:
         cutter.names.setdefault(share, f"piece_{cutter.names[total]}")
         when = build.all_of([is_long, *need[total]])
         buffer = cutter.buffer(total, (*frame.rows, cut.dim), "_pieces", when=when)
-        stores.append(Write(buffer, share))
+        stores.append(Write(buffer, share, needed=build.all_of(need[total])))
         return read(buffer, total)
 
     values = pieces.joined([w.value for w in stage.writes], cut, cols, stored, cutter.names)
@@ -126,7 +126,8 @@ def _add_loop(cutter: Cutter, stage: Stage) -> None:
     if all(write.is_per_row(frame) for write in writes):
         cutter.add(replace(stage, frame=Frame(frame.rows, (cut.dim,))))
     else:
-        cutter.add(replace(stage, pieces=cut, joins_pieces=True))
+        is_apart = pieces.takes_two_passes(need)
+        cutter.add(replace(stage, pieces=cut, joins_pieces=True, stands_alone=is_apart))
 
 
 def _add_wide_strips(

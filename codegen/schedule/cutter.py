@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nuvecgen.codegen.graph import build
@@ -13,7 +13,7 @@ from nuvecgen.codegen.graph.node import Names, Node
 from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.schedule import pieces
 from nuvecgen.codegen.schedule.indexing import push_down_takes
-from nuvecgen.codegen.schedule.names import UniqueNames, name_barriers
+from nuvecgen.codegen.schedule.names import UniqueNames, barrier_names
 from nuvecgen.codegen.schedule.plan import (
     CROSSED,
     Frame,
@@ -37,7 +37,8 @@ class Cutter:
     """The caller chooses axes, so the columns may be any of a tensor's."""
     is_forward: bool
     inputs: Mapping[str, Buffer]
-    cotangents: Collection[str]
+    features: frozenset[str]
+    """What inner products sum over. A head has too few to be worth cutting into pieces."""
     stages: list[Stage] = field(default_factory=list)
     scratch: list[Buffer] = field(default_factory=list)
     sizes: list[Derived | Strips] = field(default_factory=list)
@@ -85,23 +86,28 @@ class Cutter:
     def add_pointwise(self, role: str, dims: tuple[str, ...], write: Write) -> None:
         self.add(Stage("pointwise", role, Frame(dims[:-1], dims[-1:]), (write,)))
 
-    def add_whole_rows(self, stage: Stage, *, is_possible: bool) -> tuple[Pieces, Node] | None:
-        """Adds the launch for whole rows. Returns how a few long rows are cut instead, and when."""
+    def add_whole_rows(self, stage: Stage, *, is_possible: bool) -> Pieces | None:
+        """Adds the launch for whole rows. Returns how a few long rows are cut instead."""
         rows, cols = self.count(stage.frame.rows), self.count(stage.frame.cols)
+        is_possible &= not self.features.issuperset(stage.frame.cols)
         is_long = pieces.are_few_and_long(stage, rows, cols) if is_possible else build.FALSE
         self.add(replace(stage, when=build.all_of([stage.when, build.negation(is_long)])))
         if is_long is build.FALSE:
             return None
-        cut = Pieces(self.buffer_names.new("pieces"), build.size(self.buffer_names.new("width")))
+        cut = self.new_pieces(is_long)
         self.sizes += pieces.sizes(stage, cut, rows, cols)
-        return cut, is_long
+        return cut
+
+    def new_pieces(self, when: Node) -> Pieces:
+        new = self.buffer_names.new
+        return Pieces(new("pieces"), build.size(new("width")), when)
 
     def replace(self, replacements: dict[Node, Node]) -> None:
         values = build.substitute([w.value for w in self.pending], replacements, self.names)
         values = push_down_takes(values, self.names)
         conditions = (write.buffer.when for write in self.pending)
         values = without_settled_choices(list(zip(values, conditions, strict=True)), self.names)
-        name_barriers(values, self.names)
+        self.names |= barrier_names(values, self.names)
         self.pending = with_values(self.pending, values)
 
     def ordered(self, dims: frozenset[str] | Sequence[str]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, walk
@@ -32,11 +33,21 @@ def purposes(roots: Sequence[Node], names: Names) -> Names:
     return leads_to
 
 
-def name_barriers(roots: Sequence[Node], names: Names) -> None:
-    """`sum_x` for the sum of x; failing that, `variance_sum` for one that leads to variance."""
-    purpose = purposes(roots, names)
-    for node in walk(roots):
-        if node.op in BARRIERS and node not in names:
-            kind = node.name if node.op == "reduce" else node.op
-            operand = names.get(node.args[0]) if node.op == "reduce" else None
-            names[node] = f"{kind}_{operand}" if operand else f"{purpose[node]}_{kind}"
+def barrier_names(roots: Sequence[Node], known: Names) -> Names:
+    """Adds `sum_x` for the sum of x, or else `variance_sum` for one that leads to variance.
+
+    Products that lead to one value are told apart by their operands.
+    """
+    purpose, names = purposes(roots, known), dict(known)
+    unnamed = [node for node in walk(roots) if node.op in BARRIERS and node not in names]
+    rivals = Counter(purpose[node] for node in unnamed if node.op == "product")
+    for node in unnamed:
+        kind = node.name if node.op == "reduce" else node.op
+        operands = [names.get(arg, arg.name * (arg.op == "input")) for arg in node.args]
+        if node.op == "reduce" and node.args[0] in names:
+            names[node] = f"{kind}_{operands[0]}"
+        elif node.op == "product" and rivals[purpose[node]] > 1 and all(operands):
+            names[node] = "_by_".join(operands)
+        else:
+            names[node] = f"{purpose[node]}_{kind}"
+    return names

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
@@ -60,6 +60,11 @@ def can_split(writes: Sequence[Write], most: int) -> bool:
     return 0 < len(reductions) <= most and all(map(fits, reductions))
 
 
+def takes_two_passes(nodes: Iterable[Node]) -> bool:
+    """Whether joining the pieces does, as it must for a variance."""
+    return any(follower and not follower.weight for follower in map(as_follower, nodes))
+
+
 def joined(
     roots: Sequence[Node], pieces: Pieces, cols: Node, stored: Stored, names: Names
 ) -> list[Node]:
@@ -68,6 +73,7 @@ def joined(
     new: dict[Node, Node] = {}
     rest = build.subtract(cols, build.multiply(build.index(pieces.dim), pieces.width))
     count = build.convert(build.apply("minimum", rest, pieces.width), REAL)
+    names[count] = "piece_length"
 
     def rule(node: Node, args: list[Node]) -> Node:
         new[node] = build.rebuild(node, args)

@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL
 from nuvecgen.codegen.graph.function import Derived, Overload
-from nuvecgen.codegen.graph.node import Names, Node, make
+from nuvecgen.codegen.graph.node import Names, Node, make, walk
 from nuvecgen.codegen.graph.program import Buffer
+
+# Metal binds 31, of which its hosts need some.
+_MOST_BUFFERS = 20
 
 CROSSED = make("crossed", (), BOOL)
 """Whether the strides of a call's tensors run along the rows."""
@@ -51,6 +54,8 @@ class Pieces:
     dim: str
     """The dimension that counts a row's pieces."""
     width: Node
+    when: Node
+    """The sizes at which they are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +70,8 @@ class Write:
     """The position along each dimension where it is not the kernel's own."""
     only: Node = build.TRUE
     """Picks one writer, where many hold the same value."""
+    needed: Node | None = None
+    """What decides in this launch whether the buffer exists, where that is known."""
 
     def is_per_row(self, frame: Frame) -> bool:
         return self.kind == "store" and set(self.buffer.dims).isdisjoint(frame.cols)
@@ -79,6 +86,8 @@ class Write:
 
     @property
     def when(self) -> Node:
+        if self.needed is not None:
+            return self.needed
         return build.given(self.buffer.name) if self.buffer.may_be_absent else build.TRUE
 
 
@@ -125,6 +134,8 @@ class Stage:
     """Each program takes one piece of a row, and a reduction along the columns covers only that."""
     joins_pieces: bool = False
     """Its reductions are over what an earlier launch stored for each piece."""
+    stands_alone: bool = False
+    """It has too little in common with the launch for whole rows to share a kernel with it."""
     piece_totals: Mapping[Node, Node] = field(default_factory=dict)
     """For each value of a scan in pieces, how to read what a piece comes to."""
     doubling: Doubling | None = None
@@ -152,6 +163,17 @@ class Stage:
     @property
     def is_looped(self) -> bool:
         return self.family in ("loop", "scan")
+
+
+def _can_share(stages: Sequence[Stage]) -> bool:
+    shapes = {(own.family, own.frame, own.contraction, own.tall, own.overwritten) for own in stages}
+    is_one_cut = (
+        not stages[-1].stands_alone
+        and len(shapes) == len({own.pieces for own in stages} - {None}) == 1
+    )
+    writes = [write for own in stages for write in own.writes]
+    read = {n.name for n in walk(n for write in writes for n in write.nodes) if n.op == "input"}
+    return is_one_cut and len(read) + len({write.buffer for write in writes}) <= _MOST_BUFFERS
 
 
 @dataclass(frozen=True)
@@ -187,6 +209,17 @@ class Plan:
     def buffers(self) -> dict[str, Buffer]:
         return {buffer.name: buffer for buffer in (*self.inputs, *self.outputs, *self.scratch)}
 
+    @property
+    def kernels(self) -> list[list[Stage]]:
+        """The stages in order. One that takes rows in pieces shares the kernel for whole rows."""
+        kernels: list[list[Stage]] = []
+        for stage in self.stages:
+            if kernels and stage.pieces and _can_share([*kernels[-1], stage]):
+                kernels[-1].append(stage)
+            else:
+                kernels.append([stage])
+        return kernels
+
     def count(self, dims: Sequence[str]) -> Node:
         total = build.integer(1)
         for dim in dims:
@@ -195,6 +228,17 @@ class Plan:
                 total, build.size(dim) if fixed is None else build.integer(fixed)
             )
         return total
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Whether a value that one of the plans uses goes through memory, or is computed again."""
+
+    mode: str
+    value: Node
+    name: str
+    is_stored: bool
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -208,6 +252,7 @@ class Plans:
     second: tuple[Plan, ...]
     may_fuse: Node
     """The static condition under which a product and a sum may be rounded as one."""
+    decisions: tuple[Decision, ...]
 
     @property
     def all(self) -> tuple[Plan, ...]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.cost import is_operation
 from nuvecgen.codegen.graph.function import Derived
 from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, rewrite, walk
 from nuvecgen.codegen.schedule.plan import Frame, Pieces, Stage, Write
@@ -18,24 +17,6 @@ _TILE = 128
 _FEWEST_TILES, _FULL_TILES = 33, 256
 _SHORTEST_SPLIT, _NARROWEST_PIECE = 4096, 512
 _MOST_VECTORS, _SHORTEST_VECTOR = 2, 256
-_MOST_REPEATED = 4
-_CHEAP = {"add", "subtract", "multiply", "where", *build.COMPARISONS}
-
-
-def costly_gradient(pending: Sequence[Write], seeds: Collection[str]) -> Node | None:
-    """An operand that is better stored than worked out again for every tile that it meets, such as
-    a gradient that has come through an activation. It is no larger than its cotangent."""
-    products = (n for n in walk(write.value for write in pending) if n.op == "product")
-    for operand in (arg for node in products for arg in node.args):
-        nodes = walk([operand])
-        if any(node.op in BARRIERS for node in nodes):
-            continue
-        whole = [node for node in nodes if node.dims == operand.dims]
-        has_cotangent = any(n.op == "input" and n.name in seeds for n in whole)
-        work = [node.op for node in whole if is_operation(node)]
-        if has_cotangent and (len(work) > _MOST_REPEATED or not {*work} <= _CHEAP):
-            return operand
-    return None
 
 
 def plain_products(stage: Stage) -> list[Node]:

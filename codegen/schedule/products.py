@@ -1,4 +1,4 @@
-"""Finds the matrix products of an overload, and those among them that are never stored."""
+"""Finds the matrix products of a program, and marks as inner those that are never stored."""
 
 from __future__ import annotations
 
@@ -9,18 +9,10 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.node import Node, rewrite, walk
 from nuvecgen.codegen.graph.products import INNER, as_products, product, without_invariants
 from nuvecgen.codegen.graph.program import Program, Programs
-from nuvecgen.codegen.schedule.agreement import compared, nearest_barriers
+from nuvecgen.codegen.schedule.agreement import nearest_barriers
 
 Scores = Collection[frozenset[str]]
 """The dimensions of each matrix that is only a step from one product to the next."""
-
-
-def with_products(programs: Programs) -> Programs:
-    primal = set(walk(result.value for result in programs.forward.results))
-    stored = compared(result.value for program in programs.all for result in program.results)
-    scores = {*_scores(_rewritten(programs.forward, primal, ()))} - {node.dims for node in stored}
-    forward, vjp, jvp, *second = (_rewritten(program, primal, scores) for program in programs.all)
-    return replace(programs, forward=forward, vjp=vjp, jvp=jvp, second=tuple(second))
 
 
 def is_inner(node: Node) -> bool:
@@ -36,7 +28,9 @@ def _is_sum(node: Node) -> bool:
     return (node.op, node.name) == ("reduce", "sum")
 
 
-def _rewritten(program: Program, primal: Collection[Node], scores: Scores) -> Program:
+def with_products(program: Program, programs: Programs, scores: Scores) -> Program:
+    primal = set(walk(result.value for result in programs.forward.results))
+
     def exchanged(node: Node, args: list[Node]) -> Node:
         return _exchanged(build.rebuild(node, args), primal)
 
@@ -86,25 +80,3 @@ def _exchanged(total: Node, primal: Collection[Node]) -> Node:
                 if known in primal and g.dims.isdisjoint(total.over):
                     return build.reduce("sum", build.multiply(g, known), inner.over)
     return total
-
-
-def _scores(forward: Program) -> Scores:
-    """Two layers of weights are a chain too, but each of their products is worth storing. Scores
-    are told from those by a dimension that both their operands have, or by a softmax."""
-    nodes = walk(result.value for result in forward.results)
-    reduced = {
-        (source, node.over)
-        for node in nodes
-        if node.op == "reduce"
-        for source in nearest_barriers(*node.args)
-    }
-    found = set()
-    for outer in (node for node in nodes if node.op == "product"):
-        for inner in nearest_barriers(*outer.args):
-            if inner.op != "product" or inner.dims.isdisjoint(outer.over):
-                continue
-            is_batched = bool(inner.dims & inner.args[0].dims & inner.args[1].dims)
-            is_result = any(inner.dims <= {*result.buffer.dims} for result in forward.results)
-            if (is_batched or (inner, outer.over) in reduced) and not is_result:
-                found.add(inner.dims)
-    return found

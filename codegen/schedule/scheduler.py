@@ -16,12 +16,12 @@ from nuvecgen.codegen.schedule.hoisting import hoist_lists
 from nuvecgen.codegen.schedule.names import UniqueNames
 from nuvecgen.codegen.schedule.overwriting import safe_in_place
 from nuvecgen.codegen.schedule.plan import OUTER, Plan, Plans, Write
-from nuvecgen.codegen.schedule.products import is_inner, with_products
-from nuvecgen.codegen.schedule.saving import save_for_vjp
+from nuvecgen.codegen.schedule.products import is_inner
 from nuvecgen.codegen.schedule.scans import without_reads_back
 from nuvecgen.codegen.schedule.scatters import with_simple_atomics
 from nuvecgen.codegen.schedule.sharing import with_shared_buffers
 from nuvecgen.codegen.schedule.stages import cut
+from nuvecgen.codegen.schedule.storage import decide_storage
 
 _LARGEST_UNROLLED = 4
 
@@ -31,18 +31,18 @@ def schedule(signature: Signature, programs: Programs) -> Plans:
     taken = [prefix + tensor.name for tensor in tensors for prefix in PREFIXES]
     buffer_names = UniqueNames([*taken, *(param.name for param in signature.params)])
     order = _memory_order(signature)
-    programs = with_products(programs)
-    forward, vjp = save_for_vjp(programs, order, buffer_names)
+    seeds = {buffer.name for buffer in programs.vjp.inputs} - {t.name for t in signature.inputs}
+    programs, decisions = decide_storage(programs, order, buffer_names)
+    forward, vjp = programs.forward, programs.vjp
     plans = [
         _plan(signature, programs.overload, program, order, UniqueNames(buffer_names.taken))
-        for program in (forward, vjp, programs.jvp, *programs.second)
+        for program in programs.all
     ]
     plans = list(map(with_shared_buffers, plans))
 
     if not programs.second:
         plans[1] = replace(plans[1], twins=_twins(vjp, plans[1]))
 
-    seeds = {buffer.name for buffer in programs.vjp.inputs} - {t.name for t in signature.inputs}
     read = {buffer.name for buffer in plans[1].inputs} - seeds
     # Keeping what a statistic came from lets autograd see that the gradient depends on them.
     outputs = {buffer.name for buffer in plans[1].inputs} & {t.name for t in signature.outputs}
@@ -56,7 +56,9 @@ def schedule(signature: Signature, programs: Programs) -> Plans:
     read |= {t.name for t in signature.inputs if programs.second and vjp.results}
     saved = tuple(buffer.name for buffer in vjp.inputs if buffer.name in read)
     fuses = may_fuse(result.value for program in programs.all for result in program.results)
-    return Plans(programs.overload, plans[0], plans[1], plans[2], saved, tuple(plans[3:]), fuses)
+    return Plans(
+        programs.overload, plans[0], plans[1], plans[2], saved, tuple(plans[3:]), fuses, decisions
+    )
 
 
 def _twins(program: Program, plan: Plan) -> dict[Buffer, Buffer]:
@@ -118,7 +120,7 @@ def _plan(
         is_arranged=has_axis or bool(placed),
         is_forward=program.mode == "forward",
         inputs={buffer.name: buffer for buffer in inputs},
-        cotangents=[seed_prefix("vjp") + tensor.name for tensor in signature.outputs],
+        features=frozenset(dim for node in filter(is_inner, walk(values)) for dim in node.over),
     )
     cut(cutter)
     if program.mode == "forward" and signature.overwrites:

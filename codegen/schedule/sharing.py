@@ -63,7 +63,12 @@ def _merged(plan: Plan, spare: Buffer, kept: Buffer) -> Plan:
 
     def write(own: Write) -> Write:
         at = {dim: renamed(position) for dim, position in own.at.items()}
-        return Write(buffer(own.buffer), renamed(own.value), own.kind, at, renamed(own.only))
+        value, only, needed = (
+            renamed(own.value),
+            renamed(own.only),
+            own.needed and renamed(own.needed),
+        )
+        return Write(buffer(own.buffer), value, own.kind, at, only, needed)
 
     def stage(own: Stage) -> Stage:
         writes = tuple(write(w) for w in own.writes if w.buffer != spare)

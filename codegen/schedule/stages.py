@@ -37,7 +37,7 @@ def _ready_alone(cutter: Cutter) -> Node | None:
 
 
 def _has_products(cutter: Cutter) -> bool:
-    return any(node.op == "product" for node in walk(write.value for write in cutter.pending))
+    return any(n.op in ("product", "stored") for n in walk(w.value for w in cutter.pending))
 
 
 def _has_plain_work(cutter: Cutter) -> bool:

@@ -61,7 +61,7 @@ def _traces(
     module: ModuleType, spec: Spec, library: Library, settings: Settings
 ) -> Iterator[Trace]:
     for wanted in wanted_calls(spec, library, settings):
-        reached: set[tuple[str, object]] = set()
+        reached: set[tuple[object, ...]] = set()
         for workload, is_wanted in ((wanted, True), *other_calls(wanted, settings)):
             for mode in MODES:
                 try:
@@ -70,7 +70,7 @@ def _traces(
                     if workload is wanted:
                         raise NoTtir(f"{error}. Describe a call with --size and --param") from None
                     continue
-                kernels = {(mode, launch.kernel.fn) for launch in traced.launches}
+                kernels = {(mode, *(launch.kernel.fn for launch in traced.launches))}
                 if traced.results and (is_wanted or kernels - reached):
                     reached |= kernels
                     yield traced

@@ -38,8 +38,11 @@ class KernelText:
     ints: list[Node]
     reductions: dict[str, Reduction]
     structs: dict[str, Struct]
+    helpers: frozenset[str]
     shared: int
     """How many `long`s of threadgroup memory its entry point declares."""
+    content: tuple[object, ...]
+    """All of its text but the name."""
 
 
 @dataclass(frozen=True)
@@ -83,18 +86,31 @@ def print_kernel(
 
     slots, shared = _slots(printer), _shared_words(printer)
     head = {"name": name, "types": types, "slots": slots, "shared": shared}
+    unit = "threadgroup" if kernel.stage.contraction else "team"
+    summary = kernel_summary(kernel, unit, "`{}`".format)
     code = text.render(
         "metal/kernel.metal.jinja",
-        summary=kernel_summary(kernel.stage, "threadgroup" if kernel.stage.contraction else "team"),
+        summary=summary,
         deduced=[slot.parameter for slot in slots if "*" not in slot.parameter],
         unpacking=unpacking,
         body=lines,
         **head,
     )
     entry = text.render("metal/entry.metal.jinja", **head)
+    content = (*summary, *slots, *unpacking, *lines)
     values = [packed.value for packed in ints]
     return KernelText(
-        name, kernel, code, entry, arguments, values, printer.reductions, printer.structs, shared
+        name,
+        kernel,
+        code,
+        entry,
+        arguments,
+        values,
+        printer.reductions,
+        printer.structs,
+        frozenset((*printer.helpers, *printer.free)),
+        shared,
+        content,
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import chain, product
 
 from nuvecgen.codegen.emit import manifest, snippets, text
@@ -19,26 +20,31 @@ from nuvecgen.codegen.graph.node import BATCH
 from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.host.interpreter import MANIFEST_VERSION
+from nuvecgen.codegen.kernel.function import Launch
 from nuvecgen.codegen.kernel.lower import for_threads
 from nuvecgen.codegen.schedule.plan import Doubling, Plan, Plans
 
 _LANGUAGE_VERSION = "3.1"
 
 _MAX_BUFFERS = 31
+_ABSENT = Buffer("_absent", REAL.name, (), when=build.FALSE)
+"""For a slot that only the kernel's other launches use."""
 
 
 def print_files(compiled: Compiled, primitives: Primitives) -> tuple[str, str]:
     """The `.metal` file and its manifest."""
     op, pool = compiled.signature.name, _helpers(primitives)
     helper_names = {snippet.name for snippet in pool}
-    kernels: list[KernelText] = []
+    distinct: dict[tuple[object, ...], KernelText] = {}
     instances, overloads = [], []
     for plans in compiled.overloads:
-        own = {
-            plan.mode: _kernels(compiled, plans, plan, primitives, helper_names)
-            for plan in plans.all
-        }
-        kernels += chain(*own.values())
+        own: dict[str, list[KernelText]] = {}
+        for plan in plans.all:
+            printed = _kernels(compiled, plans, plan, primitives, helper_names)
+            # Overloads often have a kernel in common.
+            own[plan.mode] = [
+                replace(k, name=distinct.setdefault(k.content, k).name) for k in printed
+            ]
         instances.append(_instances(compiled, plans, list(chain(*own.values()))))
         overloads.append(
             {
@@ -50,6 +56,7 @@ def print_files(compiled: Compiled, primitives: Primitives) -> tuple[str, str]:
             }
         )
 
+    kernels = [*distinct.values()]
     bodies = [kernel.body for kernel in kernels]
     reductions = {name: r for kernel in kernels for name, r in kernel.reductions.items()}
     joined = {name: struct for kernel in kernels for name, struct in kernel.structs.items()}
@@ -57,8 +64,8 @@ def print_files(compiled: Compiled, primitives: Primitives) -> tuple[str, str]:
         "metal/reductions.metal.jinja", reductions=reductions.values(), structs=joined.values()
     )
     types = [TYPES[dtype] for own in compiled.signature.dtypes.values() for dtype in own]
-    code = "\n".join([*bodies, *(kernel.entry for kernel in kernels), *types])
-    helpers = snippets.used([*pool, *snippets.metal_snippets(structs)], snippets.words(code))
+    called = (name for kernel in kernels for name in kernel.helpers)
+    helpers = snippets.used(pool, [*called, *snippets.words(" ".join(types))])
     source = text.render(
         "metal/module.metal.jinja",
         header=list(map(_comment, [*header(compiled, "Metal"), "", *overview(compiled)])),
@@ -68,6 +75,7 @@ def print_files(compiled: Compiled, primitives: Primitives) -> tuple[str, str]:
         language=_LANGUAGE_VERSION,
         threads=geometry.THREADS,
         helpers=[snippet.text for snippet in snippets.callees_first(helpers)],
+        structs=structs,
         bodies=bodies,
         entries=[kernel.entry for kernel in kernels],
         instances=instances,
@@ -116,7 +124,7 @@ def _kernels(
 ) -> list[KernelText]:
     names = kernel_names(compiled.suffix(plans).removeprefix("_"), plan)
     variables = list(compiled.signature.dtypes)
-    lowered = (for_threads(plan, stage, primitives) for stage in plan.stages)
+    lowered = (for_threads(plan, stages, primitives) for stages in plan.kernels)
     return [
         print_kernel(name, kernel, variables, primitives, helpers)
         for name, kernel in zip(names, lowered, strict=True)
@@ -131,7 +139,7 @@ def _instances(compiled: Compiled, plans: Plans, kernels: list[KernelText]) -> J
         "macro": f"INSTANTIATE{compiled.suffix(plans).upper()}",
         "entries": [
             [f'"{kernel.name}_{items}" dtypes', f"{kernel.name}_entry", items, *types]
-            for kernel in kernels
+            for kernel in {kernel.name: kernel for kernel in kernels}.values()
             for items in geometry.item_counts(kernel.kernel.stage)
         ],
         "choices": [
@@ -152,14 +160,17 @@ def _helpers(primitives: Primitives) -> list[snippets.Snippet]:
 
 
 def _plan(compiled: Compiled, plan: Plan, kernels: list[KernelText]) -> Json:
+    launches = [(text, launch) for text in kernels for launch in text.kernel.launches]
+    scratch = [buffer for buffer in (*plan.outputs, *plan.scratch) if not buffer.like]
+    scratch += [_ABSENT] if any(None in text.kernel.bound_in(own) for text, own in launches) else []
     return {
         "seeds": list(plan.seeds),
         "results": [_buffer(plan, buffer) for buffer in plan.outputs if buffer.like],
         "strided": [{"name": buffer.name, "like": buffer.like} for buffer in plan.strided],
         "peel": plan.is_peeled,
         "sizes": list(map(manifest.step, geometry.sizes(plan))),
-        "scratch": [_buffer(plan, b) for b in (*plan.outputs, *plan.scratch) if not b.like],
-        "launches": [_launch(compiled, kernel) for kernel in kernels],
+        "scratch": [_buffer(plan, buffer) for buffer in scratch],
+        "launches": [_launch(compiled, *launch) for launch in launches],
     }
 
 
@@ -180,8 +191,8 @@ def _buffer(plan: Plan, buffer: Buffer) -> Json:
     return entry if buffer.when is build.TRUE else entry | {"when": expression(buffer.when)}
 
 
-def _launch(compiled: Compiled, kernel: KernelText) -> Json:
-    signature, arguments, stage = compiled.signature, kernel.arguments, kernel.kernel.stage
+def _launch(compiled: Compiled, kernel: KernelText, launch: Launch) -> Json:
+    signature, arguments, stage = compiled.signature, kernel.arguments, launch.alone.stage
     slots = len(arguments.inputs) + len(arguments.outputs) + 2
     if slots > _MAX_BUFFERS:
         raise SpecError(
@@ -190,6 +201,10 @@ def _launch(compiled: Compiled, kernel: KernelText) -> Json:
             f"{_MAX_BUFFERS}. Split the op, or build it with `--target triton`.",
         )
     values = geometry.launch_values(kernel.kernel.plan, stage)
+    buffers = [name or _ABSENT.name for name in kernel.kernel.bound_in(launch)]
+    # A whole row is one piece.
+    pieces = None if stage.pieces else kernel.kernel.extents.get("pieces")
+    ints = launch.specialised([build.integer(1) if n is pieces else n for n in kernel.ints])
     dtypes = "".join(f"_{{{variable}}}" for variable in signature.dtypes)
     template = ", ".join(f"{{{name}}}" for name in ("items", *signature.dtypes))
     return {
@@ -197,10 +212,10 @@ def _launch(compiled: Compiled, kernel: KernelText) -> Json:
         "when": expression(stage.when),
         "values": [{"name": name, "value": expression(value)} for name, value in values.items()],
         "threads": geometry.THREADS,
-        "inputs": [buffer.name for buffer in arguments.inputs],
-        "ints": list(map(expression, kernel.ints)),
+        "inputs": buffers[: len(arguments.inputs)],
+        "ints": list(map(expression, ints)),
         "floats": list(map(expression, arguments.floats)),
-        "outputs": [buffer.name for buffer in arguments.outputs],
+        "outputs": buffers[len(arguments.inputs) :],
         "inline": {
             "function": f"{_namespace(signature.name)}::{kernel.name}<{template}>",
             "slots": _slot_dtypes(kernel),

@@ -8,13 +8,13 @@ from nuvecgen.codegen.kernel.thread_products import LANES, LENGTHS, ROWS
 from nuvecgen.codegen.kernel.tree import Items
 from nuvecgen.codegen.schedule.plan import Stage
 
-_TEAM = {"Team team": "find_team(group, thread_index, lanes)"}
+_TEAM = {"Team team": "$find_team(group, thread_index, lanes)"}
 
 STRIP_ROWS = {"long row": "first_row + $strip", "bool row_inside": "$strip_inside && $row < rows"}
 
 
 def span(start: str, end: str) -> Definitions:
-    return {"Span span": f"find_span($team, {start}, {end})"}
+    return {"Span span": f"$find_span($team, {start}, {end})"}
 
 
 def grid(stage: Stage, cols: str) -> Definitions:
@@ -26,7 +26,7 @@ def grid(stage: Stage, cols: str) -> Definitions:
     elif stage.is_tiled or stage.pieces:
         part = "tile" if stage.is_tiled else "piece"
         rows = {
-            f"long {part}": "index_quotient($team.index, rows)",
+            f"long {part}": "$index_quotient($team.index, rows)",
             "long row": f"$team.index - ${part} * rows",
             "bool row_inside": f"${part} < {part}s",
         }
@@ -36,9 +36,9 @@ def grid(stage: Stage, cols: str) -> Definitions:
 def _strips(*, is_tiled: bool, is_kept: bool) -> dict[str, str]:
     block = "$block" if is_tiled else "$team.index"
     return {
-        "long block": "index_quotient($team.index, tiles)",
+        "long block": "$index_quotient($team.index, tiles)",
         "long tile": "$team.index - $block * tiles",
-        "long strip": f"index_quotient({block}, kept_rows)" if is_kept else block,
+        "long strip": f"$index_quotient({block}, kept_rows)" if is_kept else block,
         "long kept": f"{block} - $strip * kept_rows",
         "bool strip_inside": "$strip < strips",
     }
@@ -47,9 +47,9 @@ def _strips(*, is_tiled: bool, is_kept: bool) -> dict[str, str]:
 def _matrices(cols: str, *, is_split: bool) -> Definitions:
     block = "$block" if is_split else "group"
     return {
-        "long block": "index_quotient(group, pieces)",
+        "long block": "$index_quotient(group, pieces)",
         "long piece": "group - $block * pieces",
-        "Corner corner": f"find_corner({block}, rows, {cols}, {LANES} * ITEMS)",
+        "Corner corner": f"$find_corner({block}, rows, {cols}, {LANES} * ITEMS)",
         **{f"long {name}": f"$corner.{name}" for name in ("matrix", "first_row", "first_col")},
         "long last_row": f"min($corner.first_row + {ROWS}, rows) - 1",
         "long row": f"$corner.first_row + thread_index / {LANES}",
@@ -61,13 +61,13 @@ def items(loop: Items, end: str) -> tuple[str, Definitions]:
     """How many steps it takes, and the positions at step `i`."""
     mask = {"bool col_inside": f"$col < {end}"}
     if loop.axes == (COL, LANE):
-        return "ITEMS", {"long col": "column($span, i)", **mask}
+        return "ITEMS", {"long col": "$column($span, i)", **mask}
     *down, across = loop.axes
     count = LENGTHS.get(across, str(ROWS // LANES))
     if not down:
         return count, {f"long {across}": f"$first_{across} + $team.lane + {LANES} * i", **mask}
     return count, {
-        "Cell cell": f"find_cell<{count}>($team, i, {str(loop.goes_down).lower()})",
+        "Cell cell": f"$find_cell<{count}>($team, i, {str(loop.goes_down).lower()})",
         f"long {down[0]}": f"$first_{down[0].removesuffix('_t')} + $cell.down",
         f"long {across}": f"$first_{across} + $cell.across",
         **mask,

@@ -38,10 +38,17 @@ class MetalPrinter(MetalSyntax):
     def define(self, target: str, value: str) -> str:
         return f"const {target} = {value};"
 
-    def conditional(self, condition: str, lines: list[str]) -> list[str]:
-        if len(lines) == 1 and not lines[0].startswith("if") and len(condition + lines[0]) < 86:
+    def define_condition(self, name: str, value: str) -> str:
+        return self.define(f"bool {name}", value)
+
+    def conditional(self, condition: str, lines: list[str], otherwise: list[str]) -> list[str]:
+        own, other = ([self.indent + line for line in side] for side in (lines, otherwise))
+        is_short = (
+            len(lines) == 1 and not lines[0].startswith("if") and len(condition + own[0]) < 88
+        )
+        if is_short and not other:
             return [f"if ({condition}) {lines[0]}"]
-        return [f"if ({condition}) {{", *(self.indent + line for line in lines), "}"]
+        return [f"if ({condition}) {{", *own, *(["} else {", *other] if other else []), "}"]
 
     def effect(self, statement: Statement) -> None:
         match statement:
@@ -51,8 +58,9 @@ class MetalPrinter(MetalSyntax):
                 self._update(state, value)
             case Store():
                 self._store(statement)
-            case Call(name, arguments):
-                self.add(f"{name}({', '.join([self.code(node).text for node in arguments])});")
+            case Call(name, arguments, template):
+                texts = [self.code(node).text for node in arguments]
+                self.add(f"{self.call(name, *texts, template=template).text};")
             case Items():
                 count, definitions = positions.items(statement, self._end)
                 with self.nested(definitions) as lines:
@@ -75,7 +83,7 @@ class MetalPrinter(MetalSyntax):
             self.add(f"{type} {name}[{start.state.name}]{' = {}' if start.initial else ''};")
         elif self.kernel.stage.contraction and start.shape[1:]:
             length = LENGTHS[start.shape[1]]
-            self.add(f"Tile<{length}> {name} = zero_tile<{length}>();")
+            self.add(f"Tile<{length}> {name} = {self.call('zero_tile', template=length).text};")
         elif start.initial:
             self.add(f"{type} {name} = {self.code(start.initial).text};")
 
@@ -104,11 +112,11 @@ class MetalPrinter(MetalSyntax):
         def statement(pointer: str, type: str) -> str:
             if store.offset.op == "line":
                 place = f"{pointer}, {offset.text}, {self.use('span')}"
-                return f"store_items({value.text}, {place}, {mask.text});"
+                return f"{self.call('store_items', value.text, place, mask.text).text};"
             if store.combine:
                 update = f"scatter_{store.combine.removeprefix('bitwise_')}"
                 address = f"{pointer} + {offset.at(Binding.SUM)}"
-                return f"if ({mask.text}) {update}({address}, {value.text});"
+                return f"if ({mask.text}) {self.call(update, address, value.text).text};"
             stored = (
                 value.text if type == self.type(store.value.type.name) else f"{type}({value.text})"
             )
@@ -124,10 +132,13 @@ class MetalPrinter(MetalSyntax):
 
         def printer(kernel: Kernel) -> MetalPrinter:
             identifiers = Identifiers([*RESERVED, "a", "b"], MACROS)
-            return MetalPrinter(kernel, Arguments(kernel, identifiers), self.primitives)
+            own = MetalPrinter(kernel, Arguments(kernel, identifiers), self.primitives)
+            own.helpers = self.helpers
+            return own
 
         join = combiners.spell(combiner, self.kernel, printer, lambda n: f"{n.name}.v{n.value}")
         types = [self.type(type.name) for type in combiner.types]
+        self.helpers.add("exchange")
         self.structs[name] = Struct(name, variables, types, join)
         return f"{name}<{', '.join(variables)}>" if variables else name
 
@@ -144,7 +155,7 @@ class MetalPrinter(MetalSyntax):
         counter, tile = "first_col", positions.span("$first_col", end)
         if loop.reverse is not build.FALSE:
             turned = (
-                f"tile_start(done, {first}, {end}, lanes * ITEMS, {self.code(loop.reverse).text})"
+                f"$tile_start(done, {first}, {end}, lanes * ITEMS, {self.code(loop.reverse).text})"
             )
             counter, tile = "done", {"long first_col": turned, **tile}
         outer, self._end = self._end, end

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from nuvecgen.codegen.emit.arguments import Arguments
 from nuvecgen.codegen.emit.code import Binding, Code
 from nuvecgen.codegen.emit.combiners import Spelled
 from nuvecgen.codegen.emit.printer import Printer
+from nuvecgen.codegen.emit.snippets import words
 from nuvecgen.codegen.graph import build, lists
 from nuvecgen.codegen.graph.dtypes import BOOL, INDEX, REAL, variable_in
 from nuvecgen.codegen.graph.node import Node, dim_name
@@ -66,6 +68,7 @@ class MetalSyntax(Printer):
         super().__init__(kernel, arguments, primitives)
         self.reductions: dict[str, Reduction] = {}
         self.structs: dict[str, Struct] = {}
+        self.helpers: set[str] = set()
         self.tuples: dict[str, str] = {}
         """The struct of each type of tuple."""
         self.scope |= {node: Code(name) for node, name in arguments.bound.items()}
@@ -76,7 +79,17 @@ class MetalSyntax(Printer):
         if name in self.tuples:
             return self.tuples[name]
         name = variable_in(name)
+        self.helpers |= words(TYPES.get(name, ""))
         return TYPES.get(name) or self.identifiers.get(("dtype", name), name)
+
+    def call(self, helper: str, *arguments: str, template: str = "") -> Code:
+        """A helper is in the file because some kernel uses it."""
+        self.helpers.add(helper)
+        return Code(f"{helper}{f'<{template}>' if template else ''}({', '.join(arguments)})")
+
+    def from_spelling(self, spelling: str, holes: Mapping[str, Code]) -> Code:
+        self.helpers |= words(spelling)
+        return syntax.fill(spelling, holes)
 
     def stretched(self, name: str) -> str:
         return self.identifiers.get(("stretched", name), f"{name}_is_stretched")
@@ -88,7 +101,7 @@ class MetalSyntax(Printer):
         return self.identifiers.get(("stride", buffer, axis), f"{buffer}_{label}_stride{plural}")
 
     def spell(self, node: Node, operands: list[Code]) -> Code:
-        type = self.type(node.type.name)
+        type, texts = self.type(node.type.name), [operand.text for operand in operands]
         match node.op:
             case "const":
                 return _literal(node, type)
@@ -116,20 +129,19 @@ class MetalSyntax(Printer):
             case "stride":
                 return Code(self.stride(node.name, node.value))
             case "sole_stride":
-                return Code(f"sole_stride({self.stride(node.name, node.value)})")
+                return self.call("sole_stride", self.stride(node.name, node.value))
             case "offset":
                 axis, group = node.value
                 sizes, strides = self.arguments.axes(group), self.stride(node.name, axis)
-                return Code(f"strided_offset({operands[0].text}, {sizes}, {strides})")
+                return self.call("strided_offset", *texts, sizes, strides)
             case "quotient" | "remainder":
-                return Code(f"index_{node.op}({operands[0].text}, {operands[1].text})")
+                return self.call(f"index_{node.op}", *texts)
             case "pick" if lists.is_own_entry(node):
                 return Code(f"{operands[0].text}[1 + {operands[1].text}]")
             case "pick":
-                return Code(f"entry_at({operands[0].text}, {operands[1].text})")
+                return self.call("entry_at", *texts)
             case "search":
-                start = f"{self.arguments.pointer(node.name)}, {operands[0].text}"
-                return Code(f"count_before({', '.join([start, *(o.text for o in operands[1:])])})")
+                return self.call("count_before", self.arguments.pointer(node.name), *texts)
             case "settled":
                 return operands[0]
             case "limit":
@@ -145,25 +157,25 @@ class MetalSyntax(Printer):
             case "where":
                 return choice(*operands)
             case "convert" if node.args[0].type == REAL:
-                return Code(f"to_integer<{type}>({operands[0].text})")
+                return self.call("to_integer", *texts, template=type)
             case "convert":
                 return Code(f"{type}({operands[0].text})")
             case "round" if node.value:
-                return Code(f"toward_zero<{self.type(node.name)}>({operands[0].text})")
+                return self.call("toward_zero", *texts, template=self.type(node.name))
             case "bitcast":
                 source, target = self.type(node.value), self.type(node.name)
                 is_typed = node.args[0].type != REAL and not _is_plain(node.args[0])
                 bits = operands[0].text if is_typed else f"{source}({operands[0].text})"
-                value = f"same_bits<{target}>({bits})"
+                value = self.call("same_bits", bits, template=target).text
                 return Code(f"float({value})" if node.type == REAL else value)
             case "round":
                 return Code(f"float({self.type(node.name)}({operands[0].text}))")
             case "reduce" if self.kernel.stage.contraction:
                 team = self.filled("$team.lanes")
-                return Code(f"butterfly<{self.reduction(node)}>({operands[0].text}, {team})")
+                return self.call("butterfly", *texts, team, template=self.reduction(node))
             case "reduce":
                 team = self.filled("$team, shared")
-                return Code(f"team_reduce<{self.reduction(node)}>({operands[0].text}, {team})")
+                return self.call("team_reduce", *texts, team, template=self.reduction(node))
         return self._primitive(node, type, operands)
 
     def declare(self, name: str, node: Node, code: Code) -> Code:
@@ -171,7 +183,7 @@ class MetalSyntax(Printer):
         need = self.kernel.need.get(node, ())
         if node.op == "run":
             self.add(f"{type} {name}[ITEMS];")
-            self.add(f"load_items({name}, {code.text});", when=need)
+            self.add(f"{self.call('load_items', name, code.text).text};", when=need)
             return Code(name)
         # Arithmetic that a thread does once per row need not ask whether its result is wanted.
         if node.op not in ("load", "reduce", "convert") and COL not in node.dims:
@@ -199,7 +211,7 @@ class MetalSyntax(Printer):
             ]
         elif node.type == INDEX and all(map(_is_plain, node.args)):
             operands = [Code(f"long({operands[0].text})"), *operands[1:]]
-        code = syntax.fill(spelling, dict(zip(primitive.operands, operands, strict=False)))
+        code = self.from_spelling(spelling, dict(zip(primitive.operands, operands, strict=False)))
         # C++ widens small integers before it computes, and ours wrap.
         is_widened = node.type.kind == "int" and node.type != INDEX and syntax.is_operator(spelling)
         return Code(f"{type}({code.text})") if is_widened else code
@@ -209,9 +221,9 @@ class MetalSyntax(Printer):
         name = node.name.title() if kind == "float" else f"Integer{node.name.title()}"
         combine = self.primitives[primitive.combine]
         holes = dict(zip(combine.operands, map(Code, "ab"), strict=True))
-        join = syntax.fill(combine.spelling("metal", kind), holes).text
+        join = self.from_spelling(combine.spelling("metal", kind), holes).text
         simd = primitive.spellings.get("metal", {}).get(kind, f"butterfly<{name}>({{x}}, 32)")
-        simd = syntax.fill(simd, {"x": Code("x")}).text
+        simd = self.from_spelling(simd, {"x": Code("x")}).text
         self.reductions[name] = Reduction(name, kind, join, simd)
         return name
 

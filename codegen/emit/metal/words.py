@@ -20,7 +20,7 @@ _OURS = """
 ITEMS Floats Ints Max Min Prod Sum IntegerMax IntegerMin IntegerProd IntegerSum block col col_inside
 cols floats group i ints kept kept_rows lanes piece pieces row row_inside rows shared span done
 strip strip_inside strips team tile tiles thread_index across cell corner depth depth_t down feature
-feature_t first_col first_feature first_row first_depth lap last_row matrix
+feature_t first_col first_feature first_row first_depth lap last_row matrix width
 """
 RESERVED = (_CPP + _METAL + _OURS).split()
 

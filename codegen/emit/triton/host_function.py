@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import keyword
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 from nuvecgen.codegen.emit import host_python
-from nuvecgen.codegen.emit.code import Binding, Code
+from nuvecgen.codegen.emit.code import Binding, Code, binary
 from nuvecgen.codegen.emit.host_python import literal
 from nuvecgen.codegen.emit.identifiers import Identifiers
+from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.node import Node, dim_name
 
 _RESERVED = (
@@ -28,6 +30,8 @@ class HostFunction:
         self.identifiers = Identifiers(_RESERVED)
         self.lines: list[str] = []
         self.known: set[Node] = set()
+        self._firsts: dict[str, str] = {}
+        self.conditions: dict[Node, str] = {}
         self.handed: Sequence[str] = ()
         """The results that are also its arguments."""
 
@@ -48,7 +52,27 @@ class HostFunction:
             self.lines.append(f"{name} = {value}")
         return name
 
+    def shortened(self, hint: str, value: str) -> str:
+        """The first value with this hint gets it as a variable. Any other is written out."""
+        return self.once(hint, value) if self._firsts.setdefault(hint, value) == value else value
+
+    def name_condition(self, condition: Node, hint: str) -> None:
+        if condition not in self.conditions:
+            self.conditions[condition] = self.once(hint, self.code(condition).text)
+
+    def terms(self, condition: Node) -> list[Node]:
+        """Those that must all hold, with a named condition in place of its own."""
+        found = build.terms("and", condition)
+        for named in self.conditions:
+            if (own := {*build.terms("and", named)}) <= {*found}:
+                found = [named, *(term for term in found if term not in own)]
+        return found
+
     def _leaf(self, node: Node) -> Code | None:
+        if node in self.conditions:
+            return Code(self.conditions[node])
+        if node.op == "and" and self.conditions and len(terms := self.terms(node)) > 1:
+            return reduce(lambda a, b: binary(a, "and", b), map(self.code, terms))
         if node.op == "given":
             tensor = self.tensors.get(node.name) or self.variable(node.name)
             return Code(f"{tensor} is not None", Binding.COMPARISON, "is not")

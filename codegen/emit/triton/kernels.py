@@ -25,10 +25,11 @@ _RESERVED = (
     *keyword.kwlist,
     *("tl", "triton", "libdevice", "float", "l", "O", "I"),
     *("program", "blocks", "strip", "strips", "tile", "kept", "kept_rows", "piece", "pieces"),
+    "width",
     *("row", "rows", "row_inside", "first_row", "last_row", "matrix", "lap", "step", "steps"),
     *("col", "cols", "col_inside", "first_col", "span", "covered", "done", "first", "range"),
     *("depth", "depth_t", "first_depth", "feature", "feature_t", "first_feature"),
-    *("ROWS", "COLS", "COMPUTE", *_OPTIONS),
+    *("ROWS", "COLS", "COMPUTE", "SPLITS", "JOINS", *_OPTIONS),
     *("grid", "warmup", "num_warps", "num_stages", "num_ctas", "debug", "enable_fp_fusion"),
     # Triton binds a launch's arguments in a function that it writes, and that has these names.
     *("params", "specialization", "options", "specialize_impl", "backend"),
@@ -44,8 +45,10 @@ class KernelText:
     dtypes: dict[str, str]
     """The constexpr parameters that hold dtypes, and the type variable of each."""
     combiners: dict[str, Spelled]
-    asks_precision: bool
+    constexprs: tuple[str, ...]
     kernel: Kernel
+    content: tuple[str, ...]
+    """All of its text but the name."""
 
 
 def print_kernel(name: str, kernel: Kernel, primitives: Primitives, floats: Floats) -> KernelText:
@@ -60,18 +63,29 @@ def print_kernel(name: str, kernel: Kernel, primitives: Primitives, floats: Floa
     ints = [arguments.bound[p] for p in arguments.ints if p.name not in kernel.plan.constants]
     varying = [*ints, *(count for count in ("strips", "pieces") if count in arguments.extents)]
     listed = ", ".join(f'"{own}"' for own in varying)
+    decorator = f"@triton.jit(do_not_specialize=[{listed}])" if varying else "@triton.jit"
+    constexprs = (*flags, *dtypes, *options, "ROWS", "COLS")
+    parameters = _parameters(printer, constexprs)
+    body[:0] = _docstring(kernel_summary(kernel, "program", str.upper))
     definition = text.render(
-        "triton/kernel.py.jinja",
-        decorator=f"@triton.jit(do_not_specialize=[{listed}])" if varying else "@triton.jit",
-        name=name,
-        summary=kernel_summary(kernel.stage, "program"),
-        parameters=_parameters(printer, [*flags, *dtypes, *options, "ROWS", "COLS"]),
-        body=body,
+        "triton/kernel.py.jinja", decorator=decorator, name=name, parameters=parameters, body=body
     )
-    asks_precision = "PRECISE" in options
     return KernelText(
-        name, definition, arguments, flags, dtypes, printer.combiners, asks_precision, kernel
+        name,
+        definition,
+        arguments,
+        flags,
+        dtypes,
+        printer.combiners,
+        constexprs=constexprs,
+        kernel=kernel,
+        content=(decorator, *parameters, *body),
     )
+
+
+def _docstring(summary: Sequence[str]) -> list[str]:
+    first, *rest = summary
+    return [f'"""{first}', "", *rest, '"""'] if rest else [f'"""{first}"""']
 
 
 def _name_flags(printer: TritonPrinter) -> dict[str, Node]:
@@ -79,8 +93,9 @@ def _name_flags(printer: TritonPrinter) -> dict[str, Node]:
     arguments, flags = printer.arguments, {}
     buffers = {buffer.name for buffer in (*arguments.inputs, *arguments.outputs)}
     for flag in arguments.flags:
-        if flag.name not in buffers:
-            constant = arguments.identifiers.get(flag, flag_hint(flag).upper())
+        if flag.op != "given" or flag.name not in buffers:
+            constant, is_reserved = flag_hint(flag).upper(), flag.op == "flag" and not flag.args
+            constant = constant if is_reserved else arguments.identifiers.get(flag, constant)
             flags[constant], printer.scope[flag] = flag, Code(constant)
     return flags
 

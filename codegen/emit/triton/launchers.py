@@ -103,11 +103,8 @@ def _allocate_results(function: HostFunction, plan: Plan, nothing: str) -> None:
 
 
 def _allocate_scratch(function: HostFunction, plan: Plan, kernels: Sequence[KernelText]) -> None:
-    light = [
-        stage
-        for stage, kernel in zip(plan.stages, kernels, strict=True)
-        if footprint.is_light(kernel.kernel)
-    ]
+    alone = (launch.alone for own in kernels for launch in own.kernel.launches)
+    light = [kernel.stage for kernel in alone if footprint.is_light(kernel)]
     for step in plan.sizes:
         if not isinstance(step, Strips):
             function.assign(step.target, function.code(step.value).text)
@@ -117,6 +114,8 @@ def _allocate_scratch(function: HostFunction, plan: Plan, kernels: Sequence[Kern
         is_resident = any((s.strips, s.family) == (step, "row") for s in light)
         options = "call.device" + ", whole_rows=True" * is_resident
         function.assign(build.size(step.dim), f"_strips({rows}, {cols}, {kept}, {options})")
+    for pieces in (stage.pieces for stage in plan.stages if stage.pieces):
+        function.name_condition(pieces.when, "is_split")
     for buffer in (*plan.outputs, *plan.scratch):
         if not buffer.like:
             _allocate(function, plan, buffer)
@@ -141,7 +140,7 @@ def _allocate(function: HostFunction, plan: Plan, buffer: Buffer) -> None:
             options = [f"call.operand_storage({', '.join(map(literal, buffer.multiplies))})"]
         options += ["is_zeroed=True"] if buffer.is_zeroed else []
         value = f"call.scratch({', '.join([count, *options])})"
-    conditions = [function.code(term) for term in build.terms("and", buffer.when)]
+    conditions = [function.code(term) for term in function.terms(buffer.when)]
     if buffer.is_optional:
         asked = "save" if plan.mode == "forward" else f"{_target(buffer)} in wanted"
         conditions.insert(0, Code(asked))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 from nuvecgen.codegen.emit.code import Binding
-from nuvecgen.codegen.emit.host_python import literal, tuple_of
+from nuvecgen.codegen.emit.host_python import dict_of, literal, tuple_of
 from nuvecgen.codegen.emit.triton import footprint, products
 from nuvecgen.codegen.emit.triton.host_function import HostFunction
 from nuvecgen.codegen.emit.triton.kernels import KernelText
@@ -15,36 +17,79 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.function import Derived, Signature
 from nuvecgen.codegen.graph.node import BATCH, PART, Node
 from nuvecgen.codegen.graph.program import Buffer
-from nuvecgen.codegen.kernel.function import Kernel
-from nuvecgen.codegen.schedule.plan import Doubling
+from nuvecgen.codegen.kernel.function import Kernel, Launch
+from nuvecgen.codegen.schedule.plan import Doubling, Stage
+
+
+@dataclass(frozen=True)
+class _Printed:
+    stage: Stage
+    text: KernelText
+    preparations: list[str]
+    tensors: str
+    keywords: dict[str, str]
 
 
 def launch_all(
     function: HostFunction, signature: Signature, kernels: Sequence[KernelText], may_fuse: Node
 ) -> None:
     # Each line is made before any is added, so that sizes are fetched outside the `if`s.
-    lines = []
-    for when, group in groupby(kernels, key=lambda kernel: kernel.kernel.stage.when):
-        calls = [line for own in group for line in _launch(function, signature, own, may_fuse)]
+    launches = [
+        _launch(function, signature, text, launch, may_fuse)
+        for text in kernels
+        for launch in text.kernel.launches
+    ]
+    lines, common = [], _common(launches)
+    shared = function.once("options", dict_of(common)) if common else ""
+    for when, group in groupby(launches, key=lambda launch: launch.stage.when):
+        calls: list[str] = []
+        for launch in group:
+            own = _lines(function, launch, common, shared)
+            # The tiling of the launch before may still serve.
+            calls += own[1:] if own[:1] == calls[-2:-1] else own
         if when is not build.TRUE:
             calls = [f"if {function.code(when).text}:", *(f"    {line}" for line in calls)]
         lines += calls
     function.lines += lines
 
 
-def _launch(
-    function: HostFunction, signature: Signature, text: KernelText, may_fuse: Node
+def _common(launches: Sequence[_Printed]) -> dict[str, str]:
+    """The constexprs and options that mean the same to all kernels, if those are worth naming."""
+    counts = Counter(pair for launch in launches for pair in launch.keywords.items())
+
+    def is_common(name: str, value: str) -> bool:
+        takers = (own for own in launches if name in (*own.text.constexprs, "enable_fp_fusion"))
+        return counts[name, value] == len([*takers]) > 1
+
+    common = dict(pair for pair in counts if is_common(*pair))
+    return common if len(common) > 1 else {}
+
+
+def _lines(
+    function: HostFunction, own: _Printed, common: Collection[str], shared: str
 ) -> list[str]:
-    kernel, stage = text.kernel, text.kernel.stage
+    given = [f"{name}={value}" for name, value in own.keywords.items() if name not in common]
+    given += [f"**{shared}"] if len(given) < len(own.keywords) else []
+    call = f"call.launch({', '.join([own.text.name, 'tiling', own.tensors, *given])})"
+    doubling = own.stage.doubling
+    lines = [*own.preparations, *(_repeated(function, doubling, call) if doubling else [call])]
+    if own.stage.is_needless_in_place:
+        return ["if not in_place:", *(f"    {line}" for line in lines)]
+    return lines
+
+
+def _launch(
+    function: HostFunction, signature: Signature, text: KernelText, launch: Launch, may_fuse: Node
+) -> _Printed:
+    kernel, stage = launch.alone, launch.alone.stage
     function.known |= {stage.doubling.size} if stage.doubling else set()
-    keywords = dict(_keywords(function, signature, text))
+    keywords = dict(_keywords(function, signature, text, launch))
     lines = []
     if bulk := footprint.bulk(kernel):
         shape = (function.code(kernel.extents[name]).text for name in ("rows", "cols"))
         tensors = (function.variable(buffer.name) for buffer in bulk)
         lines.append(f"ragged = call.is_ragged({', '.join([*shape, *tensors])})")
-        keywords["RAGGED"] = "ragged"
-    if text.asks_precision:
+    if "PRECISE" in text.constexprs:
         keywords["PRECISE"] = _is_precise(function, kernel)
     if stage.contraction:
         keywords["PRECISION"] = function.code(kernel.plan.precision).text
@@ -52,16 +97,13 @@ def _launch(
         keywords["enable_fp_fusion"] = function.code(may_fuse).text
     lines.append(f"tiling = {_tiling(function, kernel)}")
 
-    pointers = tuple_of(_pointer(function, own) for own in (*kernel.inputs, *kernel.outputs))
-    given = "".join(f", {name}={value}" for name, value in keywords.items())
-    launch = f"call.launch({text.name}, tiling, {pointers}{given})"
-    if stage.is_needless_in_place:
-        return ["if not in_place:", *(f"    {line}" for line in (*lines, launch))]
-    return [*lines, *(_repeated(function, stage.doubling, launch) if stage.doubling else [launch])]
+    bound, buffers = text.kernel.bound_in(launch), kernel.plan.buffers
+    pointers = tuple_of(_pointer(function, buffers[name]) if name else "None" for name in bound)
+    return _Printed(stage, text, lines, pointers, keywords)
 
 
 def _keywords(
-    function: HostFunction, signature: Signature, text: KernelText
+    function: HostFunction, signature: Signature, text: KernelText, launch: Launch
 ) -> Iterator[tuple[str, str]]:
     """All but what the tiling has, and what `_Call.argument` finds by its name."""
     arguments, plan = text.arguments, text.kernel.plan
@@ -70,7 +112,7 @@ def _keywords(
             yield name, f"call.stride[{literal(buffer.name)}]"
     for group in arguments.groups:
         usual = "batch_axes" if group == BATCH else f"{group}_axes"
-        if (name := arguments.axes(group)) != usual or group == "batch":
+        if (name := arguments.axes(group)) != usual:
             yield name, f"call.merged[{literal(group)}]"
 
     local = {
@@ -78,14 +120,17 @@ def _keywords(
     }
     local |= {stage.doubling.size for stage in plan.stages if stage.doubling}
     params = {param.name for param in signature.params}
+    tiled = {"rows", "cols", "pieces", "width"}
+    tiled |= set() if "kept_rows" in arguments.extents else {"strips"}
     scalars = (*arguments.sizes, *arguments.ints, *arguments.floats)
     for name, node in (*arguments.extents.items(), *((arguments.bound[n], n) for n in scalars)):
         is_plain = name == node.name and name.rpartition("_")[2] not in ("strides", "axes")
         is_held = node.op == ("param" if name in params else "size") and node not in local
-        if name not in ("rows", "cols") and not (is_plain and is_held):
+        if name not in tiled and not (is_plain and is_held):
             yield name, function.code(node).text
     for name, flag in text.flags.items():
-        yield name, function.code(flag).text
+        if launch.flags.get(flag, True):
+            yield name, function.code(*launch.specialised([flag])).text
     for name, dtype in text.dtypes.items():
         if name != COMPUTE:
             yield name, f"call.tl_dtype[{literal(dtype)}]"
@@ -106,12 +151,13 @@ def _tiling(function: HostFunction, kernel: Kernel) -> str:
     options = [extents["rows"].text, extents["cols"].text]
     tall = [] if stage.tall is build.FALSE else [f"tall={function.code(stage.tall).text}"]
     if stage.pieces:
-        options += [extents["pieces"].text, function.code(stage.pieces.width).text]
+        options += [extents["pieces"].text, extents["width"].text]
         return f"_pieces_tiling({', '.join([*options, *tall])})"
     if stage.is_tall and stage.family == "loop":
         return f"_tall_tiling({', '.join(options)})"
+    ragged = ["ragged=ragged"] if footprint.bulk(kernel) else []
     if stage.is_matrix_vector:
-        return f"_vector_tiling({', '.join(options)})"
+        return f"_vector_tiling({', '.join([*options, *ragged])})"
     if stage.strips:
         counts = (extents[name] for name in ("strips", "kept_rows") if name in extents)
         options.append(" * ".join(count.at(Binding.PRODUCT) for count in counts))
@@ -122,15 +168,13 @@ def _tiling(function: HostFunction, kernel: Kernel) -> str:
         options += [] if precise == "True" else [f"items=16 if {precise} else 32"]
     elif stage.family == "pointwise" and any(PART in b.dims for b in footprint.tiles(kernel)):
         options.append("items=4")
-    if stage.family == "pointwise" and footprint.bulk(kernel):
-        options.append("ragged=ragged")
-    return f"_{stage.family}_tiling({', '.join([*options, *tall])})"
+    return f"_{stage.family}_tiling({', '.join([*options, *ragged, *tall])})"
 
 
 def _is_precise(function: HostFunction, kernel: Kernel) -> str:
     dtypes = sorted({buffer.dtype for buffer in footprint.tiles(kernel) if buffer.like})
     value = f"call.is_precise({', '.join(map(literal, dtypes))})"
-    return function.once("precise", value) if dtypes else "True"
+    return function.shortened("precise", value) if dtypes else "True"
 
 
 def _pointer(function: HostFunction, buffer: Buffer) -> str:

@@ -27,16 +27,18 @@ from nuvecgen.codegen.schedule.plan import Plan
 def print_module(compiled: Compiled, primitives: Primitives) -> str:
     documented, compiled = compiled, _with_device(compiled)
     signature = compiled.signature
-    kernels: list[KernelText] = []
+    distinct: dict[tuple[str, ...], KernelText] = {}
     host = [print_prepare(signature)]
     for plans in compiled.overloads:
         for plan in (plan for plan in plans.all if plan.outputs):
             own = _kernels(compiled, f"_{signature.name}{compiled.suffix(plans)}", plan, primitives)
-            kernels += own
+            # Overloads often have a kernel in common.
+            own = [replace(k, name=distinct.setdefault(k.content, k).name) for k in own]
             name = launcher_name(compiled, plans, plan)
             host.append(print_launcher(name, signature, plans, plan, own))
     host.append(print_declaration(compiled))
 
+    kernels = [*distinct.values()]
     usual = [kernel for kernel in kernels if _is_usual(kernel)]
     rare = [kernel for kernel in kernels if not _is_usual(kernel)]
     parts = [*(kernel.text for kernel in (*usual, *rare)), *("\n".join(f) + "\n" for f in host)]
@@ -78,8 +80,8 @@ def _kernels(
     eight_bit = (v for v, own in signature.dtypes.items() if {*own} & {*EIGHT_BIT_FLOATS})
     floats = Floats(compute, tuple(eight_bit))
     return [
-        print_kernel(name, for_tiles(plan, stage, primitives), primitives, floats)
-        for name, stage in zip(kernel_names(prefix, plan), plan.stages, strict=True)
+        print_kernel(name, for_tiles(plan, stages, primitives), primitives, floats)
+        for name, stages in zip(kernel_names(prefix, plan), plan.kernels, strict=True)
     ]
 
 

@@ -9,21 +9,14 @@ _PROGRAM = "tl.program_id(0).to(tl.int64)"
 _DOWN, _ACROSS = "tl.arange(0, ROWS)[:, None]", "tl.arange(0, COLS)[None, :]"
 _PIECE = {"piece": "tl.program_id(1).to(tl.int64)"}
 
-ROWS = {"row": f"$first_row + {_DOWN}", "row_inside": "$row < rows"}
-DEPTHS = {
-    "depth": "$first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)",
-    "depth_t": "$first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)",
-}
-FEATURES = {
-    "feature": "first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)",
-    "feature_t": "first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)",
-}
+ROWS = {"row, row_inside": "_rows($first_row, rows, ROWS)"}
+DEPTHS = {"depth, depth_t": "_both_ways($first_depth, DEPTH)"}
+FEATURES = {"feature, feature_t": "_both_ways(first_feature, FEATURES)"}
 
 
 def columns(end: str, *, may_be_ragged: bool) -> Definitions:
     return {
-        "col": f"$first_col + {_ACROSS}",
-        "col_inside": f"_within($first_col, {end}, COLS{', $RAGGED' * may_be_ragged})",
+        "col, col_inside": f"_columns($first_col, {end}, COLS{', $RAGGED' * may_be_ragged})",
         "span": f"($first_col, {end}) if $RAGGED else None",
         "covered": f"tl.minimum($first_col + COLS, {end}) - tl.maximum($first_col, 0)",
     }
@@ -50,22 +43,11 @@ def grid(stage: Stage, cols: str, *, may_be_ragged: bool) -> Definitions:
     masks = {"row_inside, col_inside": f"$row < rows, $col < {cols}"}
     if not stage.is_tiled:
         return {"row": f"{_PROGRAM} * ROWS + {_DOWN}", "col": f"{_ACROSS}.to(tl.int64)", **masks}
-    blocks = {"program, blocks": "tl.program_id(0), (rows - 1) // ROWS + 1"}
-    down, across = (f"($program {op} $blocks).to(tl.int64)" for op in ("%", "//"))
-    if not may_be_ragged:
-        return {
-            **blocks,
-            "row": f"{down} * ROWS + {_DOWN}",
-            "col": f"{across} * COLS + {_ACROSS}",
-            **masks,
-        }
-    return {
-        **blocks,
-        "first_row, tile": f"{down} * ROWS, {across}",
-        **ROWS,
-        "first_col": f"{ragged_start(cols)} + $tile * COLS",
-        **columns(cols, may_be_ragged=True),
-    }
+    ragged = ", $RAGGED" * may_be_ragged
+    corner = {"first_row, first_col": f"_find_corner(rows, {cols}, ROWS, COLS{ragged})"}
+    if may_be_ragged:
+        return {**corner, **ROWS, **columns(cols, may_be_ragged=True)}
+    return {**corner, "row": f"$first_row + {_DOWN}", "col": f"$first_col + {_ACROSS}", **masks}
 
 
 def _strips(stage: Stage, cols: str, *, is_kept: bool) -> Definitions:

@@ -43,7 +43,7 @@ def tiling(kernel: Kernel, host: Callable[[Node], str]) -> str:
         arguments.append(
             f"features={sizes[0]}" if len(sizes) == 1 else f"features=max({', '.join(sizes)})"
         )
-    arguments += [f"pieces={host(plan.count([stage.pieces.dim]))}"] if stage.pieces else []
+    arguments += [f"{n}={host(kernel.extents[n])}" for n in ("pieces", "width") if stage.pieces]
     if inners and any(
         DEPTH in load.dims and {ROW, FEATURE_T}.isdisjoint(load.dims) for load in widths
     ):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from nuvecgen.codegen.emit import combiners
 from nuvecgen.codegen.emit.arguments import Arguments
-from nuvecgen.codegen.emit.code import Code
+from nuvecgen.codegen.emit.code import Binding, Code
 from nuvecgen.codegen.emit.identifiers import Identifiers
 from nuvecgen.codegen.emit.text import WIDTH
 from nuvecgen.codegen.emit.triton import positions
@@ -17,7 +17,16 @@ from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Node
 from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, ROW, sure_axes
 from nuvecgen.codegen.kernel.function import Kernel
-from nuvecgen.codegen.kernel.tree import Collective, Loop, Start, Statement, Store, Update, descend
+from nuvecgen.codegen.kernel.tree import (
+    Block,
+    Collective,
+    Loop,
+    Start,
+    Statement,
+    Store,
+    Update,
+    descend,
+)
 
 _SHAPES = {
     (): "()",
@@ -34,14 +43,20 @@ class TritonPrinter(TritonSyntax):
             for result in statement.results if isinstance(statement, Collective) else ():
                 self.variable(result)
         stage, cols = self.kernel.stage, self.arguments.cols
-        return self.function_body(positions.grid(stage, cols, may_be_ragged=self._has_bulk()))
+        return self.function_body(
+            positions.grid(stage, cols, may_be_ragged=self._has_bulk(self.kernel.body))
+        )
 
     def define(self, target: str, value: str) -> str:
         names = (name if name in self.free else "_" for name in target.split(", "))
         return f"{', '.join(names)} = {value}"
 
-    def conditional(self, condition: str, lines: list[str]) -> list[str]:
-        return [f"if {condition}:", *(self.indent + line for line in lines)]
+    def define_condition(self, name: str, value: str) -> str:
+        return f"{name}: tl.constexpr = {value}"
+
+    def conditional(self, condition: str, lines: list[str], otherwise: list[str]) -> list[str]:
+        own, other = ([self.indent + line for line in side] for side in (lines, otherwise))
+        return [f"if {condition}:", *own, *(["else:", *other] if other else [])]
 
     def effect(self, statement: Statement) -> None:
         match statement:
@@ -70,8 +85,9 @@ class TritonPrinter(TritonSyntax):
     def _room(self) -> int:
         return WIDTH - self.margin + len(" = ")
 
-    def _has_bulk(self) -> bool:
-        return any(self.kernel.is_bulk(*access) for access in self.kernel.accesses)
+    def _has_bulk(self, block: Block) -> bool:
+        accesses = replace(self.kernel, body=block).accesses
+        return any(self.kernel.is_bulk(*access) for access in accesses)
 
     def _start(self, state: Node, initial: Node, shape: str) -> None:
         name, dtype = self.variable(state), self.dtype(state.type.name)
@@ -172,12 +188,13 @@ class TritonPrinter(TritonSyntax):
         self.add(f"first_row = {self.use('strip')} * ROWS", "while first_row < rows:", *lines)
 
     def _columns(self, loop: Loop) -> None:
-        first, end = self.code(loop.start), self.code(loop.end).text
-        start, is_ragged = self.strong(loop.start, first).text, self._has_bulk()
-        if is_ragged:
-            start = self.filled(positions.ragged_start(end))
-        elif build.is_const(loop.start, 0):
+        first, end = self.code(loop.start), self.code(loop.end).at(Binding.SUM)
+        start, is_ragged = self.strong(loop.start, first).text, self._has_bulk(loop.body)
+        if build.is_const(loop.start, 0):
             start = "tl.zeros((), tl.int64)"
+        if is_ragged:
+            early = self.filled(positions.ragged_start(self.arguments.cols))
+            start = early if build.is_const(loop.start, 0) else f"{first.at(Binding.SUM)} + {early}"
         counter, tile = "first_col", positions.columns(end, may_be_ragged=is_ragged)
         if loop.reverse is not build.FALSE:
             turned = f"_tile_start(done, {first.text}, {end}, COLS, {self.code(loop.reverse).text})"
@@ -191,11 +208,13 @@ class TritonPrinter(TritonSyntax):
         first, end, laps = (self.code(node).text for node in (loop.start, loop.end, loop.laps))
         step, tile = self.use("DEPTH"), positions.DEPTHS
         if not build.is_const(loop.start, 0):
-            self.add(f"first = _rounded_down({first}, {step})")
-            first = "first"
+            first = f"_rounded_down({first}, {step})"
         header = f"for first_depth in range({first}, {end}, {step}):"
         if not build.is_const(loop.laps, 1):
             # One flat loop, since Triton pipelines only the innermost.
+            if first != "0":
+                self.add(f"first = {first}")
+                first = "first"
             length, offset = (end, "") if first == "0" else (f"{end} - {first}", f"{first} + ")
             self.add(f"steps = tl.cdiv(tl.maximum({length}, 0), {step})")
             header = f"for step in range(steps * {laps}):"

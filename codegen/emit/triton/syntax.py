@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +16,9 @@ from nuvecgen.codegen.emit.host_python import literal
 from nuvecgen.codegen.emit.identifiers import ascii_name
 from nuvecgen.codegen.emit.printer import Printer
 from nuvecgen.codegen.emit.text import WIDTH
+from nuvecgen.codegen.emit.triton.choices import Step, choice_steps, is_choice, sum_steps
 from nuvecgen.codegen.graph import build, lists
+from nuvecgen.codegen.graph.conditions import Need
 from nuvecgen.codegen.graph.dtypes import BOOL, DTYPES, EIGHT_BIT_FLOATS, INDEX, REAL, Type
 from nuvecgen.codegen.graph.node import Node
 from nuvecgen.codegen.graph.primitive import Primitives, primitive_at
@@ -54,6 +57,8 @@ class TritonSyntax(Printer):
         self.dtype_parameters: dict[str, str] = {}
         """The constexprs that hold the others, and the type variable of each."""
         self.combiners: dict[str, Spelled] = {}
+        self._holders: dict[str, list[Need]] = {}
+        """When each of the values with a name is needed."""
         for node, name in arguments.bound.items():
             self.scope[node] = Code(name, is_weak=node.type == INDEX)
 
@@ -107,6 +112,8 @@ class TritonSyntax(Printer):
                 position = self.strong(node.args[0], operands[0]).text
                 strides = f"{self.arguments.strides(node.name)}[{axis}]"
                 return Code(f"_offset({position}, {self.arguments.axes(group)}, {strides})")
+            case "strided":
+                return Code(f"_at({self.arguments.strides(node.name)}, ({', '.join(texts)}))")
             case "quotient" | "remainder":
                 symbol = "//" if node.op == "quotient" else "%"
                 is_weak = all(operand.is_weak for operand in operands)
@@ -165,16 +172,55 @@ class TritonSyntax(Printer):
         return self._primitive(node, operands)
 
     def declare(self, name: str, node: Node, code: Code) -> Code:
-        is_choice = node.op == "where" and node.args[0].is_static
-        is_nested = bool(self.unsettled(self.kernel.need.get(node, ())))
-        if is_choice and self.margin + len(self.indent) * is_nested + len(name + code.text) > WIDTH:
-            condition = self.scope[node.args[0]].text
-            chosen, other = (self._side(side, self.scope[side]).text for side in node.args[1:])
-            lines = (f"if {condition}:", f"    {name} = {chosen}", "else:", f"    {name} = {other}")
-            self.add(*lines, when=self.kernel.need.get(node, ()))
-        else:
-            self.add(f"{name} = {code.text}", when=self.kernel.need.get(node, ()))
+        lines, widening = [f"{name} = {code.text}"], f".to({self.floats.compute})"
+        if node.op == "load" and len(code.text) > self.room(node, len(name)) + 2:
+            load = code.text.removesuffix(widening)
+            lines = [f"{name} = {load}", f"{name} = {name}{widening}"][: 1 + (load != code.text)]
+        self.add(*lines, when=self.kernel.need.get(node, ()))
         return Code(name, is_weak=code.is_weak)
+
+    def local(self, node: Node) -> str:
+        """Values on opposite sides of a static condition never meet, so they can share a name."""
+        need, taken = self.kernel.need.get(node, ()), {*self.identifiers.locals.taken}
+        opposites = {*map(build.negation, need)}
+
+        def is_idle(name: str) -> bool:
+            holders = [()] if self.identifiers.is_lasting(name) else self._holders.get(name, [()])
+            return all(not opposites.isdisjoint(other) for other in holders)
+
+        name = self.identifiers.local(self.hints.of(node, self.scope), is_idle)
+        self._holders[name] = [*(self._holders[name] if name in taken else ()), need]
+        return name
+
+    def variable(self, state: Node) -> str:
+        self._holders.pop(name := super().variable(state), None)
+        return name
+
+    def operands(self, node: Node) -> Sequence[Node]:
+        return [step.value for step in sum_steps(node, self.scope)] or super().operands(node)
+
+    def bring_into_scope(self, node: Node, taken: int) -> None:
+        if steps := sum_steps(node, self.scope):
+            self._assign(self.local(node), node, steps)
+            return
+        code = self.spell(node, [self.scope[arg] for arg in node.args]) if is_choice(node) else None
+        if code is None or len(code.text) <= self.room(node, taken):
+            super().bring_into_scope(node, taken)
+            return
+        name, indent = self.local(node), self.indent * self.is_nested(node)
+        if self.margin + len(indent + name + code.text) <= WIDTH:
+            self.scope[node] = self.declare(name, node, code)
+        else:
+            self._assign(name, node, choice_steps(node))
+
+    def _assign(self, name: str, node: Node, steps: Sequence[Step]) -> None:
+        codes = [self._side(step.value, self.scope[step.value]) for step in steps]
+        need = self.kernel.need.get(node, ())
+        with self.nested(settled=build.all_of(need), is_indented=False) as lines:
+            for (condition, operator, _), code in zip(steps, codes, strict=True):
+                self.add(f"{name} {operator} {code.text}", when=[condition])
+        self.add(*lines, when=need)
+        self.scope[node] = Code(name, is_weak=any(code.is_weak for code in codes))
 
     def _dot(self, node: Node, operands: list[Code]) -> Code:
         left, right = (code.text for code in map(self.strong, node.args, operands[:2]))
@@ -245,6 +291,8 @@ class TritonSyntax(Printer):
     def _where(self, node: Node, condition: Code, chosen: Code, other: Code) -> Code:
         if node.args[0].is_static or (chosen.is_weak and other.is_weak):
             chosen, other = map(self._side, node.args[1:], (chosen, other))
+        if node.args[0].is_static and chosen == other:
+            return chosen
         if node.args[0].is_static:
             choice = syntax.python_choice(condition, chosen, other)
             return replace(choice, is_weak=chosen.is_weak or other.is_weak)

@@ -1,0 +1,169 @@
+"""Decides, before any launch is cut, which values go through memory and which are computed again.
+
+Storing costs a write and a read of the value. Recomputing costs its operands' bytes and its work,
+each time. Sizes are not known yet, so bytes are compared by the dimensions that they span.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph.cost import is_operation
+from nuvecgen.codegen.graph.dtypes import REAL
+from nuvecgen.codegen.graph.node import BARRIERS, PART, Node, make, rewrite, walk
+from nuvecgen.codegen.graph.program import Program, Programs, Result
+from nuvecgen.codegen.host.modes import seed_prefix
+from nuvecgen.codegen.schedule.agreement import compared, nearest_barriers
+from nuvecgen.codegen.schedule.names import UniqueNames, barrier_names
+from nuvecgen.codegen.schedule.plan import Decision
+from nuvecgen.codegen.schedule.products import is_inner, with_products
+from nuvecgen.codegen.schedule.saving import is_only_a_factor, save_for_vjp
+
+# Each takes one of the 31 buffers that a Metal kernel can bind.
+_MOST_SAVED = 8
+_MOST_REPEATED = 4
+_CHEAP = {"add", "subtract", "multiply", "where", *build.COMPARISONS}
+
+_COMPARED = "It is compared with its own maximum, and a second sum could differ in its last bit."
+
+
+def decide_storage(
+    programs: Programs, order: Sequence[str], buffer_names: UniqueNames
+) -> tuple[Programs, tuple[Decision, ...]]:
+    """The programs with each decision built in, and the decisions."""
+    exact = {node.dims for node in compared(_roots(*programs.all))}
+    chained = [*_between_products(with_products(programs.forward, programs, ()), exact)]
+    scores = {own.value.dims for own in chained if not own.is_stored}
+    programs = _of([with_products(own, programs, scores) for own in programs.all], programs)
+
+    named, vjp = programs.overload.named_outputs, programs.vjp
+    read = {own: why for own in programs.forward.results if (why := _why_read(own, named, vjp))}
+    kept = _across_passes(programs, {own.value: why for own, why in read.items()})
+    saved = [own.value for own in kept if own.is_stored]
+    outputs = {own.value: own.buffer for own in read}
+    forward, vjp, names = save_for_vjp(programs, saved, outputs, order, buffer_names)
+    kept = [replace(own, name=names.get(own.value, own.name)) for own in kept]
+    # A mean is saved in place of its sum, and is then not recomputed.
+    kept = [own for own in kept if own.is_stored or own.name not in names.values()]
+
+    cotangents = {seed_prefix("vjp") + result.buffer.name for result in programs.forward.results}
+    derivatives = (vjp, programs.jvp, *programs.second)
+    operands = [own for program in derivatives for own in _operands(program, cotangents)]
+    costly = {own.value for own in operands if own.is_stored}
+    programs = _of([forward, *(_storing(costly, own) for own in derivatives)], programs)
+    return programs, (*chained, *kept, *operands)
+
+
+def _of(each: Sequence[Program], programs: Programs) -> Programs:
+    forward, vjp, jvp, *second = each
+    return replace(programs, forward=forward, vjp=vjp, jvp=jvp, second=tuple(second))
+
+
+def _roots(*programs: Program) -> list[Node]:
+    return [result.value for program in programs for result in program.results]
+
+
+def _between_products(forward: Program, exact: Collection[frozenset[str]]) -> Iterator[Decision]:
+    """A product that the next one sums over is a layer of weights, or a matrix of scores."""
+    nodes, names = walk(_roots(forward)), barrier_names(_roots(forward), forward.names)
+    reductions = (node for node in nodes if node.op == "reduce")
+    reduced = {(own, node.over) for node in reductions for own in nearest_barriers(*node.args)}
+
+    def choice(inner: Node, outer: Node) -> tuple[bool, str]:
+        if inner.dims in exact:
+            return True, _COMPARED
+        if any(inner.dims <= {*result.buffer.dims} for result in forward.results):
+            return True, "An output is as large, so storing it costs no more than that does."
+        is_batched = not inner.dims.isdisjoint(inner.args[0].dims & inner.args[1].dims)
+        if is_batched or (inner, outer.over) in reduced:
+            return False, "Scores outgrow their operands, so each tile is made where it is used."
+        return True, "Each tile of the next product would repeat this whole one."
+
+    for outer in (node for node in nodes if node.op == "product"):
+        for inner in nearest_barriers(*outer.args):
+            if inner.op == "product" and not inner.dims.isdisjoint(outer.over):
+                yield Decision(forward.mode, inner, names[inner], *choice(inner, outer))
+
+
+def _across_passes(programs: Programs, outputs: Mapping[Node, str]) -> list[Decision]:
+    """The values of the forward pass that the VJP needs."""
+    forward, vjp = programs.forward, programs.vjp
+    primal, exact = {*walk(_roots(forward))}, compared(_roots(vjp))
+    names = barrier_names(_roots(forward), forward.names)
+    largest = max((len({*buffer.dims} - {PART}) for buffer in forward.inputs), default=0)
+
+    def choice(node: Node) -> tuple[bool, str]:
+        if node in outputs:
+            return True, outputs[node]
+        if is_inner(node) or node not in primal or (node.type != REAL and node.op != "argsort"):
+            return False, ""
+        if node in exact:
+            return True, _COMPARED
+        if node.op not in BARRIERS:
+            return (
+                False,
+                "Elementwise work costs less than a write and a read.",
+            )
+        if len(node.dims.union(node.over)) < largest:
+            return False, "The pass spans fewer dimensions than the VJP reads anyway."
+        return True, "Recomputing would take another pass as large as the inputs."
+
+    reached = walk(_roots(vjp), lambda node: () if choice(node)[0] else node.args)
+    choices = {node: choice(node) for node in reached}
+    # Operands go first, so that no maximum is kept without the sums that it was taken of.
+    kept = [node for node in walk(_roots(vjp)) if node in choices and choices[node][0]]
+    for node in kept[_MOST_SAVED:]:
+        choices[node] = False, f"At most {_MOST_SAVED} values are saved."
+    return [
+        Decision("vjp", node, names.get(node, ""), is_stored, reason)
+        for node, (is_stored, reason) in choices.items()
+        if is_stored or (reason and node in names and is_operation(node) and not node.is_host)
+    ]
+
+
+def _why_read(output: Result, named: Collection[str], vjp: Program) -> str:
+    """A stored output is rounded, so the VJP reads it only where that loses nothing."""
+    value, buffer = output.value, output.buffer
+    if value.dims != set(buffer.dims) or value.type != REAL:
+        return ""
+    nodes = walk([value])
+    if (value.op, value.name) == ("round", buffer.dtype):
+        loads = sum(node.op == "input" and node.dims == value.dims for node in nodes)
+        return f"The formula rounds it anyway, and it stands for {loads} inputs." * (loads > 1)
+    saves_a_pass = buffer.name in named and any(node.op in BARRIERS for node in nodes)
+    is_large = all({*own.dims} - {PART} <= value.dims for own in vjp.inputs)
+    is_enough = saves_a_pass and is_large and is_only_a_factor(value, vjp)
+    return "The written rule needs nothing else, and does not magnify its rounding." * is_enough
+
+
+def _operands(program: Program, cotangents: Collection[str]) -> Iterator[Decision]:
+    """A gradient that is multiplied is worked out again for every tile that it meets. It is no
+    larger than its cotangent, so storing it costs little."""
+    products = (node for node in walk(_roots(program)) if node.op == "product")
+    for operand in dict.fromkeys(arg for node in products for arg in node.args):
+        nodes = walk([operand], lambda node: () if node.op in BARRIERS else node.args)
+        whole = [node for node in nodes if node.dims == operand.dims]
+        work = [node.op for node in whole if is_operation(node) and node.op not in BARRIERS]
+        has_cotangent = any(node.op == "input" and node.name in cotangents for node in whole)
+        if work and has_cotangent and not any(map(is_inner, nodes)):
+            is_costly = len(work) > _MOST_REPEATED or not {*work} <= _CHEAP
+            reason = "Its work is too much to repeat" if is_costly else "It is cheap to repeat"
+            name = program.names.get(operand, "grad_product")
+            yield Decision(program.mode, operand, name, is_costly, f"{reason} for each tile.")
+
+
+def _storing(operands: Collection[Node], program: Program) -> Program:
+    """Marks them `stored` where they are multiplied."""
+
+    def rule(node: Node, args: list[Node]) -> Node:
+        for at, old in enumerate(node.args if node.op == "product" else ()):
+            if old in operands:
+                args[at] = make("stored", args[at : at + 1], REAL, name="operand")
+        return build.rebuild(node, args)
+
+    names = dict(program.names)
+    new = rewrite(_roots(program), rule, names)
+    results = tuple(replace(result, value=new[result.value]) for result in program.results)
+    return replace(program, results=results, names=names)
